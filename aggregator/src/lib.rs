@@ -1,0 +1,1 @@
+//! Batches, SQL, measures, shard threads and queries, with no I/O and no clock.

@@ -1,0 +1,1 @@
+//! Cougar's HTTP routes, dashboard and client.

@@ -1,0 +1,1 @@
+//! Checkpoints in HBase or a folder: stores, the manifest, compaction and the cache.

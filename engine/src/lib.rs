@@ -1,0 +1,1 @@
+//! A Cougar node as a library.

@@ -1,0 +1,1 @@
+//! Log formats, the synced log, source positions and the file tailer.

@@ -1,0 +1,3 @@
+//! The `cougar` command.
+
+fn main() {}
