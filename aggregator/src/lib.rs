@@ -1,1 +1,6 @@
 //! Batches, SQL, measures, shard threads and queries, with no I/O and no clock.
+
+pub mod batch;
+pub mod codec;
+pub mod suggest;
+pub mod value;

@@ -1,0 +1,39 @@
+//! Events in columns: the unit of work from the decoder to the shards.
+
+mod column;
+mod strings;
+
+use std::sync::Arc;
+
+pub use column::{Column, Texts, Values};
+pub use strings::Strings;
+
+/// Decoders cut a request into batches of at most this many rows, so that one stays in the cache.
+pub const MAX_BATCH_ROWS: usize = 16 << 10;
+
+/// Events of one stream.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Batch {
+    /// Each event's time, never NULL. A stream's time column is this same column, shared.
+    pub times: Arc<Column>,
+    /// In the order of the stream's columns.
+    pub columns: Vec<Arc<Column>>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        self.times.len()
+    }
+
+    /// Each event's time in microseconds.
+    pub fn micros(&self) -> &[i64] {
+        match &self.times.values {
+            Values::Time(micros) => micros,
+            _ => &[],
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.columns.iter().chain([&self.times]).map(|column| column.heap_bytes()).sum()
+    }
+}
