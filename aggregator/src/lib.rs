@@ -1,6 +1,7 @@
 //! Batches, SQL, measures, shard threads and queries, with no I/O and no clock.
 
 pub mod batch;
+pub mod catalog;
 pub mod codec;
 pub mod suggest;
 pub mod value;

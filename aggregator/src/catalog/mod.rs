@@ -1,0 +1,5 @@
+//! The definitions of streams and views.
+
+mod stream;
+
+pub use stream::{Formats, Stream, StreamColumn};
