@@ -3,5 +3,7 @@
 pub mod batch;
 pub mod catalog;
 pub mod codec;
+pub mod memory;
+pub mod query;
 pub mod suggest;
 pub mod value;

@@ -1,0 +1,159 @@
+//! What a node says about itself, in the shape that the HTTP API serves. Times are RFC 3339.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// What became of a request's lines.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Receipt {
+    pub accepted: u64,
+    pub rejected: u64,
+    /// Blank lines, headers and comments.
+    pub skipped: u64,
+    /// The request had been counted before, and was not counted again.
+    pub duplicate: bool,
+    /// The source's position, when the request named a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    /// The first 100 rejected lines.
+    pub errors: Vec<LineError>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LineError {
+    /// Counts from 1 in the request's body.
+    pub line: u64,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RejectedLine {
+    /// When it arrived.
+    pub time: String,
+    pub source: Option<String>,
+    /// Counts from 1 in the request's body.
+    pub line: u64,
+    pub reason: String,
+    /// The start of the line.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct StreamReport {
+    pub name: String,
+    /// A stream that is dropped and made again has another id.
+    pub id: u64,
+    /// Changes whenever positions may have moved back, as at each start of the node.
+    pub epoch: u64,
+    pub sql: String,
+    pub columns: Vec<ColumnReport>,
+    pub accepted: u64,
+    pub rejected: u64,
+    pub skipped: u64,
+    pub sources: u64,
+    /// How far the sources are behind their reported ends, in all.
+    pub lag: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ColumnReport {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SourceReport {
+    pub id: String,
+    pub offset: u64,
+    /// How far the position is behind the end that the sender last reported.
+    pub lag: Option<u64>,
+    pub note: Option<String>,
+    pub updated: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ViewReport {
+    pub name: String,
+    pub sql: String,
+    pub stream: String,
+    pub bucket_seconds: i64,
+    pub retention_seconds: Option<i64>,
+    pub keys: Vec<ColumnReport>,
+    pub measures: Vec<MeasureReport>,
+    /// Buckets before this lack events that had left the log when the view was made. Null if none do.
+    pub complete_from: Option<String>,
+    /// The start of the first bucket that holds an event, and the end of the last.
+    pub data_from: Option<String>,
+    pub data_to: Option<String>,
+    /// Keys and top-k values that were cut to 8 KiB.
+    pub truncated: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MeasureReport {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: String,
+    /// Null for an exact measure.
+    pub relative_error: Option<f64>,
+    pub complete_from: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub version: String,
+    pub uptime_seconds: f64,
+    /// Why ingest is refused at present, if it is.
+    pub refusing: Option<String>,
+    pub log: LogStatus,
+    pub checkpoint: CheckpointStatus,
+    pub store: StoreStatus,
+    pub memory: MemoryStatus,
+    /// Events that each shard has aggregated since the start, once for each view.
+    pub shard_events: Vec<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LogStatus {
+    pub bytes: u64,
+    pub limit_bytes: u64,
+    /// What a restart would replay.
+    pub bytes_since_checkpoint: u64,
+    pub syncs: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CheckpointStatus {
+    /// Time since the store last held everything that had been acknowledged.
+    pub age_seconds: f64,
+    /// Counts since the start.
+    pub made: u64,
+    pub failed: u64,
+    pub compactions: u64,
+    /// The cost of the latest checkpoint.
+    pub last_bytes: u64,
+    pub last_seconds: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StoreStatus {
+    pub location: String,
+    /// The latest failure, until a checkpoint works again.
+    pub error: Option<String>,
+    pub segments: u64,
+    pub bytes: u64,
+    /// Counts since the start.
+    pub pages_read: u64,
+    pub bytes_written: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MemoryStatus {
+    pub limit_bytes: u64,
+    /// Aggregates that are not yet in the store.
+    pub tables_bytes: u64,
+    pub cache_bytes: u64,
+    pub requests_bytes: u64,
+    pub queries_bytes: u64,
+}

@@ -1,0 +1,72 @@
+//! What a node, or a cluster of them, does for its clients.
+
+use cougar_aggregator::memory::Reservation;
+use cougar_aggregator::query::{Answer, Parameters};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Receipt, RejectedLine, SourceReport, Status, StreamReport, ViewReport};
+
+/// Every call may block, except where it says otherwise.
+pub trait Service: Send + Sync {
+    /// Applies statements, all or none, and says what each did. Without `allow_data_loss`,
+    /// statements that would drop data are refused.
+    fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error>;
+
+    /// An empty claim on the memory for request bodies, to be resized as one arrives. Does not block.
+    fn reserve(&self) -> Reservation;
+
+    /// Returns once the events are synced to the log and every later query counts them.
+    fn ingest(&self, stream: &str, body: &[u8], delivery: Delivery) -> Result<Receipt, Error>;
+
+    fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error>;
+
+    /// Returns once all that was acknowledged before the call is in the store.
+    fn checkpoint(&self) -> Result<(), Error>;
+
+    fn streams(&self) -> Result<Vec<StreamReport>, Error>;
+
+    fn views(&self) -> Result<Vec<ViewReport>, Error>;
+
+    fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error>;
+
+    fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error>;
+
+    /// The latest rejected lines, newest first.
+    fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error>;
+
+    fn status(&self) -> Status;
+
+    /// A number that moves whenever events arrive, definitions change or a checkpoint is made. An
+    /// answer can also change with the clock alone. Does not block.
+    fn changes(&self) -> u64;
+
+    /// Why the service has stopped for good, if it has. Does not block.
+    fn failure(&self) -> Option<Error>;
+
+    /// Finishes the requests in hand, refuses new ones, and makes a last checkpoint.
+    fn close(&self) -> Result<(), Error>;
+}
+
+/// How a request is told from a repeat of itself.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    AtLeastOnce,
+    IdempotencyKey(String),
+    Source(SourceRange),
+}
+
+/// Where a body lies in its source.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRange {
+    pub id: String,
+    pub offset: u64,
+    /// The position after the body, for a source that does not count in bytes.
+    pub end: Option<u64>,
+    /// Kept with the position for the sender, which then needs no state of its own.
+    pub note: Option<String>,
+    /// Where the source ends at present, which gives its lag.
+    pub size: Option<u64>,
+    /// Passes over the body unread. It counts as one line rejected for this reason, unless the
+    /// reason is empty.
+    pub discard: Option<String>,
+}
