@@ -5,5 +5,6 @@ pub mod catalog;
 pub mod codec;
 pub mod memory;
 pub mod query;
+pub mod measure;
 pub mod suggest;
 pub mod value;

@@ -1,0 +1,152 @@
+//! The two kinds of number, so that a measure is written once for BIGINT and DOUBLE.
+//!
+//! Stored, an `i64` is a zigzag varint and an `f64` is its eight bytes, low first. An `i128` is
+//! zigzagged too, and written as a varint of up to 19 bytes.
+
+use std::fmt::Debug;
+
+use super::input::Input;
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::{DataType, Value};
+
+pub(super) trait Scalar: Copy + Debug + Default + PartialOrd + Send + Sync + 'static {
+    /// Integers wrap, which 2^64 rows cannot make a total do but damaged bytes can.
+    fn plus(self, other: Self) -> Self;
+    fn to_f64(self) -> f64;
+    fn value(self) -> Value;
+    fn store(self, out: &mut Vec<u8>);
+    fn load(stored: &mut Reader) -> Result<Self, Corrupt>;
+}
+
+/// What a column of numbers holds.
+pub(super) trait Number: Scalar + for<'a> Input<Item<'a> = Self> {
+    /// Wide enough for any sum.
+    type Total: Scalar + From<Self>;
+    /// Stands for the sum of no rows, and is the sum of no others.
+    const NO_TOTAL: Self::Total;
+
+    fn is_total(total: Self::Total) -> bool;
+}
+
+impl Number for i64 {
+    type Total = i128;
+    const NO_TOTAL: i128 = i128::MIN;
+
+    #[inline]
+    fn is_total(total: i128) -> bool {
+        total != Self::NO_TOTAL
+    }
+}
+
+impl Number for f64 {
+    type Total = f64;
+    /// A sum that starts from +0 is never -0.
+    const NO_TOTAL: f64 = -0.0;
+
+    #[inline]
+    fn is_total(total: f64) -> bool {
+        total.to_bits() != Self::NO_TOTAL.to_bits()
+    }
+}
+
+impl Scalar for i64 {
+    #[inline]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    fn to_f64(self) -> f64 {
+        self as f64
+    }
+
+    fn value(self) -> Value {
+        Value::Int(self.into())
+    }
+
+    #[inline]
+    fn store(self, out: &mut Vec<u8>) {
+        out.put_signed(self);
+    }
+
+    #[inline]
+    fn load(stored: &mut Reader) -> Result<Self, Corrupt> {
+        stored.signed()
+    }
+}
+
+impl Scalar for i128 {
+    #[inline]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    fn to_f64(self) -> f64 {
+        self as f64
+    }
+
+    fn value(self) -> Value {
+        Value::Int(self)
+    }
+
+    #[inline]
+    fn store(self, out: &mut Vec<u8>) {
+        let mut zigzag = ((self << 1) ^ (self >> 127)) as u128;
+        while zigzag > u128::from(u64::MAX) {
+            out.push(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        out.put_varint(zigzag as u64);
+    }
+
+    #[inline]
+    fn load(stored: &mut Reader) -> Result<Self, Corrupt> {
+        let mut zigzag = 0;
+        for shift in (0..128).step_by(7) {
+            let byte = stored.byte()?;
+            zigzag |= u128::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok((zigzag >> 1) as i128 ^ -((zigzag & 1) as i128));
+            }
+        }
+        Err(Corrupt("a sum is too long"))
+    }
+}
+
+impl Scalar for f64 {
+    #[inline]
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn to_f64(self) -> f64 {
+        self
+    }
+
+    fn value(self) -> Value {
+        Value::Float(self)
+    }
+
+    #[inline]
+    fn store(self, out: &mut Vec<u8>) {
+        out.put_f64(self);
+    }
+
+    #[inline]
+    fn load(stored: &mut Reader) -> Result<Self, Corrupt> {
+        stored.f64()
+    }
+}
+
+/// Reads the byte that says whether a value follows.
+#[inline]
+pub(super) fn load_flag(stored: &mut Reader) -> Result<bool, Corrupt> {
+    match stored.byte()? {
+        0 => Ok(false),
+        1 => Ok(true),
+        _ => Err(Corrupt("a measure's flag is neither 0 nor 1")),
+    }
+}
+
+pub(super) fn not_a_number(data_type: DataType) -> String {
+    format!("needs a BIGINT or DOUBLE, not {data_type}")
+}
