@@ -1,1 +1,3 @@
 //! Log formats, the synced log, source positions and the file tailer.
+
+pub mod log;

@@ -1,0 +1,173 @@
+//! Finds out what a log's folder holds after any crash, and makes that durable.
+//!
+//! Only the last file is read through, since a file is begun only when all earlier records are
+//! synced. In it, a bad frame with a seal after it is damage. Any other was never acknowledged,
+//! and is cut off with all that follows.
+
+use std::io;
+
+use super::frame::{self, HEADER_BYTES, Header, PREFIX_BYTES};
+use super::scan::{Frame, Scanner, damaged};
+use super::{Disk, DiskFile, LogError};
+
+/// A log's files, oldest first.
+pub struct Found {
+    /// The first position and the size of each file but the last.
+    pub older: Vec<(u64, u64)>,
+    pub last: Tail,
+}
+
+/// The file that is appended to.
+pub struct Tail {
+    pub file: Box<dyn DiskFile>,
+    pub header: Header,
+    /// The end of the last record.
+    pub end: u64,
+    /// Where the next frame goes: `end`, or just after the seal there.
+    pub next: u64,
+}
+
+impl Tail {
+    pub fn size(&self) -> u64 {
+        self.header.offset(self.next)
+    }
+
+    /// Marks the records as synced. Without a seal they are as durable, so an error is no matter:
+    /// the next frame overwrites whatever part was written.
+    pub fn seal(&mut self) {
+        let unsealed = self.next == self.end && self.end > self.header.first;
+        if unsealed && self.file.write_at(self.size(), &[&self.header.seal(self.next)]).is_ok() {
+            self.next += PREFIX_BYTES;
+        }
+    }
+}
+
+/// `None` if there is no log here yet.
+pub fn recover(disk: &dyn Disk) -> Result<Option<Found>, LogError> {
+    let names = disk.list().map_err(|error| failed(disk, "", error))?;
+    let mut firsts: Vec<u64> =
+        names.iter().filter_map(|name| frame::parse_file_name(name)).collect();
+    firsts.sort_unstable();
+
+    let unfinished = match firsts[..] {
+        // The log's only file was finished once, unless it is the very first.
+        [.., last] if (firsts.len() > 1 || last == 0) && is_unfinished(disk, last)? => firsts.pop(),
+        _ => None,
+    };
+    let found = match firsts.last() {
+        Some(&last) => {
+            let last = recover_tail(disk, last, unfinished)?;
+            let check =
+                |pair: &[u64]| check_older(disk, Header { first: pair[0], ..last.header }, pair[1]);
+            Some(Found { older: firsts.windows(2).map(check).collect::<Result<_, _>>()?, last })
+        }
+        None => None,
+    };
+    if let Some(name) = unfinished.map(frame::file_name) {
+        disk.remove(&name).map_err(|error| failed(disk, &name, error))?;
+    }
+    disk.sync().map_err(|error| failed(disk, "", error))?;
+    Ok(found)
+}
+
+/// Whether a crash interrupted the file's creation. Records follow only a synced header.
+fn is_unfinished(disk: &dyn Disk, first: u64) -> Result<bool, LogError> {
+    let (file, size) = open(disk, first)?;
+    Ok(size < HEADER_BYTES || size == HEADER_BYTES && read_header(disk, &*file, first).is_err())
+}
+
+fn check_older(disk: &dyn Disk, header: Header, next_first: u64) -> Result<(u64, u64), LogError> {
+    let (file, size) = open(disk, header.first)?;
+    if read_header(disk, &*file, header.first)? != header {
+        return Err(damaged(
+            disk,
+            header.first,
+            0,
+            "it belongs to another log than the newest file does",
+        ));
+    }
+    // The last seal is not synced, and takes up no positions.
+    let expected = header.offset(next_first);
+    if !(expected..=expected + PREFIX_BYTES).contains(&size) {
+        let next = frame::file_name(next_first);
+        let cause = format!(
+            "it does not end where {next} starts, so its size changed or a file is missing after it"
+        );
+        return Err(damaged(disk, header.first, size.min(expected), cause));
+    }
+    Ok((header.first, size))
+}
+
+/// `next_first` is where a later, unfinished file started.
+fn recover_tail(disk: &dyn Disk, first: u64, next_first: Option<u64>) -> Result<Tail, LogError> {
+    let name = frame::file_name(first);
+    let io_failed = |error| failed(disk, &name, error);
+    let (mut file, size) = open(disk, first)?;
+    let header = read_header(disk, &*file, first)?;
+    let limit = first + (size - HEADER_BYTES);
+
+    let mut scanner = Scanner::new(&*file, header, limit);
+    let (mut end, mut next) = (first, first);
+    loop {
+        let frame = scanner.frame_at(next).map_err(io_failed)?;
+        match frame {
+            Frame::Record(_) => end = next + frame.bytes(),
+            Frame::Seal => {}
+            Frame::Bad => break,
+        }
+        next += frame.bytes();
+    }
+    if scanner.has_seal_after(next).map_err(io_failed)?
+        || next_first.is_some_and(|expected| expected != end)
+    {
+        return Err(damaged(
+            disk,
+            first,
+            header.offset(next),
+            "a synced record fails its checksum",
+        ));
+    }
+    if next < limit {
+        tracing::info!(
+            file = disk.describe(&name),
+            bytes = limit - next,
+            "cutting off an unfinished write"
+        );
+        file.truncate(header.offset(next)).map_err(io_failed)?;
+    }
+    // A killed process leaves records that can be read, and that a power loss would still take.
+    file.sync().map_err(io_failed)?;
+    let mut tail = Tail { file, header, end, next };
+    tail.seal();
+    Ok(tail)
+}
+
+fn open(disk: &dyn Disk, first: u64) -> Result<(Box<dyn DiskFile>, u64), LogError> {
+    let name = frame::file_name(first);
+    let opened = disk.open(&name).and_then(|file| file.size().map(|size| (file, size)));
+    opened.map_err(|error| failed(disk, &name, error))
+}
+
+fn read_header(disk: &dyn Disk, file: &dyn DiskFile, first: u64) -> Result<Header, LogError> {
+    let mut bytes = [0; HEADER_BYTES as usize];
+    file.read_at(0, &mut bytes)
+        .map_err(|error| damaged(disk, first, 0, format!("its header is unreadable ({error})")))?;
+    match Header::decode(&bytes) {
+        Ok(header) if header.first == first => Ok(header),
+        Ok(header) => Err(damaged(
+            disk,
+            first,
+            0,
+            format!("it was written as {}", frame::file_name(header.first)),
+        )),
+        Err(cause) => Err(damaged(disk, first, 0, cause)),
+    }
+}
+
+/// The error for a disk that failed on the file `name`, or on the folder if that is empty.
+pub fn failed(disk: &dyn Disk, name: &str, error: io::Error) -> LogError {
+    LogError::Failed(format!(
+        "the log cannot use {}: {error}. Check the disk, then start again",
+        disk.describe(name)
+    ))
+}
