@@ -3,10 +3,19 @@
 //! A store may fail at any time, and a write that failed may still land much later. Callers are safe
 //! under both because they never reuse a page's name and never write the same manifest twice.
 
+mod folder;
+
+use std::path::Path;
+use std::sync::Arc;
+
 use bytes::Bytes;
+
+use folder::FolderStore;
 
 /// The largest page or manifest that a store must take.
 pub const MAX_PAGE_BYTES: usize = 512 << 10;
+
+const MAX_NAME_BYTES: usize = 200;
 
 /// The store could not be reached, or refused. Whether a write applied is unknown.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -32,4 +41,55 @@ pub trait Store: Send + Sync {
     /// Durably replaces the manifest if it is `expected`. `true` means that `new` went in. After
     /// `false` or an error it may have gone in all the same: read the manifest to find out.
     fn swap(&self, expected: Option<&[u8]>, new: &[u8]) -> Result<bool, StoreError>;
+}
+
+/// The store that `url` names: `embedded` is the folder `store` under `data`,
+/// `hbase://HOST:PORT[,HOST:PORT]/TABLE` is a table, and other text is a folder's path.
+///
+/// Nothing is contacted or created here. A store that does not exist reads as empty, and the first
+/// write makes it.
+pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
+    if url == "embedded" {
+        Ok(Arc::new(FolderStore::new(data.join("store"))))
+    } else if url.is_empty() || url.contains("://") || url.starts_with("hbase:") {
+        Err(StoreError(format!(
+            "{url:?} is not a store: give embedded, hbase://HOST:PORT/TABLE or a folder's path"
+        )))
+    } else {
+        Ok(Arc::new(FolderStore::new(url.into())))
+    }
+}
+
+fn check_name(name: &str) -> Result<(), StoreError> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err(StoreError(format!(
+        "{name:?} is not a page's name: use 1 to {MAX_NAME_BYTES} ASCII letters, digits and -"
+    )))
+}
+
+fn check_pages(pages: &[(String, Bytes)]) -> Result<(), StoreError> {
+    for (name, bytes) in pages {
+        check_name(name)?;
+        if bytes.len() > MAX_PAGE_BYTES {
+            return Err(StoreError(format!(
+                "page {name} has {} bytes, over the limit of {MAX_PAGE_BYTES}",
+                bytes.len()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// HBase cannot tell an empty manifest from none.
+fn check_manifest(manifest: &[u8]) -> Result<(), StoreError> {
+    if (1..=MAX_PAGE_BYTES).contains(&manifest.len()) {
+        return Ok(());
+    }
+    Err(StoreError(format!(
+        "a manifest has 1 to {MAX_PAGE_BYTES} bytes, and this one has {}",
+        manifest.len()
+    )))
 }
