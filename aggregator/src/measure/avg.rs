@@ -61,7 +61,7 @@ impl<N: Number> Measure for Avg<N> {
     fn finish(&self, mean: &Self::State) -> Value {
         match mean.count {
             0 => Value::Null,
-            count => Value::Float(mean.total.to_f64() / count as f64),
+            count => (mean.total.to_f64() / count as f64).value(),
         }
     }
 }

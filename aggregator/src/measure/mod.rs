@@ -3,18 +3,28 @@
 //! To add one, write a file with a `Measure` and a `bind`, and give it a line in `FUNCTIONS`.
 //! The suite in `laws` then holds it to splitting, merging, storing and damaged bytes.
 
+mod approx_count_distinct;
+mod approx_quantile;
 mod avg;
 mod count;
+mod count_distinct;
+mod encoded;
+mod hyperloglog;
 mod input;
+mod min_max;
 mod number;
 mod states;
+mod stddev;
 mod sum;
+mod topk;
+mod value_map;
 
 use std::any::Any;
 use std::sync::Arc;
 
 use crate::batch::Column;
 use crate::codec::Corrupt;
+use crate::suggest;
 use crate::value::{DataType, Value};
 use states::{AnyMeasure, Measure};
 
@@ -37,6 +47,13 @@ const FUNCTIONS: &[Function] = &[
     function("count", "count(*) or count(x)", count::bind),
     function("sum", "sum(number)", sum::bind),
     function("avg", "avg(number)", avg::bind),
+    function("min", "min(x)", min_max::bind::<false>),
+    function("max", "max(x)", min_max::bind::<true>),
+    function("stddev", "stddev(number)", stddev::bind),
+    Function { distinct: true, ..function("count", "count(DISTINCT x)", count_distinct::bind) },
+    function("approx_count_distinct", "approx_count_distinct(x)", approx_count_distinct::bind),
+    function("approx_quantile", "approx_quantile(number, 0.99)", approx_quantile::bind),
+    function("topk", "topk(x, 10) or topk(x, 10, weight)", topk::bind),
 ];
 
 /// One argument of a call. `count(*)` has none.
@@ -58,10 +75,7 @@ pub fn bind(name: &str, distinct: bool, arguments: &[Argument]) -> Result<Aggreg
     let Some(function) = named().find(|function| function.distinct == distinct) else {
         return Err(match named().next() {
             Some(_) => format!("{name} does not take DISTINCT; only count does"),
-            None => {
-                let known = names().collect::<Vec<_>>().join(", ");
-                format!("{name} is not a measure; the measures are {known}")
-            }
+            None => format!("{name} is not a measure{}", suggest::hint(name, names())),
         });
     };
     let bound = if arguments.iter().any(|argument| argument.data_type == DataType::Top) {

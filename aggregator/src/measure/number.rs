@@ -3,16 +3,23 @@
 //! Stored, an `i64` is a zigzag varint and an `f64` is its eight bytes, low first. An `i128` is
 //! zigzagged too, and written as a varint of up to 19 bytes.
 
+use std::cmp::Ordering;
 use std::fmt::Debug;
 
 use super::input::Input;
+use crate::batch::Values;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
-pub(super) trait Scalar: Copy + Debug + Default + PartialOrd + Send + Sync + 'static {
+pub(super) trait Scalar:
+    Copy + Debug + Default + PartialOrd + Send + Sync + 'static
+{
     /// Integers wrap, which 2^64 rows cannot make a total do but damaged bytes can.
     fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+    fn order(&self, other: &Self) -> Ordering;
     fn to_f64(self) -> f64;
+    /// NULL for a DOUBLE that is not finite.
     fn value(self) -> Value;
     fn store(self, out: &mut Vec<u8>);
     fn load(stored: &mut Reader) -> Result<Self, Corrupt>;
@@ -25,7 +32,10 @@ pub(super) trait Number: Scalar + for<'a> Input<Item<'a> = Self> {
     /// Stands for the sum of no rows, and is the sum of no others.
     const NO_TOTAL: Self::Total;
 
+    fn column(values: &Values) -> Option<&[Self]>;
     fn is_total(total: Self::Total) -> bool;
+    /// `self - origin`, rounded only after the subtraction.
+    fn offset_from(self, origin: Self) -> f64;
 }
 
 impl Number for i64 {
@@ -33,8 +43,18 @@ impl Number for i64 {
     const NO_TOTAL: i128 = i128::MIN;
 
     #[inline]
+    fn column(values: &Values) -> Option<&[i64]> {
+        if let Values::Int(all) = values { Some(all) } else { None }
+    }
+
+    #[inline]
     fn is_total(total: i128) -> bool {
         total != Self::NO_TOTAL
+    }
+
+    #[inline]
+    fn offset_from(self, origin: i64) -> f64 {
+        self.checked_sub(origin).map_or_else(|| self as f64 - origin as f64, |offset| offset as f64)
     }
 }
 
@@ -44,8 +64,18 @@ impl Number for f64 {
     const NO_TOTAL: f64 = -0.0;
 
     #[inline]
+    fn column(values: &Values) -> Option<&[f64]> {
+        if let Values::Float(all) = values { Some(all) } else { None }
+    }
+
+    #[inline]
     fn is_total(total: f64) -> bool {
         total.to_bits() != Self::NO_TOTAL.to_bits()
+    }
+
+    #[inline]
+    fn offset_from(self, origin: f64) -> f64 {
+        self - origin
     }
 }
 
@@ -53,6 +83,16 @@ impl Scalar for i64 {
     #[inline]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
+    }
+
+    #[inline]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
+    }
+
+    #[inline]
+    fn order(&self, other: &Self) -> Ordering {
+        self.cmp(other)
     }
 
     fn to_f64(self) -> f64 {
@@ -78,6 +118,16 @@ impl Scalar for i128 {
     #[inline]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
+    }
+
+    #[inline]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
+    }
+
+    #[inline]
+    fn order(&self, other: &Self) -> Ordering {
+        self.cmp(other)
     }
 
     fn to_f64(self) -> f64 {
@@ -118,12 +168,22 @@ impl Scalar for f64 {
         self + other
     }
 
+    #[inline]
+    fn minus(self, other: Self) -> Self {
+        self - other
+    }
+
+    #[inline]
+    fn order(&self, other: &Self) -> Ordering {
+        self.total_cmp(other)
+    }
+
     fn to_f64(self) -> f64 {
         self
     }
 
     fn value(self) -> Value {
-        Value::Float(self)
+        if self.is_finite() { Value::Float(self) } else { Value::Null }
     }
 
     #[inline]

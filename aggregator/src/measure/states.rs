@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::input::{Input, Item};
 use super::{Hit, SKIP, States};
 use crate::batch::Column;
-use crate::codec::{Corrupt, Reader};
+use crate::codec::{Corrupt, Put, Reader};
 use crate::value::Value;
 
 /// `self` holds the parameters of the call; a `State` holds one group.
@@ -37,6 +37,16 @@ pub(super) trait Measure: Clone + Debug + Send + Sync + 'static {
     fn heap_bytes(_state: &Self::State) -> usize {
         0
     }
+}
+
+/// Writes a state after its length as a varint, so that `skip` can jump over it.
+pub(super) fn put_with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    write(out);
+    let end = out.len();
+    out.put_varint((end - start) as u64);
+    let length_bytes = out.len() - end;
+    out[start..].rotate_right(length_bytes);
 }
 
 /// A measure with its types erased.
@@ -110,10 +120,7 @@ impl<M: Measure> States for Groups<M> {
     }
 
     fn finish(&self, group: u32) -> Value {
-        match self.measure.finish(&self.states[group as usize]) {
-            Value::Float(result) if !result.is_finite() => Value::Null,
-            result => result,
-        }
+        self.measure.finish(&self.states[group as usize])
     }
 
     fn heap_bytes(&self) -> usize {

@@ -1,0 +1,210 @@
+//! `approx_quantile(x, q)`: the value at rank `ceil(q * count)`, within 1%.
+//!
+//! As in DDSketch, values are counted in buckets of equal relative width. Here a value's bucket is
+//! the value rounded to seven significant bits: that is off by at most 1/128, takes no logarithm,
+//! is the same on every CPU, and keeps integers up to 128 exact. A doubling spans 64 buckets and
+//! all of DOUBLE under 270,000, so none is ever collapsed and the promise holds at every rank.
+//!
+//! Stored: the count, a varint. Unless it is 0: the lowest value, a DOUBLE, and the number of
+//! buckets, a varint, which is 0 if all the values are equal. Unless that is 0: the highest value,
+//! then for each bucket in ascending order its key less the previous one (or 0) as a zigzag
+//! varint, and its count as a varint.
+
+use hashbrown::HashTable;
+
+use super::number::{Scalar, not_a_number};
+use super::{Aggregate, Argument, Measure, exactly};
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::{DataType, Value};
+
+/// Of a DOUBLE's 52 bits of fraction, six are kept.
+const DROPPED_BITS: u32 = 46;
+/// Subnormal numbers lack significant bits, so small ones are scaled by 2^64 before rounding.
+/// The keys of the rest are raised to match.
+const SCALE: f64 = (1u128 << 64) as f64;
+const SCALE_KEYS: i32 = 64 * 64;
+const HIGHEST_KEY: i32 = (f64::INFINITY.to_bits() >> DROPPED_BITS) as i32 + SCALE_KEYS;
+
+pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
+    let [x, q] = exactly(arguments)?;
+    if !x.data_type.is_number() {
+        return Err(not_a_number(x.data_type));
+    }
+    let q = q.constant.as_ref().and_then(Value::as_f64).filter(|q| (0.0..=1.0).contains(q));
+    let q = q.ok_or("needs a constant from 0 to 1 as its second argument")?;
+    let exact = Aggregate::new(ApproxQuantile { q }, DataType::Float);
+    Ok(Aggregate { relative_error: Some(0.01), ..exact })
+}
+
+/// Keys are ordered as their values are. Zero has the key 0.
+#[inline]
+fn key_of(value: f64) -> i32 {
+    let rounded = |size: f64| ((size.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS) as i32;
+    let size = value.abs();
+    let key = if size.is_normal() { rounded(size) + SCALE_KEYS } else { rounded(size * SCALE) };
+    if value < 0.0 { -key } else { key }
+}
+
+fn value_of(key: i32) -> f64 {
+    let unrounded = |key: i32| f64::from_bits((key as u64) << DROPPED_BITS);
+    let size = match key.abs() {
+        large if large > 2 * SCALE_KEYS => unrounded(large - SCALE_KEYS),
+        small => unrounded(small) / SCALE,
+    };
+    size.copysign(key.into())
+}
+
+#[derive(Debug, Clone)]
+struct ApproxQuantile {
+    q: f64,
+}
+
+#[derive(Default)]
+struct Histogram {
+    count: u64,
+    /// The extremes keep a result from passing `min(x)` or `max(x)`.
+    lowest: f64,
+    highest: f64,
+    /// Keys and their counts. Empty while all the values are equal.
+    buckets: HashTable<(i32, u64)>,
+}
+
+impl Histogram {
+    #[inline]
+    fn add_equal(&mut self, value: f64, count: u64) {
+        if self.buckets.is_empty() && (self.count == 0 || self.lowest == value) {
+            (self.lowest, self.highest) = (value, value);
+            self.count = self.count.saturating_add(count);
+        } else {
+            self.widen(value, value, count);
+            self.add_to_bucket(key_of(value), count);
+        }
+    }
+
+    /// Takes in `count` values from `lowest` to `highest`, which the caller then puts in buckets.
+    #[inline]
+    fn widen(&mut self, lowest: f64, highest: f64, count: u64) {
+        if self.count == 0 {
+            (self.lowest, self.highest) = (lowest, highest);
+        } else if self.buckets.is_empty() {
+            self.add_to_bucket(key_of(self.lowest), self.count);
+        }
+        self.lowest = self.lowest.min(lowest);
+        self.highest = self.highest.max(highest);
+        self.count = self.count.saturating_add(count);
+    }
+
+    #[inline]
+    fn add_to_bucket(&mut self, key: i32, count: u64) {
+        let hash = |key: i32| (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let entry = self.buckets.entry(hash(key), |known| known.0 == key, |known| hash(known.0));
+        let (_, total) = entry.or_insert((key, 0)).into_mut();
+        *total = total.saturating_add(count);
+    }
+
+    fn ascending(&self) -> Vec<(i32, u64)> {
+        let mut buckets: Vec<_> = self.buckets.iter().copied().collect();
+        buckets.sort_unstable_by_key(|(key, _)| *key);
+        buckets
+    }
+}
+
+fn read_value(stored: &mut Reader) -> Result<f64, Corrupt> {
+    let value = stored.f64()?;
+    if value.is_finite() { Ok(value) } else { Err(Corrupt("a quantile's bound is not finite")) }
+}
+
+/// Reads one stored state, into `histogram` if there is one.
+fn read(stored: &mut Reader, mut histogram: Option<&mut Histogram>) -> Result<(), Corrupt> {
+    let count = stored.varint()?;
+    if count == 0 {
+        return Ok(());
+    }
+    let lowest = read_value(stored)?;
+    let buckets = stored.count()?;
+    let highest = if buckets == 0 { lowest } else { read_value(stored)? };
+    match &mut histogram {
+        Some(histogram) if buckets == 0 => histogram.add_equal(lowest, count),
+        Some(histogram) => histogram.widen(lowest, highest, count),
+        None => {}
+    }
+    let mut key = 0i64;
+    for _ in 0..buckets {
+        key = key.saturating_add(stored.signed()?);
+        let count = stored.varint()?;
+        if key.unsigned_abs() > HIGHEST_KEY as u64 {
+            return Err(Corrupt("a quantile's bucket is out of range"));
+        }
+        if let Some(histogram) = &mut histogram {
+            histogram.add_to_bucket(key as i32, count);
+        }
+    }
+    Ok(())
+}
+
+impl Measure for ApproxQuantile {
+    type Input = f64;
+    type State = Histogram;
+
+    #[inline]
+    fn add(&self, histogram: &mut Histogram, value: f64) {
+        histogram.add_equal(value, 1);
+    }
+
+    fn merge(&self, histogram: &mut Histogram, other: &Histogram) {
+        if !other.buckets.is_empty() {
+            histogram.widen(other.lowest, other.highest, other.count);
+            other.buckets.iter().for_each(|&(key, count)| histogram.add_to_bucket(key, count));
+        } else if other.count > 0 {
+            histogram.add_equal(other.lowest, other.count);
+        }
+    }
+
+    fn store(&self, histogram: &Histogram, out: &mut Vec<u8>) {
+        out.put_varint(histogram.count);
+        if histogram.count == 0 {
+            return;
+        }
+        out.put_f64(histogram.lowest);
+        out.put_varint(histogram.buckets.len() as u64);
+        if !histogram.buckets.is_empty() {
+            out.put_f64(histogram.highest);
+        }
+        let mut previous = 0;
+        for (key, count) in histogram.ascending() {
+            out.put_signed((key - previous).into());
+            out.put_varint(count);
+            previous = key;
+        }
+    }
+
+    fn load(&self, histogram: &mut Histogram, stored: &mut Reader) -> Result<(), Corrupt> {
+        read(stored, Some(histogram))
+    }
+
+    fn skip(&self, stored: &mut Reader) -> Result<(), Corrupt> {
+        read(stored, None)
+    }
+
+    fn finish(&self, histogram: &Histogram) -> Value {
+        let Histogram { count, lowest, highest, .. } = *histogram;
+        let result = match (self.q * count as f64).ceil() as u64 {
+            _ if count == 0 => return Value::Null,
+            rank if rank >= count => highest,
+            0 | 1 => lowest,
+            mut rank => {
+                let bucket = histogram.ascending().into_iter().find(|(_, count)| {
+                    rank = rank.saturating_sub(*count);
+                    rank == 0
+                });
+                bucket.map_or(highest, |(key, _)| value_of(key).max(lowest).min(highest))
+            }
+        };
+        result.value()
+    }
+
+    #[inline]
+    fn heap_bytes(histogram: &Histogram) -> usize {
+        histogram.buckets.allocation_size()
+    }
+}

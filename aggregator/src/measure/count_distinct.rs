@@ -1,0 +1,59 @@
+//! `count(DISTINCT x)`: exact, by keeping every value whole. It is the one measure without a bound
+//! on its size.
+//!
+//! Stored: the length in bytes of the rest, a varint; then each value (see `encoded`) after its
+//! length as a varint, in any order.
+
+use super::encoded::Encoded;
+use super::states::put_with_length;
+use super::value_map::ValueMap;
+use super::{Aggregate, Argument, Measure, exactly};
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::{DataType, Value};
+
+pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
+    let [_] = exactly(arguments)?;
+    Ok(Aggregate { filled: Value::Int(0), ..Aggregate::new(CountDistinct, DataType::Int) })
+}
+
+#[derive(Debug, Clone)]
+struct CountDistinct;
+
+impl Measure for CountDistinct {
+    type Input = Encoded;
+    type State = ValueMap<()>;
+
+    #[inline]
+    fn add(&self, values: &mut Self::State, value: &[u8]) {
+        values.upsert(value, (), |()| ());
+    }
+
+    fn merge(&self, values: &mut Self::State, other: &Self::State) {
+        other.iter().for_each(|(value, ())| self.add(values, value));
+    }
+
+    fn store(&self, values: &Self::State, out: &mut Vec<u8>) {
+        put_with_length(out, |out| values.iter().for_each(|(value, ())| out.put_bytes(value)));
+    }
+
+    fn load(&self, values: &mut Self::State, stored: &mut Reader) -> Result<(), Corrupt> {
+        let mut stored = Reader::new(stored.bytes()?);
+        while !stored.is_empty() {
+            self.add(values, stored.bytes()?);
+        }
+        Ok(())
+    }
+
+    fn skip(&self, stored: &mut Reader) -> Result<(), Corrupt> {
+        stored.bytes().map(drop)
+    }
+
+    fn finish(&self, values: &Self::State) -> Value {
+        Value::Int(values.len() as i128)
+    }
+
+    #[inline]
+    fn heap_bytes(values: &Self::State) -> usize {
+        values.heap_bytes()
+    }
+}

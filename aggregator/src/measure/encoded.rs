@@ -1,0 +1,56 @@
+//! A value of any type as bytes, for the measures that only ask whether two values are equal.
+//!
+//! The encoding is stored, and hashed into stored sketches. Text is its UTF-8. Anything else is a
+//! 64-bit word, low byte first, without its high zero bytes: the zigzag of an integer, a time's
+//! microseconds or a boolean's 0 or 1; or a DOUBLE's bits with the bytes swapped, -0 being 0.
+
+use std::sync::Arc;
+
+use super::Hit;
+use super::input::{Input, each_valid};
+use super::number::Scalar;
+use crate::batch::{Column, Values};
+use crate::value::{DataType, Value};
+
+pub(super) struct Encoded;
+
+impl Input for Encoded {
+    type Item<'a> = &'a [u8];
+
+    #[inline]
+    fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, &[u8])) {
+        let column = &columns[0];
+        let mut visit_word = |hit, word: u64| {
+            visit(hit, &word.to_le_bytes()[..8 - word.leading_zeros() as usize / 8]);
+        };
+        match &column.values {
+            Values::Text(texts) => each_valid(hits, column, |hit, row| {
+                visit(hit, texts.dictionary.bytes(texts.codes[row]));
+            }),
+            Values::Float(_) => f64::each(hits, columns, |hit, number| {
+                visit_word(hit, (number + 0.0).to_bits().swap_bytes());
+            }),
+            _ => i64::each(hits, columns, |hit, number| {
+                visit_word(hit, ((number << 1) ^ (number >> 63)) as u64);
+            }),
+        }
+    }
+}
+
+pub(super) fn decode(data_type: DataType, bytes: &[u8]) -> Value {
+    let word = || bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
+    match data_type {
+        DataType::Text => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
+        DataType::Float => f64::from_bits(word().swap_bytes()).value(),
+        _ => from_integer(data_type, (word() >> 1) as i64 ^ -((word() & 1) as i64)),
+    }
+}
+
+/// The value that the `i64` input read as `integer`.
+pub(super) fn from_integer(data_type: DataType, integer: i64) -> Value {
+    match data_type {
+        DataType::Bool => Value::Bool(integer != 0),
+        DataType::Time => Value::Time(integer),
+        _ => integer.value(),
+    }
+}

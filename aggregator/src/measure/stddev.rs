@@ -1,0 +1,90 @@
+//! `stddev(x)`: the sample standard deviation, by Welford's update and Chan's merge.
+//!
+//! Values are taken as offsets from a group's first one, so a small spread among huge numbers
+//! (nanosecond clocks, say) keeps its digits.
+//!
+//! Stored: the count, a varint; from one value on, the origin (see `number`); from two on, the
+//! mean offset and the sum of squared deviations, as DOUBLEs.
+
+use std::marker::PhantomData;
+
+use super::number::{Number, Scalar, not_a_number};
+use super::{Aggregate, Argument, Measure, exactly};
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::{DataType, Value};
+
+pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
+    let [x] = exactly(arguments)?;
+    match x.data_type {
+        DataType::Int => Ok(Aggregate::new(Stddev::<i64>(PhantomData), DataType::Float)),
+        DataType::Float => Ok(Aggregate::new(Stddev::<f64>(PhantomData), DataType::Float)),
+        other => Err(not_a_number(other)),
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Stddev<N>(PhantomData<N>);
+
+#[derive(Clone, Copy, Default)]
+struct Moments<N> {
+    count: u64,
+    origin: N,
+    mean_offset: f64,
+    squared_deviations: f64,
+}
+
+impl<N: Number> Measure for Stddev<N> {
+    type Input = N;
+    type State = Moments<N>;
+
+    #[inline]
+    fn add(&self, moments: &mut Moments<N>, number: N) {
+        self.merge(moments, &Moments { count: 1, origin: number, ..Moments::default() });
+    }
+
+    #[inline]
+    fn merge(&self, moments: &mut Moments<N>, other: &Moments<N>) {
+        if moments.count == 0 {
+            *moments = *other;
+        } else if other.count > 0 {
+            let (ours, theirs) = (moments.count as f64, other.count as f64);
+            let gap = other.origin.offset_from(moments.origin) + other.mean_offset;
+            let gap = gap - moments.mean_offset;
+            let shift = gap * (theirs / (ours + theirs));
+            moments.count = moments.count.saturating_add(other.count);
+            moments.mean_offset += shift;
+            moments.squared_deviations += other.squared_deviations + gap * shift * ours;
+        }
+    }
+
+    fn store(&self, moments: &Moments<N>, out: &mut Vec<u8>) {
+        out.put_varint(moments.count);
+        if moments.count > 0 {
+            moments.origin.store(out);
+        }
+        if moments.count > 1 {
+            out.put_f64(moments.mean_offset);
+            out.put_f64(moments.squared_deviations);
+        }
+    }
+
+    fn load(&self, moments: &mut Moments<N>, stored: &mut Reader) -> Result<(), Corrupt> {
+        let mut other = Moments { count: stored.varint()?, ..Moments::default() };
+        if other.count > 0 {
+            other.origin = N::load(stored)?;
+        }
+        if other.count > 1 {
+            other.mean_offset = stored.f64()?;
+            other.squared_deviations = stored.f64()?;
+        }
+        self.merge(moments, &other);
+        Ok(())
+    }
+
+    fn finish(&self, moments: &Moments<N>) -> Value {
+        match moments.count {
+            0 | 1 => Value::Null,
+            count => (moments.squared_deviations / (count - 1) as f64).sqrt().value(),
+        }
+    }
+}

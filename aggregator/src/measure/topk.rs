@@ -1,0 +1,279 @@
+//! `topk(x, k [, weight])`: the heaviest values, by a Misra–Gries summary of `50 k` counters.
+//!
+//! A summary grows to twice that size. Then the weight of the heaviest counter that does not fit
+//! is subtracted from all, and the `50 k` heaviest stay. That takes the amount from over `50 k`
+//! counters, so all the subtractions together come to less than the total weight over `50 k`,
+//! however summaries are merged. A counter remembers what it has lost, and reports all the weight
+//! that it saw: a value that was never evicted has no error.
+//!
+//! Stored: the length in bytes of the rest, a varint, which is 0 for no values. Then the amount
+//! subtracted, and for each value: the value (see `encoded`) after its length as a varint, the
+//! weight seen and, unless the amount subtracted is 0, the weight lost. Weights are integers, or
+//! DOUBLEs if the `weight` argument is one (see `number`).
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::encoded::{Encoded, decode};
+use super::input::Input;
+use super::number::{Number, Scalar};
+use super::states::put_with_length;
+use super::value_map::{Payload, ValueMap};
+use super::{Aggregate, Argument, Hit, Measure, wrong_count};
+use crate::batch::Column;
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
+
+const COUNTERS_PER_ITEM: usize = 50;
+const MAX_K: usize = 1_000;
+
+pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
+    let (x, k, weight) = match arguments {
+        [x, k] => (x, k, None),
+        [x, k, weight] => (x, k, Some(weight.data_type)),
+        _ => return Err(wrong_count(arguments)),
+    };
+    let k = match k.constant {
+        Some(Value::Int(k)) if (1..=MAX_K as i128).contains(&k) => k as usize,
+        _ => return Err(format!("needs a constant integer from 1 to {MAX_K} as its k")),
+    };
+    match weight {
+        None => Ok(TopK::<Once>::aggregate(x.data_type, k, &[0])),
+        Some(DataType::Int) => Ok(TopK::<By<i64>>::aggregate(x.data_type, k, &[0, 2])),
+        Some(DataType::Float) => Ok(TopK::<By<f64>>::aggregate(x.data_type, k, &[0, 2])),
+        Some(other) => Err(format!("needs a BIGINT or DOUBLE as its weight, not {other}")),
+    }
+}
+
+/// What each row weighs.
+trait Weighing: Clone + Debug + Send + Sync + 'static {
+    type Weight: Scalar + Payload;
+
+    /// `None` for a row that is to be ignored.
+    fn weight(columns: &[Arc<Column>], row: usize) -> Option<Self::Weight>;
+}
+
+#[derive(Debug, Clone)]
+struct Once;
+
+impl Weighing for Once {
+    type Weight = i64;
+
+    #[inline]
+    fn weight(_: &[Arc<Column>], _: usize) -> Option<i64> {
+        Some(1)
+    }
+}
+
+/// The number in the second column.
+#[derive(Debug, Clone)]
+struct By<N>(PhantomData<N>);
+
+impl<N: Number<Total: Payload>> Weighing for By<N> {
+    type Weight = N::Total;
+
+    #[inline]
+    fn weight(columns: &[Arc<Column>], row: usize) -> Option<N::Total> {
+        let weight = *N::column(&columns[1].values)?.get(row)?;
+        (columns[1].is_valid(row) && weight >= N::default()).then(|| weight.into())
+    }
+}
+
+struct Weighted<W>(PhantomData<W>);
+
+impl<W: Weighing> Input for Weighted<W> {
+    type Item<'a> = (&'a [u8], W::Weight);
+
+    #[inline]
+    fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, Self::Item<'_>)) {
+        Encoded::each(hits, columns, |hit, value| {
+            if let Some(weight) = W::weight(columns, hit.row as usize) {
+                visit(hit, (cut(value), weight));
+            }
+        });
+    }
+}
+
+/// At most `MAX_KEY_BYTES` of a value, up to a character's end. Only text is ever longer.
+#[inline]
+fn cut(value: &[u8]) -> &[u8] {
+    if value.len() <= MAX_KEY_BYTES {
+        return value;
+    }
+    let starts_character = |byte: &u8| byte & 0xc0 != 0x80;
+    &value[..value[..=MAX_KEY_BYTES].iter().rposition(starts_character).unwrap_or(0)]
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counter<T> {
+    seen: T,
+    /// The part of `seen` that has been subtracted.
+    lost: T,
+}
+
+impl<T: Scalar> Counter<T> {
+    fn remaining(self) -> T {
+        self.seen.minus(self.lost)
+    }
+}
+
+impl<T: Payload> Payload for Counter<T> {
+    const BYTES: usize = 2 * T::BYTES;
+
+    #[inline]
+    fn read(bytes: &[u8]) -> Self {
+        Self { seen: T::read(bytes), lost: T::read(&bytes[T::BYTES..]) }
+    }
+
+    #[inline]
+    fn write(self, bytes: &mut [u8]) {
+        self.seen.write(bytes);
+        self.lost.write(&mut bytes[T::BYTES..]);
+    }
+}
+
+#[derive(Default)]
+struct Summary<T> {
+    counters: ValueMap<Counter<T>>,
+    /// No value's true weight is more than this above what remains in its counter.
+    subtracted: T,
+}
+
+impl<T: Scalar + Payload> Summary<T> {
+    #[inline]
+    fn add(&mut self, value: &[u8], counter: Counter<T>) {
+        self.counters.upsert(value, counter, |known| Counter {
+            seen: known.seen.plus(counter.seen),
+            lost: known.lost.plus(counter.lost),
+        });
+    }
+
+    #[inline]
+    fn keep_within(&mut self, counters: usize) {
+        if self.counters.exceeds(2 * counters) {
+            self.subtract_down_to(counters);
+        }
+    }
+
+    /// Emptied counters fill the places left over, so that equal weights still give a full list.
+    #[cold]
+    fn subtract_down_to(&mut self, counters: usize) {
+        let mut weights = Vec::with_capacity(self.counters.len());
+        weights.extend(self.counters.iter().map(|(_, counter)| counter.remaining()));
+        let (heavier, &mut amount, _) = weights.select_nth_unstable_by(counters, |a, b| b.order(a));
+        let mut places_left = heavier.iter().filter(|weight| weight.order(&amount).is_eq()).count();
+        self.subtracted = self.subtracted.plus(amount);
+        self.counters.retain(|counter| {
+            let order = counter.remaining().order(&amount);
+            if order.is_eq() {
+                places_left = places_left.checked_sub(1)?;
+            }
+            order.is_ge().then(|| Counter { lost: counter.lost.plus(amount), ..counter })
+        });
+    }
+}
+
+#[derive(Debug, Clone)]
+struct TopK<W> {
+    value_type: DataType,
+    k: usize,
+    counters: usize,
+    weighing: PhantomData<W>,
+}
+
+impl<W: Weighing> TopK<W> {
+    fn aggregate(value_type: DataType, k: usize, inputs: &'static [usize]) -> Aggregate {
+        let counters = COUNTERS_PER_ITEM * k;
+        let measure = Self { value_type, k, counters, weighing: PhantomData };
+        let relative_error = Some(1.0 / counters as f64);
+        Aggregate { inputs, relative_error, ..Aggregate::new(measure, DataType::Top) }
+    }
+}
+
+impl<W: Weighing> Measure for TopK<W> {
+    type Input = Weighted<W>;
+    type State = Summary<W::Weight>;
+
+    #[inline]
+    fn add(&self, summary: &mut Self::State, (value, seen): (&[u8], W::Weight)) {
+        summary.add(value, Counter { seen, ..Counter::default() });
+        summary.keep_within(self.counters);
+    }
+
+    fn merge(&self, summary: &mut Self::State, other: &Self::State) {
+        other.counters.iter().for_each(|(value, counter)| summary.add(value, counter));
+        summary.subtracted = summary.subtracted.plus(other.subtracted);
+        summary.keep_within(self.counters);
+    }
+
+    fn store(&self, summary: &Self::State, out: &mut Vec<u8>) {
+        if summary.counters.is_empty() {
+            return out.put_varint(0);
+        }
+        put_with_length(out, |out| {
+            summary.subtracted.store(out);
+            let has_losses = summary.subtracted != W::Weight::default();
+            for (value, counter) in summary.counters.iter() {
+                out.put_bytes(value);
+                counter.seen.store(out);
+                if has_losses {
+                    counter.lost.store(out);
+                }
+            }
+        });
+    }
+
+    fn load(&self, summary: &mut Self::State, stored: &mut Reader) -> Result<(), Corrupt> {
+        let stored = &mut Reader::new(stored.bytes()?);
+        if stored.is_empty() {
+            return Ok(());
+        }
+        let (subtracted, zero) = (W::Weight::load(stored)?, W::Weight::default());
+        summary.subtracted = summary.subtracted.plus(subtracted);
+        while !stored.is_empty() {
+            let (value, seen) = (stored.bytes()?, Scalar::load(stored)?);
+            let lost = if subtracted == zero { zero } else { Scalar::load(stored)? };
+            summary.add(value, Counter { seen, lost });
+        }
+        summary.keep_within(self.counters);
+        Ok(())
+    }
+
+    fn skip(&self, stored: &mut Reader) -> Result<(), Corrupt> {
+        stored.bytes().map(drop)
+    }
+
+    /// Equal counts are in the order of their values.
+    fn finish(&self, summary: &Self::State) -> Value {
+        type Entry<'a, T> = (&'a [u8], Counter<T>);
+        let order = |(a, of_a): &Entry<W::Weight>, (b, of_b): &Entry<W::Weight>| {
+            of_b.seen.order(&of_a.seen).then_with(|| match self.value_type {
+                DataType::Text => a.cmp(b),
+                other => decode(other, a).order(&decode(other, b)),
+            })
+        };
+        let mut top: Vec<_> = summary.counters.iter().collect();
+        if top.len() > self.k {
+            top.select_nth_unstable_by(self.k, order);
+            top.truncate(self.k);
+        }
+        top.sort_unstable_by(order);
+        let item = |&(bytes, Counter { seen, lost })| {
+            // Rounding can take a DOUBLE's loss just past the amount subtracted.
+            let error = summary.subtracted.minus(lost);
+            let error = std::cmp::max_by(error, W::Weight::default(), Scalar::order);
+            TopItem {
+                value: decode(self.value_type, bytes),
+                count: Scalar::value(seen),
+                error: error.value(),
+            }
+        };
+        Value::Top(top.iter().map(item).collect())
+    }
+
+    #[inline]
+    fn heap_bytes(summary: &Self::State) -> usize {
+        summary.counters.heap_bytes()
+    }
+}
