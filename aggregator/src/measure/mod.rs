@@ -11,6 +11,8 @@ mod count_distinct;
 mod encoded;
 mod hyperloglog;
 mod input;
+#[cfg(test)]
+mod laws;
 mod min_max;
 mod number;
 mod states;
