@@ -3,14 +3,20 @@
 mod disk;
 mod frame;
 mod local;
+#[cfg(any(test, feature = "fake-disk"))]
+mod memory;
 mod recover;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::ops::ControlFlow;
 
 pub use disk::{Disk, DiskFile, FolderDisk};
 pub use local::LocalLog;
+#[cfg(any(test, feature = "fake-disk"))]
+pub use memory::{MemoryDisk, Syncs};
 
 /// Positions only grow, and their unit is the log's own.
 pub trait Log: Send + Sync {
