@@ -4,6 +4,7 @@
 //! under both because they never reuse a page's name and never write the same manifest twice.
 
 mod folder;
+mod hbase;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +12,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use folder::FolderStore;
+use hbase::HBaseStore;
+#[doc(hidden)]
+pub use hbase::read_hbase_reply;
 
 /// The largest page or manifest that a store must take.
 pub const MAX_PAGE_BYTES: usize = 512 << 10;
@@ -51,6 +55,11 @@ pub trait Store: Send + Sync {
 pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
     if url == "embedded" {
         Ok(Arc::new(FolderStore::new(data.join("store"))))
+    } else if let Some(address) = url.strip_prefix("hbase://") {
+        let explain = |cause| {
+            StoreError(format!("{url:?} is not a store: {cause}. Give hbase://HOST:PORT/TABLE"))
+        };
+        Ok(Arc::new(HBaseStore::new(address).map_err(explain)?))
     } else if url.is_empty() || url.contains("://") || url.starts_with("hbase:") {
         Err(StoreError(format!(
             "{url:?} is not a store: give embedded, hbase://HOST:PORT/TABLE or a folder's path"
