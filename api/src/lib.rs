@@ -1,1 +1,23 @@
 //! Cougar's HTTP routes, dashboard and client.
+//!
+//! A request passes through `server` (connections and time-outs), `access`, and its handler in
+//! `routes`, which calls the engine's blocking `Service` on another thread.
+
+mod access;
+mod app;
+mod body;
+mod client;
+mod error;
+mod latency;
+mod limits;
+mod reply;
+mod routes;
+mod server;
+mod wire;
+
+pub use access::{Auth, Tokens};
+pub use client::{Client, ClientError, Events};
+pub use latency::LatencyReport;
+pub use limits::Limits;
+pub use server::{Server, ServerConfig, StartError, Tls};
+pub use wire::StatusReply;

@@ -1,0 +1,100 @@
+//! Bearer tokens and their roles. No token is ever formatted, logged or quoted in an error.
+
+use std::fmt;
+use std::str::FromStr;
+
+use ring::digest::{Digest, SHA256, digest};
+use subtle::ConstantTimeEq;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Ingest,
+    Read,
+    Admin,
+}
+
+impl Role {
+    const ALL: [Self; 3] = [Self::Ingest, Self::Read, Self::Admin];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Ingest => "ingest",
+            Self::Read => "read",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// The tokens that a node accepts, parsed from lines of `ROLE TOKEN`.
+#[derive(Clone)]
+pub struct Tokens {
+    /// Digests are of one length, so comparing them does not give away a token's.
+    entries: Vec<(Role, Digest)>,
+}
+
+impl Tokens {
+    /// The roles of `token`: none if it is unknown. Every entry is compared, in constant time.
+    pub(crate) fn roles(&self, token: &[u8]) -> Vec<Role> {
+        let offered = digest(&SHA256, token);
+        let matches = |known: &Digest| bool::from(known.as_ref().ct_eq(offered.as_ref()));
+        self.entries.iter().filter(|(_, known)| matches(known)).map(|(role, _)| *role).collect()
+    }
+}
+
+impl FromStr for Tokens {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut entries = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            if words.first().is_none_or(|word| word.starts_with('#')) {
+                continue;
+            }
+            let role =
+                Role::ALL.into_iter().find(|role| role.name().eq_ignore_ascii_case(words[0]));
+            let (Some(role), [_, token]) = (role, &words[..]) else {
+                return Err(format!(
+                    "line {number} is not ROLE TOKEN, with a role of ingest, read or admin"
+                ));
+            };
+            if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(format!("the token on line {number} must be printable ASCII"));
+            }
+            entries.push((role, digest(&SHA256, token.as_bytes())));
+        }
+        if entries.is_empty() {
+            return Err("it holds no token; add lines of ROLE TOKEN".into());
+        }
+        Ok(Self { entries })
+    }
+}
+
+impl fmt::Debug for Tokens {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Tokens({})", self.entries.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role, Tokens};
+
+    #[test]
+    fn a_token_has_the_roles_of_all_its_lines() {
+        let tokens: Tokens =
+            "\u{feff}# ours\r\nread one\r\n\ningest\tone\nADMIN two".parse().unwrap();
+        assert_eq!(tokens.roles(b"one"), [Role::Read, Role::Ingest]);
+        assert_eq!(tokens.roles(b"two"), [Role::Admin]);
+        assert_eq!(tokens.roles(b"on"), []);
+        assert_eq!(tokens.roles(b""), []);
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_without_quoting_it() {
+        for text in ["secret", "secret admin", "admin secret more", "admin secreté", "# secret"] {
+            let message = text.parse::<Tokens>().unwrap_err();
+            assert!(!message.contains("secret"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What all requests share, and the way from a handler to the blocking `Service`.
+
+use std::sync::{Arc, OnceLock};
+
+use cougar_engine::{Error, ErrorKind, Service};
+use tokio::sync::{Semaphore, watch};
+
+use crate::Limits;
+use crate::access::Gate;
+use crate::body::Pool;
+use crate::error::ApiError;
+use crate::latency::Latency;
+
+/// Each kind of call has threads of its own, so that a crowd of one kind cannot starve the others.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Lane {
+    Ingest,
+    Query,
+    /// Statements and checkpoints, which may wait long for a backfill or the store.
+    Change,
+    Report,
+}
+
+/// By `Lane`. Ingest has many, since they mostly wait for a sync, which then serves them all.
+pub(crate) const LANE_THREADS: [usize; 4] = [128, 16, 8, 8];
+
+pub(crate) struct App {
+    pub limits: Limits,
+    pub gate: Gate,
+    pub buffers: Arc<Pool>,
+    pub connections: Arc<Semaphore>,
+    pub subscribers: Arc<Semaphore>,
+    pub ingest_latency: Latency,
+    pub query_latency: Latency,
+    /// Unset during recovery.
+    service: OnceLock<Arc<dyn Service>>,
+    lanes: [Arc<Semaphore>; 4],
+    stop: watch::Sender<bool>,
+}
+
+impl App {
+    pub fn new(limits: Limits, gate: Gate) -> Self {
+        Self {
+            gate,
+            buffers: Arc::default(),
+            connections: Arc::new(Semaphore::new(limits.connections)),
+            subscribers: Arc::new(Semaphore::new(limits.subscribers)),
+            ingest_latency: Latency::default(),
+            query_latency: Latency::default(),
+            service: OnceLock::new(),
+            lanes: LANE_THREADS.map(|threads| Arc::new(Semaphore::new(threads))),
+            stop: watch::Sender::new(false),
+            limits,
+        }
+    }
+
+    pub fn attach(&self, service: Arc<dyn Service>) {
+        assert!(self.service.set(service).is_ok(), "a server serves one service");
+    }
+
+    /// For the calls that do not block. The rest go through `call`.
+    pub fn service(&self) -> Result<&Arc<dyn Service>, ApiError> {
+        let recovering = || ApiError::unavailable("the node is recovering; try again shortly");
+        self.service.get().ok_or_else(recovering)
+    }
+
+    /// Runs `work` on a thread of `lane`, once one is free. It finishes even if the client leaves.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        work: impl FnOnce(&dyn Service) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let service = self.service()?.clone();
+        let thread = self.lanes[lane as usize].clone().acquire_owned().await;
+        let outcome = tokio::task::spawn_blocking(move || {
+            let _thread = thread;
+            work(&*service)
+        });
+        let crashed =
+            |error| ErrorKind::Fatal.because(format!("a fault in Cougar itself: {error}"));
+        Ok(outcome.await.map_err(crashed)??)
+    }
+
+    pub fn stop(&self) {
+        self.stop.send_replace(true);
+    }
+
+    /// Resolves once the server has begun to shut down.
+    pub async fn stopping(&self) {
+        // It fails only without a sender, which `self` holds.
+        let _ = self.stop.subscribe().wait_for(|stopping| *stopping).await;
+    }
+}

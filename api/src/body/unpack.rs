@@ -1,0 +1,114 @@
+//! Decompresses a body, and stops as soon as it passes the limit.
+
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use axum::http::{HeaderMap, header};
+use cougar_engine::{Error, ErrorKind, Service};
+
+use super::{MEMORY_POLL, Payload, next_capacity, no_memory, too_large};
+
+/// Unpacked between two looks at the limit and the budget.
+const STEP_BYTES: usize = 256 << 10;
+/// 8 MiB, which is what HTTP allows a sender (RFC 9659) and covers zstd's levels up to 19.
+const ZSTD_WINDOW_LOG: u32 = 23;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Identity,
+    Gzip,
+    Zstd,
+}
+
+impl Encoding {
+    pub fn of(headers: &HeaderMap) -> Result<Self, Error> {
+        let mut encoding = Self::Identity;
+        for value in headers.get_all(header::CONTENT_ENCODING) {
+            let list = String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase();
+            for name in list.split(',').map(str::trim) {
+                encoding = match (encoding, name) {
+                    (_, "" | "identity") => encoding,
+                    (Self::Identity, "gzip" | "x-gzip") => Self::Gzip,
+                    (Self::Identity, "zstd") => Self::Zstd,
+                    _ => {
+                        return Err(ErrorKind::Unsupported.because(format!(
+                            "cannot unpack Content-Encoding \"{list}\"; use one of gzip and zstd, \
+                             or none"
+                        )));
+                    }
+                };
+            }
+        }
+        Ok(encoding)
+    }
+
+    /// Blocks. `wait` is how long it may wait for memory.
+    pub fn unpack(
+        self,
+        packed: Payload,
+        service: &dyn Service,
+        limit: usize,
+        wait: Duration,
+    ) -> Result<Payload, Error> {
+        // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
+        let encoding = match (self, &packed[..]) {
+            (Self::Identity, [0x1f, 0x8b, 0x08, ..]) => Self::Gzip,
+            (Self::Identity, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Self::Zstd,
+            (Self::Identity, _) | (_, []) => return Ok(packed),
+            _ => self,
+        };
+        // One reservation covers both forms, so that a large body alone is never in its own way.
+        let mut packed = packed;
+        let memory = std::mem::replace(&mut packed.memory, service.reserve());
+        let mut unpacked = Payload::new(memory, packed.pool.clone());
+        let failed = |error| encoding.failed(&error);
+        let mut reader = encoding.reader(&packed).map_err(failed)?;
+        let deadline = Instant::now() + wait;
+        loop {
+            let length = unpacked.buffer.len();
+            let end = (length + STEP_BYTES).min(limit + 1);
+            let held = packed.len() + end + encoding.window_bytes(end);
+            while !unpacked.memory.resize(held) {
+                if Instant::now() >= deadline {
+                    return Err(no_memory());
+                }
+                std::thread::sleep(MEMORY_POLL);
+            }
+            if end > unpacked.buffer.capacity() {
+                unpacked.grow(next_capacity(end, limit + 1));
+            }
+            let mut step = reader.by_ref().take((end - length) as u64);
+            step.read_to_end(&mut unpacked.buffer).map_err(failed)?;
+            if unpacked.buffer.len() > limit {
+                return Err(too_large(limit));
+            }
+            if unpacked.buffer.len() < end {
+                unpacked.memory.force(unpacked.buffer.len());
+                return Ok(unpacked);
+            }
+        }
+    }
+
+    /// Both readers go on through members or frames set end to end.
+    fn reader(self, packed: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+        if self == Self::Gzip {
+            return Ok(Box::new(flate2::bufread::MultiGzDecoder::new(packed)));
+        }
+        let mut decoder = zstd::Decoder::with_buffer(packed)?;
+        decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+        Ok(Box::new(decoder))
+    }
+
+    /// The decoder's own copy of recent output, after `unpacked_bytes` of it.
+    fn window_bytes(self, unpacked_bytes: usize) -> usize {
+        if self == Self::Zstd { unpacked_bytes.min(1 << ZSTD_WINDOW_LOG) } else { 32 << 10 }
+    }
+
+    fn failed(self, error: &io::Error) -> Error {
+        let (name, remedy) = match self {
+            Self::Zstd => ("zstd", "check Content-Encoding, and keep the window within 8 MiB"),
+            _ => ("gzip", "check Content-Encoding"),
+        };
+        ErrorKind::Invalid.because(format!("cannot unpack the body as {name}: {error}; {remedy}"))
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads server-sent events.
+
+use std::io::{BufRead, BufReader, Lines};
+
+use ureq::BodyReader;
+
+use super::ClientError;
+use crate::wire::ErrorReply;
+
+/// The JSON text of each event, until the node ends the stream.
+pub struct Events(Lines<BufReader<BodyReader<'static>>>);
+
+impl Events {
+    pub(super) fn new(body: BodyReader<'static>) -> Self {
+        Self(BufReader::new(body).lines())
+    }
+}
+
+impl Iterator for Events {
+    type Item = Result<String, ClientError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut is_error = false;
+        loop {
+            let line = match self.0.next()? {
+                Ok(line) => line,
+                Err(error) => {
+                    let message = format!("the node's stream of events broke off: {error}");
+                    return Some(Err(ClientError::Unreachable(message)));
+                }
+            };
+            is_error |= line == "event: error";
+            // A node writes each event's data on one line.
+            let Some(data) = line.strip_prefix("data: ") else { continue };
+            if !is_error {
+                return Some(Ok(data.to_owned()));
+            }
+            let message = serde_json::from_str(data).map(|reply: ErrorReply| reply.error.message);
+            return Some(Err(ClientError::Failed(message.unwrap_or(line))));
+        }
+    }
+}

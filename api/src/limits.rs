@@ -1,0 +1,44 @@
+//! Every bound and time-out of the HTTP server, in one place so that tests can set them tiny.
+
+use std::time::Duration;
+
+#[derive(Debug, Clone)]
+pub struct Limits {
+    /// Of an ingest body, as sent and once unpacked.
+    pub body_bytes: usize,
+    /// Of a body of SQL statements.
+    pub sql_bytes: usize,
+    pub connections: usize,
+    /// Event streams that are open at once. Each may run a query whenever the data changes.
+    pub subscribers: usize,
+    /// For a request's headers to arrive whole, counted from the previous reply or from connecting.
+    /// It therefore ends idle connections too.
+    pub header_timeout: Duration,
+    /// For a client that stops sending a body or reading a reply.
+    pub stall_timeout: Duration,
+    /// A body that falls `stall_timeout` behind this pace is refused, since it holds memory.
+    pub least_body_bytes_per_second: u32,
+    /// How long a request waits for memory before it gets 503.
+    pub memory_wait: Duration,
+    /// The least time between two runs of one live query.
+    pub live_interval: Duration,
+    /// How long requests in flight may take to finish at shutdown.
+    pub drain_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_bytes: 64 << 20,
+            sql_bytes: 4 << 20,
+            connections: 2048,
+            subscribers: 256,
+            header_timeout: Duration::from_secs(60),
+            stall_timeout: Duration::from_secs(30),
+            least_body_bytes_per_second: 4 << 10,
+            memory_wait: Duration::from_secs(2),
+            live_interval: Duration::from_millis(250),
+            drain_timeout: Duration::from_secs(10),
+        }
+    }
+}

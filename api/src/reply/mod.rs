@@ -1,0 +1,42 @@
+//! A query's answer, in each of the formats.
+
+mod csv;
+pub(crate) mod json;
+mod pieces;
+mod prometheus;
+
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::{IntoResponse, Response};
+use cougar_aggregator::query::{Answer, Format};
+
+pub(crate) use self::pieces::Pieces;
+use crate::wire;
+
+pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const MOST_WARNING_HEADERS: usize = 8;
+
+pub(crate) async fn answer(view: String, answer: Answer, format: Format) -> Response {
+    let content_type = match format {
+        Format::Json => "application/json",
+        Format::Csv => "text/csv; charset=utf-8",
+        Format::Prometheus => PROMETHEUS_TEXT,
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    // Only JSON has a place for warnings in its body.
+    if format != Format::Json {
+        let warnings = answer.warnings.iter().filter_map(|text| HeaderValue::try_from(text).ok());
+        for warning in warnings.take(MOST_WARNING_HEADERS) {
+            headers.append(wire::WARNING, warning);
+        }
+    }
+    let body = Pieces::body(async move |mut out| {
+        match format {
+            Format::Json => json::write(&answer, &mut out).await?,
+            Format::Csv => csv::write(&answer, &mut out).await?,
+            Format::Prometheus => prometheus::write(&view, &answer, &mut out).await?,
+        }
+        out.finish().await
+    });
+    (headers, body.await).into_response()
+}

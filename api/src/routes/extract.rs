@@ -1,0 +1,48 @@
+//! Parts of a request's address, refused in the API's own error shape when they are malformed.
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use cougar_aggregator::query::Parameters;
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+
+use crate::error::ApiError;
+
+/// The parameters in a route's path: a `String`, or a tuple of them.
+pub(super) struct Names<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Names<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let names = Path::from_request_parts(parts, state).await;
+        names.map(|Path(names)| Self(names)).map_err(|error| ApiError::invalid(error.body_text()))
+    }
+}
+
+/// A query's parameters, from the query string.
+pub(super) struct Question(pub Parameters);
+
+impl<S: Send + Sync> FromRequestParts<S> for Question {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pairs =
+            parts.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+        let pairs = pairs.map(|pair| {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            Ok((decode(name)?, decode(value)?))
+        });
+        Ok(Self(Parameters::parse(pairs.collect::<Result<Vec<_>, ApiError>>()?)?))
+    }
+}
+
+/// A lossy reading would quietly match nothing where `LIKE '%ab%'` was sent unescaped.
+fn decode(text: &str) -> Result<String, ApiError> {
+    let spaced = text.replace('+', " ");
+    percent_decode_str(&spaced).decode_utf8().map(String::from).map_err(|_| {
+        ApiError::invalid(format!(
+            "\"{text}\" does not decode to UTF-8; write a percent sign as %25"
+        ))
+    })
+}

@@ -1,0 +1,147 @@
+//! Sending lines to a stream.
+
+use std::time::Instant;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use cougar_engine::{Delivery, ErrorKind, Receipt, SourceRange};
+
+use super::Shared;
+use super::extract::Names;
+use crate::app::Lane;
+use crate::body::{self, Encoding};
+use crate::error::ApiError;
+use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, NOTE, OFFSET, Rejection, SIZE, SOURCE};
+
+/// Of a header's value that the node keeps.
+const MOST_NAME_BYTES: usize = 1024;
+const MOST_NOTE_BYTES: usize = 8192;
+
+/// Counts lines, in the stream's format.
+///
+/// A reply of 200 means that the events are synced to the log, and that every later query counts
+/// them. A request counts whole or not at all.
+#[utoipa::path(
+    post,
+    path = "/v1/ingest/{stream}",
+    params(
+        ("stream" = String, Path),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat with this key is not counted again"),
+        ("Cougar-Source" = Option<String>, Header, description = "Names what the body is a part of, such as a file"),
+        ("Cougar-Offset" = Option<u64>, Header, description = "Where the body starts in its source, in unpacked bytes"),
+        ("Cougar-Size" = Option<u64>, Header, description = "Where the source ends at present, which gives its lag"),
+        ("Cougar-Note" = Option<String>, Header, description = "Kept with the position, for the sender's own use"),
+        ("Cougar-End" = Option<u64>, Header, description = "The position after the body, if not the offset plus its length"),
+        ("Cougar-Discard" = Option<String>, Header, description = "Passes over the body, as one line rejected for this reason; as none if it is empty"),
+    ),
+    request_body(content = String, content_type = "text/plain", description = "Any Content-Type; plain, gzip or zstd"),
+    responses((status = 200, description = "What became of the lines", body = Receipt)),
+)]
+pub(super) async fn ingest(
+    State(app): Shared,
+    Names(stream): Names<String>,
+    request: Request,
+) -> Result<Json<Receipt>, ApiError> {
+    let delivery = delivery(request.headers())?;
+    let encoding = Encoding::of(request.headers())?;
+    let claims_msgpack = claims_msgpack(request.headers());
+    let (limit, wait) = (app.limits.body_bytes, app.limits.memory_wait);
+    let body = body::read(&app, request.into_body(), limit).await?;
+    let began = Instant::now();
+    let is_at_least_once = delivery == Delivery::AtLeastOnce;
+    let receipt = app.call(Lane::Ingest, move |service| {
+        let body = encoding.unpack(body, service, limit, wait)?;
+        // The label alone proves nothing. A map or an array opens every shipper's msgpack.
+        if claims_msgpack && matches!(body.first(), Some(0x80..=0x9f | 0xdc..=0xdf)) {
+            return Err(ErrorKind::Unsupported.because(
+                "the body is msgpack; have the shipper send JSON (Fluent Bit: format json_lines)",
+            ));
+        }
+        service.ingest(&stream, &body, delivery)
+    });
+    let receipt = receipt.await?;
+    app.ingest_latency.record(began.elapsed());
+    if is_at_least_once && receipt.accepted == 0 && receipt.rejected > 0 {
+        return Err(all_rejected(receipt));
+    }
+    Ok(Json(receipt))
+}
+
+fn claims_msgpack(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    content_type.is_some_and(|name| name.contains("msgpack"))
+}
+
+/// A sender that never reads a reply of 200 would otherwise lose every line without a sign.
+fn all_rejected(Receipt { accepted, rejected, skipped, errors, .. }: Receipt) -> ApiError {
+    let first = errors.first().map(|error| format!("; line {}: {}", error.line, error.reason));
+    let message = format!("no line fits the stream's definition{}", first.unwrap_or_default());
+    let mut error = ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "all_rejected", message);
+    error.reply.lines = Some(Box::new(Rejection { accepted, rejected, skipped, errors }));
+    error
+}
+
+fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
+    let key = name(headers, IDEMPOTENCY_KEY)?;
+    let Some(id) = name(headers, SOURCE)? else {
+        let stray =
+            [OFFSET, END, NOTE, SIZE, DISCARD].into_iter().find(|it| headers.contains_key(*it));
+        return match stray {
+            Some(stray) => Err(ApiError::invalid(format!("{stray} needs {SOURCE} beside it"))),
+            None => Ok(key.map_or(Delivery::AtLeastOnce, Delivery::IdempotencyKey)),
+        };
+    };
+    if key.is_some() {
+        return Err(ApiError::invalid(format!("send {IDEMPOTENCY_KEY} or {SOURCE}, not both")));
+    }
+    let no_offset = || ApiError::invalid(format!("{SOURCE} needs {OFFSET} beside it; start at 0"));
+    let offset = position(headers, OFFSET)?.ok_or_else(no_offset)?;
+    let end = position(headers, END)?;
+    if end.is_some_and(|end| end < offset) {
+        return Err(ApiError::invalid(format!("{END} cannot lie before {OFFSET}")));
+    }
+    Ok(Delivery::Source(SourceRange {
+        id,
+        offset,
+        end,
+        note: text(headers, NOTE, MOST_NOTE_BYTES)?.map(String::from),
+        size: position(headers, SIZE)?,
+        discard: text(headers, DISCARD, MOST_NAME_BYTES)?.map(String::from),
+    }))
+}
+
+fn text<'a>(
+    headers: &'a HeaderMap,
+    header: &str,
+    most_bytes: usize,
+) -> Result<Option<&'a str>, ApiError> {
+    let mut values = headers.get_all(header).iter();
+    let Some(value) = values.next() else { return Ok(None) };
+    match std::str::from_utf8(value.as_bytes()) {
+        _ if values.next().is_some() => Err(ApiError::invalid(format!("send {header} only once"))),
+        Ok(text) if text.len() <= most_bytes => Ok(Some(text)),
+        _ => {
+            Err(ApiError::invalid(format!("{header} must be UTF-8 of at most {most_bytes} bytes")))
+        }
+    }
+}
+
+/// An empty name is most likely a shell variable left unset, and would make all bodies one.
+fn name(headers: &HeaderMap, header: &str) -> Result<Option<String>, ApiError> {
+    match text(headers, header, MOST_NAME_BYTES)? {
+        Some("") => Err(ApiError::invalid(format!("{header} is empty; fill it or leave it out"))),
+        name => Ok(name.map(String::from)),
+    }
+}
+
+/// At most 2^63 - 1, so that adding a body's length cannot overflow.
+fn position(headers: &HeaderMap, header: &str) -> Result<Option<u64>, ApiError> {
+    let parse = |text: &str| {
+        let position = text.parse::<i64>().ok().and_then(|position| position.try_into().ok());
+        position.ok_or_else(|| {
+            ApiError::invalid(format!("{header}: \"{text}\" is not a whole number of bytes"))
+        })
+    };
+    text(headers, header, MOST_NAME_BYTES)?.map(parse).transpose()
+}

@@ -1,0 +1,162 @@
+//! The node's own figures, for Prometheus.
+
+use std::fmt;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use cougar_engine::{ErrorKind, Status, StreamReport, ViewReport};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use super::Shared;
+use crate::app::Lane;
+use crate::error::ApiError;
+use crate::reply::PROMETHEUS_TEXT;
+
+/// The node's metrics, as Prometheus text.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
+pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, ApiError> {
+    let reports = app
+        .call(Lane::Report, |service| Ok((service.status(), service.streams()?, service.views()?)));
+    let (status, streams, views) = reports.await?;
+    let mut registry = Registry::with_prefix("cougar");
+    registry.register_collector(Box::new(Snapshot {
+        status,
+        streams,
+        views,
+        connections: app.limits.connections - app.connections.available_permits(),
+        subscribers: app.limits.subscribers - app.subscribers.available_permits(),
+        ingest_latency: app.ingest_latency.buckets(),
+        query_latency: app.query_latency.buckets(),
+    }));
+    let mut page = String::new();
+    text::encode_registry(&mut page, &registry).map_err(|error| ErrorKind::Fatal.because(error))?;
+    Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], page))
+}
+
+#[derive(Debug)]
+struct Snapshot {
+    status: Status,
+    streams: Vec<StreamReport>,
+    views: Vec<ViewReport>,
+    connections: usize,
+    subscribers: usize,
+    ingest_latency: (f64, Vec<(f64, u64)>),
+    query_latency: (f64, Vec<(f64, u64)>),
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut page = Page(encoder);
+        self.ledger(&mut page)?;
+        self.node(&mut page)?;
+        self.storage(&mut page)
+    }
+}
+
+impl Snapshot {
+    fn ledger(&self, page: &mut Page) -> fmt::Result {
+        let lines = self.streams.iter().flat_map(|it| {
+            [("accepted", it.accepted), ("rejected", it.rejected), ("skipped", it.skipped)]
+                .map(|(outcome, lines)| ([("stream", &*it.name), ("outcome", outcome)], lines))
+        });
+        page.family("lines_total", "Lines received, by what became of them.", lines)?;
+        let by_stream = |figure: fn(&StreamReport) -> u64| {
+            self.streams.iter().map(move |it| ([("stream", &*it.name)], figure(it)))
+        };
+        page.family("sources", "Sources with a position.", by_stream(|it| it.sources))?;
+        page.family("source_lag_bytes", "What sources have yet to send.", by_stream(|it| it.lag))?;
+        let truncated = self.views.iter().map(|it| ([("view", &*it.name)], it.truncated));
+        page.family("truncated_total", "Keys and top-k values cut to 8 KiB.", truncated)
+    }
+
+    fn node(&self, page: &mut Page) -> fmt::Result {
+        let Status { version, uptime_seconds, refusing, memory, shard_events, .. } = &self.status;
+        page.family("build_info", "The running version.", [([("version", &**version)], 1)])?;
+        page.seconds("uptime_seconds", "Time since the node started.", *uptime_seconds)?;
+        page.one("ingest_refusing", "1 while ingest gets 503.", refusing.is_some().into())?;
+        page.one("http_connections", "Open connections.", self.connections as u64)?;
+        page.one("http_subscribers", "Open event streams.", self.subscribers as u64)?;
+        let help = "From a body's last byte to its acknowledgement.";
+        page.histogram("ingest_duration_seconds", help, &self.ingest_latency)?;
+        let help = "From a query's arrival to its answer.";
+        page.histogram("query_duration_seconds", help, &self.query_latency)?;
+        page.one("memory_limit_bytes", "The memory budget.", memory.limit_bytes)?;
+        let uses = [
+            ("tables", memory.tables_bytes),
+            ("cache", memory.cache_bytes),
+            ("requests", memory.requests_bytes),
+            ("queries", memory.queries_bytes),
+        ];
+        let uses = uses.map(|(name, bytes)| ([("use", name)], bytes));
+        page.family("memory_bytes", "The part of the budget in use.", uses)?;
+        let shards: Vec<String> = (0..shard_events.len()).map(|it| it.to_string()).collect();
+        let events = shards.iter().zip(shard_events).map(|(it, n)| ([("shard", &**it)], *n));
+        page.family("shard_events_total", "Events aggregated, once for each view.", events)
+    }
+
+    fn storage(&self, page: &mut Page) -> fmt::Result {
+        let Status { log, checkpoint, store, .. } = &self.status;
+        let help = "Time since the store last held all that was acknowledged.";
+        page.seconds("checkpoint_age_seconds", help, checkpoint.age_seconds)?;
+        let help = "How long the latest checkpoint took.";
+        page.seconds("checkpoint_last_duration_seconds", help, checkpoint.last_seconds)?;
+        [
+            ("log_bytes", "The log's size on disk.", log.bytes),
+            ("log_limit_bytes", "The most that the log may hold.", log.limit_bytes),
+            ("log_replay_bytes", "What a restart would replay.", log.bytes_since_checkpoint),
+            ("log_syncs_total", "Syncs of the log.", log.syncs),
+            ("checkpoints_total", "Checkpoints made.", checkpoint.made),
+            ("checkpoint_failures_total", "Checkpoints that failed.", checkpoint.failed),
+            ("checkpoint_last_bytes", "What the latest checkpoint wrote.", checkpoint.last_bytes),
+            ("compactions_total", "Merges of stored segments.", checkpoint.compactions),
+            ("store_failing", "1 from an error until a checkpoint.", store.error.is_some().into()),
+            ("store_segments", "Segments in the latest checkpoint.", store.segments),
+            ("store_bytes", "The size of those segments.", store.bytes),
+            ("store_reads_total", "Pages read from the store.", store.pages_read),
+            ("store_written_bytes_total", "Bytes written to the store.", store.bytes_written),
+        ]
+        .into_iter()
+        .try_for_each(|(name, help, value)| page.one(name, help, value))
+    }
+}
+
+/// The encoder writes OpenMetrics, which differs from Prometheus text only in naming a counter
+/// without its `_total` in the comments. Giving the full name and writing the sample as a gauge's
+/// yields Prometheus text, which every scraper and `promtool` read.
+struct Page<'a>(DescriptorEncoder<'a>);
+
+fn type_of(name: &str) -> MetricType {
+    if name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge }
+}
+
+impl Page<'_> {
+    fn one(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, type_of(name))?.encode_gauge(&value)
+    }
+
+    fn seconds(&mut self, name: &str, help: &str, value: f64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
+    }
+
+    fn family<'a, const LABELS: usize>(
+        &mut self,
+        name: &str,
+        help: &str,
+        series: impl IntoIterator<Item = ([(&'a str, &'a str); LABELS], u64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, type_of(name))?;
+        let mut series = series.into_iter();
+        series.try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, seen: &(f64, Vec<(f64, u64)>)) -> fmt::Result {
+        let (total_seconds, buckets) = seen;
+        let count = buckets.iter().map(|(_, count)| count).sum();
+        let mut histogram = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
+        histogram.encode_histogram::<NoLabelSet>(*total_seconds, count, buckets, None)
+    }
+}

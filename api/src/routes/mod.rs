@@ -1,0 +1,42 @@
+//! The routes. To add one, describe its handler with `#[utoipa::path]` and list it here.
+
+mod catalog;
+mod extract;
+mod health;
+mod ingest;
+mod live;
+mod metrics;
+mod query;
+mod table;
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use self::table::Table;
+use crate::access::Audience::{Admin, Anyone, Ingest, Read, ReadOrIngest};
+use crate::app::App;
+
+/// What a handler takes to reach the node.
+type Shared = axum::extract::State<Arc<App>>;
+
+pub(crate) fn router(app: Arc<App>) -> Router {
+    Table::default()
+        .add(Ingest, ingest::__path_ingest, ingest::ingest)
+        .add(Read, query::__path_query, query::query)
+        .add(Read, live::__path_live, live::live)
+        .add(Admin, catalog::__path_sql, catalog::sql)
+        .add(Read, catalog::__path_streams, catalog::streams)
+        .add(ReadOrIngest, catalog::__path_stream, catalog::stream)
+        .add(Ingest, catalog::__path_sources, catalog::sources)
+        .add(Admin, catalog::__path_forget_source, catalog::forget_source)
+        .add(Admin, catalog::__path_rejects, catalog::rejects)
+        .add(Read, catalog::__path_views, catalog::views)
+        .add(Read, catalog::__path_view, catalog::view)
+        .add(Admin, health::__path_checkpoint, health::checkpoint)
+        .add(Read, health::__path_status, health::status)
+        .add(Anyone, health::__path_healthz, health::healthz)
+        .add(Anyone, health::__path_readyz, health::readyz)
+        .add(Read, metrics::__path_metrics, metrics::metrics)
+        .finish(app)
+}

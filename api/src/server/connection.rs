@@ -1,0 +1,123 @@
+//! One connection, from its handshake to a close that lets the client read the last reply.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{HeaderMap, HeaderValue, Request, header};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::Tls;
+use super::patience::{PacedBody, TimedSocket};
+use crate::app::App;
+
+/// The largest single read. It costs one system call per thousand lines and still fits in L2.
+const READ_BYTES: usize = 256 << 10;
+const HEADER_BYTES: usize = 64 << 10;
+/// A refused client that has been silent for this long has stopped sending.
+const LINGER_SILENCE: Duration = Duration::from_secs(2);
+
+/// Pages may load only the node's own files, and no other site may frame or embed a reply.
+const SECURITY_HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub app: Arc<App>,
+    pub router: Router,
+    pub tls: Option<Tls>,
+    pub header_timeout: Duration,
+    pub keep_alive: bool,
+}
+
+impl Connection {
+    pub async fn serve(self, socket: TcpStream) {
+        // Without this a small reply can wait 40 ms for an acknowledgement. A failure means that
+        // the peer has gone, which the first read finds too.
+        let _ = socket.set_nodelay(true);
+        let socket = TimedSocket::new(socket, self.app.limits.stall_timeout);
+        let Some(Tls(acceptor)) = &self.tls else {
+            return self.speak_http(socket).await;
+        };
+        let handshake = tokio::select! {
+            handshake = timeout(self.header_timeout, acceptor.accept(socket)) => handshake,
+            () = self.app.stopping() => return,
+        };
+        match handshake {
+            Ok(Ok(socket)) => self.speak_http(socket).await,
+            Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+            Err(_) => tracing::debug!("a TLS handshake timed out"),
+        }
+    }
+
+    async fn speak_http(self, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
+        let unread = Arc::new(AtomicBool::new(false));
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(|request: Request<Incoming>| {
+            let paced = |body| PacedBody::new(body, &self.app.limits, unread.clone());
+            let reply = router.call(request.map(paced));
+            let unread = unread.clone();
+            Box::pin(async move {
+                let mut reply = reply.await?;
+                finish_headers(reply.headers_mut(), unread.load(Ordering::Relaxed));
+                Ok::<_, Infallible>(reply)
+            })
+        });
+        let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.header_timeout)
+            .keep_alive(self.keep_alive)
+            .max_buf_size(READ_BYTES)
+            .max_header_size(HEADER_BYTES)
+            .serve_connection(TokioIo::new(&mut socket), service);
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut connection => outcome,
+            () = self.app.stopping() => {
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
+                (&mut connection).await
+            }
+        };
+        drop(connection);
+        if let Err(error) = &outcome {
+            tracing::debug!(%error, "a connection ended badly");
+        }
+        if unread.load(Ordering::Relaxed) || outcome.is_err_and(|error| error.is_parse()) {
+            let _ = timeout(self.app.limits.stall_timeout, linger(socket)).await;
+        }
+    }
+}
+
+fn finish_headers(headers: &mut HeaderMap, body_is_unread: bool) {
+    for (name, value) in SECURITY_HEADERS {
+        headers.entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    if body_is_unread {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+}
+
+/// Discards what a refused client still sends. Closing a socket with bytes unread resets the
+/// connection, and most clients then report a broken pipe in place of the refusal.
+async fn linger(mut socket: impl AsyncRead + AsyncWrite + Unpin) {
+    let _ = socket.shutdown().await;
+    let mut discarded = vec![0; 64 << 10];
+    while let Ok(Ok(1..)) = timeout(LINGER_SILENCE, socket.read(&mut discarded)).await {}
+}

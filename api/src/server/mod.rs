@@ -1,0 +1,197 @@
+//! The listener. It answers from before recovery until the last request in flight has finished.
+
+mod connection;
+mod patience;
+pub(crate) mod tls;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use cougar_engine::Service;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use self::connection::Connection;
+pub use self::tls::Tls;
+use crate::access::Gate;
+use crate::app::{App, LANE_THREADS};
+use crate::error::ApiError;
+use crate::{Auth, Limits, routes};
+
+/// Connections past the limit that are being told so. Further ones wait in the kernel's backlog.
+const TURNED_AWAY_AT_ONCE: usize = 32;
+const TURNED_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
+const BUFFER_IDLE_TIME: Duration = Duration::from_secs(5);
+/// These threads only move bytes; decoding and merging run on others.
+const MOST_SOCKET_THREADS: usize = 8;
+
+#[derive(Clone)]
+pub struct ServerConfig {
+    /// With port 0 the system picks one.
+    pub address: SocketAddr,
+    pub auth: Auth,
+    /// Further names that a node without tokens answers to.
+    pub allowed_hosts: Vec<String>,
+    pub tls: Option<Tls>,
+    pub limits: Limits,
+}
+
+/// Plain HTTP on any free loopback port.
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            auth: Auth::default(),
+            allowed_hosts: Vec::new(),
+            tls: None,
+            limits: Limits::default(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(
+        "listening on {0} would let anyone on the network read and change this node; pass \
+         --token-file, or --no-auth if that is what you want"
+    )]
+    OpenByAccident(SocketAddr),
+    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
+    Listen(SocketAddr, io::Error),
+    #[error("cannot start the server's threads: {0}")]
+    Threads(io::Error),
+}
+
+/// A running HTTP server, on threads of its own. Dropping it stops it: see `Drop`.
+pub struct Server {
+    app: Arc<App>,
+    address: SocketAddr,
+    scheme: &'static str,
+    /// `None` only while dropping.
+    runtime: Option<Runtime>,
+}
+
+impl Server {
+    /// Starts listening. Until `attach`, the node shows as alive but not ready.
+    pub fn start(config: ServerConfig) -> Result<Self, StartError> {
+        let gate = Gate::new(config.auth, config.address, config.allowed_hosts)
+            .ok_or(StartError::OpenByAccident(config.address))?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(cores.min(MOST_SOCKET_THREADS))
+            .max_blocking_threads(LANE_THREADS.iter().sum())
+            // Parsing and planning recurse on nested SQL, which is limited by depth, not by stack.
+            .thread_stack_size(8 << 20)
+            .thread_name("http")
+            .enable_all()
+            .build()
+            .map_err(StartError::Threads)?;
+        let (listener, address) = runtime
+            .block_on(async { listen(config.address) })
+            .map_err(|error| StartError::Listen(config.address, error))?;
+        let app = Arc::new(App::new(config.limits, gate));
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        runtime.spawn(accept(listener, app.clone(), config.tls));
+        runtime.spawn(release_idle_buffers(app.clone()));
+        Ok(Self { app, address, scheme, runtime: Some(runtime) })
+    }
+
+    /// Makes the node ready. Call it once.
+    pub fn attach(&self, service: Arc<dyn Service>) {
+        self.app.attach(service);
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Where a client on this machine finds the server.
+    pub fn url(&self) -> String {
+        match self.address {
+            address if address.ip().is_unspecified() => {
+                format!("{}://localhost:{}", self.scheme, address.port())
+            }
+            address => format!("{}://{address}", self.scheme),
+        }
+    }
+}
+
+/// Stops accepting, ends event streams, and waits up to `drain_timeout` for requests in flight.
+impl Drop for Server {
+    fn drop(&mut self) {
+        let Some(runtime) = self.runtime.take() else { return };
+        let App { limits, connections, .. } = &*self.app;
+        self.app.stop();
+        let all_closed = connections.acquire_many(limits.connections as u32);
+        if runtime.block_on(async { timeout(limits.drain_timeout, all_closed).await }).is_err() {
+            tracing::warn!("some requests did not finish in time, and were cut off");
+        }
+        // Gives the threads a moment to let go of the service, without waiting for a stuck call.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // A restart must not wait for the previous run's connections to time out.
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(1024)?, address))
+}
+
+async fn accept(listener: TcpListener, app: Arc<App>, tls: Option<Tls>) {
+    let limits = &app.limits;
+    let served = Connection {
+        app: app.clone(),
+        router: routes::router(app.clone()),
+        tls,
+        header_timeout: limits.header_timeout,
+        keep_alive: true,
+    };
+    let full = format!("the node has its limit of {} connections; try again", limits.connections);
+    let turned_away = Connection {
+        router: Router::new().fallback(async move || ApiError::unavailable(full)),
+        header_timeout: TURNED_AWAY_TIMEOUT,
+        keep_alive: false,
+        ..served.clone()
+    };
+    let overflow = Arc::new(Semaphore::new(TURNED_AWAY_AT_ONCE));
+    let accept_one = async || -> io::Result<()> {
+        let (socket, _) = listener.accept().await?;
+        let (connection, place) = tokio::select! {
+            biased;
+            place = app.connections.clone().acquire_owned() => (served.clone(), place),
+            place = overflow.clone().acquire_owned() => (turned_away.clone(), place),
+        };
+        tokio::spawn(async move {
+            connection.serve(socket).await;
+            drop(place);
+        });
+        Ok(())
+    };
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = app.stopping() => return,
+            accepted = accept_one() => accepted,
+        };
+        if let Err(error) = accepted {
+            // Such as running out of descriptors, which trying again at once would not mend.
+            tracing::warn!(%error, "cannot accept a connection");
+            sleep(Duration::from_millis(250)).await;
+        }
+    }
+}
+
+async fn release_idle_buffers(app: Arc<App>) {
+    loop {
+        sleep(BUFFER_IDLE_TIME).await;
+        app.buffers.release_if_idle();
+    }
+}
