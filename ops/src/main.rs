@@ -1,3 +1,74 @@
-//! The `cougar` command.
+//! The `cougar` command. Each subcommand has a file, with its `Args` and its `run`.
 
-fn main() {}
+mod completions;
+mod connect;
+mod exit;
+mod logging;
+mod query;
+mod serve;
+mod sql;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const AFTER_HELP: &str = "\
+Examples:
+  cougar serve --sql site.sql
+  cougar query traffic --from -1d --step 1h
+
+Every flag can also be set in the environment: --log-size is COUGAR_LOG_SIZE.
+
+Exit codes:
+  0  done
+  1  failed
+  2  the command line is wrong
+  3  the node refused the request
+  4  the node is unreachable or busy; try again
+  5  access was denied";
+
+/// Live, time-bucketed analytics from log lines.
+#[derive(Parser)]
+#[command(name = "cougar", version, after_help = AFTER_HELP, max_term_width = 100)]
+enum Command {
+    Serve(serve::Args),
+    Sql(sql::Args),
+    Query(query::Args),
+    Status(status::Args),
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let command = Command::from_arg_matches(&command_line().get_matches());
+    exit::report(match command.unwrap_or_else(|error| error.exit()) {
+        Command::Serve(args) => serve::run(args),
+        Command::Sql(args) => sql::run(args),
+        Command::Query(args) => query::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Completions(args) => completions::run(args),
+    })
+}
+
+fn command_line() -> clap::Command {
+    read_environment(Command::command())
+}
+
+/// Lets `COUGAR_<FLAG>` stand for every flag of every subcommand.
+fn read_environment(command: clap::Command) -> clap::Command {
+    let with_variable = |arg: Arg| {
+        let Some(flag) = arg.get_long() else { return arg };
+        let variable: &str = format!("COUGAR_{}", flag.to_uppercase().replace('-', "_")).leak();
+        let arg = arg.env(variable).hide_env(true);
+        match arg.get_action() {
+            ArgAction::SetTrue => arg.value_parser(BoolishValueParser::new()),
+            _ => arg,
+        }
+    };
+    command.mut_args(with_variable).mut_subcommands(read_environment)
+}

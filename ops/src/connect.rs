@@ -1,0 +1,44 @@
+//! The flags of every command that talks to a running node.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use cougar_api::Client;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Connection")]
+pub struct ClientArgs {
+    /// The node's address
+    #[arg(long, default_value = "http://127.0.0.1:7878")]
+    pub url: String,
+
+    /// A file that holds one bare token
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// Trust the certificates in this PEM file, in place of the public authorities
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+impl ClientArgs {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let token = self.token_file.as_deref().map(read_token).transpose()?;
+        Ok(Client::new(&self.url, token.as_deref(), self.ca_file.as_deref())?)
+    }
+}
+
+fn read_token(path: &Path) -> anyhow::Result<String> {
+    let text = read_text(path)?;
+    match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [token] => Ok(token.to_owned()),
+        _ => bail!("{} must hold one bare token, without a role", path.display()),
+    }
+}
+
+/// A text file, without the byte-order mark that some editors add.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path);
+    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

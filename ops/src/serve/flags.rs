@@ -1,0 +1,123 @@
+//! The flags of every command that runs a node.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
+use cougar_api::{Auth, Limits, ServerConfig, Tls};
+
+use crate::connect::read_text;
+use crate::logging::LogArgs;
+
+#[derive(clap::Args, Clone)]
+pub struct NodeArgs {
+    /// The address to listen on. Port 0 picks a free one, which is logged
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7878")]
+    #[arg(value_parser = address)]
+    pub listen: SocketAddr,
+
+    /// The folder for the log and the embedded store
+    #[arg(long, value_name = "FOLDER", default_value = "./cougar-data")]
+    pub data: PathBuf,
+
+    /// Statements to apply at start, if the file has changed since they last were
+    #[arg(long, value_name = "FILE")]
+    pub sql: Option<PathBuf>,
+
+    /// Let the --sql file drop data
+    #[arg(long)]
+    pub allow_data_loss: bool,
+
+    /// Where checkpoints go: embedded, or hbase://HOST:PORT[,HOST:PORT]/TABLE
+    #[arg(long, default_value = "embedded")]
+    pub store: String,
+
+    /// Threads that aggregate [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub shards: Option<u16>,
+
+    /// The time between checkpoints
+    #[arg(long, value_name = "SPAN", default_value = "10s", value_parser = interval)]
+    pub checkpoint_every: Duration,
+
+    /// The memory budget. The process stays under 1.5 times this
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    pub memory: u64,
+
+    /// How much of the log to keep on disk, for filling new views
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = size)]
+    pub log_size: u64,
+
+    /// Ask for tokens: lines of ROLE TOKEN, with a role of ingest, read or admin
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    pub token_file: Option<PathBuf>,
+
+    /// Listen on a network without tokens
+    #[arg(long, help_heading = "Access")]
+    pub no_auth: bool,
+
+    /// A further name that a node without tokens answers to
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Access")]
+    pub allow_host: Vec<String>,
+
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Access")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Access")]
+    pub tls_key: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+impl NodeArgs {
+    pub(super) fn server_config(&self) -> anyhow::Result<ServerConfig> {
+        let auth = match &self.token_file {
+            Some(_) if self.no_auth => anyhow::bail!("pass --token-file or --no-auth, not both"),
+            Some(path) => {
+                let tokens = read_text(path)?.parse().map_err(|cause: String| anyhow!(cause));
+                Auth::Tokens(tokens.with_context(|| format!("cannot use {}", path.display()))?)
+            }
+            None if self.no_auth => Auth::Open,
+            None => Auth::LoopbackOnly,
+        };
+        let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
+        let tls = files.map(|(certificates, key)| Tls::from_pem_files(certificates, key));
+        let tls = tls.transpose().map_err(|cause| anyhow!(cause))?;
+        let limits = Limits { connections: connection_limit(), ..Limits::default() };
+        let allowed_hosts = self.allow_host.clone();
+        Ok(ServerConfig { address: self.listen, auth, allowed_hosts, tls, limits })
+    }
+}
+
+/// Clients get at most half of the descriptors, so that they cannot keep the log from opening a file.
+fn connection_limit() -> usize {
+    const WANTED_DESCRIPTORS: u64 = 1 << 16;
+    let descriptors = rlimit::increase_nofile_limit(WANTED_DESCRIPTORS).unwrap_or(1024);
+    Limits::default().connections.min(descriptors as usize / 2)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let hint = "write HOST:PORT, such as 127.0.0.1:7878";
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; {hint}"))?;
+    // Clients look for `localhost` at 127.0.0.1 by default.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("it has no address; {hint}"))
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    match text.parse::<jiff::SignedDuration>().map_err(|it| it.to_string())?.unsigned_abs() {
+        Duration::ZERO => Err("it must be more than zero".into()),
+        interval => Ok(interval),
+    }
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    match text.parse() {
+        Ok(ByteSize(bytes @ 1..)) => Ok(bytes),
+        _ => Err("write a size such as 512MiB or 4GiB".into()),
+    }
+}

@@ -1,0 +1,184 @@
+//! `cougar serve`, and the life of a node for every command that runs one.
+
+mod definitions;
+mod flags;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use cougar_api::Server;
+use cougar_engine::Service;
+use tokio::runtime::{self, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use self::definitions::Definitions;
+pub use self::flags::NodeArgs;
+
+const FAILURE_POLL: Duration = Duration::from_millis(200);
+/// How long a hook has to return once it is asked to.
+const HOOK_GRACE: Duration = Duration::from_secs(5);
+
+const EXAMPLES: &str = "\
+Examples:
+  cougar serve --sql site.sql
+  cougar serve --store hbase://127.0.0.1:9090/cougar --memory 4GiB
+  cougar serve --listen 0.0.0.0:7878 --token-file tokens --tls-cert cert.pem --tls-key key.pem";
+
+/// Run a node
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    run_node(&args.node, |_| Ok(()))
+}
+
+/// A node that has recovered and is serving.
+#[allow(dead_code, reason = "until watch and demo use it")]
+pub struct Ready {
+    /// The node itself, with no HTTP or tokens in between.
+    pub service: Arc<dyn Service>,
+    /// The dashboard's address.
+    pub url: String,
+    /// Set when the node begins to shut down: the hook should then return.
+    pub stopping: Arc<AtomicBool>,
+}
+
+/// Runs a node until a signal or a failure. `hook` runs on a thread of its own once the node is
+/// ready. If it fails the node stops; if it returns the node goes on.
+pub fn run_node(
+    args: &NodeArgs,
+    hook: impl FnOnce(Ready) -> anyhow::Result<()> + Send + 'static,
+) -> anyhow::Result<()> {
+    args.log.start();
+    let definitions = args.sql.as_deref().map(Definitions::read).transpose()?;
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut signals = Signals::catch(&runtime)?;
+    let server = Server::start(args.server_config()?)?;
+    let (url, began) = (server.url(), Instant::now());
+    tracing::info!(address = %server.address(), "listening");
+
+    let node = args.clone();
+    let recovery = on_thread("recovery", move || recover(&node, definitions));
+    let Some(service) = runtime.block_on(signals.unless_raised(recovery)) else {
+        // Nothing has been acknowledged yet, and recovery can be cut off at any point.
+        tracing::info!("stopped during recovery");
+        return Ok(());
+    };
+    let service = service?;
+    server.attach(service.clone());
+    tracing::info!(%url, recovery_ms = began.elapsed().as_millis() as u64, "ready");
+
+    let stopping = Arc::new(AtomicBool::new(false));
+    let ready = Ready { service: service.clone(), url, stopping: stopping.clone() };
+    let hook = on_thread("hook", move || hook(ready));
+    let served = runtime.block_on(supervise(&*service, hook, &stopping, &mut signals));
+
+    let closing = on_thread("shutdown", move || {
+        drop(server);
+        service.close().context("no last checkpoint was made; the next start replays the log")
+    });
+    let closed = runtime.block_on(signals.unless_raised(closing));
+    let interrupted = || Err(anyhow!("stopped at a second signal; the next start replays the log"));
+    served.and(closed.unwrap_or_else(interrupted))?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn recover(args: &NodeArgs, definitions: Option<Definitions>) -> anyhow::Result<Arc<dyn Service>> {
+    let service = open(args)?;
+    if let Some(definitions) = definitions {
+        definitions.apply_if_changed(&*service, &args.data, args.allow_data_loss)?;
+    }
+    Ok(service)
+}
+
+fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
+    let NodeArgs { store, shards, checkpoint_every, memory, log_size, .. } = args;
+    let _ = (store, shards, checkpoint_every, memory, log_size);
+    anyhow::bail!("this build has no engine yet")
+}
+
+/// Returns when the node should stop, and the hook has returned or had its time to.
+async fn supervise(
+    service: &dyn Service,
+    hook: impl Future<Output = anyhow::Result<()>>,
+    stopping: &AtomicBool,
+    signals: &mut Signals,
+) -> anyhow::Result<()> {
+    let (mut hook, mut hook_is_running) = (std::pin::pin!(hook), true);
+    let outcome = loop {
+        tokio::select! {
+            () = signals.next() => {
+                tracing::info!("finishing the requests in hand, then making a last checkpoint");
+                break Ok(());
+            }
+            ended = &mut hook, if hook_is_running => {
+                hook_is_running = false;
+                if ended.is_err() {
+                    break ended;
+                }
+            }
+            () = sleep(FAILURE_POLL) => {}
+        }
+        if let Some(failure) = service.failure() {
+            break Err(failure.into());
+        }
+    };
+    stopping.store(true, Ordering::Relaxed);
+    if hook_is_running {
+        // It is being cut off, so how it ends says nothing about the node.
+        let _ = timeout(HOOK_GRACE, hook).await;
+    }
+    outcome
+}
+
+/// Starts `work` now, on a thread that the process need not wait for.
+fn on_thread<T: Send + 'static>(
+    name: &'static str,
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> impl Future<Output = anyhow::Result<T>> {
+    let (sender, receiver) = oneshot::channel();
+    // As much stack as the main thread has, for planning nested SQL.
+    let thread = std::thread::Builder::new().name(name.into()).stack_size(8 << 20);
+    let started = thread.spawn(move || drop(sender.send(work())));
+    async move {
+        started.with_context(|| format!("cannot start the {name} thread"))?;
+        receiver.await.map_err(|_| anyhow!("a fault in Cougar itself ended the {name} thread"))?
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn catch(runtime: &Runtime) -> anyhow::Result<Self> {
+        let _context = runtime.enter();
+        let catch = |kind| signal(kind).context("cannot catch signals");
+        let terminate = catch(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: catch(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+
+    async fn unless_raised<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = work => Some(done),
+            () = self.next() => None,
+        }
+    }
+}

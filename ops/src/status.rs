@@ -1,0 +1,150 @@
+//! `cougar status`.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use bytesize::ByteSize;
+use cougar_api::{Client, ClientError, LatencyReport, StatusReply};
+use cougar_engine::{SourceReport, Status, StreamReport};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::connect::ClientArgs;
+use crate::terminal::Align::{Left, Right};
+use crate::terminal::{Table, harmless, thousands};
+
+const MOST_SOURCES_SHOWN: usize = 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  cougar status
+  cougar status --json | jq .checkpoint.age_seconds";
+
+/// Show the ledger, sources and their lag, checkpoint age and memory
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print the node's status as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    node: ClientArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.node.client()?;
+    let status = client.status()?;
+    let out = &mut io::stdout().lock();
+    if args.json {
+        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&status)?)?);
+    }
+    for (label, text) in summary(&status, client.url()) {
+        writeln!(out, "{label:<12}{}", harmless(&text))?;
+    }
+    writeln!(out)?;
+    if status.streams.is_empty() {
+        return Ok(writeln!(out, "No streams yet. `cougar infer FILE` proposes one for a log.")?);
+    }
+    ledger(&status.streams).write(out)?;
+    write_sources(fetch_sources(&client, &status.streams)?, out)
+}
+
+fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
+    let Status { version, uptime_seconds, refusing, log, checkpoint, store, memory, shard_events } =
+        &reply.node;
+    let uses = [
+        ("tables", memory.tables_bytes),
+        ("cache", memory.cache_bytes),
+        ("requests", memory.requests_bytes),
+        ("queries", memory.queries_bytes),
+    ];
+    let used = ByteSize(uses.iter().map(|(_, bytes)| bytes).sum());
+    let uses = uses.map(|(name, bytes)| format!("{name} {}", ByteSize(bytes))).join(", ");
+    let (uptime, shards) = (span(*uptime_seconds), shard_events.len());
+    let (logged, log_limit) = (ByteSize(log.bytes), ByteSize(log.limit_bytes));
+    let replay = ByteSize(log.bytes_since_checkpoint);
+    let (age, made, failed) = (span(checkpoint.age_seconds), checkpoint.made, checkpoint.failed);
+    let (stored, segments) = (ByteSize(store.bytes), store.segments);
+    let mut lines = vec![
+        ("node", format!("{url}, version {version}, up {uptime}, shards: {shards}")),
+        ("memory", format!("{used} of {} ({uses})", ByteSize(memory.limit_bytes))),
+        ("log", format!("{logged} of {log_limit}, {replay} since the checkpoint")),
+        ("checkpoint", format!("{age} behind; {made} made, {failed} failed")),
+        ("store", format!("{}, {stored}, segments: {segments}", store.location)),
+        ("ingest", latency(&reply.ingest_latency)),
+        ("queries", latency(&reply.query_latency)),
+    ];
+    lines.extend(store.error.clone().map(|cause| ("STORE ERROR", cause)));
+    lines.extend(refusing.clone().map(|cause| ("REFUSING", cause)));
+    lines
+}
+
+fn latency(report: &LatencyReport) -> String {
+    let (median, tail) = (report.p50_seconds * 1e3, report.p99_seconds * 1e3);
+    match report.count {
+        0 => "none yet".into(),
+        count => format!("{} served, median {median:.1} ms, p99 {tail:.1} ms", thousands(count)),
+    }
+}
+
+fn ledger(streams: &[StreamReport]) -> Table {
+    let figures = ["accepted", "rejected", "skipped", "sources", "lag"].map(|name| (name, Right));
+    let mut table = Table::new([("stream", Left)].into_iter().chain(figures));
+    for it in streams {
+        let counts = [it.accepted, it.rejected, it.skipped, it.sources].map(thousands);
+        table
+            .row([it.name.clone()].into_iter().chain(counts).chain([ByteSize(it.lag).to_string()]));
+    }
+    table
+}
+
+fn fetch_sources<'a>(
+    client: &Client,
+    streams: &'a [StreamReport],
+) -> Result<Vec<(&'a str, SourceReport)>, ClientError> {
+    let mut all = Vec::new();
+    for stream in streams.iter().filter(|stream| stream.sources > 0) {
+        match client.sources(&stream.name) {
+            Ok(sources) => all.extend(sources.into_iter().map(|source| (&*stream.name, source))),
+            // A `read` token sees only the totals, and a stream may have been dropped just now.
+            Err(ClientError::Refused { status: 403 | 404, .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(all)
+}
+
+fn write_sources(
+    mut sources: Vec<(&str, SourceReport)>,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
+    if sources.is_empty() {
+        return Ok(());
+    }
+    let updated = |source: &SourceReport| source.updated.parse::<Timestamp>().ok();
+    sources.sort_by_cached_key(|(_, source)| Reverse((source.lag.unwrap_or(0), updated(source))));
+    let heading = [("stream", Left), ("source", Left), ("offset", Right), ("lag", Right)];
+    let mut table = Table::new(heading.into_iter().chain([("last sent", Right)]));
+    for (stream, source) in sources.iter().take(MOST_SOURCES_SHOWN) {
+        let lag = source.lag.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
+        let silence = updated(source).map(|time| Timestamp::now().duration_since(time));
+        let sent = silence.map_or("-".into(), |it| format!("{} ago", span(it.as_secs_f64())));
+        table.row([stream, &*source.id, &thousands(source.offset), &lag, &sent]);
+    }
+    writeln!(out)?;
+    table.write(out)?;
+    if sources.len() > MOST_SOURCES_SHOWN {
+        writeln!(out, "and {} more, with no more lag", sources.len() - MOST_SOURCES_SHOWN)?;
+    }
+    Ok(())
+}
+
+/// Such as `2h 5m`: seconds matter only in a short span.
+fn span(seconds: f64) -> String {
+    let seconds = seconds.max(0.0) as i64;
+    match seconds {
+        ..3600 => format!("{:#}", SignedDuration::from_secs(seconds)),
+        3600..172_800 => format!("{:#}", SignedDuration::from_mins(seconds / 60)),
+        _ => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
