@@ -1,3 +1,5 @@
 //! Log formats, the synced log, source positions and the file tailer.
 
+pub mod format;
 pub mod log;
+mod time;

@@ -1,0 +1,97 @@
+//! Builds one batch's text column, storing a repeated value once.
+
+use cougar_aggregator::batch::{MAX_BATCH_ROWS, Strings, Texts};
+
+use crate::format::names::{mix, prefix};
+use crate::format::rows::{CHUNK_ROWS, Chunk, Field, Slot};
+
+/// A value that is not found in this many places is stored again, which `Texts` allows. So crafted
+/// collisions cost nothing, and the hash can be a cheap one.
+const MAX_PROBES: usize = 8;
+
+/// Rows to see before judging that a column is nearly unique.
+const TRIAL_ROWS: usize = 1_024;
+
+/// A value of up to this many bytes is its own key, with its length in the last byte.
+const MAX_SHORT_BYTES: usize = 15;
+
+#[derive(Default)]
+pub struct Dictionary {
+    texts: Texts,
+    /// Open addressing over codes plus one. It is sized once, and never grows.
+    places: Vec<u16>,
+    /// By code: the value itself if it is short, else its hash.
+    keys: Vec<u128>,
+}
+
+const _: () = assert!(MAX_BATCH_ROWS < u16::MAX as usize);
+
+impl Dictionary {
+    /// Appends one field of each row, and lists the rows that lack it in `nulls`.
+    pub fn extend(&mut self, chunk: &Chunk, slot: Slot, nulls: &mut Vec<u32>) {
+        let Texts { dictionary, codes } = &mut self.texts;
+        let (before, rows) = (codes.len(), chunk.lines.len());
+        let nearly_unique = before >= TRIAL_ROWS && dictionary.len() * 8 > before * 7;
+        let mut present = |row: usize| {
+            chunk.field(row, slot).unwrap_or_else(|| {
+                nulls.push((before + row) as u32);
+                Field { source: chunk.text, start: 0, length: 0 }
+            })
+        };
+        if nearly_unique || self.keys.len() < dictionary.len() {
+            return codes.extend((0..rows).map(|row| dictionary.push(present(row).text())));
+        }
+        // Half a chunk or less is most likely the whole of a short body.
+        let expected_rows = if before + rows > CHUNK_ROWS / 2 { MAX_BATCH_ROWS } else { rows };
+        if self.places.len() < expected_rows * 2 {
+            self.places = vec![0; (expected_rows * 2).next_power_of_two()];
+        }
+        let (places, keys) = (&mut self.places[..], &mut self.keys);
+        codes.extend((0..rows).map(|row| code(present(row), places, keys, dictionary)));
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.texts.dictionary.parts().0.len()
+    }
+
+    pub fn take(&mut self) -> Texts {
+        self.places.clear();
+        self.keys.clear();
+        std::mem::take(&mut self.texts)
+    }
+}
+
+#[inline(always)]
+fn code(field: Field, places: &mut [u16], keys: &mut Vec<u128>, dictionary: &mut Strings) -> u32 {
+    let is_short = field.length <= MAX_SHORT_BYTES;
+    let key = match is_short {
+        true => prefix(field.load(0), field.length) | (field.length as u128) << 120,
+        false => long_key(field),
+    };
+    let mut place = (mix(key) >> 48) as usize;
+    for _ in 0..MAX_PROBES {
+        place &= places.len() - 1;
+        let Some(code) = places[place].checked_sub(1).map(u32::from) else {
+            places[place] = keys.len() as u16 + 1;
+            break;
+        };
+        if keys[code as usize] == key
+            && (is_short || dictionary.bytes(code) == field.text().as_bytes())
+        {
+            return code;
+        }
+        place += 1;
+    }
+    keys.push(key);
+    dictionary.push(field.text())
+}
+
+#[inline(always)]
+fn long_key(field: Field) -> u128 {
+    let bytes = &field.source.as_bytes()[field.start..][..field.length];
+    let block = |block: &[u8; 16]| mix(u128::from_le_bytes(*block));
+    let (blocks, _) = bytes[..bytes.len() - 1].as_chunks();
+    let last = bytes.last_chunk().map_or(0, block);
+    let hash = blocks.iter().fold(last, |hash, next| hash.rotate_left(23) ^ block(next));
+    u128::from(hash) | (field.length as u128) << 64 | 0xff << 120
+}

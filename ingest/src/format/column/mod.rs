@@ -1,0 +1,269 @@
+//! Converts chunks of fields to typed columns, and cuts those into batches.
+
+mod dictionary;
+
+use std::sync::Arc;
+
+use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_aggregator::value::DataType;
+
+use self::dictionary::Dictionary;
+use super::Decoded;
+use super::number::{self, Misfit, Spelling};
+use super::rows::{CHUNK_ROWS, Chunk, Field, Sink, Slot, quoted};
+use crate::time::{self, TimeReader, TimeRules};
+
+/// A batch is cut once its values take this much.
+const BATCH_BYTES: usize = 2 << 20;
+
+/// A stream's columns, and the rules for their values.
+pub struct Schema {
+    pub columns: Vec<ColumnPlan>,
+    pub time: Option<usize>,
+    pub time_rules: TimeRules,
+    pub spelling: Spelling,
+}
+
+pub struct ColumnPlan {
+    pub name: String,
+    pub data_type: DataType,
+    pub slot: Slot,
+}
+
+pub struct BatchBuilder<'a> {
+    schema: &'a Schema,
+    arrival_micros: i64,
+    builders: Vec<Builder<'a>>,
+    rows: usize,
+    emit: &'a mut dyn FnMut(Batch),
+}
+
+struct Builder<'a> {
+    values: Building<'a>,
+    /// The rows that are NULL, ascending.
+    nulls: Vec<u32>,
+}
+
+enum Building<'a> {
+    Bool(Vec<bool>),
+    Int(Vec<i64>),
+    Float(Vec<f64>),
+    Text(Dictionary),
+    Time(Vec<i64>, TimeReader<'a>),
+}
+
+/// A row of the chunk, and what is wrong with one of its values.
+type Fault = (usize, String);
+
+impl<'a> BatchBuilder<'a> {
+    pub fn new(schema: &'a Schema, arrival_micros: i64, emit: &'a mut dyn FnMut(Batch)) -> Self {
+        let builder = |plan: &ColumnPlan| {
+            let values = match plan.data_type {
+                DataType::Bool | DataType::Top => Building::Bool(Vec::new()),
+                DataType::Int => Building::Int(Vec::new()),
+                DataType::Float => Building::Float(Vec::new()),
+                DataType::Text => Building::Text(Dictionary::default()),
+                DataType::Time => {
+                    Building::Time(Vec::new(), TimeReader::new(&schema.time_rules, arrival_micros))
+                }
+            };
+            Builder { values, nulls: Vec::new() }
+        };
+        let builders = schema.columns.iter().map(builder).collect();
+        Self { schema, arrival_micros, builders, rows: 0, emit }
+    }
+
+    /// Emits the rows so far, if there are any.
+    pub fn flush(&mut self) {
+        let rows = std::mem::take(&mut self.rows);
+        if rows == 0 {
+            return;
+        }
+        let columns: Vec<_> =
+            self.builders.iter_mut().map(|builder| Arc::new(builder.take(rows))).collect();
+        let times = match self.schema.time {
+            Some(index) => Arc::clone(&columns[index]),
+            None => Arc::new(Values::Time(vec![self.arrival_micros; rows]).into()),
+        };
+        (self.emit)(Batch { times, columns });
+    }
+
+    /// Appends the chunk to the columns in which a value may not fit: all but the text.
+    fn convert(&mut self, chunk: &Chunk) -> Vec<Fault> {
+        let mut spelling = self.schema.spelling;
+        spelling.mark = spelling.mark.or(chunk.decimal_mark);
+        let mut faults = Vec::new();
+        for (index, plan) in self.schema.columns.iter().enumerate() {
+            let builder = &mut self.builders[index];
+            builder.truncate(self.rows);
+            let nulls_before = builder.nulls.len();
+            let Builder { values, nulls } = builder;
+            let mut pass = Pass { chunk, plan, nulls, faults: &mut faults };
+            pass.run(values, spelling);
+            if let (true, Building::Time(times, _)) = (self.schema.time == Some(index), values) {
+                pass.check_event_times(&times[self.rows..], self.arrival_micros);
+                for row in nulls_before..pass.nulls.len() {
+                    let row = pass.nulls[row] as usize - self.rows;
+                    pass.fault(row, "the line has no time".into());
+                }
+            }
+        }
+        faults
+    }
+}
+
+impl Sink for BatchBuilder<'_> {
+    fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded) {
+        let mut faults = self.convert(chunk);
+        if !faults.is_empty() {
+            // Faults are rare, so the chunk is simply converted again without those rows.
+            faults.sort_by_key(|(row, _)| *row);
+            faults.dedup_by_key(|(row, _)| *row);
+            let mut is_faulty = [false; CHUNK_ROWS];
+            for (row, reason) in faults {
+                let line = chunk.lines[row];
+                counts.reject(line.number, &chunk.text[line.range()], reason);
+                is_faulty[row] = true;
+            }
+            chunk.remove_rows(|row| is_faulty[row]);
+            self.convert(chunk);
+        }
+        self.rows += chunk.lines.len();
+        counts.accepted += chunk.lines.len() as u64;
+        let mut bytes = self.rows * self.builders.len() * size_of::<i64>();
+        for (builder, plan) in self.builders.iter_mut().zip(&self.schema.columns) {
+            if let Building::Text(dictionary) = &mut builder.values {
+                dictionary.extend(chunk, plan.slot, &mut builder.nulls);
+                bytes += dictionary.text_bytes();
+            }
+        }
+        if self.rows + CHUNK_ROWS > MAX_BATCH_ROWS || bytes > BATCH_BYTES {
+            self.flush();
+        }
+    }
+}
+
+impl Builder<'_> {
+    fn truncate(&mut self, rows: usize) {
+        match &mut self.values {
+            Building::Bool(all) => all.truncate(rows),
+            Building::Int(all) | Building::Time(all, _) => all.truncate(rows),
+            Building::Float(all) => all.truncate(rows),
+            Building::Text(_) => {}
+        }
+        self.nulls.truncate(self.nulls.partition_point(|row| (*row as usize) < rows));
+    }
+
+    fn take(&mut self, rows: usize) -> Column {
+        use std::mem::take;
+        let values = match &mut self.values {
+            Building::Bool(all) => Values::Bool(take(all)),
+            Building::Int(all) => Values::Int(take(all)),
+            Building::Float(all) => Values::Float(take(all)),
+            Building::Text(dictionary) => Values::Text(dictionary.take()),
+            Building::Time(all, _) => Values::Time(take(all)),
+        };
+        let valid = (!self.nulls.is_empty()).then(|| {
+            let mut valid = vec![true; rows];
+            self.nulls.drain(..).for_each(|row| valid[row as usize] = false);
+            valid
+        });
+        Column { values, valid }
+    }
+}
+
+/// One column's pass over one chunk.
+struct Pass<'a> {
+    chunk: &'a Chunk<'a>,
+    plan: &'a ColumnPlan,
+    nulls: &'a mut Vec<u32>,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl Pass<'_> {
+    fn run(&mut self, values: &mut Building, spelling: Spelling) {
+        let data_type = self.plan.data_type;
+        let explain = |misfit| match misfit {
+            Misfit::Other => format!("is not a {data_type}"),
+            Misfit::Ambiguous => format!(
+                "is not a {data_type} until the stream's options say which mark is the decimal \
+                 one: decimal = '.' or decimal = ','"
+            ),
+        };
+        match values {
+            Building::Bool(all) => self.fill(
+                all,
+                (),
+                |(), field| number::boolean(field.text()),
+                |(), text| number::boolean(text).ok_or_else(|| explain(Misfit::Other)),
+            ),
+            Building::Int(all) => self.fill(
+                all,
+                (),
+                |(), field| number::short_int(field),
+                |(), text| number::int(text, spelling).map_err(explain),
+            ),
+            Building::Float(all) => self.fill(
+                all,
+                spelling.mark.map_or(b'.', number::DecimalMark::byte),
+                |mark, field| number::short_float(field, *mark),
+                |_, text| number::float(text, spelling).map_err(explain),
+            ),
+            Building::Time(all, reader) => self.fill(
+                all,
+                reader,
+                |reader, field| reader.read_usual(field),
+                |reader, text| reader.read(text),
+            ),
+            Building::Text(_) => {}
+        }
+    }
+
+    /// Appends a value for each row: by `usual` if it can, else by `general` from trimmed text.
+    #[inline(always)]
+    fn fill<T: Default, State>(
+        &mut self,
+        values: &mut Vec<T>,
+        mut state: State,
+        usual: impl Fn(&State, Field) -> Option<T>,
+        general: impl Fn(&mut State, &str) -> Result<T, String>,
+    ) {
+        let before = values.len();
+        values.extend(self.chunk.fields(self.plan.slot).enumerate().map(|(row, field)| {
+            field.and_then(|field| usual(&state, field)).unwrap_or_else(|| {
+                self.unusual(before, row, field, &mut |text| general(&mut state, text))
+            })
+        }));
+    }
+
+    #[inline(never)]
+    fn unusual<T: Default>(
+        &mut self,
+        before: usize,
+        row: usize,
+        field: Option<Field>,
+        general: &mut dyn FnMut(&str) -> Result<T, String>,
+    ) -> T {
+        let text = field.map_or("", |field| field.text().trim());
+        if number::is_null(text) {
+            self.nulls.push((before + row) as u32);
+            return T::default();
+        }
+        general(text).unwrap_or_else(|problem| {
+            self.fault(row, format!("{} {problem}", quoted(text)));
+            T::default()
+        })
+    }
+
+    fn check_event_times(&mut self, times: &[i64], arrival_micros: i64) {
+        let latest = arrival_micros.saturating_add(time::MICROS_PER_DAY);
+        for row in (0..times.len()).filter(|row| times[*row] > latest) {
+            let text = self.chunk.field(row, self.plan.slot).map_or("", Field::text);
+            self.fault(row, format!("{} is over a day in the future", quoted(text)));
+        }
+    }
+
+    fn fault(&mut self, row: usize, problem: String) {
+        self.faults.push((row, format!("{}: {problem}", self.plan.name)));
+    }
+}

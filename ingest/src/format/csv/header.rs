@@ -1,0 +1,91 @@
+//! Finds the header and the delimiter at the start of a delimited file.
+
+use super::split::{Dialect, Record, Splitter};
+use crate::format::lines::padding;
+
+/// How many title and metadata rows may stand above the header.
+const MAX_ROWS_ABOVE: usize = 32;
+
+/// The header must start and end within this many bytes, which keeps what is remembered small.
+pub const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// A row that may be the header.
+pub struct Candidate {
+    pub dialect: Dialect,
+    pub record: Record,
+    pub names: Vec<String>,
+}
+
+impl Candidate {
+    pub fn filled(&self) -> usize {
+        self.names.iter().filter(|name| !name.trim().is_empty()).count()
+    }
+}
+
+/// The delimiters to try, in order of preference, and where to start: past Excel's `sep=;` line.
+pub fn delimiters(bytes: &[u8], given: Option<u8>, usual: u8) -> (Vec<u8>, usize) {
+    let start = padding(bytes);
+    let (declared, start) = match &bytes[start..] {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter @ ..0x80, b'\r' | b'\n', ..]
+            if !matches!(delimiter, b'"' | b'\r' | b'\n') =>
+        {
+            (Some(*delimiter), start + 6)
+        }
+        _ => (None, start),
+    };
+    let others = b",\t;|".iter().copied().filter(|other| *other != usual);
+    match given.or(declared) {
+        Some(delimiter) => (vec![delimiter], start),
+        None => ([usual].into_iter().chain(others).collect(), start),
+    }
+}
+
+/// The rows from `start` that are not blank, as `delimiter` splits them.
+pub fn rows(bytes: &[u8], mut start: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
+    let bytes = &bytes[..bytes.len().min(start + MAX_HEAD_BYTES)];
+    let is_mac = !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r');
+    let dialect =
+        Dialect { delimiter, line_end: if is_mac { b'\r' } else { b'\n' }, padded: false };
+    let all = std::iter::from_fn(move || {
+        start += padding(&bytes[start..]);
+        (start < bytes.len()).then_some(())?;
+        let mut dialect = dialect;
+        let (mut record, mut names) = Splitter::new(bytes, dialect).strings(start, usize::MAX);
+        if names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' ')) {
+            dialect.padded = true;
+            (record, names) = Splitter::new(bytes, dialect).strings(start, usize::MAX);
+        }
+        start = record.next;
+        Some(Candidate { dialect, record, names })
+    });
+    all.filter(|row| row.filled() > 0).take(MAX_ROWS_ABOVE + 1)
+}
+
+/// The row with the highest `score`, up to `best_possible`. Any row above it must be a comment or
+/// narrower, so that data which happens to hold a column's name is not taken for a header.
+pub fn find(
+    bytes: &[u8],
+    (delimiters, start): (Vec<u8>, usize),
+    best_possible: usize,
+    score: impl Fn(&Candidate) -> usize,
+) -> Option<Candidate> {
+    let mut best: Option<(usize, Candidate)> = None;
+    for delimiter in delimiters {
+        let mut widest_above = 0;
+        for row in rows(bytes, start, delimiter) {
+            let (width, score) = (row.filled(), score(&row));
+            let is_comment = row.names[0].starts_with('#');
+            let may_be_header = width > widest_above || width == 1 && row.names.len() == 1;
+            if !is_comment {
+                widest_above = widest_above.max(width);
+            }
+            if may_be_header && best.as_ref().is_none_or(|(best, _)| score > *best) {
+                if score >= best_possible {
+                    return Some(row);
+                }
+                best = Some((score, row));
+            }
+        }
+    }
+    best.map(|(_, row)| row)
+}

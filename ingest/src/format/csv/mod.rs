@@ -1,0 +1,298 @@
+//! CSV and TSV, as programs write them and as people save them.
+
+pub mod header;
+pub mod split;
+
+use serde::{Deserialize, Serialize};
+
+use self::header::Candidate;
+use self::split::{Dialect, Fault, Piece, Record, Splitter};
+use super::lines::{Line, Lines, padding};
+use super::names::Wanted;
+use super::number::{self, DecimalMark};
+use super::options::{self, Options};
+use super::rows::{Cell, Row, Rows, Slot, UNWANTED, quoted};
+use super::{Carry, Format, MAX_LINE_BYTES};
+
+/// How many records of a body are searched for a number that shows the decimal mark.
+const RECORDS_FOR_DECIMAL_MARK: usize = 64;
+
+/// What the start of a source settled.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    dialect: Dialect,
+    /// Names rather than slots, so that a column added later finds its field. Empty with no header.
+    header: Vec<String>,
+    decimal_mark: Option<DecimalMark>,
+}
+
+struct Csv {
+    wanted: Wanted,
+    has_header: bool,
+    delimiter: Option<u8>,
+    usual_delimiter: u8,
+    /// With no header, the slot of each field.
+    positions: Vec<Slot>,
+    number_slots: Vec<Slot>,
+    time: Option<(String, Slot)>,
+}
+
+pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+    let has_header = options.get("header").map_or(Ok(true), |text| {
+        number::boolean(text)
+            .ok_or_else(|| format!("header is true or false, not {}", quoted(text)))
+    })?;
+    let delimiter = options.get("delimiter").map(|text| match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        [byte @ 1..0x80] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err(format!("delimiter is one ASCII character or '\\t', not {}", quoted(text))),
+    });
+    let (columns, mut wanted) = (&options.stream.columns, wanted.clone());
+    let positions: Vec<Slot> = columns.iter().map(|it| wanted.add(options::source(it))).collect();
+    let numbers = columns.iter().zip(&positions).filter(|(it, _)| it.data_type.is_number());
+    let time = options.stream.time.map(|at| (options::source(&columns[at]).into(), positions[at]));
+    Ok(Box::new(Csv {
+        wanted,
+        has_header,
+        delimiter: delimiter.transpose()?,
+        usual_delimiter: if options.format_name == "tsv" { b'\t' } else { b',' },
+        number_slots: numbers.map(|(_, slot)| *slot).collect(),
+        positions,
+        time,
+    }))
+}
+
+impl Format for Csv {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, carry: &mut Carry) -> Result<(), String> {
+        let bytes = rows.text().as_bytes();
+        let table = match &mut carry.table {
+            Some(table) => table,
+            None => {
+                let Some(first) = self.first_row(bytes) else {
+                    lines.for_each(|_| rows.skip());
+                    return Ok(());
+                };
+                carry.table.insert(self.start(first, lines, rows)?)
+            }
+        };
+        let slots =
+            if self.has_header { self.slots(&table.header) } else { self.positions.clone() };
+        if table.decimal_mark.is_none() {
+            let start = lines.start().unwrap_or(bytes.len());
+            table.decimal_mark = self.decimal_mark(rows.text(), start, table.dialect, &slots);
+        }
+        rows.set_decimal_mark(table.decimal_mark);
+        let mut splitter = Splitter::new(bytes, table.dialect);
+        while let Some(start) = lines.start() {
+            let mut row = rows.begin();
+            let mut has_extra = false;
+            let record = splitter.record(start, |index, piece| match slots.get(index) {
+                Some(slot) => {
+                    if index == 0 && table.dialect.delimiter == b'\t' {
+                        row.cells.fill(Cell::MISSING);
+                    }
+                    row.cells[*slot] = cell(piece, *slot, &mut row);
+                }
+                None => has_extra |= !bytes[piece.range].trim_ascii().is_empty(),
+            });
+            let line = Line::new(lines.number(), record.range.clone());
+            lines.move_to(record.next, record.lines);
+            if table.is_no_data(bytes, &record, slots.len()) {
+                rows.skip();
+            } else if let Some(fault) = record.fault {
+                rows.reject(line, explain(fault).into());
+            } else if has_extra && self.has_header {
+                rows.reject(line, too_many_fields(&record, table));
+            } else {
+                rows.accept(line);
+            }
+        }
+        Ok(())
+    }
+
+    fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
+        let Some(first) = self.first_row(head) else { return super::lines::whole_lines(bytes) };
+        if !bytes.contains(&b'"') {
+            return memchr::memrchr(first.dialect.line_end, bytes).map_or(0, |at| at + 1);
+        }
+        whole_records(bytes, 0, first.dialect).last().map_or(0, |record| record.next)
+    }
+
+    fn first_record_end(&self, head: &[u8]) -> Option<usize> {
+        let Candidate { dialect, record, names } = self.first_row(head)?;
+        let start = if self.has_header { record.next } else { record.range.start };
+        let table = Table { dialect, header: Vec::new(), decimal_mark: None };
+        let is_data = |record: &Record| !table.is_no_data(head, record, names.len());
+        whole_records(head, start, dialect).find(is_data).map(|record| record.next)
+    }
+}
+
+impl Csv {
+    /// The likeliest header or, if the stream has none, the first row; `None` if all is blank.
+    fn first_row(&self, bytes: &[u8]) -> Option<Candidate> {
+        let (delimiters, start) = header::delimiters(bytes, self.delimiter, self.usual_delimiter);
+        if self.has_header && !self.positions.is_empty() {
+            let matches = |row: &Candidate| {
+                self.slots(&row.names).into_iter().filter(|slot| *slot != UNWANTED).count()
+            };
+            return header::find(bytes, (delimiters, start), self.wanted.width() - 1, matches);
+        }
+        let firsts = delimiters.into_iter().filter_map(|delimiter| {
+            header::rows(bytes, start, delimiter).find(|row| !row.names[0].starts_with('#'))
+        });
+        firsts.min_by_key(|row| self.positions.len().max(2).saturating_sub(row.names.len()))
+    }
+
+    /// Checks the header, and skips it with whatever is above it.
+    fn start(&self, first: Candidate, lines: &mut Lines, rows: &mut Rows) -> Result<Table, String> {
+        let Candidate { dialect, record, names } = first;
+        if self.has_header {
+            self.check_header(&names, &record, rows.text())?;
+        }
+        let end = if self.has_header { record.next } else { record.range.start };
+        let above = &rows.text().as_bytes()[..end];
+        let mut count =
+            above[padding(above)..].split_inclusive(|it| *it == dialect.line_end).count();
+        lines.move_to(end, count as u32);
+        count -= if self.has_header { record.lines as usize - 1 } else { 0 };
+        (0..count).for_each(|_| rows.skip());
+        let header = if self.has_header { names } else { Vec::new() };
+        Ok(Table { dialect, header, decimal_mark: None })
+    }
+
+    fn check_header(&self, names: &[String], record: &Record, text: &str) -> Result<(), String> {
+        if record.is_open && record.next < text.len() && record.fault.is_none() {
+            return Err("the header does not end within the limit of 64 KiB".into());
+        }
+        let slots = self.slots(names);
+        let row = quoted(&text[record.range.clone()]);
+        if !self.positions.is_empty() && slots.iter().all(|slot| *slot == UNWANTED) {
+            let wanted: Vec<_> = self.wanted.iter().map(|(name, _)| name).take(16).collect();
+            return Err(format!(
+                "no header names any of the stream's fields ({}); the first row is {row}. Name a \
+                 column's field with FROM, set delimiter, or set header = false if there is none",
+                wanted.join(", ")
+            ));
+        }
+        match &self.time {
+            Some((name, slot)) if !slots.contains(slot) => Err(format!(
+                "the header {row} lacks the time, {}; name its field with FROM",
+                quoted(name)
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// People also head a column "Latency (ms)" for `latency_ms`, so punctuation is tried last.
+    fn slots(&self, header: &[String]) -> Vec<Slot> {
+        fn letters(name: &str) -> impl Iterator<Item = char> {
+            name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+        }
+        let names: Vec<&str> = header.iter().map(String::as_str).collect();
+        let mut slots = self.wanted.slots(&names);
+        let same = |a: &str, b: &str| letters(a).eq(letters(b)) && letters(a).next().is_some();
+        self.wanted.assign(&names, &mut slots, same);
+        slots
+    }
+
+    /// The one decimal mark that the first records' numbers show, if they agree.
+    fn decimal_mark(
+        &self,
+        text: &str,
+        mut start: usize,
+        dialect: Dialect,
+        slots: &[Slot],
+    ) -> Option<DecimalMark> {
+        let mut splitter = Splitter::new(text.as_bytes(), dialect);
+        let (mut point, mut comma) = (false, false);
+        for _ in 0..RECORDS_FOR_DECIMAL_MARK {
+            let look = |index: usize, piece: Piece| {
+                if slots.get(index).is_some_and(|slot| self.number_slots.contains(slot)) {
+                    let mark = number::evident_mark(text[piece.range].trim());
+                    point |= mark == Some(DecimalMark::Point);
+                    comma |= mark == Some(DecimalMark::Comma);
+                }
+            };
+            start = splitter.record(start, look).next;
+            if start == text.len() {
+                break;
+            }
+        }
+        (point != comma).then_some(if point { DecimalMark::Point } else { DecimalMark::Comma })
+    }
+}
+
+impl Table {
+    /// Whether the record is blank, a comment, or the header again where files were joined.
+    #[inline(always)]
+    fn is_no_data(&self, bytes: &[u8], record: &Record, width: usize) -> bool {
+        let line = &bytes[record.range.clone()];
+        let is_blank = |byte: &u8| *byte == self.dialect.delimiter || byte.is_ascii_whitespace();
+        let Some(&first) = line.first() else { return true };
+        let unquoted = &line[usize::from(first == b'"')..];
+        is_blank(&first) && line.iter().all(is_blank)
+            || first == b'#' && record.fields < width
+            || width > 1
+                && self
+                    .header
+                    .first()
+                    .is_some_and(|name| name.as_bytes().first() == unquoted.first())
+                && self.is_header(bytes, record)
+    }
+
+    fn is_header(&self, bytes: &[u8], record: &Record) -> bool {
+        let start = record.range.start;
+        let line = &bytes[start..record.range.end];
+        let mut same = record.fields == self.header.len()
+            && line.strip_prefix(b"\"").unwrap_or(line).starts_with(self.header[0].as_bytes());
+        if same {
+            Splitter::new(line, self.dialect).record(0, |index, piece| {
+                same &=
+                    self.header.get(index).is_some_and(|it| *it.as_bytes() == line[piece.range]);
+            });
+        }
+        same
+    }
+}
+
+#[inline(always)]
+fn cell(piece: Piece, slot: Slot, row: &mut Row) -> Cell {
+    if !piece.has_doubled_quotes || slot == UNWANTED {
+        return Cell::new(piece.range);
+    }
+    let text = &row.text[piece.range];
+    row.rewritten(|out| {
+        out.extend(text.split_inclusive("\"\"").map(|part| part.strip_suffix('"').unwrap_or(part)));
+    })
+}
+
+/// The records from `start` that more text cannot change. A quote that is still open after the
+/// longest record allowed is taken to be a stray one.
+fn whole_records(bytes: &[u8], mut start: usize, dialect: Dialect) -> impl Iterator<Item = Record> {
+    let mut splitter = Splitter::new(bytes, dialect);
+    std::iter::from_fn(move || {
+        start += padding(&bytes[start..]);
+        let record = splitter.record(start, |_, _| {});
+        let is_stray = bytes.len() - start > MAX_LINE_BYTES && record.next < bytes.len();
+        start = record.next;
+        (!record.is_open || is_stray).then_some(record)
+    })
+}
+
+fn explain(fault: Fault) -> &'static str {
+    match fault {
+        Fault::UnclosedQuote => "a field's opening quote is never closed",
+        Fault::TextAfterQuote => {
+            "text follows a field's closing quote; double a quote inside quotes"
+        }
+    }
+}
+
+fn too_many_fields(record: &Record, table: &Table) -> String {
+    format!(
+        "the row has {} fields and the header {}; a value that holds {:?} must be in quotes",
+        record.fields,
+        table.header.len(),
+        char::from(table.dialect.delimiter)
+    )
+}

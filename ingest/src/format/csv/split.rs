@@ -1,0 +1,171 @@
+//! Splits delimited text into records and fields, by RFC 4180.
+//!
+//! It is written by hand because `csv-core` copies every field a byte at a time, and because it
+//! cannot tell a stray quote, which would swallow the lines after it, from a quoted line break.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::simd;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// A newline, or the carriage return of an old Mac file.
+    pub line_end: u8,
+    /// Each delimiter has spaces after it, which are not part of the field.
+    pub padded: bool,
+}
+
+/// A field within its quotes, if it has them.
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub range: Range<usize>,
+    pub has_doubled_quotes: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    UnclosedQuote,
+    TextAfterQuote,
+}
+
+/// A faulty record is one line long, so that the lines after it are still read.
+pub struct Record {
+    /// Without its line end.
+    pub range: Range<usize>,
+    pub next: usize,
+    pub lines: u32,
+    pub fields: usize,
+    pub fault: Option<Fault>,
+    /// More text could change it: it has no line end yet, or a quote that is still open.
+    pub is_open: bool,
+}
+
+pub struct Splitter<'a> {
+    bytes: &'a [u8],
+    dialect: Dialect,
+    /// Up to here lay a stray quote's text. No quote in it may span lines, which keeps time linear.
+    stray_until: usize,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
+        Self { bytes, dialect, stray_until: 0 }
+    }
+
+    /// Calls `visit` with the index of each field of the record at `start`. After a stray
+    /// quote it starts again from index 0.
+    #[inline(always)]
+    pub fn record(&mut self, start: usize, mut visit: impl FnMut(usize, Piece)) -> Record {
+        let limit = if start < self.stray_until { self.line_end(start) } else { self.bytes.len() };
+        let (fault, reached) = match self.fields(start, limit, true, &mut visit) {
+            Ok(record) => return record,
+            Err(failure) => failure,
+        };
+        let limit = self.line_end(start);
+        let before =
+            memchr::memrchr(self.dialect.line_end, &self.bytes[limit.min(reached)..reached]);
+        self.stray_until = self.stray_until.max(before.map_or(0, |at| limit + at));
+        let Ok(mut record) = self.fields(start, limit, false, &mut visit) else {
+            unreachable!("only quotes make faults")
+        };
+        record.is_open |= reached == self.bytes.len();
+        // Most writers of TSV know nothing of quotes, so there a stray one is only text.
+        record.fault = (self.dialect.delimiter != b'\t').then_some(fault);
+        record
+    }
+
+    pub fn line_end(&self, start: usize) -> usize {
+        let length = memchr::memchr(self.dialect.line_end, &self.bytes[start..]);
+        length.map_or(self.bytes.len(), |length| start + length)
+    }
+
+    #[inline(always)]
+    fn fields(
+        &self,
+        start: usize,
+        limit: usize,
+        with_quotes: bool,
+        visit: &mut impl FnMut(usize, Piece),
+    ) -> Result<Record, (Fault, usize)> {
+        let (bytes, Dialect { delimiter, line_end, padded }) = (self.bytes, self.dialect);
+        let (mut at, mut fields, mut lines) = (start, 0, 1);
+        loop {
+            while padded && bytes.get(at) == Some(&b' ') {
+                at += 1;
+            }
+            let mut piece = Piece { range: at..at, has_doubled_quotes: false };
+            let is_quoted = with_quotes && bytes.get(at) == Some(&b'"');
+            if is_quoted {
+                at = self.quoted(limit, &mut piece, &mut lines)?;
+            } else {
+                at = simd::find(bytes, at, limit, delimiter, line_end);
+                piece.range.end = at;
+            }
+            fields += 1;
+            if bytes.get(at) == Some(&delimiter) {
+                visit(fields - 1, piece);
+                at += 1;
+                continue;
+            }
+            let end = at - usize::from(at > start && bytes[at - 1] == b'\r');
+            piece.range.end = piece.range.end.min(end);
+            visit(fields - 1, piece);
+            let (next, is_open) = (bytes.len().min(at + 1), at == bytes.len());
+            return Ok(Record { range: start..end, next, lines, fields, fault: None, is_open });
+        }
+    }
+
+    /// Reads the quoted field at the start of `piece`, up to the delimiter or line end after it.
+    #[inline(always)]
+    fn quoted(
+        &self,
+        limit: usize,
+        piece: &mut Piece,
+        lines: &mut u32,
+    ) -> Result<usize, (Fault, usize)> {
+        let (bytes, Dialect { delimiter, line_end, .. }) = (self.bytes, self.dialect);
+        piece.range.start += 1;
+        let mut at = piece.range.start;
+        loop {
+            at = simd::find(bytes, at, limit, b'"', line_end);
+            match bytes[at..limit] {
+                [] => return Err((Fault::UnclosedQuote, at)),
+                [b'"', b'"', ..] => (piece.has_doubled_quotes, at) = (true, at + 1),
+                [b'"', ..] => break,
+                _ => *lines += 1,
+            }
+            at += 1;
+        }
+        piece.range.end = at;
+        loop {
+            at += 1;
+            match bytes.get(at) {
+                Some(byte) if *byte == delimiter || *byte == line_end => return Ok(at),
+                None => return Ok(at),
+                Some(b' ' | b'\r') => {}
+                Some(_) if *lines > 1 => return Err((Fault::UnclosedQuote, at)),
+                Some(_) => return Err((Fault::TextAfterQuote, at)),
+            }
+        }
+    }
+
+    /// The first `most` fields of the record at `start`, as text.
+    pub fn strings(&mut self, start: usize, most: usize) -> (Record, Vec<String>) {
+        let (bytes, mut all) = (self.bytes, Vec::new());
+        let record = self.record(start, |index, piece| {
+            if index < most {
+                let text = String::from_utf8_lossy(&bytes[piece.range]);
+                all.truncate(index);
+                all.push(if piece.has_doubled_quotes {
+                    text.replace("\"\"", "\"")
+                } else {
+                    text.into()
+                });
+            }
+        });
+        (record, all)
+    }
+}

@@ -1,0 +1,81 @@
+//! From a body's bytes to its text.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::Unreadable;
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+pub enum Encoding {
+    #[default]
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    /// What the byte-order mark at the start of `head` says.
+    pub fn of(head: &[u8]) -> Self {
+        match head {
+            [0xFF, 0xFE, ..] => Self::Utf16Le,
+            [0xFE, 0xFF, ..] => Self::Utf16Be,
+            _ => Self::Utf8,
+        }
+    }
+
+    /// The text of `body`, with U+FFFD for whatever is invalid. Valid UTF-8 is not copied.
+    pub fn decode(self, body: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
+        if self != Self::Utf8 {
+            let letters = char::decode_utf16(self.units(body));
+            return Ok(letters
+                .map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect());
+        }
+        refuse_binary(body)?;
+        Ok(simdutf8::basic::from_utf8(body)
+            .map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed))
+    }
+
+    /// One byte for each code unit, in which ASCII is itself: enough to find where records end.
+    pub fn narrow(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+        let narrow = |unit| match unit {
+            ..0x80 => unit as u8,
+            0xFEFF => 0,
+            _ => b'?',
+        };
+        match self {
+            Self::Utf8 => bytes.into(),
+            _ => self.units(bytes).map(narrow).collect(),
+        }
+    }
+
+    pub fn unit_bytes(self) -> usize {
+        if self == Self::Utf8 { 1 } else { 2 }
+    }
+
+    fn units(self, bytes: &[u8]) -> impl Iterator<Item = u16> {
+        let unit = if self == Self::Utf16Be { u16::from_be_bytes } else { u16::from_le_bytes };
+        bytes.as_chunks().0.iter().map(move |pair| unit(*pair))
+    }
+}
+
+/// Names what people send by mistake, which would otherwise be a heap of rejected lines.
+fn refuse_binary(body: &[u8]) -> Result<(), Unreadable> {
+    let problem = match body {
+        // A map or an array, then a byte that could not follow a Windows-1252 quote or dash.
+        [0x80..=0x9F, ..0x09 | 0x80.., ..] | [0xDC..=0xDF, 0, ..] => {
+            return Err(Unreadable::Msgpack);
+        }
+        [0x1F, 0x8B, 8, ..] => "is gzipped; unpack it, or send it with Content-Encoding: gzip",
+        [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+            "is zstd; unpack it, or send it with Content-Encoding: zstd"
+        }
+        [b'P', b'K', 3, 4, ..] => "is a zip archive or a spreadsheet; unpack it, or save it as CSV",
+        [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => {
+            "seems to be UTF-16 without a byte-order mark; save it with one, or as UTF-8"
+        }
+        _ => return Ok(()),
+    };
+    Err(Unreadable::Other(format!("the data {problem}")))
+}

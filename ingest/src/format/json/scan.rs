@@ -1,0 +1,227 @@
+//! Reads a JSON object whose keys come in any order, and notes its [`Shape`] for the next one.
+//!
+//! It accepts only what `reference` accepts, with the same fields, and gives `None` for the rest
+//! and for rare forms (an escape in a key, a pointer into an array).
+
+use jiter::Jiter;
+
+use super::MAX_DEPTH;
+use super::shape::{Kind, Shape};
+use super::tree::{ROOT, Tree, UNKNOWN};
+use crate::format::names::{Found, KeyCache};
+use crate::format::rows::{Cell, Field, Row, Slot, UNWANTED};
+use crate::format::simd;
+
+/// Each method takes the place where something starts, and gives the place after it.
+pub struct Scanner<'a> {
+    pub tree: &'a Tree,
+    pub text: &'a str,
+    /// Whether a record may span lines.
+    pub multiline: bool,
+    /// The shape being noted, if one is.
+    pub noting: Option<Shape>,
+    keys: KeyCache,
+    tape: Vec<u8>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(tree: &'a Tree, text: &'a str) -> Self {
+        let (keys, tape) = Default::default();
+        Self { tree, text, multiline: false, noting: None, keys, tape }
+    }
+
+    pub fn record(&mut self, at: usize, row: &mut Row) -> Option<usize> {
+        let at = self.expect(at, b'{')?;
+        self.members(at, Found { index: ROOT, exact: true }, 1, row)
+    }
+
+    /// From after an object's opening brace.
+    fn members(&mut self, at: usize, object: Found, depth: usize, row: &mut Row) -> Option<usize> {
+        let (text, nodes) = (self.text, &self.tree.nodes);
+        let bytes = text.as_bytes();
+        let Some(mut start) = self.expect(at, b'"') else { return self.expect(at, b'}') };
+        loop {
+            let end = simd::find_string_end(bytes, start);
+            let mut at = match simd::window(bytes, end) {
+                Some(b"\":") => end + 2,
+                Some([b'"', _]) => self.expect(end + 1, b':')?,
+                _ => return None,
+            };
+            let key = Field { source: text, start, length: end - start };
+            let found = match object.index {
+                UNKNOWN => Found::default(),
+                index => self.keys.find(&nodes[index].children, index, key).within(object),
+            };
+            at = self.value(self.skip_space(at), found, depth + 1, row)?;
+            start = match simd::window(bytes, at) {
+                Some(b",\"") => at + 2,
+                _ => match self.expect(at, b',') {
+                    Some(at) => self.expect(at, b'"')?,
+                    None => return self.expect(at, b'}'),
+                },
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, found: Found, depth: usize, row: &mut Row) -> Option<usize> {
+        let slot = found.target(self.tree.nodes[found.index].slot, row.cells);
+        let (kind, span) = match *self.text.as_bytes().get(at)? {
+            b'"' => (Kind::String, at + 1..self.string(at + 1, slot, row)?),
+            b'{' | b'[' => return self.container(at, found, slot, depth, row),
+            _ => (Kind::Bare, at..self.bare(at, slot, row)?),
+        };
+        let end = span.end + usize::from(kind == Kind::String);
+        if let Some(shape) = &mut self.noting {
+            shape.note(self.text.as_bytes(), span, kind, slot);
+        }
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn container(
+        &mut self,
+        at: usize,
+        found: Found,
+        slot: Slot,
+        depth: usize,
+        row: &mut Row,
+    ) -> Option<usize> {
+        let is_object = self.text.as_bytes()[at] == b'{';
+        let has_children = !self.tree.nodes[found.index].children.is_empty();
+        if depth > MAX_DEPTH || has_children && !is_object {
+            return None;
+        }
+        if is_object && slot == UNWANTED {
+            return self.members(at + 1, found, depth, row);
+        }
+        if has_children {
+            // Wanted both whole and in parts, which a shape cannot express.
+            self.noting = None;
+            let end = self.members(at + 1, found, depth, row)?;
+            row.cells[slot] = Cell::new(at..end);
+            return Some(end);
+        }
+        let noting = self.noting.take();
+        let end = self.opaque(at, slot, depth, row)?;
+        self.noting = noting;
+        if let Some(shape) = &mut self.noting {
+            shape.note(self.text.as_bytes(), at..end, Kind::Opaque { depth: depth as u8 }, slot);
+        }
+        Some(end)
+    }
+
+    /// An object or array with nothing wanted inside it.
+    pub fn opaque(
+        &mut self,
+        start: usize,
+        slot: Slot,
+        depth: usize,
+        row: &mut Row,
+    ) -> Option<usize> {
+        let mut at = start + 1;
+        let end = match self.text.as_bytes().get(start)? {
+            b'{' => self.members(at, Found::default(), depth, row)?,
+            b'[' => self.expect(at, b']').or_else(|| {
+                loop {
+                    at = self.value(self.skip_space(at), Found::default(), depth + 1, row)?;
+                    match self.expect(at, b',') {
+                        Some(next) => at = next,
+                        None => break self.expect(at, b']'),
+                    }
+                }
+            })?,
+            _ => return None,
+        };
+        row.cells[slot] = Cell::new(start..end);
+        Some(end)
+    }
+
+    /// From after a string's opening quote, to its closing one.
+    #[inline(always)]
+    pub fn string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+        let end = simd::find_string_end(self.text.as_bytes(), start);
+        if self.text.as_bytes().get(end) != Some(&b'"') {
+            return self.escaped_string(start, slot, row);
+        }
+        row.cells[slot] = Cell::new(start..end);
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn escaped_string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+        let quoted = &self.text.as_bytes()[start - 1..];
+        let mut json = Jiter::with_tape(quoted, std::mem::take(&mut self.tape));
+        if slot == UNWANTED {
+            json.next_bytes().ok()?;
+        } else {
+            let text = json.next_str().ok()?;
+            row.cells[slot] = row.rewritten(|out| out.push_str(text));
+        }
+        let end = start + json.current_index() - 2;
+        self.tape = json.into_tape();
+        Some(end)
+    }
+
+    /// A number, `true`, `false` or `null`.
+    #[inline(always)]
+    pub fn bare(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+        let bytes = self.text.as_bytes();
+        let (end, cell) = match short_number_length(bytes, start) {
+            Some(length) => (start + length, Cell::new(start..start + length)),
+            None => other_bare(bytes, start)?,
+        };
+        row.cells[slot] = cell;
+        Some(end)
+    }
+
+    #[inline(always)]
+    fn expect(&self, at: usize, byte: u8) -> Option<usize> {
+        let at = self.skip_space(at);
+        (self.text.as_bytes().get(at) == Some(&byte)).then_some(at + 1)
+    }
+
+    #[inline(always)]
+    pub fn skip_space(&self, mut at: usize) -> usize {
+        while let Some(&byte @ ..=b' ') = self.text.as_bytes().get(at)
+            && (matches!(byte, b' ' | b'\t') || self.multiline && matches!(byte, b'\n' | b'\r'))
+        {
+            at += 1;
+        }
+        at
+    }
+}
+
+/// A number with no exponent that ends within one block: one mask gives both runs of digits.
+#[inline(always)]
+fn short_number_length(bytes: &[u8], start: usize) -> Option<usize> {
+    let block = simd::window(bytes, start)?;
+    let mut stops = simd::non_digits(block);
+    let mut first = 0;
+    if block[0] == b'-' {
+        (first, stops) = (1, stops & !1);
+    }
+    let mut length = stops.trailing_zeros() as usize;
+    if length == first || (block[first] == b'0') & (length > first + 1) {
+        return None;
+    }
+    if *block.get(length)? == b'.' {
+        let point = length;
+        length = (stops & (stops - 1)).trailing_zeros() as usize;
+        (length > point + 1).then_some(())?;
+    }
+    (*block.get(length)? | 0x20 != b'e').then_some(length)
+}
+
+#[inline(never)]
+fn other_bare(bytes: &[u8], start: usize) -> Option<(usize, Cell)> {
+    let rest = bytes.get(start..)?;
+    let length = match rest {
+        [b'n', b'u', b'l', b'l', ..] => return Some((start + 4, Cell::NULL)),
+        [b't', b'r', b'u', b'e', ..] => 4,
+        [b'f', b'a', b'l', b's', b'e', ..] => 5,
+        [b'-' | b'0'..=b'9', ..] => Jiter::new(rest).next_number_bytes().ok()?.len(),
+        _ => return None,
+    };
+    Some((start + length, Cell::new(start..start + length)))
+}

@@ -1,0 +1,208 @@
+//! Turns bodies of log lines into batches of typed columns.
+//!
+//! A body becomes text (`encoding`), may come out of its envelopes (`unwrap`), and goes to one
+//! [`Format`], which marks where each record's wanted fields lie (`rows`). Those become values in
+//! `column`. Every record is counted once: as accepted, rejected or skipped.
+//!
+//! A new format is one file that implements `Format`, and one line in `options::FORMATS`.
+
+pub(crate) mod access;
+mod column;
+pub(crate) mod csv;
+pub(crate) mod encoding;
+mod json;
+pub(crate) mod lines;
+pub(crate) mod logfmt;
+pub(crate) mod names;
+pub(crate) mod number;
+mod options;
+mod regex;
+pub(crate) mod rows;
+mod simd;
+mod syslog;
+pub(crate) mod unwrap;
+
+use cougar_aggregator::batch::Batch;
+use cougar_aggregator::catalog::Stream;
+use cougar_aggregator::value::DataType;
+use serde::{Deserialize, Serialize};
+
+use self::column::{BatchBuilder, ColumnPlan, Schema};
+use self::encoding::Encoding;
+use self::lines::Lines;
+use self::names::Wanted;
+pub use self::options::Formats;
+use self::options::Options;
+use self::rows::Rows;
+use self::unwrap::Envelope;
+
+/// A longer line, CSV record or array element is rejected.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Places in a body are kept in 31 bits, and its text may be three times its size.
+const MAX_BODY_BYTES: usize = 512 << 20;
+
+/// How the records of a body were counted.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Decoded {
+    pub accepted: u64,
+    pub rejected: u64,
+    pub skipped: u64,
+    /// The first 100, in order.
+    pub rejects: Vec<Reject>,
+    /// What the next body of the same source must be decoded with.
+    pub carry: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reject {
+    /// From 1, within the body.
+    pub line: u64,
+    pub reason: String,
+    /// Cut to 1 KiB.
+    pub text: String,
+}
+
+/// The body as a whole cannot be read, and no batch was emitted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error(
+        "the body is msgpack; set the shipper to send JSON (Fluent Bit: `format json_lines`; \
+         Fluentd: `@type json` in `<format>`)"
+    )]
+    Msgpack,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// One way of writing events as text.
+trait Format: Send + Sync {
+    /// Reads every line into `rows`. An error comes before any row is accepted.
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, carry: &mut Carry) -> Result<(), String>;
+
+    /// The fields that every record has, if the format fixes them.
+    fn fields(&self) -> Option<Vec<OwnField>> {
+        None
+    }
+
+    /// See [`Decoder::whole_records`].
+    fn whole_records(&self, _head: &[u8], bytes: &[u8]) -> usize {
+        lines::whole_lines(bytes)
+    }
+
+    /// See [`Decoder::first_record_end`].
+    fn first_record_end(&self, head: &[u8]) -> Option<usize> {
+        lines::first_line_end(head)
+    }
+}
+
+#[derive(Debug, Clone)]
+struct OwnField {
+    name: String,
+    data_type: DataType,
+    /// Whether a stream with no column list gets it.
+    by_default: bool,
+}
+
+/// What the start of a source says about the rest of it. It is stored with the source's position.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Carry {
+    encoding: Encoding,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<csv::Table>,
+    /// The last body ended between two elements of a JSON array.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    in_array: bool,
+}
+
+/// Decodes one stream's bodies, on any number of threads at once.
+pub struct Decoder {
+    format: Box<dyn Format>,
+    envelope: Option<Envelope>,
+    schema: Schema,
+    row_width: usize,
+}
+
+impl Decoder {
+    pub fn new(stream: &Stream) -> Result<Self, String> {
+        let options = Options::new(stream)?;
+        let mut wanted = Wanted::default();
+        let columns = stream.columns.iter().map(|column| ColumnPlan {
+            name: column.name.clone(),
+            data_type: column.data_type,
+            slot: wanted.add(options::source(column)),
+        });
+        let schema = Schema {
+            columns: columns.collect(),
+            time: stream.time,
+            time_rules: options.time_rules()?,
+            spelling: options.spelling()?,
+        };
+        Ok(Self {
+            format: options.format(&wanted)?,
+            envelope: options.get("unwrap").map(Envelope::new).transpose()?,
+            schema,
+            row_width: wanted.width(),
+        })
+    }
+
+    /// Hands the events of `body` to `emit`, in order. `carry` is what the previous body of the
+    /// same source left: `None` at offset 0, or with no source.
+    pub fn decode(
+        &self,
+        body: &[u8],
+        arrival_micros: i64,
+        carry: Option<&str>,
+        emit: &mut dyn FnMut(Batch),
+    ) -> Result<Decoded, Unreadable> {
+        if body.len() > MAX_BODY_BYTES {
+            return Err(Unreadable::Other("the body is over 512 MiB; send it in parts".into()));
+        }
+        let mut carry = match carry {
+            None => Carry { encoding: Encoding::of(body), ..Carry::default() },
+            Some(carry) => serde_json::from_str(carry).map_err(|error| {
+                Unreadable::Other(format!(
+                    "what is remembered of this source is damaged ({error}); forget the source"
+                ))
+            })?,
+        };
+        let text = carry.encoding.decode(body)?;
+        let mut counts = Decoded::default();
+        let unwrapped = self.envelope.as_ref().map(|it| it.open(&text, &mut carry, &mut counts));
+        let unwrapped = unwrapped.transpose().map_err(Unreadable::Other)?;
+        let (text, mut lines) = match &unwrapped {
+            Some(inner) => (&inner.text[..], Lines::listed(inner.text.as_bytes(), &inner.lines)),
+            None => (&text[..], Lines::new(text.as_bytes())),
+        };
+        let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
+        let mut rows = Rows::new(text, self.row_width, &mut batches, &mut counts);
+        self.format.read(&mut lines, &mut rows, &mut carry).map_err(Unreadable::Other)?;
+        rows.flush();
+        batches.flush();
+        if carry != Carry::default() {
+            counts.carry = serde_json::to_string(&carry).ok();
+        }
+        Ok(counts)
+    }
+
+    /// The length of the longest prefix of `bytes` that holds only whole records, 0 if none.
+    /// `bytes` starts where a record does, and `head` is the start of its file, up to 64 KiB.
+    pub fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
+        let encoding = Encoding::of(head);
+        let (head, bytes) = (encoding.narrow(head), encoding.narrow(bytes));
+        let units = match &self.envelope {
+            Some(envelope) => envelope.whole_records(&head, &bytes),
+            None => self.format.whole_records(&head, &bytes),
+        };
+        units * encoding.unit_bytes()
+    }
+
+    /// The length of a file's start through its first complete data record, past any byte-order
+    /// mark, title, header and blank lines; `None` if it has none yet.
+    pub fn first_record_end(&self, head: &[u8]) -> Option<usize> {
+        let encoding = Encoding::of(head);
+        let format = self.envelope.as_ref().map_or(&*self.format, Envelope::format);
+        Some(format.first_record_end(&encoding.narrow(head))? * encoding.unit_bytes())
+    }
+}

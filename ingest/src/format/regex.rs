@@ -1,0 +1,53 @@
+//! Lines of any layout, whose fields are the named groups of a regular expression.
+
+use cougar_aggregator::value::DataType;
+use regex::Regex;
+
+use super::lines::Lines;
+use super::names::Wanted;
+use super::options::Options;
+use super::rows::{Cell, Rows, Slot, UNWANTED};
+use super::{Carry, Format, OwnField};
+
+struct Pattern {
+    regex: Regex,
+    /// The index of each wanted group, and its slot.
+    groups: Vec<(usize, Slot)>,
+}
+
+pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+    let pattern = options.get("pattern").ok_or(
+        r"format = 'regex' needs a pattern with named groups, such as pattern = '^(?P<level>\w+) '",
+    )?;
+    let regex = Regex::new(pattern).map_err(|error| format!("the pattern is faulty: {error}"))?;
+    let names: Vec<&str> = regex.capture_names().map(Option::unwrap_or_default).collect();
+    let groups = wanted.slots(&names).into_iter().enumerate();
+    let groups = groups.filter(|(_, slot)| *slot != UNWANTED).collect();
+    Ok(Box::new(Pattern { regex, groups }))
+}
+
+impl Format for Pattern {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+        let mut places = self.regex.capture_locations();
+        rows.read_lines(lines, |line, row| {
+            let found = self.regex.captures_read(&mut places, &row.text[line.clone()]);
+            found.ok_or("the line does not match the stream's pattern")?;
+            for &(group, slot) in &self.groups {
+                if let Some((start, end)) = places.get(group) {
+                    row.cells[slot] = Cell::new(line.start + start..line.start + end);
+                }
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+
+    fn fields(&self) -> Option<Vec<OwnField>> {
+        let field = |name: &str| OwnField {
+            name: name.into(),
+            data_type: DataType::Text,
+            by_default: true,
+        };
+        Some(self.regex.capture_names().flatten().map(field).collect())
+    }
+}

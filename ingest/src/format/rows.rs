@@ -1,0 +1,266 @@
+//! What a format writes to: for each record, where its wanted fields lie.
+//!
+//! A format copies and converts nothing. Rows gather in a small chunk, which a [`Sink`] converts a
+//! column at a time while their text is still in the cache. Every record ends in exactly one of
+//! `accept`, `reject` and `skip`.
+
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+use super::lines::{Line, Lines};
+use super::number::DecimalMark;
+use super::{Decoded, MAX_LINE_BYTES, Reject};
+
+/// 128 lines of a usual length fit the first-level cache.
+pub const CHUNK_ROWS: usize = 128;
+const CHUNK_BYTES: usize = 1 << 20;
+const MAX_REJECTS: usize = 100;
+const MAX_REJECT_TEXT_BYTES: usize = 1 << 10;
+
+/// The index of a wanted field in a row.
+pub type Slot = usize;
+
+/// The slot of every field that no column reads, so that formats need not branch on that.
+pub const UNWANTED: Slot = 0;
+
+/// A field's place in the body or, if it had to be rewritten, in the chunk's scratch text.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cell {
+    start: u32,
+    length: u32,
+}
+
+impl Cell {
+    const IN_SCRATCH: u32 = 1 << 31;
+    pub const MISSING: Self = Self { start: u32::MAX, length: 0 };
+    /// Present, and written as having no value.
+    pub const NULL: Self = Self { start: u32::MAX, length: 1 };
+
+    #[inline(always)]
+    pub fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, length: (range.end - range.start) as u32 }
+    }
+}
+
+/// A field with the text around it, into which fixed-width loads may run.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub source: &'a str,
+    pub start: usize,
+    pub length: usize,
+}
+
+impl<'a> Field<'a> {
+    pub fn whole(source: &'a str) -> Self {
+        Self { source, start: 0, length: source.len() }
+    }
+
+    #[inline(always)]
+    pub fn text(self) -> &'a str {
+        &self.source[self.start..self.start + self.length]
+    }
+
+    /// `N` bytes from `offset` in the field; those past its end are arbitrary.
+    #[inline(always)]
+    pub fn load<const N: usize>(self, offset: usize) -> [u8; N] {
+        super::simd::padded(self.source.as_bytes(), self.start + offset)
+    }
+}
+
+/// The record that a format is reading.
+pub struct Row<'a> {
+    pub text: &'a str,
+    pub cells: &'a mut [Cell],
+    scratch: &'a mut String,
+}
+
+impl Row<'_> {
+    /// A cell for text that is not in the body as it stands.
+    pub fn rewritten(&mut self, write: impl FnOnce(&mut String)) -> Cell {
+        let start = self.scratch.len();
+        write(self.scratch);
+        let cell = Cell::new(start..self.scratch.len());
+        Cell { start: cell.start | Cell::IN_SCRATCH, ..cell }
+    }
+
+    pub fn formatted(&mut self, value: impl fmt::Display) -> Cell {
+        self.rewritten(|out| write!(out, "{value}").unwrap_or_default())
+    }
+}
+
+/// Rows that are read but not yet converted.
+pub struct Chunk<'a> {
+    pub text: &'a str,
+    pub lines: Vec<Line>,
+    /// What the body itself shows about its numbers.
+    pub decimal_mark: Option<DecimalMark>,
+    width: usize,
+    cells: Vec<Cell>,
+    scratch: String,
+}
+
+impl Chunk<'_> {
+    /// One field of every row, `None` where it is missing or null.
+    #[inline(always)]
+    pub fn fields(&self, slot: Slot) -> impl Iterator<Item = Option<Field<'_>>> {
+        (0..self.lines.len()).map(move |row| self.field(row, slot))
+    }
+
+    #[inline(always)]
+    pub fn field(&self, row: usize, slot: Slot) -> Option<Field<'_>> {
+        let cell = self.cells[row * self.width + slot];
+        let (start, length) = (cell.start as usize, cell.length as usize);
+        if cell.start < Cell::IN_SCRATCH {
+            return Some(Field { source: self.text, start, length });
+        }
+        let start = start - Cell::IN_SCRATCH as usize;
+        (cell.start != u32::MAX).then_some(Field { source: &self.scratch, start, length })
+    }
+
+    /// Takes out the rows for which `remove` holds.
+    pub fn remove_rows(&mut self, remove: impl Fn(usize) -> bool) {
+        let mut kept = 0;
+        for row in (0..self.lines.len()).filter(|row| !remove(*row)) {
+            self.lines[kept] = self.lines[row];
+            self.cells.copy_within(row * self.width..(row + 1) * self.width, kept * self.width);
+            kept += 1;
+        }
+        self.lines.truncate(kept);
+    }
+}
+
+/// Takes chunks, and counts each of their rows as accepted or rejected.
+pub trait Sink {
+    fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded);
+}
+
+pub struct Rows<'a> {
+    chunk: Chunk<'a>,
+    chunk_bytes: usize,
+    sink: &'a mut dyn Sink,
+    counts: &'a mut Decoded,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(
+        text: &'a str,
+        width: usize,
+        sink: &'a mut dyn Sink,
+        counts: &'a mut Decoded,
+    ) -> Self {
+        let (lines, cells, scratch) = Default::default();
+        let chunk = Chunk { text, lines, decimal_mark: None, width, cells, scratch };
+        Self { chunk, chunk_bytes: 0, sink, counts }
+    }
+
+    #[inline]
+    pub fn text(&self) -> &'a str {
+        self.chunk.text
+    }
+
+    pub fn set_decimal_mark(&mut self, mark: Option<DecimalMark>) {
+        self.chunk.decimal_mark = mark;
+    }
+
+    /// Starts a row with every field missing, in place of any that was begun and not accepted.
+    #[inline(always)]
+    pub fn begin(&mut self) -> Row<'_> {
+        let Chunk { text, lines, width, cells, scratch, .. } = &mut self.chunk;
+        let start = lines.len() * *width;
+        if lines.is_empty() {
+            scratch.clear();
+        }
+        cells.truncate(start);
+        cells.resize(start + *width, Cell::MISSING);
+        Row { text, cells: &mut cells[start..], scratch }
+    }
+
+    /// Keeps the row that was begun last.
+    #[inline(always)]
+    pub fn accept(&mut self, line: Line) {
+        let bytes = line.range().len();
+        if bytes > MAX_LINE_BYTES {
+            return self.reject(line, too_long());
+        }
+        self.chunk.lines.push(line);
+        self.chunk_bytes += bytes;
+        if self.chunk.lines.len() == CHUNK_ROWS || self.chunk_bytes > CHUNK_BYTES {
+            self.flush();
+        }
+    }
+
+    #[cold]
+    pub fn reject(&mut self, line: Line, reason: String) {
+        self.counts.reject(line.number, &self.chunk.text[line.range()], reason);
+        if self.chunk.scratch.len() > CHUNK_BYTES {
+            self.flush();
+        }
+    }
+
+    pub fn skip(&mut self) {
+        self.counts.skipped += 1;
+    }
+
+    /// Reads one line with `parse`. One that it refuses is a comment if it starts with `#`.
+    #[inline]
+    pub fn read_line(
+        &mut self,
+        line: Line,
+        parse: impl FnOnce(Range<usize>, &mut Row) -> Result<(), String>,
+    ) {
+        let content = self.chunk.text.as_bytes()[line.range()].trim_ascii_start();
+        if content.is_empty() {
+            return self.skip();
+        }
+        if content.len() > MAX_LINE_BYTES {
+            return self.reject(line, too_long());
+        }
+        match parse(line.range(), &mut self.begin()) {
+            Ok(()) => self.accept(line),
+            Err(_) if content[0] == b'#' => self.skip(),
+            Err(reason) => self.reject(line, reason),
+        }
+    }
+
+    #[inline]
+    pub fn read_lines(
+        &mut self,
+        lines: &mut Lines,
+        mut parse: impl FnMut(Range<usize>, &mut Row) -> Result<(), String>,
+    ) {
+        lines.for_each(|line| self.read_line(line, &mut parse));
+    }
+
+    /// Hands the rows so far to the sink.
+    pub fn flush(&mut self) {
+        if !self.chunk.lines.is_empty() {
+            self.sink.take(&mut self.chunk, self.counts);
+        }
+        self.chunk.lines.clear();
+        self.chunk_bytes = 0;
+    }
+}
+
+pub fn too_long() -> String {
+    "the line is over the limit of 1 MiB".into()
+}
+
+impl Decoded {
+    /// Counts a rejected line. Values are checked later than syntax, so these come out of order.
+    pub(super) fn reject(&mut self, line: u32, text: &str, reason: String) {
+        self.rejected += 1;
+        let line = u64::from(line);
+        let place = self.rejects.partition_point(|earlier| earlier.line <= line);
+        if place < MAX_REJECTS {
+            let text = text[..text.floor_char_boundary(MAX_REJECT_TEXT_BYTES)].to_owned();
+            self.rejects.truncate(MAX_REJECTS - 1);
+            self.rejects.insert(place, Reject { line, reason, text });
+        }
+    }
+}
+
+/// A user's value as a message shows it: quoted, escaped and short.
+pub fn quoted(value: &str) -> String {
+    let shown = &value[..value.floor_char_boundary(80)];
+    format!("{shown:?}{}", if shown.len() < value.len() { "..." } else { "" })
+}

@@ -1,0 +1,236 @@
+//! Takes lines out of the envelopes of container runtimes and log shippers.
+//!
+//! An envelope is itself a [`Format`], whose fields are the line and what says if it was split.
+//! A runtime splits long lines, and may interleave the parts of its two output streams.
+
+use std::ops::Range;
+
+use super::json::Json;
+use super::lines::{Line, Lines};
+use super::names::Wanted;
+use super::rows::{Cell, Chunk, Field, Row, Rows, Sink, Slot, quoted};
+use super::{Carry, Decoded, Format, MAX_LINE_BYTES, simd};
+
+const CONTENT: Slot = 1;
+const OUTPUT_STREAM: Slot = 2;
+const TAG: Slot = 3;
+const WIDTH: usize = 4;
+
+/// A split line that is still unfinished this far on never will be, or is too long to count.
+const MAX_SPLIT_BYTES: usize = 4 * MAX_LINE_BYTES;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Cri,
+    Docker,
+    Pointer,
+}
+
+pub(super) struct Envelope {
+    kind: Kind,
+    format: Box<dyn Format>,
+    field: String,
+}
+
+/// Lines end to end, each followed by a newline.
+#[derive(Default)]
+pub(super) struct Unwrapped {
+    pub text: String,
+    pub lines: Vec<Line>,
+}
+
+impl Envelope {
+    pub fn new(option: &str) -> Result<Self, String> {
+        let (kind, field) = match &*option.to_lowercase() {
+            "cri" => (Kind::Cri, "log"),
+            "docker" => (Kind::Docker, "log"),
+            _ if option.starts_with('/') => (Kind::Pointer, option),
+            _ => {
+                let option = quoted(option);
+                return Err(format!(
+                    "unwrap is 'cri', 'docker' or a JSON Pointer such as '/message', not {option}"
+                ));
+            }
+        };
+        let mut wanted = Wanted::default();
+        wanted.add(field);
+        if kind == Kind::Docker {
+            wanted.add("stream");
+        }
+        let format: Box<dyn Format> =
+            if kind == Kind::Cri { Box::new(Cri) } else { Box::new(Json::new(&wanted)?) };
+        Ok(Self { kind, format, field: field.into() })
+    }
+
+    pub fn format(&self) -> &dyn Format {
+        &*self.format
+    }
+
+    /// The lines within `text`. Only blank and faulty envelopes are counted here.
+    pub fn open(
+        &self,
+        text: &str,
+        carry: &mut Carry,
+        counts: &mut Decoded,
+    ) -> Result<Unwrapped, String> {
+        let mut joiner = Joiner { envelope: self, all: Unwrapped::default(), split: [None, None] };
+        joiner.all.text.reserve(text.len());
+        self.read(text, &mut joiner, carry, counts)?;
+        for (number, part) in std::mem::take(&mut joiner.split).into_iter().flatten() {
+            match self.kind {
+                // A container's last output need not end with a newline.
+                Kind::Docker => joiner.all.push(number, &part),
+                _ => counts.reject(
+                    number,
+                    &part,
+                    "the last part of this split line is missing".into(),
+                ),
+            }
+        }
+        Ok(joiner.all)
+    }
+
+    /// As [`Format::whole_records`], and never between the parts of a line.
+    pub fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
+        let whole = self.format.whole_records(head, bytes);
+        if self.kind == Kind::Pointer {
+            return whole;
+        }
+        // One byte for one, so that places in the text are places in `bytes`.
+        let ascii = || bytes[..whole].iter().map(|byte| char::from(*byte.min(&0x7F))).collect();
+        let text = simdutf8::basic::from_utf8(&bytes[..whole])
+            .map_or_else(|_| std::borrow::Cow::Owned(ascii()), Into::into);
+        let mut cutter = Cutter { kind: self.kind, is_split: [false; 2], split_from: 0 };
+        let read = self.read(&text, &mut cutter, &mut Carry::default(), &mut Decoded::default());
+        let is_waiting = read.is_ok() && cutter.is_split.contains(&true);
+        if is_waiting && whole - cutter.split_from <= MAX_SPLIT_BYTES {
+            cutter.split_from
+        } else {
+            whole
+        }
+    }
+
+    fn read(
+        &self,
+        text: &str,
+        sink: &mut dyn Sink,
+        carry: &mut Carry,
+        counts: &mut Decoded,
+    ) -> Result<(), String> {
+        let mut rows = Rows::new(text, WIDTH, sink, counts);
+        self.format.read(&mut Lines::new(text.as_bytes()), &mut rows, carry)?;
+        rows.flush();
+        Ok(())
+    }
+}
+
+impl Unwrapped {
+    fn push(&mut self, number: u32, line: &str) {
+        let start = self.text.len();
+        self.text.push_str(line.strip_suffix('\n').unwrap_or(line));
+        self.lines.push(Line::new(number, start..self.text.len()));
+        self.text.push('\n');
+    }
+}
+
+/// What one envelope holds.
+struct Part<'a> {
+    text: &'a str,
+    /// 0 for standard output, 1 for standard error.
+    output: usize,
+    is_last: bool,
+}
+
+impl<'a> Part<'a> {
+    fn of(kind: Kind, chunk: &'a Chunk, row: usize) -> Option<Self> {
+        let field = |slot| chunk.field(row, slot).map(Field::text);
+        let text = field(CONTENT)?;
+        let is_last = match kind {
+            Kind::Cri => field(TAG) != Some("P"),
+            Kind::Docker => text.ends_with('\n'),
+            Kind::Pointer => true,
+        };
+        Some(Self { text, output: usize::from(field(OUTPUT_STREAM) == Some("stderr")), is_last })
+    }
+}
+
+struct Joiner<'a> {
+    envelope: &'a Envelope,
+    all: Unwrapped,
+    /// For each output stream, the number of a split line's first part, and its text so far.
+    split: [Option<(u32, String)>; 2],
+}
+
+impl Sink for Joiner<'_> {
+    fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded) {
+        for (row, line) in chunk.lines.iter().enumerate() {
+            let Some(part) = Part::of(self.envelope.kind, chunk, row) else {
+                let field = quoted(&self.envelope.field);
+                let reason = format!("the envelope has no {field}; check the stream's unwrap");
+                counts.reject(line.number, &chunk.text[line.range()], reason);
+                continue;
+            };
+            let split = &mut self.split[part.output];
+            if part.is_last && split.is_none() {
+                self.all.push(line.number, part.text);
+                continue;
+            }
+            split.get_or_insert_with(|| (line.number, String::new())).1.push_str(part.text);
+            if let Some((number, text)) = split.take_if(|_| part.is_last) {
+                self.all.push(number, &text);
+            }
+        }
+    }
+}
+
+/// Finds the last place at which no line is split.
+struct Cutter {
+    kind: Kind,
+    is_split: [bool; 2],
+    split_from: usize,
+}
+
+impl Sink for Cutter {
+    fn take(&mut self, chunk: &mut Chunk, _: &mut Decoded) {
+        for (row, line) in chunk.lines.iter().enumerate() {
+            if let Some(part) = Part::of(self.kind, chunk, row) {
+                if !self.is_split.contains(&true) {
+                    let before = &chunk.text.as_bytes()[..line.start as usize];
+                    self.split_from = super::lines::whole_lines(before);
+                }
+                self.is_split[part.output] = !part.is_last;
+            }
+        }
+    }
+}
+
+/// `2024-03-05T10:00:00Z stdout F the line`, where `P` for `F` marks a part that is not the last.
+struct Cri;
+
+impl Format for Cri {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+        rows.read_lines(lines, |line, row| {
+            read_cri(line, row).ok_or_else(|| {
+                "the line is not in a CRI envelope (time, stdout or stderr, F or P); check the \
+                 stream's unwrap"
+                    .into()
+            })
+        });
+        Ok(())
+    }
+}
+
+fn read_cri(line: Range<usize>, row: &mut Row) -> Option<()> {
+    let bytes = row.text.as_bytes();
+    let output = simd::find(bytes, line.start, line.end, b' ', b' ') + 1;
+    let tag = output + "stdout ".len();
+    let start = bytes[..line.end].get(output..=tag)?;
+    if !matches!(start.split_last()?, (b'F' | b'P', b"stdout " | b"stderr ")) {
+        return None;
+    }
+    let tags_end = simd::find(bytes, tag, line.end, b' ', b' ');
+    row.cells[OUTPUT_STREAM] = Cell::new(output..tag - 1);
+    row.cells[TAG] = Cell::new(tag..tag + 1);
+    row.cells[CONTENT] = Cell::new(line.end.min(tags_end + 1)..line.end);
+    Some(())
+}

@@ -1,0 +1,66 @@
+//! Times written as a count since 1970, whose unit is told by its size.
+
+use cougar_aggregator::value::MICROS_PER_SECOND;
+
+use super::UNRECOGNISED;
+use crate::format::number::{scaled, short_int};
+use crate::format::rows::Field;
+
+/// A count below this is in seconds (it reaches the year 5138); a thousand times that in
+/// milliseconds (from 1973); and so on.
+const MAX_SECONDS: i128 = 100_000_000_000;
+
+/// Whole seconds, milliseconds or microseconds since September 2001.
+#[inline(always)]
+pub fn read_usual(field: Field) -> Option<i64> {
+    let (least, micros_per_unit) = match field.length {
+        10 => (1_000_000_000, MICROS_PER_SECOND),
+        13 => (1_000_000_000_000, 1_000),
+        16 => (1_000_000_000_000_000, 1),
+        _ => return None,
+    };
+    short_int(field).filter(|count| *count >= least).map(|count| count * micros_per_unit)
+}
+
+pub fn read(text: &str, spreadsheet: bool) -> Result<i64, String> {
+    let with_point;
+    let mut text = text;
+    if spreadsheet && text.contains(',') {
+        with_point = text.replace(',', ".");
+        text = &with_point;
+    }
+    let (millionths, _) = scaled(text, 6).ok_or(UNRECOGNISED)?;
+    let count = millionths / 1_000_000;
+    // The days from 1900 to the years 2000 and 2050.
+    if spreadsheet && (36_526..54_789).contains(&count) {
+        return Err(
+            "may be a spreadsheet's day number; format the column as dates before saving, \
+                    or set time_format = '%s' if it is seconds since 1970"
+                .into(),
+        );
+    }
+    if let Some(pattern) = compact_date_pattern(text) {
+        return Err(format!(
+            "may be a date or an epoch; if it is a date, set time_format = '{pattern}'"
+        ));
+    }
+    let units = [1, 1_000, 1_000_000, 1_000_000_000];
+    let per_second = units.into_iter().find(|per_second| count.abs() < MAX_SECONDS * per_second);
+    per_second
+        .and_then(|per_second| i64::try_from(millionths / per_second).ok())
+        .filter(|micros| jiff::Timestamp::from_microsecond(*micros).is_ok())
+        .ok_or_else(|| "is too large for an epoch in any unit".into())
+}
+
+/// The pattern of `text` if it reads as a date with no separators, such as 20240305.
+pub fn compact_date_pattern(text: &str) -> Option<&'static str> {
+    let pattern = match text.len() {
+        8 => "%Y%m%d",
+        12 => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        _ => return None,
+    };
+    let is_date = text.starts_with("20")
+        && jiff::fmt::strtime::parse(pattern, text).is_ok_and(|time| time.to_date().is_ok());
+    is_date.then_some(pattern)
+}
