@@ -29,6 +29,8 @@ struct State {
 struct Contents {
     present: Vec<u8>,
     synced: Vec<u8>,
+    /// What was there before a truncation that is not yet synced.
+    untruncated: Option<Vec<u8>>,
 }
 
 /// What a file's sync does.
@@ -103,9 +105,8 @@ impl MemoryDisk {
     pub fn edit(&self, name: &str, edit: impl FnOnce(&mut Vec<u8>)) {
         let mut state = self.0.lock();
         let file = state.names[name];
-        let Contents { present, synced } = &mut state.contents[file];
-        edit(present);
-        synced.clone_from(present);
+        edit(&mut state.contents[file].present);
+        state.contents[file].sync();
     }
 
     fn alive(&self) -> io::Result<MutexGuard<'_, State>> {
@@ -135,7 +136,15 @@ impl State {
 }
 
 impl Contents {
+    fn sync(&mut self) {
+        self.synced.clone_from(&self.present);
+        self.untruncated = None;
+    }
+
     fn tear(&mut self, random: &mut fastrand::Rng) {
+        if let Some(untruncated) = self.untruncated.take().filter(|_| random.bool()) {
+            self.present = untruncated;
+        }
         if self.present == self.synced {
             return;
         }
@@ -227,15 +236,16 @@ impl DiskFile for MemoryFile {
     }
 
     fn truncate(&mut self, size: u64) -> io::Result<()> {
-        self.disk.step()?.contents[self.file].present.resize(size as usize, 0);
+        let Contents { present, untruncated, .. } = &mut self.disk.step()?.contents[self.file];
+        *untruncated = Some(present.clone());
+        present.resize(size as usize, 0);
         Ok(())
     }
 
     fn sync(&mut self) -> io::Result<()> {
         let State { syncs, contents, .. } = &mut *self.disk.step()?;
-        let Contents { present, synced } = &mut contents[self.file];
         match syncs {
-            Syncs::Work => synced.clone_from(present),
+            Syncs::Work => contents[self.file].sync(),
             Syncs::Fail => return Err(io::Error::other("simulated failure to sync")),
             Syncs::Lie => {}
         }

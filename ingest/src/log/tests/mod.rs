@@ -147,7 +147,8 @@ fn a_lowered_limit_is_met_by_trimming() {
 #[test]
 fn a_full_disk_loses_nothing_and_recovers() {
     for spare in 0..250 {
-        let (disk, log) = new_log();
+        let disk = MemoryDisk::new(spare);
+        let log = open(&disk).unwrap();
         let mut records = append_each(&log, &[90, 90, 10]);
         disk.set_capacity(disk.used() + spare);
         let error = loop {
