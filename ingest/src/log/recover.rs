@@ -32,12 +32,15 @@ impl Tail {
         self.header.offset(self.next)
     }
 
-    /// Marks the records as synced. Without a seal they are as durable, so an error is no matter:
-    /// the next frame overwrites whatever part was written.
+    /// Marks the records as synced. Without a seal they are as durable, so an error is no matter.
     pub fn seal(&mut self) {
-        let unsealed = self.next == self.end && self.end > self.header.first;
-        if unsealed && self.file.write_at(self.size(), &[&self.header.seal(self.next)]).is_ok() {
-            self.next += PREFIX_BYTES;
+        if self.next != self.end || self.end == self.header.first {
+            return;
+        }
+        match self.file.write_at(self.size(), &[&self.header.seal(self.next)]) {
+            Ok(()) => self.next += PREFIX_BYTES,
+            // Part of a seal would do no harm, but would take space that is not counted.
+            Err(_) => drop(self.file.truncate(self.size())),
         }
     }
 }

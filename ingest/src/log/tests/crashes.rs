@@ -48,8 +48,18 @@ impl Model {
             if disk.has_crashed() {
                 break;
             }
+            if disk.used() != log.bytes() {
+                return Err(format!(
+                    "{} bytes are counted, and {} are used",
+                    log.bytes(),
+                    disk.used()
+                ));
+            }
             self.needed_from = random.u64(self.needed_from..=log.end());
-            log.trim(self.needed_from).map_err(|error| error.to_string())?;
+            match log.trim(self.needed_from) {
+                Err(_) if disk.has_crashed() => break,
+                result => result.map_err(|error| error.to_string())?,
+            }
         }
         Ok(())
     }
