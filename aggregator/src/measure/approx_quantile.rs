@@ -5,12 +5,13 @@
 //! is the same on every CPU, and keeps integers up to 128 exact. A doubling spans 64 buckets and
 //! all of DOUBLE under 270,000, so none is ever collapsed and the promise holds at every rank.
 //!
+//! `sketches-ddsketch` is about as fast, but it collapses buckets, and takes 1.2 kB for a group of
+//! one value where this takes 56 bytes.
+//!
 //! Stored: the count, a varint. Unless it is 0: the lowest value, a DOUBLE, and the number of
 //! buckets, a varint, which is 0 if all the values are equal. Unless that is 0: the highest value,
 //! then for each bucket in ascending order its key less the previous one (or 0) as a zigzag
 //! varint, and its count as a varint.
-
-use hashbrown::HashTable;
 
 use super::number::{Scalar, not_a_number};
 use super::{Aggregate, Argument, Measure, exactly};
@@ -24,6 +25,8 @@ const DROPPED_BITS: u32 = 46;
 const SCALE: f64 = (1u128 << 64) as f64;
 const SCALE_KEYS: i32 = 64 * 64;
 const HIGHEST_KEY: i32 = (f64::INFINITY.to_bits() >> DROPPED_BITS) as i32 + SCALE_KEYS;
+/// So many entries may wait before they are settled, beyond a multiple of those that were.
+const SPARE_ENTRIES: usize = 32;
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let [x, q] = exactly(arguments)?;
@@ -65,8 +68,10 @@ struct Histogram {
     /// The extremes keep a result from passing `min(x)` or `max(x)`.
     lowest: f64,
     highest: f64,
-    /// Keys and their counts. Empty while all the values are equal.
-    buckets: HashTable<(i32, u64)>,
+    /// Keys and counts, appended as they come. Empty while all the values are equal.
+    buckets: Vec<(i32, u64)>,
+    /// How many were left when they were last settled.
+    settled: usize,
 }
 
 impl Histogram {
@@ -96,16 +101,47 @@ impl Histogram {
 
     #[inline]
     fn add_to_bucket(&mut self, key: i32, count: u64) {
-        let hash = |key: i32| (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let entry = self.buckets.entry(hash(key), |known| known.0 == key, |known| hash(known.0));
-        let (_, total) = entry.or_insert((key, 0)).into_mut();
-        *total = total.saturating_add(count);
+        self.buckets.push((key, count));
+        if self.buckets.len() >= 2 * self.settled + SPARE_ENTRIES {
+            settle(&mut self.buckets);
+            self.settled = self.buckets.len();
+        }
     }
 
     fn ascending(&self) -> Vec<(i32, u64)> {
-        let mut buckets: Vec<_> = self.buckets.iter().copied().collect();
-        buckets.sort_unstable_by_key(|(key, _)| *key);
+        let mut buckets = self.buckets.clone();
+        settle(&mut buckets);
         buckets
+    }
+}
+
+/// Leaves each key once, in order.
+#[inline(never)]
+fn settle(buckets: &mut Vec<(i32, u64)>) {
+    /// Counting into an array beats sorting while it has up to this many places an entry.
+    const PLACES_PER_ENTRY: usize = 8;
+    let keys = || buckets.iter().map(|(key, _)| *key);
+    let (Some(lowest), Some(highest)) = (keys().min(), keys().max()) else { return };
+    let places = (highest - lowest) as usize + 1;
+    if places <= PLACES_PER_ENTRY * buckets.len() {
+        let mut counts = vec![0u64; places];
+        for &(key, count) in &*buckets {
+            let total = &mut counts[(key - lowest) as usize];
+            *total = total.saturating_add(count);
+        }
+        // Every place is written and only used ones are kept, which needs no branch.
+        let mut kept = 0;
+        for (key, count) in (lowest..).zip(counts) {
+            buckets[kept] = (key, count);
+            kept += usize::from(count > 0);
+        }
+        buckets.truncate(kept);
+    } else {
+        buckets.sort_by_key(|(key, _)| *key);
+        buckets.dedup_by(|(key, count), (kept_key, total)| {
+            *total = total.saturating_add(if key == kept_key { *count } else { 0 });
+            key == kept_key
+        });
     }
 }
 
@@ -132,7 +168,7 @@ fn read(stored: &mut Reader, mut histogram: Option<&mut Histogram>) -> Result<()
     for _ in 0..buckets {
         key = key.saturating_add(stored.signed()?);
         let count = stored.varint()?;
-        if key.unsigned_abs() > HIGHEST_KEY as u64 {
+        if key.unsigned_abs() > HIGHEST_KEY as u64 || count == 0 {
             return Err(Corrupt("a quantile's bucket is out of range"));
         }
         if let Some(histogram) = &mut histogram {
@@ -166,12 +202,13 @@ impl Measure for ApproxQuantile {
             return;
         }
         out.put_f64(histogram.lowest);
-        out.put_varint(histogram.buckets.len() as u64);
-        if !histogram.buckets.is_empty() {
+        let buckets = histogram.ascending();
+        out.put_varint(buckets.len() as u64);
+        if !buckets.is_empty() {
             out.put_f64(histogram.highest);
         }
         let mut previous = 0;
-        for (key, count) in histogram.ascending() {
+        for (key, count) in buckets {
             out.put_signed((key - previous).into());
             out.put_varint(count);
             previous = key;
@@ -205,6 +242,6 @@ impl Measure for ApproxQuantile {
 
     #[inline]
     fn heap_bytes(histogram: &Histogram) -> usize {
-        histogram.buckets.allocation_size()
+        histogram.buckets.capacity() * size_of::<(i32, u64)>()
     }
 }

@@ -6,7 +6,7 @@
 
 use super::encoded::Encoded;
 use super::states::put_with_length;
-use super::value_map::ValueMap;
+use super::value_list::ValueList;
 use super::{Aggregate, Argument, Measure, exactly};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
@@ -19,21 +19,30 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
 #[derive(Debug, Clone)]
 struct CountDistinct;
 
+#[inline]
+fn settle_if_due(values: &mut ValueList<()>) {
+    if values.has_grown(2) {
+        values.settle(|(), ()| ());
+    }
+}
+
 impl Measure for CountDistinct {
     type Input = Encoded;
-    type State = ValueMap<()>;
+    type State = ValueList<()>;
 
     #[inline]
     fn add(&self, values: &mut Self::State, value: &[u8]) {
-        values.upsert(value, (), |()| ());
+        values.push(value, ());
+        settle_if_due(values);
     }
 
     fn merge(&self, values: &mut Self::State, other: &Self::State) {
-        other.iter().for_each(|(value, ())| self.add(values, value));
+        values.extend(other);
+        settle_if_due(values);
     }
 
     fn store(&self, values: &Self::State, out: &mut Vec<u8>) {
-        put_with_length(out, |out| values.iter().for_each(|(value, ())| out.put_bytes(value)));
+        put_with_length(out, |out| values.distinct().for_each(|value| out.put_bytes(value)));
     }
 
     fn load(&self, values: &mut Self::State, stored: &mut Reader) -> Result<(), Corrupt> {
@@ -49,7 +58,7 @@ impl Measure for CountDistinct {
     }
 
     fn finish(&self, values: &Self::State) -> Value {
-        Value::Int(values.len() as i128)
+        Value::Int(values.distinct().count() as i128)
     }
 
     #[inline]

@@ -9,13 +9,16 @@ pub(super) const REGISTERS: usize = 1 << INDEX_BITS;
 /// 1.04 / sqrt(REGISTERS).
 pub(super) const STANDARD_ERROR: f64 = 0.0081;
 
+#[derive(Clone)]
 pub(super) struct HyperLogLog(Box<[u8; REGISTERS]>);
 
-impl HyperLogLog {
-    pub(super) fn new() -> Self {
+impl Default for HyperLogLog {
+    fn default() -> Self {
         Self(Box::new([0; REGISTERS]))
     }
+}
 
+impl HyperLogLog {
     pub(super) fn registers(&self) -> &[u8; REGISTERS] {
         &self.0
     }

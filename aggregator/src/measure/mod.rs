@@ -1,7 +1,8 @@
 //! Measures: the aggregate functions of a view, each a state with a merge.
 //!
 //! To add one, write a file with a `Measure` and a `bind`, and give it a line in `FUNCTIONS`.
-//! The suite in `laws` then holds it to splitting, merging, storing and damaged bytes.
+//! The suite in `laws` then splits, merges, stores and damages it; state its promise in
+//! `laws/model.rs`.
 
 mod approx_count_distinct;
 mod approx_quantile;
@@ -19,7 +20,7 @@ mod states;
 mod stddev;
 mod sum;
 mod topk;
-mod value_map;
+mod value_list;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -136,6 +137,11 @@ impl Aggregate {
     /// The result for an empty step under `fill=true`.
     pub fn filled(&self) -> Value {
         self.filled.clone()
+    }
+
+    /// How many of these rows have a value that `topk` cuts to `MAX_KEY_BYTES`.
+    pub fn truncated(&self, hits: &[Hit], inputs: &[Arc<Column>]) -> u64 {
+        if self.data_type == DataType::Top { topk::truncated(hits, &inputs[0]) } else { 0 }
     }
 
     /// States for no groups yet.

@@ -1,31 +1,37 @@
 //! `topk(x, k [, weight])`: the heaviest values, by a Misra–Gries summary of `50 k` counters.
 //!
-//! A summary grows to twice that size. Then the weight of the heaviest counter that does not fit
-//! is subtracted from all, and the `50 k` heaviest stay. That takes the amount from over `50 k`
+//! When a summary settles with more values than that, the weight of the heaviest one that does not
+//! fit is subtracted from all, and the `50 k` heaviest stay. That takes the amount from over `50 k`
 //! counters, so all the subtractions together come to less than the total weight over `50 k`,
-//! however summaries are merged. A counter remembers what it has lost, and reports all the weight
-//! that it saw: a value that was never evicted has no error.
+//! however summaries are merged. A counter reports all the weight that it saw, and its error is
+//! only what was subtracted in its absence: steady leaders have none.
+//!
+//! The frequent-items sketch of `datasketches` has no DOUBLE weights, and took about twice the CPU
+//! time a row over 10,000 skewed groups of URLs.
 //!
 //! Stored: the length in bytes of the rest, a varint, which is 0 for no values. Then the amount
 //! subtracted, and for each value: the value (see `encoded`) after its length as a varint, the
 //! weight seen and, unless the amount subtracted is 0, the weight lost. Weights are integers, or
 //! DOUBLEs if the `weight` argument is one (see `number`).
 
+use std::borrow::Cow;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::encoded::{Encoded, decode};
-use super::input::Input;
+use super::input::{Input, each_valid};
 use super::number::{Number, Scalar};
 use super::states::put_with_length;
-use super::value_map::{Payload, ValueMap};
+use super::value_list::{Payload, ValueList};
 use super::{Aggregate, Argument, Hit, Measure, wrong_count};
-use crate::batch::Column;
+use crate::batch::{Column, Values};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
 
 const COUNTERS_PER_ITEM: usize = 50;
+/// A summary settles when it has this many times the records that it last kept.
+const GROWTH: usize = 3;
 const MAX_K: usize = 1_000;
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
@@ -105,6 +111,17 @@ fn cut(value: &[u8]) -> &[u8] {
     &value[..value[..=MAX_KEY_BYTES].iter().rposition(starts_character).unwrap_or(0)]
 }
 
+pub(super) fn truncated(hits: &[Hit], column: &Column) -> u64 {
+    let Values::Text(texts) = &column.values else { return 0 };
+    let ends = texts.dictionary.parts().1;
+    let lengths = ends.windows(2).map(|pair| pair[1] - pair[0]).chain(ends.first().copied());
+    let mut count = 0;
+    if lengths.fold(0, u32::max) as usize > MAX_KEY_BYTES {
+        each_valid(hits, column, |_, row| count += u64::from(texts.get(row).len() > MAX_KEY_BYTES));
+    }
+    count
+}
+
 #[derive(Clone, Copy, Default)]
 struct Counter<T> {
     seen: T,
@@ -133,31 +150,40 @@ impl<T: Payload> Payload for Counter<T> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Summary<T> {
-    counters: ValueMap<Counter<T>>,
+    counters: ValueList<Counter<T>>,
     /// No value's true weight is more than this above what remains in its counter.
     subtracted: T,
 }
 
 impl<T: Scalar + Payload> Summary<T> {
     #[inline]
-    fn add(&mut self, value: &[u8], counter: Counter<T>) {
-        self.counters.upsert(value, counter, |known| Counter {
-            seen: known.seen.plus(counter.seen),
-            lost: known.lost.plus(counter.lost),
-        });
+    fn settle_if_due(&mut self, counters: usize) {
+        if self.counters.has_grown(GROWTH) {
+            self.settle(counters);
+        }
     }
 
-    #[inline]
-    fn keep_within(&mut self, counters: usize) {
-        if self.counters.exceeds(2 * counters) {
+    /// Leaves at most `counters` values, each once.
+    #[inline(never)]
+    fn settle(&mut self, counters: usize) {
+        self.counters
+            .settle(|a, b| Counter { seen: a.seen.plus(b.seen), lost: a.lost.plus(b.lost) });
+        if self.counters.len() > counters {
             self.subtract_down_to(counters);
         }
     }
 
+    fn settled(&self, counters: usize) -> Cow<'_, Self> {
+        let mut summary = Cow::Borrowed(self);
+        if !self.counters.is_settled() {
+            summary.to_mut().settle(counters);
+        }
+        summary
+    }
+
     /// Emptied counters fill the places left over, so that equal weights still give a full list.
-    #[cold]
     fn subtract_down_to(&mut self, counters: usize) {
         let mut weights = Vec::with_capacity(self.counters.len());
         weights.extend(self.counters.iter().map(|(_, counter)| counter.remaining()));
@@ -197,18 +223,19 @@ impl<W: Weighing> Measure for TopK<W> {
 
     #[inline]
     fn add(&self, summary: &mut Self::State, (value, seen): (&[u8], W::Weight)) {
-        summary.add(value, Counter { seen, ..Counter::default() });
-        summary.keep_within(self.counters);
+        summary.counters.push(value, Counter { seen, ..Counter::default() });
+        summary.settle_if_due(self.counters);
     }
 
     fn merge(&self, summary: &mut Self::State, other: &Self::State) {
-        other.counters.iter().for_each(|(value, counter)| summary.add(value, counter));
+        summary.counters.extend(&other.counters);
         summary.subtracted = summary.subtracted.plus(other.subtracted);
-        summary.keep_within(self.counters);
+        summary.settle_if_due(self.counters);
     }
 
     fn store(&self, summary: &Self::State, out: &mut Vec<u8>) {
-        if summary.counters.is_empty() {
+        let summary = summary.settled(self.counters);
+        if summary.counters.len() == 0 {
             return out.put_varint(0);
         }
         put_with_length(out, |out| {
@@ -234,9 +261,9 @@ impl<W: Weighing> Measure for TopK<W> {
         while !stored.is_empty() {
             let (value, seen) = (stored.bytes()?, Scalar::load(stored)?);
             let lost = if subtracted == zero { zero } else { Scalar::load(stored)? };
-            summary.add(value, Counter { seen, lost });
+            summary.counters.push(value, Counter { seen, lost });
         }
-        summary.keep_within(self.counters);
+        summary.settle_if_due(self.counters);
         Ok(())
     }
 
@@ -253,6 +280,7 @@ impl<W: Weighing> Measure for TopK<W> {
                 other => decode(other, a).order(&decode(other, b)),
             })
         };
+        let summary = summary.settled(self.counters);
         let mut top: Vec<_> = summary.counters.iter().collect();
         if top.len() > self.k {
             top.select_nth_unstable_by(self.k, order);

@@ -8,7 +8,7 @@ use super::stored;
 use crate::batch::{Column, Values};
 use crate::measure::{Argument, Hit, States, bind};
 use crate::value::DataType::{Float, Int, Text, Top};
-use crate::value::{MAX_KEY_BYTES, TopItem, Value};
+use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
 
 fn states_of(
     name: &'static str,
@@ -25,10 +25,7 @@ fn of_floats(name: &'static str, values: &[f64]) -> Value {
     states_of(name, &[column(Float)], values.iter().copied().map(Value::Float)).finish(0)
 }
 
-fn top(
-    value_type: crate::value::DataType,
-    values: impl IntoIterator<Item = Value>,
-) -> Vec<TopItem> {
+fn top(value_type: DataType, values: impl IntoIterator<Item = Value>) -> Vec<TopItem> {
     match states_of("topk", &[column(value_type), integer(2)], values).finish(0) {
         Value::Top(items) => items,
         other => panic!("{other:?} is not a list"),
@@ -130,6 +127,18 @@ fn topk_cuts_long_text_at_the_end_of_a_character() {
         items,
         [TopItem { value: Value::Text(head), count: Value::Int(2), error: Value::Int(0) }]
     );
+}
+
+#[test]
+fn only_topk_counts_truncated_values() {
+    let texts = [MAX_KEY_BYTES + 1, MAX_KEY_BYTES].map(|len| Value::Text("a".repeat(len)));
+    let inputs = [Arc::new(Column::from_values(Text, texts))];
+    let hits = [0, 1, 0].map(|row| Hit { row, group: 0 });
+    let truncated =
+        |name, arguments| bind(name, false, arguments).unwrap().truncated(&hits, &inputs);
+    let arguments = [column(Text), integer(1)];
+    assert_eq!(truncated("topk", &arguments), 2);
+    assert_eq!(truncated("max", &arguments[..1]), 0);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn check_groups(call: &Call, states: &dyn States, rows: &[Row]) {
 
 #[test]
 fn rows_split_anywhere_and_merged_in_any_order_keep_the_promise() {
-    for_each_case(&[0, 1, 3, 12, 200, 3_000], |call, rows, rng| {
+    for_each_case(&[0, 1, 3, 12, 200, 3_000, 9_000], |call, rows, rng| {
         check_groups(call, &*call.states_of(rows, GROUPS), rows);
 
         let mut cuts: Vec<_> = (0..rng.usize(1..8)).map(|_| rng.usize(..=rows.len())).collect();
