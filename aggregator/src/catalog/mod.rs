@@ -1,5 +1,106 @@
-//! The definitions of streams and views.
+//! The definitions of streams and views, and the statements that change them.
+//!
+//! A catalog is a value: applying SQL gives a new one and leaves the old as it was. Ids come from
+//! one counter and are never reused, so data stored under an id cannot be mistaken for another's.
 
+mod change;
+mod losses;
+mod plan;
+mod stored;
 mod stream;
+mod view;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 pub use stream::{Formats, Stream, StreamColumn};
+pub use view::{Named, State, View};
+
+use crate::sql::{self, SqlError};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(into = "stored::Stored", try_from = "stored::Stored")]
+pub struct Catalog {
+    version: u64,
+    last_id: u64,
+    streams: BTreeMap<String, StreamEntry>,
+    views: BTreeMap<String, ViewEntry>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct StreamEntry {
+    stream: Arc<Stream>,
+    /// How many columns it was created with. Each count since then is an earlier definition.
+    first_columns: usize,
+}
+
+#[derive(Debug, Clone)]
+struct ViewEntry {
+    view: Arc<View>,
+    /// The SQL of its earlier definitions, oldest first.
+    earlier: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Applied {
+    pub catalog: Catalog,
+    /// What each statement did, such as "created view traffic".
+    pub outcomes: Vec<String>,
+    /// The data that the change as a whole gives up.
+    pub losses: Vec<String>,
+}
+
+impl Catalog {
+    /// Rises whenever a definition changes.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// In the order of their names.
+    pub fn streams(&self) -> impl Iterator<Item = &Arc<Stream>> {
+        self.streams.values().map(|entry| &entry.stream)
+    }
+
+    pub fn stream(&self, name: &str) -> Option<&Arc<Stream>> {
+        self.streams.get(name).map(|entry| &entry.stream)
+    }
+
+    /// In the order of their names.
+    pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.views.values().map(|entry| &entry.view)
+    }
+
+    pub fn view(&self, name: &str) -> Option<&Arc<View>> {
+        self.views.get(name).map(|entry| &entry.view)
+    }
+
+    /// Applies all of the statements in `sql`, or none.
+    pub fn apply(&self, sql: &str, formats: &dyn Formats) -> Result<Applied, SqlError> {
+        let mut change = change::Change { before: self, catalog: self.clone(), formats };
+        let mut outcomes = Vec::new();
+        sql::each_statement(sql, |statement| {
+            outcomes.push(change.run(statement)?);
+            Ok(())
+        })?;
+        let mut catalog = change.catalog;
+        if catalog.same_definitions(self) {
+            catalog = self.clone();
+        } else {
+            catalog.version += 1;
+        }
+        Ok(Applied { losses: losses::between(self, &catalog), catalog, outcomes })
+    }
+
+    fn same_definitions(&self, other: &Self) -> bool {
+        fn identity(view: &Arc<View>) -> (u64, &str) {
+            (view.id, &view.sql)
+        }
+        self.streams == other.streams && self.views().map(identity).eq(other.views().map(identity))
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+}

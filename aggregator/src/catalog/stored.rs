@@ -1,0 +1,124 @@
+//! A catalog as it is stored: SQL and ids. Views are planned again when it is loaded, so the form
+//! of a plan is free to change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, Stream, StreamColumn, StreamEntry, ViewEntry, plan};
+use crate::value::DataType;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stored {
+    version: u64,
+    last_id: u64,
+    streams: Vec<StoredStream>,
+    views: Vec<StoredView>,
+}
+
+/// With its columns as its format completed them, which a later release might do differently.
+#[derive(Serialize, Deserialize)]
+struct StoredStream {
+    id: u64,
+    name: String,
+    sql: String,
+    columns: Vec<StoredColumn>,
+    first_columns: usize,
+    time: Option<usize>,
+    options: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredColumn {
+    name: String,
+    data_type: String,
+    from: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredView {
+    id: u64,
+    stream: u64,
+    sql: String,
+    /// In the order that the calls first appear in `sql`.
+    state_ids: Vec<u64>,
+    earlier: Vec<String>,
+}
+
+impl From<Catalog> for Stored {
+    fn from(catalog: Catalog) -> Self {
+        let column = |StreamColumn { name, data_type, from }| StoredColumn {
+            name,
+            data_type: data_type.to_string(),
+            from,
+        };
+        let stream = |StreamEntry { stream, first_columns }| {
+            let Stream { id, name, sql, columns, time, options } = Arc::unwrap_or_clone(stream);
+            let columns = columns.into_iter().map(column).collect();
+            StoredStream { id, name, sql, columns, first_columns, time, options }
+        };
+        let view = |ViewEntry { view, earlier }| StoredView {
+            id: view.id,
+            stream: view.stream,
+            sql: view.sql.clone(),
+            state_ids: view.states.iter().map(|state| state.id).collect(),
+            earlier,
+        };
+        Self {
+            version: catalog.version,
+            last_id: catalog.last_id,
+            streams: catalog.streams.into_values().map(stream).collect(),
+            views: catalog.views.into_values().map(view).collect(),
+        }
+    }
+}
+
+impl TryFrom<Stored> for Catalog {
+    type Error = String;
+
+    fn try_from(stored: Stored) -> Result<Self, String> {
+        let mut catalog =
+            Self { version: stored.version, last_id: stored.last_id, ..Self::default() };
+        for StoredStream { id, name, sql, columns, first_columns, time, options } in stored.streams
+        {
+            let columns = columns.into_iter().map(load_column).collect::<Result<_, _>>()?;
+            let stream = Arc::new(Stream { id, name: name.clone(), sql, columns, time, options });
+            catalog.streams.insert(name, StreamEntry { stream, first_columns });
+        }
+        for stored in stored.views {
+            let sql = stored.sql.clone();
+            let entry = load_view(stored, &catalog).map_err(|cause| {
+                format!("a stored view cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}")
+            })?;
+            catalog.views.insert(entry.view.name.clone(), entry);
+        }
+        Ok(catalog)
+    }
+}
+
+fn load_column(
+    StoredColumn { name, data_type, from }: StoredColumn,
+) -> Result<StreamColumn, String> {
+    use DataType::{Bool, Float, Int, Text, Time};
+    match [Bool, Int, Float, Text, Time].into_iter().find(|known| known.to_string() == data_type) {
+        Some(data_type) => Ok(StreamColumn { name, data_type, from }),
+        None => Err(format!(
+            "the stored column {name} has the unknown type {data_type}; run the release that wrote it"
+        )),
+    }
+}
+
+fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String> {
+    let stream = catalog
+        .streams()
+        .find(|stream| stream.id == stored.stream)
+        .ok_or("its stream is missing")?;
+    let mut view = plan::again(&stored.sql, stream).map_err(|error| error.to_string())?;
+    if view.states.len() != stored.state_ids.len() {
+        return Err("its measures are not the ones that were stored".into());
+    }
+    view.id = stored.id;
+    view.states.iter_mut().zip(stored.state_ids).for_each(|(state, id)| state.id = id);
+    Ok(ViewEntry { view: Arc::new(view), earlier: stored.earlier })
+}

@@ -1,0 +1,73 @@
+//! A view's definition: what to group by, what to gather, and what to report of it.
+
+use crate::expr::Expr;
+use crate::measure::Aggregate;
+use crate::sql::Measure;
+use crate::value::Field;
+
+#[derive(Debug, Clone)]
+pub struct View {
+    pub id: u64,
+    pub name: String,
+    /// The present definition, as a statement that would create it.
+    pub sql: String,
+    /// The id of the stream that it reads.
+    pub stream: u64,
+    pub bucket_seconds: i64,
+    pub retention_seconds: Option<i64>,
+    pub filter: Option<Expr>,
+    /// Over the stream's columns, in GROUP BY order.
+    pub keys: Vec<Named>,
+    pub states: Vec<State>,
+    /// Over the results of `states`, by index.
+    pub measures: Vec<Named>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Named {
+    pub name: String,
+    pub expr: Expr,
+}
+
+/// What one call of an aggregate gathers. Identical calls in a view share one.
+#[derive(Debug, Clone)]
+pub struct State {
+    /// Kept by CREATE OR REPLACE for as long as the same call stays.
+    pub id: u64,
+    pub aggregate: Aggregate,
+    /// Over the stream's columns, as is `filter`.
+    pub inputs: Vec<Expr>,
+    pub filter: Option<Expr>,
+    pub(super) call: Measure,
+}
+
+impl Named {
+    pub fn field(&self) -> Field {
+        Field { name: self.name.clone(), data_type: self.expr.data_type() }
+    }
+}
+
+impl View {
+    /// The part that differs, if `other` puts events into other groups than this does.
+    pub(super) fn regrouped_by(&self, other: &Self) -> Option<&'static str> {
+        let parts = [
+            ("stream", self.stream == other.stream),
+            ("bucket", self.bucket_seconds == other.bucket_seconds),
+            ("WHERE", self.filter == other.filter),
+            ("keys", self.keys == other.keys),
+        ];
+        parts.into_iter().find(|(_, same)| !same).map(|(part, _)| part)
+    }
+
+    /// Whether the two mean the same, however they are written.
+    pub(super) fn matches(&self, other: &Self) -> bool {
+        self.regrouped_by(other).is_none()
+            && self.retention_seconds == other.retention_seconds
+            && self.measures == other.measures
+            && self
+                .states
+                .iter()
+                .map(|state| &state.call)
+                .eq(other.states.iter().map(|state| &state.call))
+    }
+}

@@ -1,0 +1,60 @@
+//! Lengths of time: `5m` in an option or a flag, and INTERVAL in an expression.
+
+use std::time::Duration;
+
+use sqlparser::ast;
+
+use super::{SqlError, start};
+
+const DAY_MILLIS: u64 = 86_400_000;
+
+/// Far less than overflows a time in microseconds, and more than anyone keeps a log.
+const MAX_DAYS: u64 = 1_000_000;
+
+const UNITS: [(&str, &str, u64); 6] = [
+    ("ms", "millisecond", 1),
+    ("s", "second", 1_000),
+    ("m", "minute", 60_000),
+    ("h", "hour", 3_600_000),
+    ("d", "day", DAY_MILLIS),
+    ("w", "week", 7 * DAY_MILLIS),
+];
+
+/// A whole number and a unit: `100ms`, `10s`, `5m`, `1h`, `400d`, `1w`, or `5 minutes`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let (count, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = unit.trim_start();
+    let word = unit.strip_suffix(['s', 'S']).unwrap_or(unit);
+    let unit =
+        UNITS.iter().find(|(short, long, _)| unit == *short || word.eq_ignore_ascii_case(long));
+    let Some((.., unit_millis)) = unit.filter(|_| !count.is_empty()) else {
+        return Err(format!(
+            "\"{text:.60}\" is not a duration; write a whole number and ms, s, m, h, d or w, such as 5m"
+        ));
+    };
+    let millis = count.parse().ok().and_then(|count: u64| count.checked_mul(*unit_millis));
+    match millis {
+        Some(millis) if millis <= MAX_DAYS * DAY_MILLIS => Ok(Duration::from_millis(millis)),
+        _ => Err(format!("\"{text:.60}\" is too long; write at most {MAX_DAYS}d")),
+    }
+}
+
+/// The length of `INTERVAL '30' SECOND` or `INTERVAL '30 seconds'`.
+pub fn interval_micros(interval: &ast::Interval) -> Result<i64, SqlError> {
+    let count = match &*interval.value {
+        ast::Expr::Value(literal) if interval.last_field.is_none() => match &literal.value {
+            ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _) => text.trim(),
+            _ => "",
+        },
+        _ => "",
+    };
+    let (sign, count) = count.strip_prefix('-').map_or((1, count), |count| (-1, count));
+    let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
+    let length = parse_duration(&format!("{count} {unit}")).map_err(|_| {
+        let message = "an INTERVAL is a whole number of one unit, from MILLISECOND to WEEK; \
+                       write one like INTERVAL '30' SECOND";
+        SqlError::at(start(&interval.value), message)
+    })?;
+    Ok(sign * length.as_micros() as i64)
+}

@@ -1,0 +1,116 @@
+//! The SELECT of a view, as written.
+
+use sqlparser::ast;
+use sqlparser::tokenizer::Token;
+
+use super::reader::Reader;
+use super::{Name, SqlError, start};
+
+pub(crate) struct Select {
+    pub items: Vec<Item>,
+    pub from: Name,
+    pub alias: Option<Name>,
+    pub filter: Option<ast::Expr>,
+    pub group_by: GroupBy,
+}
+
+pub(crate) enum GroupBy {
+    All,
+    These(Vec<ast::Expr>),
+}
+
+pub(crate) struct Item {
+    pub expr: ast::Expr,
+    pub alias: Option<Name>,
+}
+
+/// Clauses that a view cannot have, each with what to do instead.
+const REFUSED: &[(&[&str], &str)] = &[
+    (&["HAVING"], "a view keeps every group; pass `having` when you query it"),
+    (&["ORDER"], "a view has no order; pass `order` when you query it"),
+    (
+        &["LIMIT", "OFFSET", "FETCH"],
+        "a view keeps every group; pass `limit` when you query it, or use topk",
+    ),
+    (
+        &["JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL"],
+        "a view reads one stream; join in a rule, and read that",
+    ),
+    (&["UNION", "INTERSECT", "EXCEPT"], "a view is one SELECT; create a view for each"),
+    (
+        &["QUALIFY", "WINDOW", "MATCH_RECOGNIZE"],
+        "a view has no windows or patterns; use a rule, and read that",
+    ),
+];
+
+impl Select {
+    pub(super) fn read(reader: &mut Reader) -> Result<Self, SqlError> {
+        reader.one_of(&["SELECT"])?;
+        if reader.sees("DISTINCT") {
+            return Err(
+                reader.error("a view has no DISTINCT; GROUP BY those columns and add count(*)")
+            );
+        }
+        let items = reader.list(Item::read)?;
+        if !reader.takes("FROM") {
+            return Err(reader.expected("a comma or FROM"));
+        }
+        let from = reader.name("a stream's name")?;
+        refuse_other_clauses(reader)?;
+        let ends = |ahead| matches!(reader.peek(ahead).token, Token::EOF);
+        let before_clause = ["WHERE", "GROUP"]
+            .iter()
+            .any(|word| reader.peek(1).to_string().eq_ignore_ascii_case(word));
+        let bare_alias = !reader.sees("WHERE") && !ends(0) && (ends(1) || before_clause);
+        let alias =
+            (reader.takes("AS") || bare_alias).then(|| reader.name("an alias")).transpose()?;
+        let filter = reader.takes("WHERE").then(|| reader.expr()).transpose()?;
+        let group_by = match reader.takes("GROUP BY") {
+            true if reader.takes("ALL") => GroupBy::All,
+            true => GroupBy::These(reader.list(Reader::expr)?),
+            false => GroupBy::These(Vec::new()),
+        };
+        refuse_other_clauses(reader)?;
+        if !reader.at_end() {
+            return Err(reader.none_of(&["WHERE", "GROUP BY", "; or the end"]));
+        }
+        Ok(Self { items, from, alias, filter, group_by })
+    }
+}
+
+fn refuse_other_clauses(reader: &Reader) -> Result<(), SqlError> {
+    let refused = REFUSED.iter().find(|(words, _)| words.iter().any(|word| reader.sees(word)));
+    refused.map_or(Ok(()), |(_, remedy)| Err(reader.error(*remedy)))
+}
+
+impl Item {
+    pub(super) fn read(reader: &mut Reader) -> Result<Self, SqlError> {
+        if reader.peek(0).token == Token::Mul {
+            return Err(reader.error("* cannot be selected; name each column, or write count(*)"));
+        }
+        let expr = reader.expr()?;
+        let bare_alias = matches!(reader.peek(0).token, Token::Word(_)) && !reader.sees("FROM");
+        let alias =
+            (reader.takes("AS") || bare_alias).then(|| reader.name("an alias")).transpose()?;
+        Ok(Self { expr, alias })
+    }
+
+    pub fn name(&self) -> Result<Name, SqlError> {
+        self.alias.clone().or_else(|| own_name(&self.expr)).ok_or_else(|| {
+            SqlError::at(start(&self.expr), "this expression needs a name; add AS and one after it")
+        })
+    }
+}
+
+/// The name that PostgreSQL gives an item with no alias: its column's or its function's.
+pub(crate) fn own_name(mut expr: &ast::Expr) -> Option<Name> {
+    while let ast::Expr::Nested(inner) | ast::Expr::Cast { expr: inner, .. } = expr {
+        expr = inner;
+    }
+    match expr {
+        ast::Expr::Identifier(ident) => Some(ident.into()),
+        ast::Expr::CompoundIdentifier(parts) => parts.last().map(Name::from),
+        ast::Expr::Function(function) => function.name.0.last()?.as_ident().map(Name::from),
+        _ => None,
+    }
+}
