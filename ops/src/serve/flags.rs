@@ -109,7 +109,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    match text.parse::<jiff::SignedDuration>().map_err(|it| it.to_string())?.unsigned_abs() {
+    match cougar_aggregator::sql::parse_duration(text)? {
         Duration::ZERO => Err("it must be more than zero".into()),
         interval => Ok(interval),
     }
