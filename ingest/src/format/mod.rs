@@ -6,11 +6,11 @@
 //!
 //! A new format is one file that implements `Format`, and one line in `options::FORMATS`.
 
-pub(crate) mod access;
+mod access;
 mod column;
 pub(crate) mod csv;
 pub(crate) mod encoding;
-mod json;
+pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod logfmt;
 pub(crate) mod names;

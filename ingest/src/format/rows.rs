@@ -51,10 +51,6 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub fn whole(source: &'a str) -> Self {
-        Self { source, start: 0, length: source.len() }
-    }
-
     #[inline(always)]
     pub fn text(self) -> &'a str {
         &self.source[self.start..self.start + self.length]

@@ -26,7 +26,7 @@ enum Kind {
     Pointer,
 }
 
-pub(super) struct Envelope {
+pub struct Envelope {
     kind: Kind,
     format: Box<dyn Format>,
     field: String,
@@ -62,12 +62,12 @@ impl Envelope {
         Ok(Self { kind, format, field: field.into() })
     }
 
-    pub fn format(&self) -> &dyn Format {
+    pub(super) fn format(&self) -> &dyn Format {
         &*self.format
     }
 
     /// The lines within `text`. Only blank and faulty envelopes are counted here.
-    pub fn open(
+    pub(super) fn open(
         &self,
         text: &str,
         carry: &mut Carry,
@@ -88,6 +88,15 @@ impl Envelope {
             }
         }
         Ok(joiner.all)
+    }
+
+    /// The lines within a sample, if most of its own lines are in this envelope.
+    pub fn contents(&self, sample: &str) -> Option<String> {
+        let is_docker = sample.contains(r#""stdout""#) || sample.contains(r#""stderr""#);
+        let mut counts = Decoded::default();
+        let inner = self.open(sample, &mut Carry::default(), &mut counts).ok()?;
+        let fits = inner.lines.len() as u64 > counts.rejected;
+        (fits && (is_docker || self.kind != Kind::Docker)).then_some(inner.text)
     }
 
     /// As [`Format::whole_records`], and never between the parts of a line.

@@ -9,6 +9,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 
+pub use self::epoch::compact_date_pattern;
 use self::minute::Minute;
 use crate::format::rows::{Field, quoted};
 
@@ -24,6 +25,12 @@ pub struct TimeRules {
     pattern: Option<String>,
     /// Whether a small number may be a spreadsheet's count of days.
     spreadsheet: bool,
+}
+
+impl Default for TimeRules {
+    fn default() -> Self {
+        Self { zone: TimeZone::UTC, pattern: None, spreadsheet: false }
+    }
 }
 
 impl TimeRules {

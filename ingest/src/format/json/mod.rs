@@ -16,8 +16,8 @@ use self::tree::Tree;
 use super::lines::{self, Line, Lines};
 use super::names::Wanted;
 use super::options::Options;
-use super::rows::{Rows, UNWANTED};
-use super::{Carry, Format};
+use super::rows::{Chunk, Rows, Sink, UNWANTED};
+use super::{Carry, Decoded, Format};
 
 const MAX_DEPTH: usize = 128;
 
@@ -87,6 +87,22 @@ impl Format for Json {
         // What follows the record may not have been written yet, and must not change the answer.
         let end = extent::record_ends(head).next()?;
         Some(head[..end].iter().rposition(|byte| !b" \t\r\n,]".contains(byte))? + 1)
+    }
+}
+
+/// Calls `visit` with the text of each object in `text`.
+pub fn for_each_record(text: &str, visit: impl FnMut(&str)) {
+    struct Visitor<F>(F);
+    impl<F: FnMut(&str)> Sink for Visitor<F> {
+        fn take(&mut self, chunk: &mut Chunk, _: &mut Decoded) {
+            chunk.lines.iter().for_each(|line| self.0(&chunk.text[line.range()]));
+        }
+    }
+    let (wanted, mut visitor, mut counts) = (Wanted::default(), Visitor(visit), Decoded::default());
+    let mut rows = Rows::new(text, wanted.width(), &mut visitor, &mut counts);
+    let lines = &mut Lines::new(text.as_bytes());
+    if Json::new(&wanted).and_then(|it| it.read(lines, &mut rows, &mut Carry::default())).is_ok() {
+        rows.flush();
     }
 }
 

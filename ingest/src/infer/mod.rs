@@ -1,0 +1,109 @@
+//! Writes a stream and some useful views for a sample of a log.
+//!
+//! `detect` finds the format and its fields, `profile` their types, and `views` what is worth
+//! counting. Each judges by running the real decoder, so what is printed reads its sample.
+
+mod detect;
+mod name;
+mod profile;
+mod views;
+
+use cougar_aggregator::batch::Batch;
+use cougar_aggregator::catalog::{Formats as _, Stream, StreamColumn};
+
+pub use self::name::sql_name;
+use crate::format::encoding::Encoding;
+use crate::format::{Decoded, Decoder, Formats};
+
+/// SQL for `sample`, the start of a file. The same sample gives the same SQL.
+pub fn infer(stream_name: &str, sample: &[u8], now_micros: i64) -> Result<String, String> {
+    let text = Encoding::of(sample).decode(sample).map_err(|error| error.to_string())?;
+    if text.trim_matches(|it: char| it.is_whitespace() || "\0\u{feff}".contains(it)).is_empty() {
+        return Err("the sample is empty; give a file with at least one line".into());
+    }
+    let sample = Sample { text: &text, now_micros };
+    let mut draft = detect::detect(sample);
+    let profiles = profile::settle_types(&mut draft, sample)?;
+    let counts = draft.decode(sample, &mut drop)?;
+    if counts.accepted == 0 {
+        return Err(match counts.rejects.first() {
+            Some(first) => format!("no line can be read; line {}: {}", first.line, first.reason),
+            None => "the sample has no events, only a header or comments".into(),
+        });
+    }
+    if let Some(first) = counts.rejects.first() {
+        draft.notes.push(format!(
+            "{} of the sample's lines will be rejected. Line {}: {}",
+            counts.rejected, first.line, first.reason
+        ));
+    }
+    let name = sql_name(stream_name);
+    let views = views::for_stream(&name, draft.option("format"), &profiles);
+    Ok([draft.sql(&name)].into_iter().chain(views).collect::<Vec<_>>().join("\n"))
+}
+
+#[derive(Clone, Copy)]
+struct Sample<'a> {
+    text: &'a str,
+    now_micros: i64,
+}
+
+/// A stream's definition in the making.
+#[derive(Debug, Clone, Default)]
+struct Draft {
+    /// Empty where the format brings its own.
+    columns: Vec<StreamColumn>,
+    options: Vec<(&'static str, String)>,
+    /// What the user should know, as comments.
+    notes: Vec<String>,
+}
+
+impl Draft {
+    fn new(format: &str) -> Self {
+        Self::default().with("format", format)
+    }
+
+    fn with(mut self, option: &'static str, value: &str) -> Self {
+        self.options.push((option, value.to_owned()));
+        self
+    }
+
+    fn option(&self, name: &str) -> &str {
+        self.options.iter().find(|(option, _)| *option == name).map_or("", |(_, value)| value)
+    }
+
+    fn decode(&self, sample: Sample, emit: &mut dyn FnMut(Batch)) -> Result<Decoded, String> {
+        let mut stream = Stream {
+            columns: self.columns.clone(),
+            options: self.options.iter().map(|(name, it)| (name.to_string(), it.clone())).collect(),
+            ..Stream::default()
+        };
+        Formats.complete(&mut stream)?;
+        let decoded =
+            Decoder::new(&stream)?.decode(sample.text.as_bytes(), sample.now_micros, None, emit);
+        decoded.map_err(|error| error.to_string())
+    }
+
+    fn sql(&self, name: &str) -> String {
+        let literal = |text: &str| format!("'{}'", text.replace('\'', "''"));
+        let column = |StreamColumn { name, data_type, from }: &StreamColumn| match from {
+            Some(from) => format!("  {name} {data_type} FROM {}", literal(from)),
+            None => format!("  {name} {data_type}"),
+        };
+        let columns: Vec<_> = self.columns.iter().map(column).collect();
+        let columns = if columns.is_empty() {
+            String::new()
+        } else {
+            format!(" (\n{}\n)", columns.join(",\n"))
+        };
+        let options: Vec<_> = self
+            .options
+            .iter()
+            .map(|(name, value)| format!("{name} = {}", literal(value)))
+            .collect();
+        // A note may quote the sample, which must not be able to end the comment.
+        let comment = |note: &String| format!("-- {}\n", note.replace(char::is_control, " "));
+        let notes: String = self.notes.iter().map(comment).collect();
+        format!("{notes}CREATE STREAM {name}{columns} WITH ({});\n", options.join(", "))
+    }
+}

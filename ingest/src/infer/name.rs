@@ -1,0 +1,46 @@
+//! Names that SQL takes without quotes.
+
+const MAX_NAME_BYTES: usize = 40;
+
+/// Words that start or continue a clause or an expression.
+const RESERVED: &str = "all and any array as asc between both by case cast check collate column \
+    constraint create cross current_catalog current_date current_time current_timestamp \
+    current_user default desc distinct else end except exists extract false fetch filter for \
+    foreign from full group having if ilike in inner intersect interval into is join lateral \
+    leading left like limit localtime localtimestamp natural not null offset on only or order \
+    outer over primary qualify references returning right select session_user similar some table \
+    then to trailing true union unique using view when where window with";
+
+/// `text` in lower-case ASCII words joined by underscores: `User-Agent` and `userAgent` both give
+/// `user_agent`. Such a name stays as it is.
+pub fn sql_name(text: &str) -> String {
+    let mut name = String::new();
+    let mut previous = '_';
+    for letter in text.chars().take(4 * MAX_NAME_BYTES) {
+        let starts_word = !previous.is_ascii_alphanumeric()
+            || previous.is_ascii_lowercase() && letter.is_ascii_uppercase();
+        if letter.is_ascii_alphanumeric() {
+            name.extend((starts_word && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        previous = letter;
+    }
+    if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        name.insert_str(0, "field_");
+    }
+    name.truncate(MAX_NAME_BYTES);
+    let name = name.trim_end_matches('_');
+    let is_reserved = RESERVED.split(' ').any(|word| word == name);
+    if is_reserved { format!("{name}_value") } else { name.to_owned() }
+}
+
+/// `name`, with a number after it if it is taken.
+pub fn unused(name: String, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{name}_{number}"));
+    std::iter::once(name.clone()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+/// Whether one of the words of `name` is among `words`.
+pub fn has_word(name: &str, words: &str) -> bool {
+    name.split('_').any(|word| words.split(' ').any(|known| known == word))
+}

@@ -1,0 +1,222 @@
+//! Gives each column the narrowest type that fits all of its values, and picks the time.
+
+use std::collections::BTreeMap;
+
+use cougar_aggregator::batch::{Batch, Values};
+use cougar_aggregator::value::{DataType, MICROS_PER_SECOND};
+
+use super::name::has_word;
+use super::{Draft, Sample};
+use crate::format::number::{self, DecimalMark, Misfit, Spelling};
+use crate::format::rows::quoted;
+use crate::time::{MICROS_PER_DAY, TimeReader, TimeRules};
+
+/// A number is taken for an epoch only from 1990 on.
+const EARLIEST_EPOCH_MICROS: i64 = 631_152_000 * MICROS_PER_SECOND;
+
+const TIME_WORDS: &str = "ts time timestamp datetime date t at when epoch day msec unix";
+const BEST_TIME_NAMES: [&str; 6] = ["ts", "timestamp", "time", "t", "datetime", "date"];
+
+/// What the sample shows about a column.
+pub struct Profile {
+    pub name: String,
+    pub data_type: DataType,
+    /// The rows with a value, and the rows in all.
+    pub filled: usize,
+    pub rows: usize,
+    pub distinct: usize,
+    pub longest_bytes: usize,
+}
+
+/// A column's trimmed values other than NULL, with how often each occurs.
+type Counts = BTreeMap<String, usize>;
+
+pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Profile>, String> {
+    let (columns, rows) = count_values(draft, sample)?;
+    let is_table = matches!(draft.option("format"), "csv" | "tsv");
+    let spelling = settle_spelling(draft, &columns, is_table);
+    let time = settle_time(draft, &columns, rows, sample.now_micros);
+    let rules = time_rules(draft, draft.option("time_format"));
+    let mut profiles = Vec::new();
+    for (index, (column, values)) in draft.columns.iter_mut().zip(&columns).enumerate() {
+        let filled = values.values().sum();
+        let times = || count_times(&column.name, values, &rules, sample.now_micros, i64::MAX);
+        let numbers = number_type(values, spelling);
+        column.data_type = match numbers {
+            _ if time == Some(index) || filled > 0 && times() == filled => DataType::Time,
+            Ok(data_type) => data_type,
+            Err(value) => {
+                let (name, value) = (&column.name, quoted(value));
+                draft.notes.push(format!(
+                    "{name} is TEXT because {value} can be read in two ways. To make it a number, \
+                     add decimal = '.' or decimal = ','."
+                ));
+                DataType::Text
+            }
+        };
+        profiles.push(Profile {
+            name: column.name.clone(),
+            data_type: column.data_type,
+            filled,
+            rows,
+            distinct: values.len(),
+            longest_bytes: values.keys().map(String::len).max().unwrap_or(0),
+        });
+    }
+    Ok(profiles)
+}
+
+fn count_values(draft: &Draft, sample: Sample) -> Result<(Vec<Counts>, usize), String> {
+    let mut columns = vec![Counts::new(); draft.columns.len()];
+    let mut count = |batch: Batch| {
+        for (counts, column) in columns.iter_mut().zip(&batch.columns) {
+            let Values::Text(texts) = &column.values else { continue };
+            let mut uses = vec![0; texts.dictionary.len()];
+            let valid_rows = (0..batch.rows()).filter(|row| column.is_valid(*row));
+            valid_rows.for_each(|row| uses[texts.codes[row] as usize] += 1);
+            for (text, uses) in texts.dictionary.iter().map(str::trim).zip(uses) {
+                if uses > 0 && !number::is_null(text) {
+                    *counts.entry(text.to_owned()).or_default() += uses;
+                }
+            }
+        }
+    };
+    let rows = draft.decode(sample, &mut count)?.accepted as usize;
+    Ok((columns, rows))
+}
+
+/// Sets `decimal` if a table's numbers hold commas, and show what they mean.
+fn settle_spelling(draft: &mut Draft, columns: &[Counts], is_table: bool) -> Spelling {
+    let unsettled = Spelling { local: is_table, mark: None };
+    let is_numeric = |values: &&Counts| {
+        values.keys().all(|text| number::float(text, unsettled) != Err(Misfit::Other))
+    };
+    let numbers = || columns.iter().filter(is_numeric).flat_map(Counts::keys);
+    let mut marks = numbers().filter_map(|text| number::evident_mark(text));
+    let mark = marks.next().filter(|first| is_table && marks.all(|mark| mark == *first));
+    match mark {
+        Some(DecimalMark::Comma) => draft.options.push(("decimal", ",".into())),
+        Some(_) if numbers().any(|it| it.contains(',')) => {
+            draft.options.push(("decimal", ".".into()))
+        }
+        _ => return unsettled,
+    }
+    Spelling { mark, ..unsettled }
+}
+
+/// The error is a value that is a number only once the decimal mark is known.
+fn number_type(values: &Counts, spelling: Spelling) -> Result<DataType, &str> {
+    let all = |fits: &dyn Fn(&str) -> bool| !values.is_empty() && values.keys().all(|it| fits(it));
+    let mark = char::from(spelling.mark.map_or(b'.', DecimalMark::byte));
+    // Codes such as 007 or a phone number would lose something as numbers; so would a long id.
+    let is_code = |text: &str| match text.as_bytes() {
+        [b'0' | b'+', b'0'..=b'9', ..] => true,
+        digits => digits.iter().all(u8::is_ascii_digit) && text.parse::<i64>().is_err(),
+    };
+    let is_int =
+        |text: &str| !text.contains([mark, 'e', 'E']) && number::int(text, spelling).is_ok();
+    if all(&|text| ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word))) {
+        return Ok(DataType::Bool);
+    }
+    if !all(&|text| !is_code(text) && number::float(text, spelling) != Err(Misfit::Other)) {
+        return Ok(DataType::Text);
+    }
+    match values.keys().find(|text| number::float(text, spelling).is_err()) {
+        Some(value) if spelling.local => Err(value),
+        Some(_) => Ok(DataType::Text),
+        None => Ok(if all(&is_int) { DataType::Int } else { DataType::Float }),
+    }
+}
+
+/// Sets `time`, and `time_format` if it needs one. A few lines, such as a row of totals, may lack it.
+fn settle_time(
+    draft: &mut Draft,
+    columns: &[Counts],
+    rows: usize,
+    now_micros: i64,
+) -> Option<usize> {
+    let latest = now_micros.saturating_add(MICROS_PER_DAY);
+    let mut candidates = Vec::new();
+    let mut doubt = None;
+    for (index, (column, values)) in draft.columns.iter().zip(columns).enumerate() {
+        let name = &column.name;
+        let count = |pattern: &str| {
+            count_times(name, values, &time_rules(draft, pattern), now_micros, latest)
+        };
+        let mut readings: Vec<_> =
+            patterns(values).into_iter().map(|it| (count(&it), it)).collect();
+        readings.sort();
+        let (count, pattern) = match &readings[..] {
+            [(a, one), (b, other)] if a == b && *a > 0 => {
+                doubt = Some(format!(
+                    "{name} may have its day or its month first. To use it, make it a TIMESTAMP \
+                     and add time = '{name}' with time_format = '{one}' or '{other}'."
+                ));
+                continue;
+            }
+            [.., best] => best.clone(),
+            [] => (count(""), String::new()),
+        };
+        if count > 0 && count * 4 >= rows * 3 {
+            let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
+            let rank = (rows - count, rank.unwrap_or(usize::MAX), !has_word(name, TIME_WORDS));
+            candidates.push((rank, index, pattern));
+        }
+    }
+    let Some((_, index, pattern)) = candidates.into_iter().min() else {
+        if !draft.columns.is_empty() {
+            draft.notes.push("No time was found, so events count at their time of arrival.".into());
+            draft.notes.extend(doubt);
+        }
+        return None;
+    };
+    draft.options.push(("time", draft.columns[index].name.clone()));
+    draft.options.extend((!pattern.is_empty()).then_some(("time_format", pattern)));
+    Some(index)
+}
+
+/// The patterns that a column needs, if its dates are not recognised unaided on every day of the year.
+fn patterns(values: &Counts) -> Vec<String> {
+    const CLOCKS: [&str; 7] =
+        ["", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f %z", ":%H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
+    let Some(value) = values.keys().next() else { return Vec::new() };
+    if let Some(pattern) = crate::time::compact_date_pattern(value) {
+        return vec![pattern.into()];
+    }
+    let Some(mark) = value.chars().take(3).find(|letter| matches!(letter, '/' | '-')) else {
+        return Vec::new();
+    };
+    let year =
+        if value.split([mark, ' ', ':']).nth(2).map(str::len) == Some(2) { "%y" } else { "%Y" };
+    let both =
+        |clock| ["%d/%m/", "%m/%d/"].map(|it| it.replace('/', &mark.to_string()) + year + clock);
+    let fits = |pattern: &String| jiff::fmt::strtime::parse(pattern, value).is_ok();
+    CLOCKS.into_iter().map(both).find(|both| both.iter().any(fits)).map_or(Vec::new(), Vec::from)
+}
+
+fn time_rules(draft: &Draft, pattern: &str) -> TimeRules {
+    let is_table = matches!(draft.option("format"), "csv" | "tsv");
+    TimeRules::new(None, Some(pattern).filter(|it| !it.is_empty()), is_table).unwrap_or_default()
+}
+
+/// How many rows hold a time up to `latest`. A number is one only under a name that says so.
+fn count_times(
+    name: &str,
+    values: &Counts,
+    rules: &TimeRules,
+    now_micros: i64,
+    latest: i64,
+) -> usize {
+    let mut reader = TimeReader::new(rules, now_micros);
+    let is_named = has_word(name, TIME_WORDS) || name.ends_with("time") || name.ends_with("stamp");
+    let epochs = EARLIEST_EPOCH_MICROS..=now_micros.saturating_add(MICROS_PER_DAY);
+    let mut is_time = |text: &str| {
+        let is_number = text.bytes().all(|byte| b"0123456789+-eE,.".contains(&byte))
+            && text.replace(',', ".").parse::<f64>().is_ok();
+        (is_named || !is_number)
+            && reader
+                .read(text)
+                .is_ok_and(|at| if is_number { epochs.contains(&at) } else { at <= latest })
+    };
+    values.iter().filter(|(text, _)| is_time(text)).map(|(_, count)| count).sum()
+}
