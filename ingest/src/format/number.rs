@@ -222,7 +222,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         let mut read = 0;
         for _ in 0..20_000 {
-            let mut letter = || random.choice("01234567890123456789..-/:e".chars()).unwrap();
+            let mut letter = || char::from(*random.choice(b"01234567890123456789..-/:e").unwrap());
             let source: String = (0..20).map(|_| letter()).collect();
             let field = Field { source: &source, start: 2, length: random.usize(..=18) };
             if let Some(value) = short_int(field) {
