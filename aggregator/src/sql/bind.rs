@@ -228,7 +228,9 @@ fn literal(written: &ast::Value) -> Built {
             }
         }
         _ => {
-            return Err("this kind of constant is not supported; write text in single quotes".into());
+            return Err(
+                "this kind of constant is not supported; write text in single quotes".into()
+            );
         }
     };
     Ok(Expr::constant(value, data_type))

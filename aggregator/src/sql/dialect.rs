@@ -23,8 +23,15 @@ const RESERVED: &[Keyword] = &[
     Keyword::WHERE,
 ];
 
-/// Words that `sqlparser` looks for before it asks the dialect, in clauses that Cougar lacks.
-pub(super) const NEVER_KEYWORDS: &[Keyword] = &[Keyword::TOP, Keyword::RETURNING];
+/// Whether `sqlparser` would take this word for a keyword, before it asks the dialect, where Cougar
+/// can only mean a name.
+pub(super) fn is_only_a_name(word: Keyword, before_parenthesis: bool) -> bool {
+    match word {
+        Keyword::TOP | Keyword::RETURNING => true,
+        Keyword::ANY | Keyword::SOME | Keyword::EXISTS => !before_parenthesis,
+        _ => false,
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Cougar;
@@ -69,7 +76,8 @@ impl Dialect for Cougar {
         let [first, second] = parser.peek_tokens_ref();
         let Token::Word(word) = &first.token else { return None };
         let (keyword, name) = (word.keyword, word.to_ident(first.span));
-        let before_by = matches!(&second.token, Token::Word(next) if next.keyword == Keyword::BY);
+        let before_by = matches!(keyword, Keyword::GROUP | Keyword::ORDER)
+            && matches!(&second.token, Token::Word(next) if next.keyword == Keyword::BY);
         if RESERVED.contains(&keyword) || before_by {
             let remedy =
                 format!("a column of that name is written \"{}\"", name.value.to_lowercase());

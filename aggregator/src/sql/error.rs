@@ -35,7 +35,8 @@ impl SqlError {
         self.excerpt = self.position.and_then(|(line, column)| {
             let line = text.split('\n').nth(line as usize - 1)?;
             let before = (column as usize).saturating_sub(1);
-            let skipped = before.saturating_sub(CONTEXT_CHARS);
+            let excess = line.chars().count().saturating_sub(2 * CONTEXT_CHARS);
+            let skipped = before.saturating_sub(CONTEXT_CHARS).min(excess);
             let near = line.chars().skip(skipped).take(2 * CONTEXT_CHARS);
             let near: String =
                 near.map(|char| if char.is_control() { ' ' } else { char }).collect();

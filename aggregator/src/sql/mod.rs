@@ -23,3 +23,6 @@ pub use query::{predicate, projection};
 pub use scope::{Fields, Name, Scope};
 pub(crate) use script::each_statement;
 pub use sqlparser::ast;
+
+#[cfg(test)]
+mod tests;

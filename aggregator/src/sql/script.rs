@@ -7,7 +7,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::SqlError;
-use super::dialect::{Cougar, NEVER_KEYWORDS};
+use super::dialect::{Cougar, is_only_a_name};
 use super::reader::Reader;
 use super::statement::Statement;
 
@@ -81,9 +81,10 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
         )
     })?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    for token in &mut tokens {
+    let mut before_parenthesis = false;
+    for token in tokens.iter_mut().rev() {
         match &mut token.token {
-            Token::Word(word) if NEVER_KEYWORDS.contains(&word.keyword) => {
+            Token::Word(word) if is_only_a_name(word.keyword, before_parenthesis) => {
                 word.keyword = Keyword::NoKeyword
             }
             Token::EscapedStringLiteral(text) => {
@@ -91,6 +92,7 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
             }
             _ => {}
         }
+        before_parenthesis = token.token == Token::LParen;
     }
     Ok(tokens)
 }

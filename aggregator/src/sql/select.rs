@@ -1,7 +1,7 @@
 //! The SELECT of a view, as written.
 
 use sqlparser::ast;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::reader::Reader;
 use super::{Name, SqlError, start};
@@ -56,12 +56,9 @@ impl Select {
             return Err(reader.expected("a comma or FROM"));
         }
         let from = reader.name("a stream's name")?;
-        refuse_other_clauses(reader)?;
-        let ends = |ahead| matches!(reader.peek(ahead).token, Token::EOF);
-        let before_clause = ["WHERE", "GROUP"]
-            .iter()
-            .any(|word| reader.peek(1).to_string().eq_ignore_ascii_case(word));
-        let bare_alias = !reader.sees("WHERE") && !ends(0) && (ends(1) || before_clause);
+        let bare_alias = matches!(reader.peek(0).token, Token::Word(_))
+            && !starts_clause(reader.peek(0))
+            && starts_clause(reader.peek(1));
         let alias =
             (reader.takes("AS") || bare_alias).then(|| reader.name("an alias")).transpose()?;
         let filter = reader.takes("WHERE").then(|| reader.expr()).transpose()?;
@@ -72,10 +69,18 @@ impl Select {
         };
         refuse_other_clauses(reader)?;
         if !reader.at_end() {
-            return Err(reader.none_of(&["WHERE", "GROUP BY", "; or the end"]));
+            return Err(reader.none_of(&["WHERE", "GROUP BY", "the end"]));
         }
         Ok(Self { items, from, alias, filter, group_by })
     }
+}
+
+/// Whether this may follow the stream or its alias. A mistyped WHERE is then not read as an alias.
+fn starts_clause(token: &TokenWithSpan) -> bool {
+    let Token::Word(word) = &token.token else { return token.token == Token::EOF };
+    let refused = REFUSED.iter().flat_map(|(words, _)| words.iter());
+    word.quote_style.is_none()
+        && refused.chain(&["WHERE", "GROUP"]).any(|clause| clause.eq_ignore_ascii_case(&word.value))
 }
 
 fn refuse_other_clauses(reader: &Reader) -> Result<(), SqlError> {

@@ -53,7 +53,8 @@ const BOTS: &[&str] = &[
 #[rustfmt::skip]
 const PEOPLE: &[&str] = &[
     "mozilla/", "opera", "ucweb", "lynx", "links", "elinks", "w3m", "dillo", "netsurf",
-    "blackberry", "nokia", "samsung", "dalvik/", "safari/", "mobilesafari/",
+    "blackberry", "nokia", "samsung", "dalvik/", "safari/", "mobilesafari/", "midori/",
+    "instagram ",
 ];
 
 fn lowered<'a>(arguments: Arguments<'_>, out: &'a mut String) -> Option<&'a str> {
@@ -70,9 +71,12 @@ fn family(agent: &str, families: Families) -> &'static str {
 fn automated(agent: &str) -> bool {
     // Cubot makes phones.
     let says_bot = agent.match_indices("bot").any(|(at, _)| !agent[..at].ends_with("cu"));
-    let person =
-        PEOPLE.iter().any(|start| agent.starts_with(start)) || agent.contains(" cfnetwork/");
-    says_bot || !person || BOTS.iter().any(|mark| agent.contains(mark))
+    let person = PEOPLE.iter().any(|start| agent.starts_with(start))
+        || [" cfnetwork/", "profile/midp"].iter().any(|mark| agent.contains(mark));
+    // Of browsers, only these two call themselves compatible.
+    let poses =
+        agent.contains("(compatible") && !agent.contains("msie") && !agent.contains("konqueror");
+    says_bot || poses || !person || BOTS.iter().any(|mark| agent.contains(mark))
 }
 
 /// A crawler is `Other`, whichever browser it imitates.
