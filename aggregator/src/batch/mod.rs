@@ -1,5 +1,6 @@
 //! Events in columns: the unit of work from the decoder to the shards.
 
+mod codec;
 mod column;
 mod strings;
 

@@ -2,8 +2,9 @@
 
 use crate::expr::Expr;
 use crate::measure::Aggregate;
+use crate::span::{self, Span};
 use crate::sql::Measure;
-use crate::value::Field;
+use crate::value::{Field, MICROS_PER_SECOND};
 
 #[derive(Debug, Clone)]
 pub struct View {
@@ -48,6 +49,20 @@ impl Named {
 }
 
 impl View {
+    /// The buckets that retention keeps at this time.
+    pub fn retained(&self, now_micros: i64) -> Span {
+        let oldest = |retention| (now_micros / MICROS_PER_SECOND).saturating_sub(retention);
+        let start =
+            self.retention_seconds.map(|kept| span::floor(oldest(kept), self.bucket_seconds));
+        Span { start: start.unwrap_or(i64::MIN).max(Span::ALL.start), ..Span::ALL }
+    }
+
+    /// None if `measure` is exact. Errors add up, as they do in a product or a ratio.
+    pub fn relative_error(&self, measure: &Named) -> Option<f64> {
+        let states = measure.expr.columns().into_iter().map(|state| &self.states[state]);
+        states.filter_map(|state| state.aggregate.relative_error()).reduce(|a, b| a + b)
+    }
+
     /// The part that differs, if `other` puts events into other groups than this does.
     pub(super) fn regrouped_by(&self, other: &Self) -> Option<&'static str> {
         let parts = [

@@ -139,11 +139,6 @@ impl Aggregate {
         self.filled.clone()
     }
 
-    /// How many of these rows have a value that `topk` cuts to `MAX_KEY_BYTES`.
-    pub fn truncated(&self, hits: &[Hit], inputs: &[Arc<Column>]) -> u64 {
-        if self.data_type == DataType::Top { topk::truncated(hits, &inputs[0]) } else { 0 }
-    }
-
     /// States for no groups yet.
     pub fn states(&self) -> Box<dyn States> {
         self.measure.states()

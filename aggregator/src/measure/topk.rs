@@ -20,12 +20,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::encoded::{Encoded, decode};
-use super::input::{Input, each_valid};
+use super::input::Input;
 use super::number::{Number, Scalar};
 use super::states::put_with_length;
 use super::value_list::{Payload, ValueList};
 use super::{Aggregate, Argument, Hit, Measure, wrong_count};
-use crate::batch::{Column, Values};
+use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
 
@@ -109,17 +109,6 @@ fn cut(value: &[u8]) -> &[u8] {
     }
     let starts_character = |byte: &u8| byte & 0xc0 != 0x80;
     &value[..value[..=MAX_KEY_BYTES].iter().rposition(starts_character).unwrap_or(0)]
-}
-
-pub(super) fn truncated(hits: &[Hit], column: &Column) -> u64 {
-    let Values::Text(texts) = &column.values else { return 0 };
-    let ends = texts.dictionary.parts().1;
-    let lengths = ends.windows(2).map(|pair| pair[1] - pair[0]).chain(ends.first().copied());
-    let mut count = 0;
-    if lengths.fold(0, u32::max) as usize > MAX_KEY_BYTES {
-        each_valid(hits, column, |_, row| count += u64::from(texts.get(row).len() > MAX_KEY_BYTES));
-    }
-    count
 }
 
 #[derive(Clone, Copy, Default)]

@@ -27,12 +27,15 @@ pub struct Approximation {
     pub relative_error: f64,
 }
 
+/// A row's columns, then any measures that it is only ordered by.
+pub(super) type Cells = Box<[Value]>;
+
 #[derive(Debug)]
 pub(super) struct Rows {
     pub(super) columns: Vec<Field>,
     pub(super) keys: usize,
-    /// Each step's start as text, if there are steps, and its rows end to end.
-    pub(super) steps: Vec<(Option<String>, Vec<Value>)>,
+    /// Each step's start as text, if there are steps, and its rows.
+    pub(super) steps: Vec<(Option<String>, Vec<Cells>)>,
     /// The rows count against the budget until the reply has been sent.
     pub(super) _memory: Reservation,
 }
@@ -64,13 +67,10 @@ impl Answer {
 
 impl Rows {
     fn iter(&self) -> impl Iterator<Item = Row<'_>> + Send {
-        self.steps.iter().flat_map(move |(time, values)| {
-            let columns = &self.columns;
-            values.chunks(columns.len()).map(|values| Row {
-                time: time.as_deref(),
-                values,
-                columns,
-            })
+        let columns = self.columns.as_slice();
+        self.steps.iter().flat_map(move |(time, rows)| {
+            let time = time.as_deref();
+            rows.iter().map(move |cells| Row { time, values: &cells[..columns.len()], columns })
         })
     }
 }

@@ -130,18 +130,6 @@ fn topk_cuts_long_text_at_the_end_of_a_character() {
 }
 
 #[test]
-fn only_topk_counts_truncated_values() {
-    let texts = [MAX_KEY_BYTES + 1, MAX_KEY_BYTES].map(|len| Value::Text("a".repeat(len)));
-    let inputs = [Arc::new(Column::from_values(Text, texts))];
-    let hits = [0, 1, 0].map(|row| Hit { row, group: 0 });
-    let truncated =
-        |name, arguments| bind(name, false, arguments).unwrap().truncated(&hits, &inputs);
-    let arguments = [column(Text), integer(1)];
-    assert_eq!(truncated("topk", &arguments), 2);
-    assert_eq!(truncated("max", &arguments[..1]), 0);
-}
-
-#[test]
 fn topk_of_unique_values_is_a_full_list_of_bounded_size() {
     let values = || (0..20_000).map(Value::Int);
     let counts: Vec<_> = top(Int, values()).into_iter().map(|item| item.count).collect();

@@ -1,0 +1,215 @@
+//! A batch as it is kept in the log.
+//!
+//! The row count, the times, a column count, and the columns. A column is a tag, a bitmap if it has
+//! NULLs, and its values. Integers and dictionary codes are offsets from their least, in 0, 1, 2, 4
+//! or 8 bytes each. Nothing is compressed further, because that would cost more than the write.
+
+use std::sync::Arc;
+
+use super::{Batch, Column, MAX_BATCH_ROWS, Strings, Texts, Values};
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::DataType;
+
+/// A column's tag is its place here, with the flags below.
+const TYPES: [DataType; 5] =
+    [DataType::Bool, DataType::Int, DataType::Float, DataType::Text, DataType::Time];
+const SOME_NULL: u8 = 0x10;
+const ALL_NULL: u8 = 0x20;
+/// The column is the batch's times again.
+const TIMES: u8 = 0x40;
+
+impl Batch {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.put_varint(self.rows() as u64);
+        write_integers(self.micros(), out);
+        out.put_varint(self.columns.len() as u64);
+        for column in &self.columns {
+            if Arc::ptr_eq(column, &self.times) {
+                out.push(TIMES)
+            } else {
+                write_column(column, out)
+            }
+        }
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Corrupt> {
+        let rows = reader.varint()?;
+        if rows > MAX_BATCH_ROWS as u64 {
+            return Err(Corrupt("a batch has too many rows"));
+        }
+        let rows = rows as usize;
+        let times = Arc::new(Column::from(Values::Time(read_integers(reader, rows, |n| n)?)));
+        let columns = (0..reader.count()?).map(|_| match reader.byte()? {
+            TIMES => Ok(times.clone()),
+            tag => read_column(reader, tag, rows).map(Arc::new),
+        });
+        Ok(Self { columns: columns.collect::<Result<_, _>>()?, times })
+    }
+}
+
+fn write_column(column: &Column, out: &mut Vec<u8>) {
+    let tag = TYPES.iter().take_while(|each| **each != column.data_type()).count() as u8;
+    match &column.valid {
+        Some(valid) if !valid.contains(&true) => return out.push(tag | ALL_NULL),
+        Some(valid) => {
+            out.push(tag | SOME_NULL);
+            write_bits(valid, out);
+        }
+        None => out.push(tag),
+    }
+    match &column.values {
+        Values::Bool(all) => write_bits(all, out),
+        Values::Int(all) | Values::Time(all) => write_integers(all, out),
+        Values::Float(all) => write_each(all, out, f64::to_le_bytes),
+        Values::Text(all) => {
+            let (text, ends) = all.dictionary.parts();
+            out.put_bytes(text.as_bytes());
+            out.put_varint(ends.len() as u64);
+            let lengths = ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start);
+            write_integers(&Vec::from_iter(lengths), out);
+            write_integers(&all.codes, out);
+        }
+    }
+}
+
+fn read_column(reader: &mut Reader<'_>, tag: u8, rows: usize) -> Result<Column, Corrupt> {
+    let data_type = TYPES.get(usize::from(tag & !(SOME_NULL | ALL_NULL)));
+    let data_type = *data_type.ok_or(Corrupt("a column has an unknown type"))?;
+    if tag & ALL_NULL != 0 {
+        return Ok(Column::nulls(data_type, rows));
+    }
+    let valid = (tag & SOME_NULL != 0).then(|| read_bits(reader, rows)).transpose()?;
+    let values = match data_type {
+        DataType::Bool | DataType::Top => Values::Bool(read_bits(reader, rows)?),
+        DataType::Int => Values::Int(read_integers(reader, rows, |n| n)?),
+        DataType::Time => Values::Time(read_integers(reader, rows, |n| n)?),
+        DataType::Float => Values::Float(read_each(reader, rows, f64::from_le_bytes)?),
+        DataType::Text => Values::Text(read_texts(reader, rows)?),
+    };
+    Ok(Column { values, valid })
+}
+
+fn read_texts(reader: &mut Reader<'_>, rows: usize) -> Result<Texts, Corrupt> {
+    const UNSOUND: Corrupt = Corrupt("a dictionary does not fit its codes");
+    let (text, entries) = (reader.text()?, reader.varint()?);
+    // Entries that rejected lines left behind have no row, but all save the empty ones have bytes.
+    if entries > (text.len() + 2 * MAX_BATCH_ROWS) as u64 {
+        return Err(UNSOUND);
+    }
+    let mut ends = read_integers(reader, entries as usize, |length| length as u32)?;
+    ends.iter_mut().fold(0_u32, |start, end| {
+        *end = start.saturating_add(*end);
+        *end
+    });
+    let dictionary = Strings::from_parts(text.to_owned(), ends).ok_or(UNSOUND)?;
+    let codes = read_integers(reader, rows, |code| code as u32)?;
+    let sound = codes.iter().max().is_none_or(|code| u64::from(*code) < entries);
+    if sound { Ok(Texts { dictionary, codes }) } else { Err(UNSOUND) }
+}
+
+fn write_integers<T: Copy + Ord + Into<i64>>(values: &[T], out: &mut Vec<u8>) {
+    let low = values.iter().copied().min().map_or(0, T::into);
+    let high = values.iter().copied().max().map_or(0, T::into);
+    let offset = |value: T| value.into().wrapping_sub(low) as u64;
+    let width = (64 - high.abs_diff(low).leading_zeros()).div_ceil(8);
+    let width = if width == 0 { 0 } else { width.next_power_of_two() };
+    out.put_signed(low);
+    out.push(width as u8);
+    match width {
+        0 => {}
+        1 => write_each(values, out, |value| [offset(value) as u8]),
+        2 => write_each(values, out, |value| (offset(value) as u16).to_le_bytes()),
+        4 => write_each(values, out, |value| (offset(value) as u32).to_le_bytes()),
+        _ => write_each(values, out, |value| offset(value).to_le_bytes()),
+    }
+}
+
+fn read_integers<T: Clone>(
+    reader: &mut Reader<'_>,
+    count: usize,
+    convert: impl Fn(i64) -> T,
+) -> Result<Vec<T>, Corrupt> {
+    let low = reader.signed()?;
+    let value = |offset: u64| convert(low.wrapping_add(offset as i64));
+    match reader.byte()? {
+        0 => Ok(vec![value(0); count]),
+        1 => read_each(reader, count, |[byte]| value(byte.into())),
+        2 => read_each(reader, count, |bytes| value(u16::from_le_bytes(bytes).into())),
+        4 => read_each(reader, count, |bytes| value(u32::from_le_bytes(bytes).into())),
+        8 => read_each(reader, count, |bytes| value(u64::from_le_bytes(bytes))),
+        _ => Err(Corrupt("integers have an unknown width")),
+    }
+}
+
+fn write_each<T: Copy, const N: usize>(
+    values: &[T],
+    out: &mut Vec<u8>,
+    bytes: impl Fn(T) -> [u8; N],
+) {
+    let start = out.len();
+    out.resize(start + values.len() * N, 0);
+    for (slot, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
+        *slot = bytes(*value);
+    }
+}
+
+fn read_each<T, const N: usize>(
+    reader: &mut Reader<'_>,
+    count: usize,
+    value: impl Fn([u8; N]) -> T,
+) -> Result<Vec<T>, Corrupt> {
+    Ok(reader.take(count * N)?.as_chunks().0.iter().map(|bytes| value(*bytes)).collect())
+}
+
+fn write_bits(bits: &[bool], out: &mut Vec<u8>) {
+    out.extend(
+        bits.chunks(8).map(|bits| bits.iter().rfold(0, |byte, bit| byte << 1 | u8::from(*bit))),
+    );
+}
+
+fn read_bits(reader: &mut Reader<'_>, count: usize) -> Result<Vec<bool>, Corrupt> {
+    let bytes = reader.take(count.div_ceil(8))?;
+    Ok((0..count).map(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::Value;
+
+    fn random_batch(rng: &mut fastrand::Rng) -> Batch {
+        let rows = rng.usize(..40);
+        let times = Arc::new(Column::from(Values::Time((0..rows).map(|_| rng.i64(..)).collect())));
+        let mut columns = vec![times.clone()];
+        for data_type in TYPES {
+            let (bits, null_share) = (rng.u32(..64), rng.u8(..3));
+            let values = (0..rows).map(|_| match data_type {
+                _ if rng.u8(..2) < null_share => Value::Null,
+                DataType::Int => Value::Int((rng.i64(..) >> bits).into()),
+                DataType::Time => Value::Time(rng.i64(..) >> bits),
+                DataType::Float => Value::Float(rng.f64()),
+                DataType::Text => Value::Text("é".repeat(rng.usize(..4))),
+                _ => Value::Bool(rng.bool()),
+            });
+            columns.push(Arc::new(Column::from_values(data_type, values)));
+        }
+        Batch { times, columns }
+    }
+
+    #[test]
+    fn batches_read_back_and_damage_never_panics() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (batch, mut bytes) = (random_batch(&mut rng), Vec::new());
+            batch.write(&mut bytes);
+            assert_eq!(Batch::read(&mut Reader::new(&bytes)), Ok(batch), "seed {seed}");
+            let at = rng.usize(..bytes.len());
+            bytes[at] = rng.u8(..);
+            for column in
+                Batch::read(&mut Reader::new(&bytes)).iter().flat_map(|batch| &batch.columns)
+            {
+                (0..column.len()).for_each(|row| drop(column.value(row)));
+            }
+        }
+    }
+}

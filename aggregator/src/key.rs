@@ -1,0 +1,210 @@
+//! Keys as bytes that sort as their values do.
+//!
+//! A key is its cells end to end. Each cell says where it ends, so the encoding of the first `n`
+//! columns is a prefix of the whole, and no key is a prefix of another.
+//!
+//! | Cell | Bytes |
+//! |---|---|
+//! | NULL | `FF`, which sorts last |
+//! | TEXT | each UTF-8 byte plus one (none passes `F5`), then `00` |
+//! | BOOLEAN | `00` or `01` |
+//! | others | `00`, then eight big-endian bytes, mapped to sort as unsigned |
+
+use std::sync::Arc;
+
+use crate::batch::{Column, Values};
+use crate::codec::{Corrupt, Reader};
+use crate::value::{DataType, MAX_KEY_BYTES, Value};
+
+const NULL: u8 = 0xff;
+const SIGN: u64 = 1 << 63;
+
+/// Many byte strings in one allocation.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Keys {
+    /// The finished keys, then the start of the next.
+    pub bytes: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl Keys {
+    pub fn with_capacity(keys: usize, bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(keys) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Ends the key that has been appended to `bytes`, and returns its index.
+    #[inline]
+    pub fn finish(&mut self) -> u32 {
+        self.ends.push(self.bytes.len() as u32);
+        self.ends.len() as u32 - 1
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8]) -> u32 {
+        self.bytes.extend_from_slice(key);
+        self.finish()
+    }
+
+    #[inline]
+    pub fn get(&self, index: u32) -> &[u8] {
+        let start = if index == 0 { 0 } else { self.ends[index as usize - 1] };
+        &self.bytes[start as usize..self.ends[index as usize] as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        (0..self.ends.len() as u32).map(|index| self.get(index))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + self.ends.capacity() * size_of::<u32>()
+    }
+}
+
+/// Appends the key of one row.
+#[inline]
+pub(crate) fn encode(columns: &[Arc<Column>], row: usize, out: &mut Vec<u8>) {
+    for column in columns {
+        match &column.values {
+            _ if !column.is_valid(row) => out.push(NULL),
+            Values::Bool(all) => out.push(all[row].into()),
+            Values::Int(all) | Values::Time(all) => encode_word(all[row] as u64 ^ SIGN, out),
+            Values::Float(all) => {
+                // Adding zero turns -0 into 0, so that the two are one group.
+                let bits = (all[row] + 0.0).to_bits();
+                encode_word(if bits & SIGN == 0 { bits | SIGN } else { !bits }, out);
+            }
+            Values::Text(all) => {
+                let mut text = all.dictionary.bytes(all.codes[row]);
+                if text.len() > MAX_KEY_BYTES {
+                    text = &text[..all.get(row).floor_char_boundary(MAX_KEY_BYTES)];
+                }
+                out.extend(text.iter().map(|byte| byte.wrapping_add(1)));
+                out.push(0);
+            }
+        }
+    }
+}
+
+#[inline]
+fn encode_word(word: u64, out: &mut Vec<u8>) {
+    out.push(0);
+    out.extend_from_slice(&word.to_be_bytes());
+}
+
+/// Appends a time bucket, in seconds. A key and its bucket name a group.
+#[inline]
+pub(crate) fn encode_bucket(bucket: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(bucket as u64 ^ SIGN).to_be_bytes());
+}
+
+/// A group's key and bucket.
+#[inline]
+pub(crate) fn split_bucket(group: &[u8]) -> (&[u8], i64) {
+    let (key, bucket) = group.split_last_chunk().expect("a group ends in its bucket");
+    (key, (u64::from_be_bytes(*bucket) ^ SIGN) as i64)
+}
+
+/// The cells of `key` for its leading columns, of these types.
+pub(crate) fn prefix<'a>(key: &'a [u8], types: &[DataType]) -> Result<&'a [u8], Corrupt> {
+    let mut reader = Reader::new(key);
+    for data_type in types {
+        cell(&mut reader, *data_type)?;
+    }
+    Ok(&key[..key.len() - reader.rest().len()])
+}
+
+/// Appends the values of `key` to `values`.
+pub(crate) fn decode(
+    key: &[u8],
+    types: &[DataType],
+    values: &mut Vec<Value>,
+) -> Result<(), Corrupt> {
+    let mut reader = Reader::new(key);
+    for data_type in types {
+        let cell = cell(&mut reader, *data_type)?;
+        let word = || cell.last_chunk().map_or(0, |word| u64::from_be_bytes(*word));
+        values.push(match data_type {
+            _ if cell == [NULL] => Value::Null,
+            DataType::Bool | DataType::Top => Value::Bool(cell == [1]),
+            DataType::Int => Value::Int(((word() ^ SIGN) as i64).into()),
+            DataType::Time => Value::Time((word() ^ SIGN) as i64),
+            DataType::Float => Value::Float(f64::from_bits(if word() & SIGN == 0 {
+                !word()
+            } else {
+                word() ^ SIGN
+            })),
+            DataType::Text => {
+                let bytes = cell[..cell.len() - 1].iter().map(|byte| byte - 1).collect();
+                Value::Text(String::from_utf8(bytes).map_err(|_| Corrupt("a key is not UTF-8"))?)
+            }
+        });
+    }
+    Ok(())
+}
+
+/// Turns keys back into columns.
+pub(crate) fn to_columns(keys: &Keys, types: &[DataType]) -> Result<Vec<Arc<Column>>, Corrupt> {
+    let mut columns: Vec<Column> =
+        types.iter().map(|each| Column::from_values(*each, [])).collect();
+    let mut values = Vec::new();
+    for key in keys.iter() {
+        decode(key, types, &mut values)?;
+        columns.iter_mut().zip(values.drain(..)).for_each(|(column, value)| column.push(&value));
+    }
+    Ok(columns.into_iter().map(Arc::new).collect())
+}
+
+fn cell<'a>(reader: &mut Reader<'a>, data_type: DataType) -> Result<&'a [u8], Corrupt> {
+    let len = match data_type {
+        _ if reader.rest().first() == Some(&NULL) => 1,
+        DataType::Bool | DataType::Top => 1,
+        DataType::Int | DataType::Float | DataType::Time => 9,
+        DataType::Text => memchr::memchr(0, reader.rest()).ok_or(Corrupt("a key has no end"))? + 1,
+    };
+    reader.take(len)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key_of(data_type: DataType, value: &Value) -> Vec<u8> {
+        let mut key = Vec::new();
+        encode(&[Arc::new(Column::from_values(data_type, [value.clone()]))], 0, &mut key);
+        key
+    }
+
+    #[test]
+    fn keys_sort_as_their_values_and_read_back() {
+        let texts = ["", "\0", "\0a", "a", "a\0", "ab", "é", "\u{10ffff}"];
+        let ascending = [
+            (DataType::Bool, [false, true].map(Value::Bool).to_vec()),
+            (DataType::Int, [i64::MIN, -1, 0, i64::MAX].map(|n| Value::Int(n.into())).to_vec()),
+            (DataType::Time, [-5, 5].map(Value::Time).to_vec()),
+            (DataType::Float, [f64::MIN, -0.5, 0.0, 1e-300, f64::MAX].map(Value::Float).to_vec()),
+            (DataType::Text, texts.map(|text| Value::Text(text.into())).to_vec()),
+        ];
+        for (data_type, mut values) in ascending {
+            values.push(Value::Null);
+            let keys: Vec<_> = values.iter().map(|value| key_of(data_type, value)).collect();
+            assert!(keys.is_sorted_by(|a, b| a < b), "{data_type}");
+            let mut read = Vec::new();
+            keys.iter().for_each(|key| decode(key, &[data_type], &mut read).unwrap());
+            assert_eq!(read, values);
+        }
+    }
+
+    #[test]
+    fn zeroes_are_one_key_and_long_text_is_cut_between_characters() {
+        let float = |value| key_of(DataType::Float, &Value::Float(value));
+        assert_eq!(float(-0.0), float(0.0));
+        let long = Value::Text("€".repeat(MAX_KEY_BYTES));
+        let mut read = Vec::new();
+        decode(&key_of(DataType::Text, &long), &[DataType::Text], &mut read).unwrap();
+        assert_eq!(read, [Value::Text("€".repeat(MAX_KEY_BYTES / 3))]);
+    }
+}

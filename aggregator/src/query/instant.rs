@@ -1,0 +1,91 @@
+//! Reads a query's `from` and `to`.
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use super::calendar::{DAY, Length};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Instant {
+    Absolute(Timestamp),
+    /// Counted from now.
+    Relative(Timestamp),
+}
+
+impl Instant {
+    pub fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Self, String> {
+        let relative = || match text.strip_prefix("now").unwrap_or(text) {
+            "" => Some(now),
+            ago => before(now, Length::parse(ago.strip_prefix('-')?).ok()?, zone),
+        };
+        let absolute = epoch(text).or_else(|| written(text, zone));
+        absolute.map(Self::Absolute).or_else(|| relative().map(Self::Relative)).ok_or_else(|| {
+            format!(
+                "\"{text}\" is not a time; write 2026-03-01T12:00:00Z, 2026-03-01, epoch seconds or \
+                 milliseconds, now, or -7d"
+            )
+        })
+    }
+
+    /// Buckets start on whole seconds, so rounding up changes no comparison with one.
+    pub fn second(self) -> i64 {
+        let (Self::Absolute(time) | Self::Relative(time)) = self;
+        time.as_second() + i64::from(time.subsec_nanosecond() > 0)
+    }
+}
+
+fn epoch(text: &str) -> Option<Timestamp> {
+    /// As seconds this is the year 5138, and as milliseconds 1973.
+    const LEAST_MILLIS: f64 = 1e11;
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    let millis = if number.abs() < LEAST_MILLIS { number * 1e3 } else { number };
+    Timestamp::from_millisecond(millis.round() as i64).ok()
+}
+
+fn written(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    // An offset's `+` that was not escaped in the address arrives as a space.
+    let with_plus = || {
+        let (time, offset) = text.rsplit_once(' ').filter(|(time, _)| time.contains(':'))?;
+        format!("{time}+{offset}").parse().ok()
+    };
+    let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    text.parse().ok().or_else(with_plus).or_else(local)
+}
+
+/// Days and months go by the calendar, so that `-7d` is this time of day whatever the clocks did.
+fn before(now: Timestamp, length: Length, zone: &TimeZone) -> Option<Timestamp> {
+    let span = match length {
+        Length::Months(months) => 0.days().try_months(months),
+        Length::Seconds(seconds) if seconds % DAY == 0 => 0.days().try_days(seconds / DAY),
+        Length::Seconds(seconds) => 0.days().try_seconds(seconds),
+    };
+    Some(now.to_zoned_datetime(zone.clone()).checked_sub(span.ok()?).ok()?.timestamp())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_form() {
+        let zone = TimeZone::get("Europe/Paris").unwrap();
+        let now = "2026-03-30T10:00:00Z".parse().unwrap();
+        let read = |text| Instant::parse(text, &zone, now).map(Instant::second);
+        for text in [
+            "2026-02-28T23:00:00Z",
+            "2026-03-01T00:00:00+01:00",
+            "2026-03-01T00:00:00 01:00",
+            "2026-03-01 00:00",
+            "2026-03-01",
+            "1772319600",
+            "1772319599001",
+        ] {
+            assert_eq!(read(text), Ok(1_772_319_600), "{text}");
+        }
+        assert_eq!(read("now"), Ok(now.as_second()));
+        assert_eq!(read("now-90m"), Ok(now.as_second() - 5_400));
+        assert_eq!(read("-2d"), Ok(now.as_second() - 47 * 3_600));
+        assert!(["yesterday", "7d", "NaN", "-99999999999d"].iter().all(|text| read(text).is_err()));
+    }
+}

@@ -1,0 +1,245 @@
+//! Binds a query's parameters to a view.
+
+use std::sync::Arc;
+
+use super::timeline::Timeline;
+use super::{Parameters, QueryError};
+use crate::batch::Column;
+use crate::catalog::{Named, View};
+use crate::codec::Corrupt;
+use crate::expr::Expr;
+use crate::key::{self, Keys};
+use crate::segment::fold::{Regroup, Rekeyed, Slice};
+use crate::span::Span;
+use crate::value::{DataType, Field};
+use crate::{sql, suggest};
+
+pub struct Query {
+    pub(super) view: Arc<View>,
+    pub(super) timeline: Timeline,
+    pub(super) step: Option<String>,
+    pub(super) key_types: Vec<DataType>,
+    pub(super) by: Vec<Named>,
+    filter: Option<Expr>,
+    /// The view's measures in a row: the selected ones, then those that it is only ordered by.
+    pub(super) measures: Vec<usize>,
+    pub(super) selected: usize,
+    pub(super) having: Option<Expr>,
+    pub(super) order: Vec<Order>,
+    pub(super) limit: Option<usize>,
+    pub(super) fill: bool,
+}
+
+pub(super) struct Order {
+    /// A place in the row: the `by` columns come first, then `measures`.
+    pub cell: usize,
+    pub descending: bool,
+}
+
+impl Query {
+    pub fn plan(view: Arc<View>, asked: &Parameters, now_micros: i64) -> Result<Self, QueryError> {
+        let (keys, all_measures) = (fields(&view.keys), fields(&view.measures));
+        let predicate = |name, text: &Option<String>, scope| {
+            let predicate = text.as_deref().map(|text| sql::predicate(text, scope));
+            predicate.transpose().map_err(|cause| QueryError::invalid(name, cause))
+        };
+        let filter = predicate("where", &asked.filter, &keys)?;
+        let having = predicate("having", &asked.having, &all_measures)?;
+        let by = asked.by.as_deref().map_or(Ok(Vec::new()), |text| by(text, &keys, &all_measures));
+        let by = by.map_err(|cause| QueryError::invalid("by", cause))?;
+        let measures = match &asked.select {
+            Some(text) => {
+                select(text, &by, &view).map_err(|cause| QueryError::invalid("select", cause))?
+            }
+            None => (0..view.measures.len()).collect(),
+        };
+        let mut query = Self {
+            timeline: Timeline::new(&view, asked, now_micros)?,
+            step: asked.step.clone(),
+            key_types: keys.iter().map(|key| key.data_type).collect(),
+            view,
+            by,
+            filter,
+            selected: measures.len(),
+            measures,
+            having,
+            order: Vec::new(),
+            limit: asked.limit,
+            fill: asked.fill,
+        };
+        for term in asked.order.iter().flat_map(|text| list(text)) {
+            query.order_by(term).map_err(|cause| QueryError::invalid("order", cause))?;
+        }
+        // The `by` columns settle ties, so the same data always gives the same rows.
+        query.order.extend((0..query.by.len()).map(|cell| Order { cell, descending: false }));
+        Ok(query)
+    }
+
+    fn order_by(&mut self, term: &str) -> Result<(), String> {
+        let name = term.trim_start_matches(['-', '+']);
+        let descending = term.starts_with('-');
+        if name == "time" && self.step.is_some() && !descending {
+            return Ok(());
+        } else if name == "time" {
+            return Err("rows always come in time order; order sorts them within each step".into());
+        }
+        let cell = match (find(&self.by, name), find(&self.view.measures, name)) {
+            (Some(key), _) => key,
+            (None, Some(measure))
+                if self.view.measures[measure].expr.data_type() == DataType::Top =>
+            {
+                return Err(format!("{name} is a list, which has no order; order by a number"));
+            }
+            (None, Some(measure)) => {
+                let place = self.measures.iter().position(|each| *each == measure);
+                self.by.len()
+                    + place.unwrap_or_else(|| {
+                        self.measures.push(measure);
+                        self.measures.len() - 1
+                    })
+            }
+            (None, None) if find(&self.view.keys, name).is_some() => {
+                return Err(format!("the key {name} is merged away; add it to `by`"));
+            }
+            (None, None) => {
+                let hint = suggest::hint(name, names(&self.by).chain(names(&self.view.measures)));
+                return Err(format!("no column \"{name}\"{hint}"));
+            }
+        };
+        self.order.push(Order { cell, descending });
+        Ok(())
+    }
+
+    /// The answer's columns.
+    pub(super) fn columns(&self) -> Vec<Field> {
+        fields(self.by.iter().chain(self.selected_measures()))
+    }
+
+    pub(super) fn selected_measures(&self) -> impl Iterator<Item = &Named> {
+        self.measures[..self.selected].iter().map(|measure| &self.view.measures[*measure])
+    }
+
+    /// The view's measures that must be worked out, by their places.
+    pub(super) fn needed_measures(&self) -> Vec<usize> {
+        let tested = self.having.as_ref().map(Expr::columns).unwrap_or_default();
+        let needed = |measure: &usize| self.measures.contains(measure) || tested.contains(measure);
+        (0..self.view.measures.len()).filter(needed).collect()
+    }
+
+    /// How many of the view's leading keys are among the `by` columns. Rows that differ in those
+    /// never merge, so the query can be answered for one range of them at a time.
+    pub(super) fn streamed_keys(&self) -> usize {
+        let kept = |key: &usize| self.by.iter().any(|by| by.expr.as_column() == Some(*key));
+        (0..self.key_types.len()).take_while(kept).count()
+    }
+
+    /// The ranges of keys that can pass `where`, judged by what it pins the leading keys to.
+    pub(super) fn wanted_keys(&self) -> Vec<Slice> {
+        /// Each range costs a block in every segment, so very many are slower than one scan.
+        const MOST_RANGES: usize = 256;
+        let mut prefixes = vec![Vec::new()];
+        for (column, data_type) in self.key_types.iter().enumerate() {
+            let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(column));
+            let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MOST_RANGES)
+            else {
+                break;
+            };
+            let values = [Arc::new(Column::from_values(*data_type, values))];
+            let pairs = prefixes
+                .iter()
+                .flat_map(|prefix| (0..values[0].len()).map(move |row| (prefix, row)));
+            prefixes = Vec::from_iter(pairs.map(|(prefix, row)| {
+                let mut longer = prefix.clone();
+                key::encode(&values, row, &mut longer);
+                longer
+            }));
+            prefixes.sort_unstable();
+            prefixes.dedup();
+        }
+        prefixes.into_iter().map(Slice::with_prefix).collect()
+    }
+}
+
+impl Regroup for Query {
+    fn keys(&self, keys: &Keys) -> Result<Rekeyed, Corrupt> {
+        // When `by` is the view's leading keys in order, the new key is the start of the old one.
+        let leading =
+            self.by.iter().enumerate().all(|(place, by)| by.expr.as_column() == Some(place));
+        let evaluates = !leading || self.filter.is_some();
+        let columns = if evaluates { key::to_columns(keys, &self.key_types)? } else { Vec::new() };
+        let filter = self.filter.as_ref().map(|filter| filter.eval(&columns, keys.len()));
+        if leading && self.by.len() == self.key_types.len() {
+            return Ok(Rekeyed { keys: None, filter });
+        }
+        let mut rekeyed = Keys::with_capacity(keys.len(), 0);
+        if leading {
+            for key in keys.iter() {
+                rekeyed.push(key::prefix(key, &self.key_types[..self.by.len()])?);
+            }
+        } else {
+            let by: Vec<_> = self.by.iter().map(|by| by.expr.eval(&columns, keys.len())).collect();
+            for row in 0..keys.len() {
+                key::encode(&by, row, &mut rekeyed.bytes);
+                rekeyed.finish();
+            }
+        }
+        Ok(Rekeyed { keys: Some(rekeyed), filter })
+    }
+
+    fn bucket(&self, start: i64) -> Span {
+        self.timeline.step_at(start)
+    }
+}
+
+fn by(text: &str, keys: &[Field], measures: &[Field]) -> Result<Vec<Named>, String> {
+    let mut by: Vec<Named> = Vec::new();
+    for (name, expr) in sql::projection(text, keys).map_err(|error| error.to_string())? {
+        let taken = names(&by).chain(measures.iter().map(|measure| measure.name.as_str()));
+        if taken.chain(["time"]).any(|taken| taken == name) {
+            return Err(format!(
+                "a row already has a column \"{name}\"; give this one another name with AS"
+            ));
+        }
+        by.push(Named { name, expr });
+    }
+    Ok(by)
+}
+
+fn select(text: &str, by: &[Named], view: &View) -> Result<Vec<usize>, String> {
+    let mut measures = Vec::new();
+    for name in list(text) {
+        match find(&view.measures, name) {
+            Some(measure) if !measures.contains(&measure) => measures.push(measure),
+            Some(_) => {}
+            None if name == "time" || find(by, name).is_some() => {}
+            None if find(&view.keys, name).is_some() => {
+                return Err(format!("{name} is a key, not a measure; put it in `by`"));
+            }
+            None => {
+                return Err(format!(
+                    "no measure \"{name}\"{}",
+                    suggest::hint(name, names(&view.measures))
+                ));
+            }
+        }
+    }
+    Ok(measures)
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn find(all: &[Named], name: &str) -> Option<usize> {
+    let name = name.trim_matches('"');
+    let exact = names(all).position(|each| each == name);
+    exact.or_else(|| names(all).position(|each| each.eq_ignore_ascii_case(name)))
+}
+
+fn names(all: &[Named]) -> impl Iterator<Item = &str> {
+    all.iter().map(|each| each.name.as_str())
+}
+
+fn fields<'a>(all: impl IntoIterator<Item = &'a Named>) -> Vec<Field> {
+    all.into_iter().map(Named::field).collect()
+}

@@ -1,0 +1,253 @@
+//! Runs a planned query over a snapshot of a view.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::answer::{Approximation, Rows};
+use super::rows::Collector;
+use super::window::Window;
+use super::{Answer, Coverage, Query, QueryError, Source, sources};
+use crate::key;
+use crate::measure::{self, Aggregate, Argument};
+use crate::memory::Reservation;
+use crate::segment::fold::{self, BUCKET_STATE, Slice};
+use crate::span::Span;
+use crate::table::{self, Table};
+use crate::value::{DataType, Value};
+
+/// A slice's table stays about this small, so that it works in the CPU's cache.
+const MOST_SLICE_BYTES: usize = 32 << 20;
+
+/// Bounds the time that `fill` and `window` can take when `limit` or `having` keeps the reply small.
+const MAX_MADE_ROWS: usize = 20_000_000;
+
+impl Query {
+    /// Merges `sources` into the answer, holding no more than `memory` allows.
+    pub fn run(
+        &self,
+        sources: &[Source],
+        coverage: &Coverage,
+        memory: Reservation,
+    ) -> Result<Answer, QueryError> {
+        let data = sources.iter().map(|source| source.span).fold(Span::NONE, Span::union);
+        self.timeline.check_zone(data)?;
+        let slice_bytes = MOST_SLICE_BYTES.min(memory.limit() / 4);
+        let mut run = Run::new(self, coverage, data, memory)?;
+        let cuts = run.complete_from.iter().flatten().copied();
+        let scans = sources::scans(sources, &self.timeline, cuts)?;
+
+        let wanted = self.wanted_keys();
+        let slices = match &self.key_types[..self.streamed_keys()] {
+            [] => vec![Slice::all()],
+            leading => Slice::cut(&wanted, &scans, slice_bytes, |(key, _)| {
+                (key::prefix(key, leading).unwrap_or_default(), i64::MIN)
+            }),
+        };
+        for slice in slices {
+            let mut table = Table::with(run.states.iter().map(|(id, aggregate)| (*id, aggregate)));
+            for part in wanted.iter().filter_map(|wanted| wanted.intersection(&slice)) {
+                fold::fold(&scans, &part, self, &mut table, |table| {
+                    run.rows.check(table.heap_bytes())
+                })?;
+            }
+            run.finish_groups(table)?;
+        }
+        Ok(self.answer(run.rows, coverage, data))
+    }
+
+    fn answer(&self, rows: Collector<'_>, coverage: &Coverage, data: Span) -> Answer {
+        let timeline = &self.timeline;
+        let (steps, memory) = rows.finish();
+        let (from, to) = timeline.range(data);
+        let time = |start| self.step.as_ref().map(|_| timeline.write(start));
+        Answer {
+            from: from.map(|from| timeline.write(from)),
+            to: to.map(|to| timeline.write(to)),
+            step: self.step.clone(),
+            approximate: self.approximate(),
+            partial: timeline.partial(data, steps.iter().map(|(start, _)| *start)),
+            warnings: self.warnings(coverage),
+            rows: Rows {
+                columns: self.columns(),
+                keys: self.by.len(),
+                steps: steps.into_iter().map(|(start, rows)| (time(start), rows)).collect(),
+                _memory: memory,
+            },
+        }
+    }
+
+    fn approximate(&self) -> BTreeMap<String, Approximation> {
+        let errors = self.selected_measures().filter_map(|measure| {
+            let relative_error = self.view.relative_error(measure)?;
+            Some((measure.name.clone(), Approximation { relative_error }))
+        });
+        errors.collect()
+    }
+
+    fn warnings(&self, coverage: &Coverage) -> Vec<String> {
+        let timeline = &self.timeline;
+        let reached = |bound: Option<i64>| {
+            bound.filter(|bound| timeline.read.start < *bound).map(|bound| timeline.write(bound))
+        };
+        let view = reached(coverage.view).map(|time| {
+            format!(
+                "the view is complete from {time} (complete_from); earlier buckets may lack events"
+            )
+        });
+        let measures = self.selected_measures().filter_map(|measure| {
+            let (name, time) = (&measure.name, reached(coverage.added_measure(&self.view, measure))?);
+            Some(format!("{name} is complete from {time} (complete_from); it is null in rows that reach earlier"))
+        });
+        view.into_iter().chain(measures).chain(timeline.retention_warning()).collect()
+    }
+}
+
+/// A query under way.
+struct Run<'a> {
+    query: &'a Query,
+    /// The states to merge. If any has a `complete_from`, one more finds each group's first bucket.
+    states: Vec<(u64, Aggregate)>,
+    /// For each of the view's states among those: its place in the view, and its bound.
+    places: Vec<usize>,
+    complete_from: Vec<Option<i64>>,
+    /// With `fill` or `window`: every step, and how many of them are before the range.
+    steps: Option<(Vec<i64>, usize)>,
+    made_rows: usize,
+    rows: Collector<'a>,
+    /// The results of the view's states for the row in hand.
+    results: Vec<Value>,
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        query: &'a Query,
+        coverage: &Coverage,
+        data: Span,
+        memory: Reservation,
+    ) -> Result<Self, QueryError> {
+        let view = &query.view;
+        let needed = query.needed_measures().into_iter();
+        let places: BTreeSet<usize> =
+            needed.flat_map(|measure| view.measures[measure].expr.columns()).collect();
+        let states = places.iter().map(|place| &view.states[*place]);
+        let mut states: Vec<_> = states.map(|state| (state.id, state.aggregate.clone())).collect();
+        let complete_from: Vec<_> =
+            states.iter().map(|(id, _)| coverage.states.get(id).copied()).collect();
+        if complete_from.iter().any(Option::is_some) {
+            let bucket = Argument { data_type: DataType::Int, constant: None };
+            let aggregate = measure::bind("min", false, &[bucket]).expect("min takes an integer");
+            states.push((BUCKET_STATE, aggregate));
+        }
+        let makes_rows = query.fill || query.timeline.window > 1;
+        Ok(Self {
+            query,
+            states,
+            places: places.into_iter().collect(),
+            complete_from,
+            steps: makes_rows.then(|| query.timeline.list_steps(data, query.fill)).transpose()?,
+            made_rows: 0,
+            rows: Collector::new(query, memory),
+            results: vec![Value::Null; view.states.len()],
+        })
+    }
+
+    fn finish_groups(&mut self, mut table: Table) -> Result<(), QueryError> {
+        let query = self.query;
+        // With no `by` there is one group whatever the data, as in SQL.
+        if query.by.is_empty() && table.len() == 0 {
+            if query.step.is_some() {
+                return self.finish_series(&table, &[], &[]);
+            }
+            table.groups.push(&[0; 8]);
+            table.grow_states();
+        }
+        table.stop_growing();
+        let by_types: Vec<DataType> = query.by.iter().map(|by| by.expr.data_type()).collect();
+        let group = |id: u32| key::split_bucket(table.groups.get(id));
+        let mut key = Vec::new();
+        let read_key = |id: u32, key: &mut Vec<Value>| {
+            key.clear();
+            key::decode(group(id).0, &by_types, key)
+        };
+        if self.steps.is_some() {
+            let sorted: Vec<u32> = table::sort(&[&table]).iter().map(|entry| entry.id).collect();
+            for series in sorted.chunk_by(|a, b| group(*a).0 == group(*b).0) {
+                read_key(series[0], &mut key)?;
+                self.finish_series(&table, &key, series)?;
+            }
+            return Ok(());
+        }
+        let (table_bytes, mut merged) = (table.heap_bytes(), Vec::new());
+        for id in 0..table.len() as u32 {
+            read_key(id, &mut key)?;
+            merged.extend(table.states.iter().map(|states| states.finish(id)));
+            self.add_row(group(id).1, &key, &mut merged);
+            self.rows.check(table_bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Makes one key's row for each step, from its groups in time order.
+    fn finish_series(
+        &mut self,
+        table: &Table,
+        key: &[Value],
+        series: &[u32],
+    ) -> Result<(), QueryError> {
+        let Some((steps, lead)) = self.steps.take() else { return Ok(()) };
+        let (states, query) = (self.states.clone(), self.query);
+        let (length, table_bytes) = (query.timeline.window, table.heap_bytes());
+        let mut windows: Vec<Window<'_>> = (states.iter().zip(&table.states))
+            .map(|((_, aggregate), merged)| Window::new(aggregate, merged.as_ref(), series))
+            .collect();
+        let start = |id: &u32| key::split_bucket(table.groups.get(*id)).1;
+        let (mut place, mut merged) = (lead, Vec::new());
+        while let Some(step) = steps.get(place) {
+            let first = steps[(place + 1).saturating_sub(length)];
+            let covered = series.partition_point(|id| start(id) < first)
+                ..series.partition_point(|id| start(id) <= *step);
+            if covered.is_empty() && !query.fill {
+                let next = series.get(covered.end).map_or(i64::MAX, start);
+                place = steps.partition_point(|step| *step < next);
+                continue;
+            } else if covered.is_empty() {
+                merged.extend(states.iter().map(|(_, aggregate)| aggregate.filled()));
+            } else if length == 1 {
+                merged
+                    .extend(table.states.iter().map(|states| states.finish(series[covered.start])));
+            } else {
+                for window in &mut windows {
+                    merged.push(
+                        window
+                            .over(covered.clone(), |bytes| self.rows.check(table_bytes + bytes))?,
+                    );
+                }
+            }
+            self.add_row(*step, key, &mut merged);
+            self.rows.check(table_bytes)?;
+            (place, self.made_rows) = (place + 1, self.made_rows + 1);
+            if self.made_rows > MAX_MADE_ROWS {
+                return Err(QueryError::TooLarge(format!(
+                    "fill and window would make more than {MAX_MADE_ROWS} rows; shorten the range, \
+                     use a longer step, or add `where`"
+                )));
+            }
+        }
+        self.steps = Some((steps, lead));
+        Ok(())
+    }
+
+    /// Takes the results of `self.states` out of `merged`.
+    fn add_row(&mut self, step: i64, key: &[Value], merged: &mut Vec<Value>) {
+        let first_bucket = match merged.get(self.places.len()) {
+            Some(Value::Int(bucket)) => *bucket as i64,
+            _ => i64::MAX,
+        };
+        for ((place, bound), result) in
+            self.places.iter().zip(&self.complete_from).zip(merged.drain(..))
+        {
+            let short = bound.is_some_and(|bound| first_bucket < bound);
+            self.results[*place] = if short { Value::Null } else { result };
+        }
+        self.rows.add(step, key, &self.results);
+    }
+}

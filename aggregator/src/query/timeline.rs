@@ -1,0 +1,192 @@
+//! The time side of a query: its range, zone, steps and window.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::calendar::{self, Length, Steps};
+use super::instant::Instant;
+use super::{MAX_ROWS, Parameters, QueryError};
+use crate::catalog::View;
+use crate::span::{self, Span};
+use crate::suggest;
+
+const MAX_WINDOW_STEPS: i64 = 100_000;
+
+#[derive(Debug)]
+pub(super) struct Timeline {
+    pub steps: Option<Steps>,
+    /// How many steps each row merges.
+    pub window: usize,
+    /// The buckets to read: the range, widened by the window and narrowed by retention.
+    pub read: Span,
+    /// As asked. An open end is that of `Span::ALL`.
+    asked: Span,
+    retained: Span,
+    zone: TimeZone,
+    bucket_seconds: i64,
+    now: i64,
+}
+
+impl Timeline {
+    pub fn new(view: &View, asked: &Parameters, now_micros: i64) -> Result<Self, QueryError> {
+        let now = Timestamp::from_microsecond(now_micros).unwrap_or_default();
+        let zone = asked.tz.as_deref().map_or(Ok(TimeZone::UTC), zone)?;
+        let steps =
+            asked.step.as_deref().map(|step| Steps::new(step, zone.clone(), view.bucket_seconds));
+        let steps = steps.transpose().map_err(|cause| QueryError::invalid("step", cause))?;
+        if asked.fill && steps.is_none() {
+            return Err(QueryError::invalid(
+                "fill",
+                "there are no steps to fill; add one, such as step=1h",
+            ));
+        }
+        let window = asked.window.as_deref().map_or(Ok(1), |text| window(text, steps.as_ref()));
+        let window = window.map_err(|cause| QueryError::invalid("window", cause))?;
+
+        let instant = |name, text: &Option<String>| {
+            let instant = text.as_deref().map(|text| Instant::parse(text, &zone, now));
+            instant.transpose().map_err(|cause| QueryError::invalid(name, cause))
+        };
+        let start = match (instant("from", &asked.from)?, &steps) {
+            (Some(Instant::Relative(time)), Some(steps)) => steps.at(time.as_second()).start,
+            (Some(Instant::Relative(time)), None) => {
+                span::floor(time.as_second(), view.bucket_seconds)
+            }
+            (from, _) => from.map_or(Span::ALL.start, Instant::second),
+        };
+        let end = instant("to", &asked.to)?.map_or(Span::ALL.end, Instant::second);
+        if start > end {
+            return Err(QueryError::invalid("from", "it is after `to`; swap them"));
+        }
+
+        let (mut read, retained) = (Span { start, end }, view.retained(now_micros));
+        if let (Some(steps), Some(_), Some(_)) = (&steps, &asked.window, &asked.from) {
+            read.start =
+                (1..window).fold(steps.at(start).start, |start, _| steps.at(start - 1).start);
+        }
+        Ok(Self {
+            steps,
+            window,
+            read: read.intersection(retained),
+            asked: Span { start, end },
+            retained,
+            zone,
+            bucket_seconds: view.bucket_seconds,
+            now: now.as_second(),
+        })
+    }
+
+    /// Refuses a zone whose steps would split the view's buckets where it has `data`.
+    pub fn check_zone(&self, data: Span) -> Result<(), QueryError> {
+        let data = data.intersection(self.read);
+        if data.is_empty() || self.cut_cleanly(self.bucket_seconds, data) {
+            return Ok(());
+        }
+        let cause = format!(
+            "steps in {} would cut through the view's buckets of {}; use a zone whose offset is a \
+             multiple of that, or a view with a smaller bucket, such as 15m",
+            self.zone.iana_name().unwrap_or("this zone"),
+            calendar::spell(self.bucket_seconds),
+        );
+        Err(QueryError::invalid("tz", cause))
+    }
+
+    pub fn cut_cleanly(&self, width: i64, range: Span) -> bool {
+        self.steps.as_ref().is_none_or(|steps| steps.cut_cleanly(width, range))
+    }
+
+    /// The step that holds `second`. Without steps, all time is one.
+    pub fn step_at(&self, second: i64) -> Span {
+        self.steps.as_ref().map_or(Span::ALL, |steps| steps.at(second))
+    }
+
+    /// The range as asked, with its open ends closed around the steps that hold `data`.
+    pub fn range(&self, data: Span) -> (Option<i64>, Option<i64>) {
+        let data = Some(data.intersection(self.read)).filter(|data| !data.is_empty());
+        let around = |second| match &self.steps {
+            Some(steps) => steps.at(second),
+            None => Span::bucket(second, self.bucket_seconds),
+        };
+        let from = Some(self.asked.start).filter(|start| *start != Span::ALL.start);
+        let to = Some(self.asked.end).filter(|end| *end != Span::ALL.end);
+        let from = from.or(data.map(|data| around(data.start).start));
+        let to = to.or(data.map(|data| around(data.end - 1).end));
+        (from.map(|from| from.min(to.unwrap_or(from))), to.map(|to| to.max(from.unwrap_or(to))))
+    }
+
+    /// The starts of the steps that may have rows, after those that only windows reach back to,
+    /// and how many of the latter there are.
+    pub fn list_steps(&self, data: Span, fill: bool) -> Result<(Vec<i64>, usize), QueryError> {
+        let (Some(steps), (Some(from), Some(to))) = (&self.steps, self.range(data)) else {
+            return Ok((Vec::new(), 0));
+        };
+        let data = data.intersection(self.read);
+        let start = if fill { from.min(data.start) } else { data.start };
+        let mut past_the_data = 0;
+        let wanted = steps.over(Span { start, end: to }).take_while(|step| {
+            past_the_data += usize::from(step.start >= data.end);
+            fill || past_the_data < self.window
+        });
+        let starts: Vec<i64> = wanted.take(MAX_ROWS + 1).map(|step| step.start).collect();
+        if starts.len() > MAX_ROWS {
+            return Err(QueryError::TooLarge(format!(
+                "the range has more than {MAX_ROWS} steps; shorten it, or use a longer step"
+            )));
+        }
+        let first = steps.at(from).start;
+        let lead = starts.partition_point(|start| *start < first);
+        Ok((starts, lead))
+    }
+
+    /// The steps that are cut short or still open, among those with rows and those at the range's edges.
+    pub fn partial(&self, data: Span, with_rows: impl Iterator<Item = i64>) -> Vec<String> {
+        let (Some(steps), (Some(from), Some(to))) = (&self.steps, self.range(data)) else {
+            return Vec::new();
+        };
+        let whole = |second| span::ceil(second, self.bucket_seconds);
+        let read = Span { start: whole(self.read.start), end: whole(self.read.end) };
+        let edges =
+            [from, self.now, to - 1].into_iter().filter(|second| (from..to).contains(second));
+        let candidates = edges.chain(with_rows).map(|second| steps.at(second));
+        let partial =
+            candidates.filter(|step| step.start < read.start || step.end > read.end.min(self.now));
+        let starts: std::collections::BTreeSet<i64> = partial.map(|step| step.start).collect();
+        starts.into_iter().map(|start| self.write(start)).collect()
+    }
+
+    /// Says so if the range reaches before what the view retains.
+    pub fn retention_warning(&self) -> Option<String> {
+        let reaches = self.asked.start != Span::ALL.start && self.read.start == self.retained.start;
+        (reaches && (self.window > 1 || self.asked.start < self.retained.start)).then(|| {
+            format!("the view's retention keeps nothing before {}", self.write(self.retained.start))
+        })
+    }
+
+    pub fn write(&self, second: i64) -> String {
+        calendar::write(second, &self.zone)
+    }
+}
+
+fn zone(name: &str) -> Result<TimeZone, QueryError> {
+    TimeZone::get(name).map_err(|_| {
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let city = format!("/{}", name.to_lowercase().replace(' ', "_"));
+        let hint = match known.iter().find(|known| known.to_lowercase().ends_with(&city)) {
+            Some(known) => format!("; did you mean \"{known}\"?"),
+            None => suggest::hint(name, known.iter().map(String::as_str)),
+        };
+        QueryError::invalid(
+            "tz",
+            format!("\"{name}\" is not an IANA zone such as America/New_York{hint}"),
+        )
+    })
+}
+
+fn window(text: &str, steps: Option<&Steps>) -> Result<usize, String> {
+    let steps = steps.ok_or("it needs a step to move by, as in step=1d&window=28d")?;
+    match Length::parse(text)?.multiple_of(steps.length) {
+        Some(count) if count <= MAX_WINDOW_STEPS => Ok(count as usize),
+        Some(_) => Err(format!("{text} is more than {MAX_WINDOW_STEPS} steps; use a longer step")),
+        None => Err(format!("{text} is not a whole number of steps; use a multiple of the step")),
+    }
+}

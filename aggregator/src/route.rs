@@ -1,0 +1,272 @@
+//! Works out what a batch adds to a view, and which shard takes which rows.
+//!
+//! This runs on the request's thread, before the log, so the shards are left with only the work that
+//! needs their tables. Any shard may hold any group, since states merge: routing by key only keeps a
+//! group from taking memory in all of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::batch::{Batch, Column, Values};
+use crate::catalog::View;
+use crate::key::{self, Keys};
+use crate::measure::Hit;
+use crate::span::Span;
+use crate::table::{GroupHasher, Table};
+use crate::value::{DataType, MAX_KEY_BYTES, MICROS_PER_SECOND};
+
+/// One batch, ready for the tables of one view.
+pub struct Routed {
+    pub view: Arc<View>,
+    /// The buckets that the rows fall in.
+    pub span: Span,
+    /// Keys and top-k values that are cut short.
+    pub truncated: u64,
+    groups: Keys,
+    hashes: Vec<u64>,
+    inputs: Vec<Input>,
+    shares: Vec<Share>,
+}
+
+/// The columns that one state takes.
+struct Input {
+    columns: Vec<Arc<Column>>,
+    filter: Option<Arc<Column>>,
+}
+
+/// One shard's part. A hit's `group` is a place in `groups`, which holds places in the batch's list.
+struct Share {
+    groups: Vec<u32>,
+    hits: Vec<Hit>,
+}
+
+impl Routed {
+    pub fn new(view: &Arc<View>, batch: &Batch, shards: usize) -> Self {
+        let eval = |expr: &crate::expr::Expr| expr.eval(&batch.columns, batch.rows());
+        let rows: Vec<u32> = match view.filter.as_ref().map(eval) {
+            Some(kept) => {
+                (0..batch.rows() as u32).filter(|row| kept.is_true(*row as usize)).collect()
+            }
+            None => (0..batch.rows() as u32).collect(),
+        };
+        let keys: Vec<_> = view.keys.iter().map(|key| eval(&key.expr)).collect();
+        let inputs: Vec<_> = (view.states.iter())
+            .map(|state| Input {
+                columns: state.inputs.iter().map(eval).collect(),
+                filter: state.filter.as_ref().map(eval),
+            })
+            .collect();
+
+        let lists = view.states.iter().zip(&inputs);
+        let listed = lists.filter(|(state, _)| state.aggregate.data_type() == DataType::Top);
+        let cut = keys.iter().chain(listed.filter_map(|(_, input)| input.columns.first()));
+        let truncated = cut.map(|column| count_too_long(column, &rows)).sum();
+
+        let (buckets, span) = buckets(batch.micros(), &rows, view.bucket_seconds);
+        let (groups, group_of_row) = name_groups(&keys, &rows, &buckets, span, view.bucket_seconds);
+        let hasher = GroupHasher::new();
+        let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
+        let shares = share_out(&rows, &group_of_row, &hashes, shards);
+        Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares }
+    }
+
+    /// How many events this shard takes.
+    pub(crate) fn events(&self, shard: usize) -> usize {
+        self.shares[shard].hits.len()
+    }
+
+    /// Adds one shard's share to its table: first every group's id, then one loop for each state.
+    pub(crate) fn add_to(&self, table: &mut Table, shard: usize) {
+        let share = &self.shares[shard];
+        let ids: Vec<u32> = (share.groups.iter())
+            .map(|group| table.id(self.groups.get(*group), self.hashes[*group as usize]))
+            .collect();
+        table.grow_states();
+        let hits: Vec<Hit> = share
+            .hits
+            .iter()
+            .map(|hit| Hit { row: hit.row, group: ids[hit.group as usize] })
+            .collect();
+        let mut filtered = Vec::new();
+        for (states, input) in table.states.iter_mut().zip(&self.inputs) {
+            match &input.filter {
+                None => states.update(&hits, &input.columns),
+                Some(filter) => {
+                    filtered.clear();
+                    filtered.extend(hits.iter().filter(|hit| filter.is_true(hit.row as usize)));
+                    states.update(&filtered, &input.columns);
+                }
+            }
+        }
+    }
+
+    /// Columns that are shared with the batch are not counted.
+    pub fn heap_bytes(&self) -> usize {
+        let hits: usize = self.shares.iter().map(|share| share.hits.capacity()).sum();
+        let columns =
+            self.inputs.iter().flat_map(|input| input.columns.iter().chain(&input.filter));
+        let computed = columns.filter(|column| Arc::strong_count(column) == 1);
+        self.groups.heap_bytes()
+            + self.hashes.len() * (size_of::<u64>() + size_of::<u32>())
+            + hits * size_of::<Hit>()
+            + computed.map(|column| column.heap_bytes()).sum::<usize>()
+    }
+}
+
+fn count_too_long(column: &Column, rows: &[u32]) -> u64 {
+    let Values::Text(texts) = &column.values else { return 0 };
+    let (_, ends) = texts.dictionary.parts();
+    let lengths = ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start);
+    if lengths.max().unwrap_or(0) as usize <= MAX_KEY_BYTES {
+        return 0;
+    }
+    let too_long = |row: &usize| column.is_valid(*row) && texts.get(*row).len() > MAX_KEY_BYTES;
+    rows.iter().map(|row| *row as usize).filter(too_long).count() as u64
+}
+
+/// The start of each row's bucket, and the span of them all.
+fn buckets(micros: &[i64], rows: &[u32], width: i64) -> (Vec<i64>, Span) {
+    let (mut last, mut span) = (Span::NONE, Span::NONE);
+    let starts = rows.iter().map(|row| {
+        let second = micros[*row as usize].div_euclid(MICROS_PER_SECOND);
+        // Neighbours mostly share a bucket, which saves the division.
+        if !last.contains(second) {
+            last = Span::bucket(second, width);
+            span = span.union(last);
+        }
+        last.start
+    });
+    (starts.collect(), span)
+}
+
+/// The batch's groups as bytes, and the place of each row's group among them.
+///
+/// Where the keys have few enough combinations, rows are first matched by number, so that a group is
+/// encoded, hashed and looked up once for the batch. Otherwise every row is listed by itself.
+fn name_groups(
+    keys: &[Arc<Column>],
+    rows: &[u32],
+    buckets: &[i64],
+    span: Span,
+    width: i64,
+) -> (Keys, Vec<u32>) {
+    let name = |groups: &mut Keys, place: usize| {
+        key::encode(keys, rows[place] as usize, &mut groups.bytes);
+        key::encode_bucket(buckets[place], &mut groups.bytes);
+        groups.finish()
+    };
+    let Some((mut numbers, combinations)) = number_rows(keys, rows, buckets, span, width) else {
+        let mut groups = Keys::with_capacity(rows.len(), rows.len() * 24);
+        let places = (0..rows.len()).map(|place| name(&mut groups, place)).collect();
+        return (groups, places);
+    };
+    const UNSEEN: u32 = u32::MAX;
+    let (mut groups, mut known) = (Keys::default(), vec![UNSEEN; combinations]);
+    for (place, number) in numbers.iter_mut().enumerate() {
+        let group = &mut known[*number as usize];
+        if *group == UNSEEN {
+            *group = name(&mut groups, place);
+        }
+        *number = *group;
+    }
+    (groups, numbers)
+}
+
+/// Numbers each row by its bucket and keys as mixed-radix digits, and counts the possible numbers.
+fn number_rows(
+    keys: &[Arc<Column>],
+    rows: &[u32],
+    buckets: &[i64],
+    span: Span,
+    width: i64,
+) -> Option<(Vec<u32>, usize)> {
+    // Clearing a slot costs about a hundredth of looking up a group.
+    const MOST_COMBINATIONS_PER_ROW: u64 = 32;
+    let most = rows.len() as u64 * MOST_COMBINATIONS_PER_ROW;
+    let mut combinations = Some((span.seconds() / width) as u64).filter(|count| *count <= most)?;
+    let mut numbers: Vec<u32> = match combinations {
+        1 => vec![0; rows.len()],
+        _ => buckets.iter().map(|bucket| ((bucket - span.start) / width) as u32).collect(),
+    };
+    for column in keys {
+        let mut digits =
+            Digits { numbers: &mut numbers, rows, column, room: most / combinations.max(1) };
+        combinations *= match &column.values {
+            Values::Bool(all) => digits.append(2, |row| all[row].into()),
+            Values::Text(all) => digits.append(all.dictionary.len() as u64, |row| all.codes[row]),
+            Values::Int(all) | Values::Time(all) => {
+                let (low, high) = (*all.iter().min()?, *all.iter().max()?);
+                digits.append(high.abs_diff(low).saturating_add(1), |row| (all[row] - low) as u32)
+            }
+            Values::Float(_) => None,
+        }?;
+    }
+    Some((numbers, combinations as usize))
+}
+
+struct Digits<'a> {
+    numbers: &'a mut [u32],
+    rows: &'a [u32],
+    column: &'a Column,
+    /// The largest radix that still fits.
+    room: u64,
+}
+
+impl Digits<'_> {
+    /// Appends a digit below `values` to each number, with one more for NULL. Returns the radix.
+    fn append(&mut self, values: u64, digit: impl Fn(usize) -> u32) -> Option<u64> {
+        let radix = values.saturating_add(self.column.valid.is_some().into());
+        if radix > self.room {
+            return None;
+        }
+        for (number, row) in self.numbers.iter_mut().zip(self.rows) {
+            let row = *row as usize;
+            let digit = if self.column.is_valid(row) { digit(row) } else { values as u32 };
+            *number = *number * radix as u32 + digit;
+        }
+        Some(radix)
+    }
+}
+
+fn share_out(rows: &[u32], group_of_row: &[u32], hashes: &[u64], shards: usize) -> Vec<Share> {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    let hot = hot_hashes(group_of_row, hashes);
+    let turn = if hot.is_empty() { 0 } else { TURN.fetch_add(1, Relaxed) };
+    let roomy = |count: usize| count / shards + count / 8;
+    let mut shares: Vec<Share> = (0..shards)
+        .map(|_| Share {
+            groups: Vec::with_capacity(roomy(hashes.len())),
+            hits: Vec::with_capacity(roomy(rows.len())),
+        })
+        .collect();
+    let homes: Vec<(u32, u32)> = (0..)
+        .zip(hashes)
+        .map(|(group, hash)| {
+            let mut shard = (((hash >> 32) * shards as u64) >> 32) as usize;
+            if hot.contains(hash) {
+                // A hot group goes to another shard with each batch, so that no one shard is hot.
+                shard = shard.wrapping_add(turn) % shards;
+            }
+            shares[shard].groups.push(group);
+            (shard as u32, shares[shard].groups.len() as u32 - 1)
+        })
+        .collect();
+    for (row, group) in rows.iter().zip(group_of_row) {
+        let (shard, group) = homes[*group as usize];
+        shares[shard as usize].hits.push(Hit { row: *row, group });
+    }
+    shares
+}
+
+/// The groups that take over a third of a sample of the rows.
+fn hot_hashes(group_of_row: &[u32], hashes: &[u64]) -> Vec<u64> {
+    const SAMPLE: usize = 48;
+    let stride = group_of_row.len() / SAMPLE;
+    if stride == 0 {
+        return Vec::new();
+    }
+    let mut sample: [u64; SAMPLE] =
+        std::array::from_fn(|place| hashes[group_of_row[place * stride] as usize]);
+    sample.sort_unstable();
+    sample.chunk_by(u64::eq).filter(|run| run.len() > SAMPLE / 3).map(|run| run[0]).collect()
+}

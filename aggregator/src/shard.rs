@@ -1,0 +1,169 @@
+//! The shard threads. Each owns one table for each view, and nothing else ever touches those.
+//!
+//! A shard works through its queue in order, so a freeze takes exactly what was sent before it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+
+use crossbeam::channel::{self, Receiver, Sender};
+use parking_lot::Mutex;
+
+use crate::memory::{Pool, Reservation};
+use crate::route::Routed;
+use crate::segment::MemorySegment;
+use crate::table::Table;
+
+/// Enough to keep a shard busy, and few enough that a query's freeze does not wait long.
+const QUEUED_BATCHES: usize = 4;
+
+/// A shard thread has died, and its tables with it.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("a shard thread has stopped; restart the node, which recovers from its log")]
+pub struct ShardLost;
+
+pub struct Shards {
+    shards: Vec<Shard>,
+    sealed_memory: Pool,
+}
+
+struct Shard {
+    queue: Sender<Message>,
+    events: Arc<AtomicU64>,
+    thread: JoinHandle<()>,
+}
+
+enum Message {
+    Add(Arc<[Routed]>),
+    Freeze { view: u64, to: Arc<Sender<Option<Table>>> },
+}
+
+struct CountedTable {
+    table: Table,
+    memory: Reservation,
+}
+
+impl Shards {
+    /// Tables count against `live_memory` until they are frozen, and what they are sealed into
+    /// against `sealed_memory`.
+    pub fn start(count: usize, live_memory: &Pool, sealed_memory: &Pool) -> std::io::Result<Self> {
+        let shards = (0..count).map(|number| {
+            let (queue, messages) = channel::bounded(QUEUED_BATCHES);
+            let (events, memory) = (Arc::<AtomicU64>::default(), live_memory.clone());
+            let counter = events.clone();
+            let thread = thread::Builder::new()
+                .name(format!("shard-{number}"))
+                .spawn(move || run(number, &messages, &memory, &counter))?;
+            Ok(Shard { queue, events, thread })
+        });
+        let shards = shards.collect::<std::io::Result<_>>()?;
+        Ok(Self { shards, sealed_memory: sealed_memory.clone() })
+    }
+
+    /// Queues one batch for all its views. Waits while a shard's queue is full.
+    pub fn add(&self, batch: &Arc<[Routed]>) -> Result<(), ShardLost> {
+        for (number, shard) in self.shards.iter().enumerate() {
+            if batch.iter().any(|routed| routed.events(number) > 0) {
+                shard.queue.send(Message::Add(batch.clone())).map_err(|_| ShardLost)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has every shard hand over its table for `view` and start an empty one. Does not wait for them.
+    pub fn freeze(&self, view: u64) -> Result<Frozen, ShardLost> {
+        let (to, tables) = channel::bounded(self.shards.len());
+        let ticket = Arc::new(to);
+        for shard in &self.shards {
+            shard
+                .queue
+                .send(Message::Freeze { view, to: ticket.clone() })
+                .map_err(|_| ShardLost)?;
+        }
+        let stage =
+            Stage::Tables { tables, count: self.shards.len(), memory: self.sealed_memory.clone() };
+        Ok(Frozen { stage: Mutex::new(stage), awaited: Arc::downgrade(&ticket) })
+    }
+
+    /// Events that each shard has added, once for each view.
+    pub fn events(&self) -> Vec<u64> {
+        self.shards.iter().map(|shard| shard.events.load(Relaxed)).collect()
+    }
+}
+
+impl Drop for Shards {
+    fn drop(&mut self) {
+        for Shard { queue, thread, .. } in self.shards.drain(..) {
+            drop(queue);
+            // A shard that panicked has already been reported as lost.
+            let _ = thread.join();
+        }
+    }
+}
+
+fn run(number: usize, messages: &Receiver<Message>, memory: &Pool, events: &AtomicU64) {
+    let mut tables: HashMap<u64, CountedTable> = HashMap::new();
+    for message in messages {
+        match message {
+            Message::Add(batch) => {
+                for routed in batch.iter().filter(|routed| routed.events(number) > 0) {
+                    let live = tables.entry(routed.view.id).or_insert_with(|| CountedTable {
+                        table: Table::new(&routed.view.states),
+                        memory: memory.reservation(),
+                    });
+                    routed.add_to(&mut live.table, number);
+                    live.memory.force(live.table.heap_bytes());
+                    events.fetch_add(routed.events(number) as u64, Relaxed);
+                }
+            }
+            Message::Freeze { view, to } => {
+                let mut frozen = tables.remove(&view).map(|live| live.table);
+                frozen.iter_mut().for_each(Table::stop_growing);
+                // Nobody is waiting if the view has been dropped.
+                let _ = to.send(frozen);
+            }
+        }
+    }
+}
+
+/// What the shards held for one view at one point in the log.
+///
+/// The first thread that needs it sorts the tables into a segment, so the shards never do.
+pub struct Frozen {
+    stage: Mutex<Stage>,
+    /// Lives while any shard has yet to reach the freeze.
+    awaited: Weak<Sender<Option<Table>>>,
+}
+
+enum Stage {
+    Tables { tables: Receiver<Option<Table>>, count: usize, memory: Pool },
+    Sealed(Arc<MemorySegment>),
+}
+
+impl Frozen {
+    /// Whether the tables have left the shards, and with them the live memory.
+    pub fn is_handed_over(&self) -> bool {
+        self.awaited.strong_count() == 0
+    }
+
+    pub fn seal(&self) -> Result<Arc<MemorySegment>, ShardLost> {
+        let mut stage = self.stage.lock();
+        let segment = match &*stage {
+            Stage::Sealed(segment) => return Ok(segment.clone()),
+            Stage::Tables { tables, count, memory } => {
+                let tables = (0..*count).map(|_| tables.recv().map_err(|_| ShardLost));
+                let tables = tables.collect::<Result<Vec<_>, _>>()?;
+                Arc::new(MemorySegment::of_tables(&Vec::from_iter(tables.iter().flatten()), memory))
+            }
+        };
+        *stage = Stage::Sealed(segment.clone());
+        Ok(segment)
+    }
+}
+
+impl From<MemorySegment> for Frozen {
+    fn from(segment: MemorySegment) -> Self {
+        Self { stage: Mutex::new(Stage::Sealed(Arc::new(segment))), awaited: Weak::new() }
+    }
+}
