@@ -2,5 +2,7 @@
 
 pub mod format;
 pub mod infer;
+pub mod ledger;
 pub mod log;
+pub mod record;
 mod time;

@@ -1,0 +1,122 @@
+//! What the log holds. Replaying the records in order rebuilds a node, with no clock and no parsing.
+//!
+//! A record is its batches, then its [`Entry`] as JSON, then the length of that JSON in four bytes.
+//! The entry comes last because its counts are only known once the batches are written.
+
+use std::sync::Arc;
+
+use cougar_aggregator::batch::Batch;
+use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::codec::{Corrupt, Reader};
+use serde::{Deserialize, Serialize};
+
+use crate::format::Reject;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Events(Events),
+    /// Every definition, as it is from here on.
+    Catalog {
+        catalog: Arc<Catalog>,
+        now_micros: i64,
+    },
+    ForgetSource {
+        stream: u64,
+        source: String,
+    },
+}
+
+/// One ingest request. Whether it is a repeat is decided when it is applied, in log order.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Events {
+    pub stream: u64,
+    pub arrival_micros: i64,
+    /// The time of the latest event, if there is one.
+    pub latest_micros: Option<i64>,
+    pub claim: Claim,
+    pub accepted: u64,
+    pub rejected: u64,
+    pub skipped: u64,
+    pub rejects: Vec<Reject>,
+}
+
+/// What makes a request the first of its kind.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    #[default]
+    None,
+    Key(String),
+    /// The body takes the source from `from` to `to`.
+    Source {
+        id: String,
+        from: u64,
+        to: Position,
+    },
+}
+
+/// How far a source has been read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Position {
+    pub offset: u64,
+    /// Where the source ended, as its sender last saw it.
+    pub size: Option<u64>,
+    /// The sender's own.
+    pub note: Option<String>,
+    /// What the decoder needs for the next body, such as a CSV header.
+    pub carry: Option<String>,
+    pub updated_micros: i64,
+}
+
+impl Position {
+    pub fn lag(&self) -> Option<u64> {
+        self.size.map(|size| size.saturating_sub(self.offset))
+    }
+}
+
+#[derive(Default)]
+pub struct RecordBuilder {
+    bytes: Vec<u8>,
+}
+
+impl RecordBuilder {
+    pub fn add(&mut self, batch: &Batch) {
+        batch.write(&mut self.bytes);
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    pub fn finish(mut self, entry: &Entry) -> Vec<u8> {
+        let start = self.bytes.len();
+        serde_json::to_writer(&mut self.bytes, entry).expect("an entry is plain data");
+        let length = (self.bytes.len() - start) as u32;
+        self.bytes.extend_from_slice(&length.to_le_bytes());
+        self.bytes
+    }
+}
+
+pub fn entry(record: &[u8]) -> Result<Entry, Corrupt> {
+    serde_json::from_slice(split(record)?.1).map_err(|_| Corrupt("its entry cannot be read"))
+}
+
+/// Reads the batches one at a time, so that a large request never needs all its columns in memory.
+pub fn batches(record: &[u8]) -> impl Iterator<Item = Result<Batch, Corrupt>> {
+    let mut rest = Some(split(record).map(|(batches, _)| Reader::new(batches)));
+    std::iter::from_fn(move || match rest.take()? {
+        Ok(reader) if reader.is_empty() => None,
+        Ok(mut reader) => Some(Batch::read(&mut reader).inspect(|_| rest = Some(Ok(reader)))),
+        Err(cause) => Some(Err(cause)),
+    })
+}
+
+fn split(record: &[u8]) -> Result<(&[u8], &[u8]), Corrupt> {
+    let parts = record.split_last_chunk().and_then(|(rest, length)| {
+        rest.split_at_checked(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?)
+    });
+    parts.ok_or(Corrupt("it is too short for its entry"))
+}
