@@ -1,0 +1,84 @@
+//! The manifest, whose swap makes a checkpoint exist, and the contents that it points to.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::blob::{self, Blob};
+use crate::pages::Pages;
+use crate::{Error, StoredSegment};
+
+/// JSON, sealed like a page. Its size does not depend on the data.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// Each node that starts on the store takes the next.
+    pub epoch: u64,
+    /// Random for each start, so that two nodes racing for an epoch write different manifests.
+    pub owner: u32,
+    /// Counts the owner's swaps, so that no manifest is ever written twice.
+    pub sequence: u64,
+    pub log: LogPosition,
+    /// None until the first checkpoint.
+    pub contents: Option<Blob>,
+}
+
+/// The point in a log up to which a checkpoint holds everything.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPosition {
+    pub id: String,
+    pub position: u64,
+}
+
+const NAME: &str = "manifest";
+
+impl Manifest {
+    pub fn seal(&self) -> Bytes {
+        blob::seal(NAME, &serde_json::to_vec(self).expect("a manifest is plain data"))
+    }
+
+    pub fn unseal(sealed: &Bytes) -> Result<Self, Error> {
+        let json = blob::unseal(NAME, sealed);
+        json.and_then(|json| serde_json::from_slice(&json).map_err(|cause| cause.to_string()))
+            .map_err(|cause| blob::damaged("the manifest", &cause))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Contents {
+    /// Whatever else the node needs to start again, by names of its choosing.
+    pub state: BTreeMap<String, Blob>,
+    /// Each view's segments, by its id.
+    pub views: BTreeMap<u64, Vec<StoredSegment>>,
+}
+
+/// The state of a node at one position in its log.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    pub(crate) manifest: Manifest,
+    pub contents: Contents,
+}
+
+impl Checkpoint {
+    pub(crate) fn load(manifest: Manifest, pages: &Pages) -> Result<Self, Error> {
+        let contents = manifest.contents.as_ref().map(|blob| pages.read_json(blob)).transpose()?;
+        Ok(Self { manifest, contents: contents.unwrap_or_default() })
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.manifest.epoch
+    }
+
+    pub fn log(&self) -> &LogPosition {
+        &self.manifest.log
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &StoredSegment> {
+        self.contents.views.values().flatten()
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let layers = self.segments().flat_map(StoredSegment::layers).map(|layer| &layer.blob);
+        self.manifest.contents.iter().chain(self.contents.state.values()).chain(layers)
+    }
+}

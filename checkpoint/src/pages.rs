@@ -1,0 +1,134 @@
+//! Reads blobs from a store, through the cache.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+use crate::blob::{self, Blob, PAGE_BYTES};
+use crate::cache::{Cache, PageKey};
+use crate::store::Store;
+
+/// Pages go to and from the store this many at a time.
+pub(crate) const PAGES_PER_CALL: usize = 16;
+
+pub(crate) struct Pages {
+    pub store: Arc<dyn Store>,
+    pub cache: Mutex<Cache>,
+    pages_read: AtomicU64,
+    bytes_written: AtomicU64,
+}
+
+/// Counts since the start.
+#[derive(Debug, Clone, Copy)]
+pub struct Traffic {
+    pub pages_read: u64,
+    pub bytes_written: u64,
+    pub cache_bytes: u64,
+}
+
+impl Pages {
+    pub fn new(store: Arc<dyn Store>, cache_bytes: usize) -> Arc<Self> {
+        let cache = Mutex::new(Cache::new(cache_bytes));
+        Arc::new(Self { store, cache, pages_read: 0.into(), bytes_written: 0.into() })
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        Traffic {
+            pages_read: self.pages_read.load(Relaxed),
+            bytes_written: self.bytes_written.load(Relaxed),
+            cache_bytes: self.cache.lock().bytes() as u64,
+        }
+    }
+
+    pub fn put(&self, pages: &[(String, Bytes)]) -> Result<(), Error> {
+        self.store.put(pages)?;
+        self.bytes_written
+            .fetch_add(pages.iter().map(|(_, page)| page.len() as u64).sum(), Relaxed);
+        Ok(())
+    }
+
+    /// Each page of a blob in turn, checked, straight from the store.
+    pub fn fetch<'a>(
+        &'a self,
+        blob: &'a Blob,
+        pages: Range<u32>,
+    ) -> impl Iterator<Item = Result<(u32, Bytes), Error>> + 'a {
+        pages.clone().step_by(PAGES_PER_CALL).flat_map(move |first| {
+            let call = first..pages.end.min(first.saturating_add(PAGES_PER_CALL as u32));
+            let names: Vec<String> =
+                call.clone().map(|page| blob::page_name(&blob.name, page)).collect();
+            self.pages_read.fetch_add(names.len() as u64, Relaxed);
+            match self.store.get(&names) {
+                Ok(found) => Vec::from_iter(
+                    call.zip(found).map(|(page, stored)| Ok((page, blob.open_page(page, stored)?))),
+                ),
+                Err(error) => vec![Err(error.into())],
+            }
+        })
+    }
+
+    pub fn read_all(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        for page in self.fetch(blob, 0..blob.pages()) {
+            bytes.extend_from_slice(&page?.1);
+        }
+        Ok(bytes)
+    }
+
+    /// Reads what [`Upload::json`](crate::Upload::json) wrote.
+    pub fn read_json<T: DeserializeOwned>(&self, blob: &Blob) -> Result<T, Error> {
+        let damaged = |cause: String| blob::damaged(&format!("blob {}", blob.name), &cause);
+        let json = lz4_flex::decompress_size_prepended(&self.read_all(blob)?);
+        serde_json::from_slice(&json.map_err(|cause| damaged(cause.to_string()))?)
+            .map_err(|cause| damaged(cause.to_string()))
+    }
+
+    /// Part of a segment whose span ends at `newest`.
+    pub fn read(&self, blob: &Blob, newest: i64, range: Range<u64>) -> Result<Vec<u8>, Error> {
+        if range.start > range.end || range.end > blob.bytes {
+            return Err(blob::damaged(
+                &format!("blob {}", blob.name),
+                "it is shorter than its index says",
+            ));
+        }
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        for page in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {
+            let key = PageKey { newest, blob: blob.name.clone(), page: page as u32 };
+            let cached = self.cache.lock().page(&key);
+            let whole = cached.map_or_else(|| self.fetch_and_keep(blob, key), Ok)?;
+            let within =
+                |offset: u64| offset.saturating_sub(page * PAGE_BYTES).min(PAGE_BYTES) as usize;
+            bytes.extend_from_slice(&whole[within(range.start)..within(range.end)]);
+        }
+        Ok(bytes)
+    }
+
+    fn fetch_and_keep(&self, blob: &Blob, key: PageKey) -> Result<Bytes, Error> {
+        let fetched = self.fetch(blob, key.page..key.page + 1).next();
+        let (_, bytes) =
+            fetched.unwrap_or(Err(Error::Unavailable("the store sent no page".into())))?;
+        self.cache.lock().keep_page(key, bytes.clone());
+        Ok(bytes)
+    }
+
+    /// Fills the cache from a segment, as far as there is room. Says whether it all fitted.
+    pub fn preload(&self, blob: &Blob, newest: i64) -> Result<bool, Error> {
+        let key = |page| PageKey { newest, blob: blob.name.clone(), page };
+        let missing = (0..blob.pages()).find(|page| self.cache.lock().page(&key(*page)).is_none());
+        let Some(first) = missing else { return Ok(true) };
+        for page in self.fetch(blob, first..blob.pages()) {
+            let (page, bytes) = page?;
+            let mut cache = self.cache.lock();
+            // A segment that is pushing out its own first page has outgrown the room.
+            if !cache.offer(key(page), bytes) || cache.page(&key(first)).is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

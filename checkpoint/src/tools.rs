@@ -1,0 +1,171 @@
+//! Reads a store without owning it: to verify it, copy it, or answer from it while its node is away.
+//!
+//! The owner may be at work meanwhile. When a page has gone and the manifest has moved on, a reader
+//! starts again from the new one, and keeps what it has already done.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use cougar_aggregator::query::Source;
+use serde::de::DeserializeOwned;
+
+use crate::manifest::Manifest;
+use crate::pages::{PAGES_PER_CALL, Pages};
+use crate::store::Store;
+use crate::{Blob, Checkpoint, Error, StoredSegment, blob, checkpoints};
+
+const MOST_RESTARTS: usize = 50;
+
+pub struct Reader {
+    pages: Arc<Pages>,
+}
+
+/// What was read of a checkpoint.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Report {
+    pub epoch: u64,
+    pub segments: usize,
+    pub bytes: u64,
+    /// One line for each blob that is not whole.
+    pub damage: Vec<String>,
+}
+
+/// Told the bytes done and the bytes in all.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
+
+impl Reader {
+    pub fn new(store: Arc<dyn Store>, cache_bytes: usize) -> Self {
+        Self { pages: Pages::new(store, cache_bytes) }
+    }
+
+    /// Gives `read` the newest checkpoint, and again if clean-up takes part of that one away.
+    pub fn with_newest<T>(
+        &self,
+        mut read: impl FnMut(&Checkpoint) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut sealed = self.pages.store.manifest()?;
+        for _ in 0..MOST_RESTARTS {
+            let Some(current) = &sealed else {
+                return Err(Error::Refused(
+                    "the store has no checkpoint; check its address".into(),
+                ));
+            };
+            match Checkpoint::load(Manifest::unseal(current)?, &self.pages)
+                .and_then(|newest| read(&newest))
+            {
+                Err(damage @ Error::Damaged(_)) => {
+                    let newer = self.pages.store.manifest()?;
+                    if newer == sealed {
+                        return Err(damage);
+                    }
+                    sealed = newer;
+                }
+                result => return result,
+            }
+        }
+        Err(Error::Unavailable("the store changes faster than it can be read; try again".into()))
+    }
+
+    pub fn source(&self, segment: &StoredSegment) -> Source {
+        segment.source(&self.pages)
+    }
+
+    pub fn read_json<T: DeserializeOwned>(&self, blob: &Blob) -> Result<T, Error> {
+        self.pages.read_json(blob)
+    }
+
+    /// Checks every page of the newest checkpoint.
+    pub fn verify(&self, progress: Progress<'_>) -> Result<Report, Error> {
+        let mut sound = HashSet::new();
+        self.with_newest(|checkpoint| {
+            let mut report = report(checkpoint);
+            each_blob(checkpoint, progress, |blob| {
+                if !sound.contains(&blob.name) {
+                    match self
+                        .pages
+                        .fetch(blob, 0..blob.pages())
+                        .try_for_each(|page| page.map(drop))
+                    {
+                        Ok(()) => drop(sound.insert(blob.name.clone())),
+                        Err(Error::Damaged(damage)) if self.still_refers_to(blob)? => {
+                            report.damage.push(damage)
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+                Ok(())
+            })?;
+            Ok(report)
+        })
+    }
+
+    fn still_refers_to(&self, blob: &Blob) -> Result<bool, Error> {
+        self.with_newest(|newest| Ok(newest.blobs().any(|each| each.name == blob.name)))
+    }
+
+    /// Copies the newest checkpoint to a store that has none. The copy exists only once it is whole,
+    /// and an interrupted one can be run again.
+    pub fn copy(&self, to: Arc<dyn Store>, progress: Progress<'_>) -> Result<Report, Error> {
+        let occupied = || {
+            Error::Refused(
+                "the destination already holds a checkpoint; copy to a new folder or table".into(),
+            )
+        };
+        if to.manifest()?.is_some() {
+            return Err(occupied());
+        }
+        let mut copied = HashSet::new();
+        self.with_newest(|checkpoint| {
+            each_blob(checkpoint, progress, |blob| {
+                if !copied.contains(&blob.name) {
+                    self.copy_blob(blob, to.as_ref())?;
+                    copied.insert(blob.name.clone());
+                }
+                Ok(())
+            })?;
+            let sealed = checkpoint.manifest.seal();
+            let found = checkpoints::swap(to.as_ref(), None, &sealed)?;
+            if found == Some(sealed) { Ok(report(checkpoint)) } else { Err(occupied()) }
+        })
+    }
+
+    fn copy_blob(&self, blob: &Blob, to: &dyn Store) -> Result<(), Error> {
+        let mut unsent = Vec::new();
+        for page in self.pages.fetch(blob, 0..blob.pages()) {
+            let (page, payload) = page?;
+            let name = blob::page_name(&blob.name, page);
+            let sealed = blob::seal(&name, &payload);
+            unsent.push((name, sealed));
+            if unsent.len() == PAGES_PER_CALL || page + 1 == blob.pages() {
+                to.put(&std::mem::take(&mut unsent))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Smallest first, since those are the first to be replaced.
+fn each_blob(
+    checkpoint: &Checkpoint,
+    progress: Progress<'_>,
+    mut visit: impl FnMut(&Blob) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut blobs: Vec<&Blob> = checkpoint.blobs().collect();
+    blobs.sort_by_key(|blob| blob.bytes);
+    let (mut done, total) = (0, report(checkpoint).bytes);
+    for blob in blobs {
+        visit(blob)?;
+        done += blob.bytes;
+        progress(done, total);
+    }
+    Ok(())
+}
+
+fn report(checkpoint: &Checkpoint) -> Report {
+    Report {
+        epoch: checkpoint.epoch(),
+        segments: checkpoint.segments().count(),
+        bytes: checkpoint.blobs().map(|blob| blob.bytes).sum(),
+        damage: Vec::new(),
+    }
+}
