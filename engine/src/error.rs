@@ -1,7 +1,12 @@
 //! Errors, sorted by what the caller should do about them.
 
+use cougar_aggregator::codec::Corrupt;
 use cougar_aggregator::query::QueryError;
+use cougar_aggregator::segment::ReadError;
+use cougar_aggregator::shard::ShardLost;
+use cougar_aggregator::sql::SqlError;
 use cougar_aggregator::suggest;
+use cougar_ingest::log::LogError;
 use serde::{Deserialize, Serialize};
 
 /// The message names the cause and the remedy.
@@ -61,5 +66,54 @@ impl From<QueryError> for Error {
             QueryError::Damaged(_) => ErrorKind::Damaged,
         };
         kind.because(error)
+    }
+}
+
+impl From<SqlError> for Error {
+    fn from(error: SqlError) -> Self {
+        ErrorKind::Sql { position: error.position() }.because(error)
+    }
+}
+
+impl From<LogError> for Error {
+    fn from(error: LogError) -> Self {
+        let kind = match error {
+            LogError::Full(_) => ErrorKind::Unavailable,
+            LogError::TooLarge(_) => ErrorKind::BodyTooLarge,
+            LogError::Damaged(_) => ErrorKind::Damaged,
+            LogError::Failed(_) => ErrorKind::Fatal,
+        };
+        kind.because(error)
+    }
+}
+
+impl From<cougar_checkpoint::Error> for Error {
+    fn from(error: cougar_checkpoint::Error) -> Self {
+        let kind = match error {
+            cougar_checkpoint::Error::Unavailable(_) => ErrorKind::Unavailable,
+            cougar_checkpoint::Error::Damaged(_) => ErrorKind::Damaged,
+            cougar_checkpoint::Error::Fenced(_) | cougar_checkpoint::Error::Refused(_) => {
+                ErrorKind::Fatal
+            }
+        };
+        kind.because(error)
+    }
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        QueryError::from(error).into()
+    }
+}
+
+impl From<Corrupt> for Error {
+    fn from(cause: Corrupt) -> Self {
+        ErrorKind::Damaged.because(format!("stored data is damaged: {cause}"))
+    }
+}
+
+impl From<ShardLost> for Error {
+    fn from(error: ShardLost) -> Self {
+        ErrorKind::Fatal.because(error)
     }
 }

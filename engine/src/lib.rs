@@ -1,9 +1,16 @@
 //! A Cougar node as a library.
+//!
+//! [`Node`] joins the other crates: it decodes a request, has the log sync it, hands it to the shards,
+//! and checkpoints what they hold. [`Service`] is what it does for its clients.
 
+mod config;
 mod error;
+mod node;
 mod reports;
 mod service;
 
+pub use config::Config;
 pub use error::{Error, ErrorKind};
+pub use node::{Clock, Node, Parts};
 pub use reports::*;
 pub use service::{Delivery, Service, SourceRange};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use cougar_api::Server;
-use cougar_engine::Service;
+use cougar_engine::{Config, Node, Service};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -101,9 +101,13 @@ fn recover(args: &NodeArgs, definitions: Option<Definitions>) -> anyhow::Result<
 }
 
 fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
-    let NodeArgs { store, shards, checkpoint_every, memory, log_size, .. } = args;
-    let _ = (store, shards, checkpoint_every, memory, log_size);
-    anyhow::bail!("this build has no engine yet")
+    let mut config = Config::new(&args.data);
+    config.store.clone_from(&args.store);
+    config.shards = args.shards.map_or(config.shards, usize::from);
+    config.checkpoint_every = args.checkpoint_every;
+    config.memory_bytes = args.memory;
+    config.log_bytes = args.log_size;
+    Ok(Arc::new(Node::open(config)?))
 }
 
 /// Returns when the node should stop, and the hook has returned or had its time to.

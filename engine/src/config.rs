@@ -1,0 +1,80 @@
+//! A node's settings, and how it shares out its memory.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cougar_aggregator::memory::Pool;
+
+use crate::{Error, ErrorKind};
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Holds the log, and the embedded store.
+    pub data: PathBuf,
+    /// `embedded`, `hbase://HOST:PORT/TABLE`, or a folder.
+    pub store: String,
+    pub shards: usize,
+    pub checkpoint_every: Duration,
+    pub memory_bytes: u64,
+    pub log_bytes: u64,
+}
+
+impl Config {
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        // Decoding is about three quarters of the work, and runs on the requests' threads.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            data: data.into(),
+            store: "embedded".into(),
+            shards: cores.div_ceil(2).max(cores.min(2)).min(16),
+            checkpoint_every: Duration::from_secs(10),
+            memory_bytes: 1 << 30,
+            log_bytes: 4 << 30,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let fault = if !(1..=256).contains(&self.shards) {
+            "--shards must be from 1 to 256"
+        } else if self.checkpoint_every < Duration::from_millis(10) {
+            "--checkpoint-every must be at least 10ms"
+        } else if self.memory_bytes < 16 << 20 {
+            "--memory must be at least 16MiB"
+        } else if self.log_bytes < 64 << 10 {
+            "--log-size must be at least 64KiB"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::Invalid.because(fault))
+    }
+}
+
+/// The shares of `--memory`. With as much again as `live` for tables that are being sealed, they come
+/// to a little over the whole, and seldom peak together.
+pub(crate) struct Budget {
+    /// The shards' tables. When these are full, a checkpoint starts early.
+    pub live: Pool,
+    /// Compressed segments on their way to the store. When these are full, ingest is refused.
+    pub sealed: Pool,
+    pub requests: Pool,
+    pub queries: Pool,
+    pub cache_bytes: usize,
+    pub merge_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(memory_bytes: u64) -> Self {
+        /// A table finds its keys by 32-bit offsets.
+        const MOST_TABLE_BYTES: usize = 2 << 30;
+        let share = |parts: u64| usize::try_from(memory_bytes / parts).unwrap_or(usize::MAX);
+        Self {
+            live: Pool::new(share(8).min(MOST_TABLE_BYTES)),
+            sealed: Pool::new(share(8)),
+            requests: Pool::new(share(4)),
+            queries: Pool::new(share(4).min(MOST_TABLE_BYTES)),
+            cache_bytes: share(4),
+            merge_bytes: share(32).min(32 << 20),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Changes the definitions of streams and views.
+
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::Catalog;
+use cougar_ingest::format::Formats;
+use cougar_ingest::record::{Entry, RecordBuilder};
+
+use super::apply::Prepared;
+use super::{Core, state};
+use crate::{Error, ErrorKind};
+
+impl Core {
+    pub(super) fn sql(
+        &self,
+        statements: &str,
+        allow_data_loss: bool,
+    ) -> Result<Vec<String>, Error> {
+        let _alone = self.defining.lock();
+        let current = self.state.lock().books.catalog.clone();
+        let applied = current.apply(statements, &Formats)?;
+        if !allow_data_loss && !applied.losses.is_empty() {
+            return Err(ErrorKind::Sql { position: None }.because(format!(
+                "these statements would lose data: {}; pass --allow-data-loss if that is meant",
+                applied.losses.join(", ")
+            )));
+        }
+        if applied.catalog.version() > current.version() {
+            self.define(Arc::new(applied.catalog))?;
+        }
+        Ok(applied.outcomes)
+    }
+
+    /// Builds what `catalog` adds off to the side, while ingest goes on, and then logs it.
+    fn define(&self, catalog: Arc<Catalog>) -> Result<(), Error> {
+        // Once the record is in the log it cannot be refused, so whatever can fail is tried first.
+        state::decoders(&catalog)?;
+        let logged = self.backfill(&catalog).and_then(|backfill| {
+            let has_history = backfill.has_history();
+            let entry = Entry::Catalog { catalog, now_micros: self.now_micros() };
+            self.submit(RecordBuilder::default(), entry, Prepared::Backfill(Box::new(backfill)))?;
+            Ok(has_history)
+        });
+        let mut state = self.state.lock();
+        state.pin = None;
+        self.release_log(&state)?;
+        drop(state);
+        // A replay would redo the backfill, from a log that may by then have less. So it is saved now
+        // if the store is there; the statements have taken effect either way.
+        if logged? && self.health.lock().store_error.is_none() {
+            self.checkpoint().ok();
+        }
+        Ok(())
+    }
+}

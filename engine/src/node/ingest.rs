@@ -1,0 +1,216 @@
+//! Turns a request into a record. All the decoding happens here, on the request's own thread.
+
+use std::sync::Arc;
+
+use cougar_aggregator::batch::Batch;
+use cougar_aggregator::catalog::View;
+use cougar_aggregator::route::Routed;
+use cougar_ingest::format::{Decoded, Reject, Unreadable};
+use cougar_ingest::ledger::{Ledger, Verdict};
+use cougar_ingest::record::{Claim, Entry, Events, Position, RecordBuilder};
+
+use super::Core;
+use super::apply::Prepared;
+use crate::{Delivery, Error, ErrorKind, LineError, Receipt, SourceRange};
+
+const MAX_ID_BYTES: usize = 1 << 10;
+const MAX_NOTE_BYTES: usize = 8 << 10;
+const MAX_SOURCES: usize = 1_000_000;
+
+impl Core {
+    pub(super) fn ingest(
+        &self,
+        stream: &str,
+        body: &[u8],
+        delivery: Delivery,
+    ) -> Result<Receipt, Error> {
+        self.check_alive()?;
+        let arrival_micros = self.now_micros();
+        let (mut claim, discard) = claim(delivery, body, arrival_micros)?;
+        let state = self.state.lock();
+        let (stream, ledger) = state.books.stream(stream)?;
+        // Most repeats are turned away here, before any work. Applying the record has the last word.
+        match ledger.judge(&claim, arrival_micros) {
+            Verdict::New => {}
+            verdict => return not_counted(verdict),
+        }
+        let carry = carry(ledger, &claim)?;
+        let (stream, catalog) = (stream.id, state.books.catalog.clone());
+        let decoder = state.decoders[&stream].clone();
+        drop(state);
+        self.check_room()?;
+
+        let (mut record, mut latest_micros) = (RecordBuilder::default(), None);
+        let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
+        let mut memory = self.budget.requests.reservation();
+        let mut take = |batch: Batch| {
+            record.add(&batch);
+            latest_micros = latest_micros.max(batch.micros().iter().max().copied());
+            if let Some(all) = &mut routed {
+                let one = route(catalog.views(), stream, &batch, self.config.shards);
+                routed_bytes +=
+                    batch.heap_bytes() + one.iter().map(Routed::heap_bytes).sum::<usize>();
+                all.push(one);
+                // A very large request is read back from its record instead, a batch at a time.
+                if routed_bytes > memory.limit() / 8 {
+                    (routed, routed_bytes) = (None, 0);
+                }
+            }
+            memory.force(record.heap_bytes() + routed_bytes);
+        };
+        let decoded = match discard {
+            Some(reason) => discarded(reason, body, carry),
+            None => decoder
+                .decode(body, arrival_micros, carry.as_deref(), &mut take)
+                .map_err(unreadable)?,
+        };
+
+        let Decoded { accepted, rejected, skipped, rejects, carry } = decoded;
+        let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
+        receipt.errors.extend(
+            rejects
+                .iter()
+                .map(|reject| LineError { line: reject.line, reason: reject.reason.clone() }),
+        );
+        if let Claim::Source { to, .. } = &mut claim {
+            (to.carry, receipt.offset) = (carry, Some(to.offset));
+        }
+        let events = Events {
+            stream,
+            arrival_micros,
+            latest_micros,
+            claim,
+            accepted,
+            rejected,
+            skipped,
+            rejects,
+        };
+        let prepared = routed.map_or(Prepared::Nothing, |batches| Prepared::Routed {
+            catalog_version: catalog.version(),
+            batches,
+        });
+        match self.submit(record, Entry::Events(events), prepared)? {
+            Some(Verdict::New) => Ok(receipt),
+            Some(verdict) => not_counted(verdict),
+            None => Err(ErrorKind::NotFound
+                .because("the stream was dropped while the request was being read")),
+        }
+    }
+
+    pub(super) fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error> {
+        let state = self.state.lock();
+        let (stream, ledger) = state.books.stream(stream)?;
+        let (stream, sources) = (stream.id, ledger.sources.clone());
+        drop(state);
+        if !sources.contains_key(source) {
+            return Err(Error::not_found(
+                "source",
+                source,
+                sources.keys().map(String::as_str).take(1_000),
+            ));
+        }
+        let entry = Entry::ForgetSource { stream, source: source.into() };
+        self.submit(RecordBuilder::default(), entry, Prepared::Nothing).map(drop)
+    }
+
+    /// Refuses while the aggregates that wait for the store have used up their memory.
+    pub(super) fn check_room(&self) -> Result<(), Error> {
+        if self.budget.sealed.used() <= self.budget.sealed.limit() {
+            return Ok(());
+        }
+        self.bells.checkpoint.ring();
+        Err(self.waiting_for_the_store("--memory is full of aggregates that wait for a checkpoint"))
+    }
+
+    pub(super) fn waiting_for_the_store(&self, what: &str) -> Error {
+        ErrorKind::Unavailable.because(match &self.health.lock().store_error {
+            Some(cause) => format!("{what}; checkpoints are failing: {cause}"),
+            None => what.to_owned(),
+        })
+    }
+}
+
+/// Readies a batch for those of `views` that read `stream`.
+pub(super) fn route<'a>(
+    views: impl Iterator<Item = &'a Arc<View>>,
+    stream: u64,
+    batch: &Batch,
+    shards: usize,
+) -> Arc<[Routed]> {
+    views
+        .filter(|view| view.stream == stream)
+        .map(|view| Routed::new(view, batch, shards))
+        .collect()
+}
+
+/// What the request claims, and its reason to be discarded if it has one.
+fn claim(
+    delivery: Delivery,
+    body: &[u8],
+    updated_micros: i64,
+) -> Result<(Claim, Option<String>), Error> {
+    let within =
+        |what: &str, text: Option<&String>, bytes: std::ops::RangeInclusive<usize>| match text {
+            Some(text) if !bytes.contains(&text.len()) => Err(ErrorKind::Invalid.because(format!(
+                "{what} must have from {} to {} bytes",
+                bytes.start(),
+                bytes.end()
+            ))),
+            _ => Ok(()),
+        };
+    match delivery {
+        Delivery::AtLeastOnce => Ok((Claim::None, None)),
+        Delivery::IdempotencyKey(key) => {
+            within("an idempotency key", Some(&key), 1..=MAX_ID_BYTES)?;
+            Ok((Claim::Key(key), None))
+        }
+        Delivery::Source(SourceRange { id, offset: from, end, note, size, discard }) => {
+            within("a source's id", Some(&id), 1..=MAX_ID_BYTES)?;
+            within("a source's note", note.as_ref(), 0..=MAX_NOTE_BYTES)?;
+            within("a reason to discard", discard.as_ref(), 0..=MAX_ID_BYTES)?;
+            let offset = end
+                .or(from.checked_add(body.len() as u64))
+                .filter(|end| *end > from || (*end == from && body.is_empty()));
+            let offset = offset.ok_or(
+                ErrorKind::Invalid.because("a body must end after its offset, within 64 bits"),
+            )?;
+            let to = Position { offset, size, note, carry: None, updated_micros };
+            Ok((Claim::Source { id, from, to }, discard))
+        }
+    }
+}
+
+/// What the source's previous body left for the decoder.
+fn carry(ledger: &Ledger, claim: &Claim) -> Result<Option<String>, Error> {
+    let Claim::Source { id, .. } = claim else { return Ok(None) };
+    match ledger.sources.get(id) {
+        None if ledger.sources.len() >= MAX_SOURCES => Err(ErrorKind::Invalid.because(format!(
+            "the stream has {MAX_SOURCES} sources, which is the limit; DELETE those that are finished"
+        ))),
+        known => Ok(known.filter(|known| known.offset > 0).and_then(|known| known.carry.clone())),
+    }
+}
+
+fn discarded(reason: String, body: &[u8], carry: Option<String>) -> Decoded {
+    let text = String::from_utf8_lossy(&body[..body.len().min(1 << 10)]).into_owned();
+    let rejects = Vec::from_iter((!reason.is_empty()).then_some(Reject { line: 1, reason, text }));
+    Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, carry }
+}
+
+fn unreadable(cause: Unreadable) -> Error {
+    match cause {
+        Unreadable::Msgpack => ErrorKind::Unsupported.because(cause),
+        Unreadable::Other(_) => ErrorKind::Unreadable.because(cause),
+    }
+}
+
+fn not_counted(verdict: Verdict) -> Result<Receipt, Error> {
+    match verdict {
+        Verdict::Misplaced { offset } => Err(ErrorKind::WrongOffset { offset }
+            .because(format!("the source stands at offset {offset}; send from there"))),
+        Verdict::Duplicate { offset } => {
+            Ok(Receipt { duplicate: true, offset, ..Receipt::default() })
+        }
+        Verdict::New => Ok(Receipt::default()),
+    }
+}

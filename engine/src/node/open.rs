@@ -1,0 +1,224 @@
+//! Starting a node: take the store over, load its checkpoint, and replay the log after it.
+
+use std::fs::{self, File, TryLockError};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use cougar_checkpoint::store::{self, Store};
+use cougar_checkpoint::{Checkpoints, LogPosition, Owner};
+use cougar_ingest::log::{FolderDisk, LocalLog, Log};
+use parking_lot::Mutex;
+
+use super::books::Books;
+use super::report::Health;
+use super::state::State;
+use super::{Clock, Core, Node, upkeep, writer};
+use crate::config::Budget;
+use crate::{Config, Error, ErrorKind};
+
+/// Everything outside a node that it touches, so that a cluster or a simulation can bring its own.
+#[non_exhaustive]
+pub struct Parts {
+    pub log: Arc<dyn Log>,
+    pub store: Arc<dyn Store>,
+    pub clock: Clock,
+    /// Random for each start.
+    pub nonce: u32,
+    /// Without threads for upkeep, the caller makes checkpoints and calls [`Node::upkeep`].
+    pub upkeep_threads: bool,
+    /// Segments below this size are all merged as equals, and never rolled up.
+    pub small_segment_bytes: u64,
+}
+
+impl Parts {
+    pub fn new(log: Arc<dyn Log>, store: Arc<dyn Store>) -> Self {
+        Self {
+            log,
+            store,
+            clock: Arc::new(|| jiff::Timestamp::now().as_microsecond()),
+            nonce: random() as u32,
+            upkeep_threads: true,
+            small_segment_bytes: 64 << 10,
+        }
+    }
+}
+
+/// The standard library seeds its hashers from the operating system.
+fn random() -> u128 {
+    use std::hash::{BuildHasher, RandomState};
+    let state = RandomState::new();
+    u128::from(state.hash_one(0)) << 64 | u128::from(state.hash_one(1))
+}
+
+impl Node {
+    /// Locks the data folder, recovers, and starts serving.
+    pub fn open(config: Config) -> Result<Self, Error> {
+        config.check()?;
+        let lock = lock(&config.data)?;
+        let store = store::open(&config.store, &config.data)
+            .map_err(|cause| ErrorKind::Invalid.because(cause))?;
+        let disk = FolderDisk::open(&config.data.join("log"))
+            .map_err(|cause| unusable(&config.data, &cause))?;
+        let log = LocalLog::open(Arc::new(disk), config.log_bytes, random())?;
+        let mut node = Self::assemble(config, Parts::new(Arc::new(log), store))?;
+        node.lock = Some(lock);
+        Ok(node)
+    }
+
+    /// As [`open`](Self::open), on the given parts instead of those that `config` names.
+    pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
+        let budget = Budget::new(config.memory_bytes);
+        let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config);
+        let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
+        let checkpoints = Checkpoints::take_over(parts.store, &owner)?;
+        let books = Books::load(&checkpoints)?;
+        let state =
+            State::new(books, checkpoints.current().log().position, config.shards, &budget)?;
+        let (submissions, submitted) = writer::queue();
+        let core = Arc::new(Core {
+            config,
+            budget,
+            health: Mutex::new(Health::new((parts.clock)())),
+            clock: parts.clock,
+            log: parts.log,
+            checkpoints,
+            small_segment_bytes: parts.small_segment_bytes,
+            state: Mutex::new(state),
+            submissions: Mutex::new(Some(submissions)),
+            defining: Mutex::new(()),
+            checkpointing: Mutex::new(()),
+            bells: upkeep::Bells::default(),
+            changes: 0.into(),
+            stopping: false.into(),
+            failure: OnceLock::new(),
+        });
+        core.replay_to(core.log.end())?;
+        core.release_log(&core.state.lock())?;
+
+        let node = Self { core, threads: Mutex::default(), lock: None };
+        node.spawn("log", move |core| core.write_log(&submitted))?;
+        if parts.upkeep_threads {
+            node.spawn("checkpoint", Core::keep_checkpointing)?;
+            node.spawn("tidy", Core::keep_tidying)?;
+            node.spawn("compact", Core::keep_compacting)?;
+        }
+        Ok(node)
+    }
+
+    fn spawn(
+        &self,
+        name: &'static str,
+        work: impl FnOnce(&Core) + Send + 'static,
+    ) -> Result<(), Error> {
+        let core = self.core.clone();
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&core))).is_err() {
+                core.noting(
+                    ErrorKind::Fatal
+                        .because(format!("the {name} thread has crashed; restart the node")),
+                );
+            }
+        });
+        self.threads.lock().push(thread.map_err(no_thread)?);
+        Ok(())
+    }
+}
+
+impl Core {
+    /// Applies the records up to `end` that are in the log but not yet in the state.
+    pub(super) fn replay_to(&self, end: u64) -> Result<(), Error> {
+        let from = self.state.lock().position;
+        self.read_log(from, end, |position, record| {
+            self.apply_stored(position, record)?;
+            if self.budget.sealed.used() > self.budget.sealed.limit() {
+                self.checkpoint()?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    pub(super) fn read_log(
+        &self,
+        from: u64,
+        to: u64,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
+    ) -> Result<(), Error> {
+        let mut result = Ok(());
+        self.log.read(from, to, &mut |position, record| {
+            visit(position, record).unwrap_or_else(|error| {
+                result = Err(error);
+                ControlFlow::Break(())
+            })
+        })?;
+        result
+    }
+}
+
+/// Where the store's checkpoint lies in `log`. Only an empty log can take up a checkpoint that was
+/// made from another: anything in it may have been sent again since, and would count twice.
+fn fit(
+    stored: Option<&LogPosition>,
+    log: &dyn Log,
+    config: &Config,
+) -> Result<LogPosition, String> {
+    let (id, start, end) = (log.id(), log.start(), log.end());
+    let folder = config.data.join("log");
+    let set_aside = format!(
+        "to go on from the store's checkpoint, move {} away and start again; tailers then resend what \
+         the checkpoint lacks",
+        folder.display()
+    );
+    match stored {
+        Some(stored) if stored.id == id && (start..=end).contains(&stored.position) => {
+            Ok(stored.clone())
+        }
+        Some(stored) if stored.id == id && stored.position > end => Err(format!(
+            "the log is stale or cut short: it ends at {end}, but the store's checkpoint was made at {}; {set_aside}",
+            stored.position
+        )),
+        Some(stored) if stored.id == id => Err(format!(
+            "the store's checkpoint, made at {}, is older than the log, which starts at {start}; {set_aside}",
+            stored.position
+        )),
+        _ if start == end => {
+            if stored.is_some() {
+                tracing::warn!(
+                    "starting from the store's checkpoint with a new log; later events count once they are sent again"
+                );
+            }
+            Ok(LogPosition { id, position: end })
+        }
+        Some(_) => Err(format!(
+            "the log is stale: the store's checkpoint was made from another log, so another node has \
+             taken over since; {set_aside}"
+        )),
+        None => Err(format!(
+            "the log in {} has events, but the store {} has no checkpoint; name the store that this node \
+             used, fill this one with `cougar store copy`, or move the log away to start empty",
+            folder.display(),
+            config.store
+        )),
+    }
+}
+
+fn lock(data: &Path) -> Result<File, Error> {
+    let file = fs::create_dir_all(data).and_then(|()| File::create(data.join("lock")));
+    let file = file.map_err(|cause| unusable(data, &cause))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(cause)) => Err(unusable(data, &cause)),
+        Err(TryLockError::WouldBlock) => Err(ErrorKind::Fatal.because(format!(
+            "another cougar process is using {}; stop it, or give this one its own --data",
+            data.display()
+        ))),
+    }
+}
+
+fn unusable(data: &Path, cause: &std::io::Error) -> Error {
+    ErrorKind::Fatal.because(format!("cannot use the data folder {}: {cause}", data.display()))
+}
+
+pub(super) fn no_thread(cause: std::io::Error) -> Error {
+    ErrorKind::Unavailable.because(format!("cannot start a thread: {cause}"))
+}
