@@ -81,6 +81,9 @@ impl<'a> Lines<'a> {
             [] => end,
             _ => return None,
         };
+        if self.listed.and_then(<[Line]>::first).is_some_and(|line| next <= line.end as usize) {
+            return None;
+        }
         let line = Line::new(self.number(), self.at..end);
         self.move_to(next, 1);
         Some(line)

@@ -20,6 +20,8 @@ mod regex;
 pub(crate) mod rows;
 mod simd;
 mod syslog;
+#[cfg(test)]
+pub(crate) mod tests;
 pub(crate) mod unwrap;
 
 use cougar_aggregator::batch::Batch;

@@ -233,7 +233,7 @@ impl Fields {
     fn into_columns(self, mut draft: Draft) -> Draft {
         for field in self.names {
             let is_taken = |name: &str| draft.columns.iter().any(|column| column.name == name);
-            let name = unused(sql_name(&field), is_taken);
+            let name = unused(sql_name(&field.replace("~1", "/").replace("~0", "~")), is_taken);
             let from = (name != field).then_some(field);
             draft.columns.push(StreamColumn { name, data_type: DataType::Text, from });
         }

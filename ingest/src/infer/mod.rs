@@ -6,6 +6,8 @@
 mod detect;
 mod name;
 mod profile;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use cougar_aggregator::batch::Batch;

@@ -2,6 +2,8 @@
 
 mod epoch;
 mod minute;
+#[cfg(test)]
+mod tests;
 mod written;
 
 use cougar_aggregator::value::MICROS_PER_SECOND;

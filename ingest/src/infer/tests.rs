@@ -1,0 +1,103 @@
+use cougar_aggregator::catalog::Catalog;
+
+use super::*;
+use crate::format::tests::NOW;
+
+/// Runs the inferred SQL, reads the sample with it, and gives the SQL on one line.
+#[track_caller]
+fn inferred(sample: &str, accepted: u64) -> String {
+    let sql = infer("log", sample.as_bytes(), NOW).unwrap();
+    let applied =
+        Catalog::default().apply(&sql, &Formats).unwrap_or_else(|it| panic!("{it}\n{sql}"));
+    let decoder = Decoder::new(applied.catalog.stream("log").unwrap()).unwrap();
+    let counts = decoder.decode(sample.as_bytes(), NOW, None, &mut drop).unwrap();
+    assert_eq!(counts.accepted, accepted, "{sql}");
+    assert!(applied.catalog.views().count() > 0);
+    sql.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_format_is_told_apart() {
+    let access = r#"h - - [05/Mar/2024:10:00:00 +0000] "GET /a?b=c,d HTTP/1.1" 200 5 "-" "a, b""#;
+    for (line, wanted) in [
+        (access, "log WITH (format = 'access');"),
+        (&format!("site:80 {access}"), "log_format = '%v:%p"),
+        (&format!("2024-03-05T10:00:00Z stdout F {access}"), "'access', unwrap = 'cri'"),
+        (&serde_json::json!({"message": access}).to_string(), "'access', unwrap = '/message'"),
+        (r#"{"log":"a=1 b=2\n","stream":"stdout"}"#, "'logfmt', unwrap = 'docker'"),
+        (r#"{"message":"hello","log":"x"}"#, "(format = 'json')"),
+        (r#"[{"at":1709632800123}]"#, "at TIMESTAMP ) WITH (format = 'json', time = 'at')"),
+        ("Mar  5 10:00:00 web sshd[1]: a=1, b=2", "(format = 'syslog')"),
+        ("2024-03-05T10:00:00+01:00 web kernel: up", "(format = 'syslog')"),
+        (r#"t=2024-03-05T10:00:00Z msg="a, b" n=1"#, "(format = 'logfmt', time = 't')"),
+        ("2024-03-05 10:00:00,250 INFO job: done", "ts TIMESTAMP, level TEXT, message TEXT"),
+        ("[Tue Mar 05 10:00:00.1 2024] [error] gone", "time = 'ts'"),
+        ("2024-03-05T10:00:00Z,a,1", "(format = 'csv', header = 'false', time = 'field_1')"),
+        ("just some words", "No known format fits"),
+    ] {
+        let sql = inferred(&format!("{line}\n").repeat(3), 3);
+        assert!(sql.contains(wanted), "{line}: {sql}");
+    }
+}
+
+#[test]
+fn types_fit_the_whole_sample() {
+    let usual =
+        r#"{"created":"2024-03-05","id":1709632800,"n":1,"x":1,"mixed":1,"zip":"01","ok":true}"#;
+    let last = r#"{"created":"2024-03-05","n":"-","x":0.5,"mixed":"a","geo":{"a/b":1},"big":1e3}"#;
+    let sql = inferred(&(format!("{usual}\n").repeat(2_000) + last), 2_001);
+    let wanted = "( created TIMESTAMP, id BIGINT, n BIGINT, x DOUBLE, mixed TEXT, zip TEXT, \
+        ok BOOLEAN, geo_a_b BIGINT FROM '/geo/a~1b', big DOUBLE ) WITH (format = 'json', time = 'created')";
+    assert!(sql.contains(wanted), "{sql}");
+}
+
+#[test]
+fn a_saved_spreadsheet_gets_the_options_that_it_needs() {
+    let sample = "Sales;;\n;;\nDay;Shop's name;Amount\n01/02/2024;a;1,250\n25/02/2024;b;0,5\n\
+                  26/02/2024;b;2\nTotal;;3,75\n";
+    let sql = inferred(sample, 3);
+    let wanted = "shop_s_name TEXT FROM 'Shop''s name', amount DOUBLE FROM 'Amount' ) WITH (format = \
+        'csv', delimiter = ';', decimal = ',', time = 'day', time_format = '%d/%m/%Y')";
+    assert!(sql.contains(wanted) && sql.starts_with("-- 1 of the sample's lines"), "{sql}");
+}
+
+#[test]
+fn what_is_ambiguous_stays_text_and_is_explained() {
+    let sql = inferred("day\tn\n01/02/2024\t1,234\n03/02/2024\t2\n", 2);
+    for wanted in ["day TEXT, n TEXT", "time_format = '%d/%m/%Y' or '%m/%d/%Y'", "decimal = ','"] {
+        assert!(sql.contains(wanted), "{sql}");
+    }
+}
+
+#[test]
+fn any_field_name_gives_sql_that_runs() {
+    let names = [
+        "from", "time", "events", "userId", "user_id", "2xx", "名前", "a'\\nb", "/x", "null", "top",
+    ];
+    let members = names.map(|name| format!("\"{name}\":\"v\""));
+    let sql = inferred(&format!("{{{}}}\n", members.join(",")).repeat(8), 8);
+    assert!(sql.contains("user_id TEXT FROM 'userId', user_id_2 TEXT FROM 'user_id'"), "{sql}");
+    assert_eq!(
+        ["access.log", "access_log", ""].map(sql_name),
+        ["access_log", "access_log", "field"]
+    );
+}
+
+#[test]
+fn only_columns_with_few_values_become_keys() {
+    let line =
+        |row| format!("status={} user=u{} url=/{row} latency_ms={row}.5\n", 200 + row % 2, row % 3);
+    let sql = inferred(&(0..200).map(line).collect::<String>(), 200);
+    assert_eq!(sql.matches("GROUP BY").count(), 1);
+    for wanted in
+        ["GROUP BY status", "topk(url, 10)", "approx_count_distinct(user)", "p95_latency_ms"]
+    {
+        assert!(sql.contains(wanted), "{sql}");
+    }
+}
+
+#[test]
+fn a_sample_with_no_events_is_refused() {
+    assert!(infer("log", b"\n \n", NOW).unwrap_err().contains("empty"));
+    assert!(infer("log", b"a,b\n", NOW).unwrap_err().contains("only a header"));
+}
