@@ -59,7 +59,7 @@ impl Latency {
 
     /// The total in seconds, and each bucket's upper end with its own count. The last is unbounded.
     pub fn buckets(&self) -> (f64, Vec<(f64, u64)>) {
-        let ends = BUCKET_MICROS.into_iter().map(seconds).chain([f64::MAX]);
+        let ends = BUCKET_MICROS.into_iter().map(seconds).chain([f64::INFINITY]);
         let mut buckets: Vec<_> = ends.map(|end| (end, 0)).collect();
         let recorded = self.0.lock();
         for value in recorded.micros.iter_recorded() {
@@ -86,7 +86,10 @@ mod tests {
         }
         let (total, mut buckets) = latency.buckets();
         buckets.retain(|(_, count)| *count > 0);
-        assert_eq!((total, buckets), (86_400.007, vec![(0.0005, 1), (0.005, 2), (f64::MAX, 1)]));
+        assert_eq!(
+            (total, buckets),
+            (86_400.007, vec![(0.0005, 1), (0.005, 2), (f64::INFINITY, 1)])
+        );
         assert!((latency.report().p50_seconds - 0.003).abs() < 0.00003);
     }
 }

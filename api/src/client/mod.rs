@@ -88,24 +88,9 @@ impl Client {
         delivery: &Delivery,
     ) -> Result<Receipt, ClientError> {
         let mut request = self.request(Method::POST, &format!("/v1/ingest/{}", escape(stream)));
-        match delivery {
-            Delivery::AtLeastOnce => {}
-            Delivery::IdempotencyKey(key) => request = request.header(wire::IDEMPOTENCY_KEY, key),
-            Delivery::Source(range) => {
-                request =
-                    request.header(wire::SOURCE, &range.id).header(wire::OFFSET, range.offset);
-                let optional = [
-                    (wire::END, range.end.map(|end| end.to_string())),
-                    (wire::SIZE, range.size.map(|size| size.to_string())),
-                    (wire::NOTE, range.note.clone()),
-                    (wire::DISCARD, range.discard.clone()),
-                ];
-                for (name, value) in optional {
-                    if let Some(value) = value {
-                        request = request.header(name, value);
-                    }
-                }
-            }
+        for (name, value) in delivery_headers(delivery) {
+            // As bytes, since a header made from a string must be ASCII.
+            request = request.header(name, value.as_bytes());
         }
         self.json(self.send(request, body, Pace::Quick)?)
     }
@@ -255,6 +240,23 @@ impl Client {
 enum Pace {
     Quick,
     Slow,
+}
+
+fn delivery_headers(delivery: &Delivery) -> Vec<(&'static str, String)> {
+    let range = match delivery {
+        Delivery::AtLeastOnce => return Vec::new(),
+        Delivery::IdempotencyKey(key) => return vec![(wire::IDEMPOTENCY_KEY, key.clone())],
+        Delivery::Source(range) => range,
+    };
+    let headers = [
+        (wire::SOURCE, Some(range.id.clone())),
+        (wire::OFFSET, Some(range.offset.to_string())),
+        (wire::END, range.end.map(|end| end.to_string())),
+        (wire::SIZE, range.size.map(|size| size.to_string())),
+        (wire::NOTE, range.note.clone()),
+        (wire::DISCARD, range.discard.clone()),
+    ];
+    headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
 fn escape(text: &str) -> PercentEncode<'_> {

@@ -25,7 +25,8 @@ pub(crate) async fn answer(view: String, answer: Answer, format: Format) -> Resp
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     // Only JSON has a place for warnings in its body.
     if format != Format::Json {
-        let warnings = answer.warnings.iter().filter_map(|text| HeaderValue::try_from(text).ok());
+        let warnings =
+            answer.warnings.iter().filter_map(|text| HeaderValue::from_bytes(text.as_bytes()).ok());
         for warning in warnings.take(MOST_WARNING_HEADERS) {
             headers.append(wire::WARNING, warning);
         }

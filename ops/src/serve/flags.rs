@@ -34,7 +34,7 @@ pub struct NodeArgs {
     #[arg(long, default_value = "embedded")]
     pub store: String,
 
-    /// Threads that aggregate [default: one for each core]
+    /// Threads that aggregate [default: half the cores, from 2 to 16]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub shards: Option<u16>,
 

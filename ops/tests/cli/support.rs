@@ -13,6 +13,15 @@ use tempfile::TempDir;
 /// Long enough for a busy machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+pub const SCHEMA: &str = "
+    CREATE STREAM s (ts TIMESTAMP, k TEXT, v BIGINT) WITH (format = 'json', time = 'ts');
+    CREATE VIEW totals AS SELECT k, count(*) AS n, sum(v) AS v FROM s GROUP BY k";
+
+/// An event for `SCHEMA`.
+pub fn line(key: &str, value: i64) -> String {
+    format!("{}\n", serde_json::json!({"ts": 1_700_000_000, "k": key, "v": value}))
+}
+
 /// `cougar ARGS`, untouched by any `COUGAR_` variable of whoever runs the tests.
 pub fn cougar(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cougar"));

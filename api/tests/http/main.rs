@@ -1,0 +1,8 @@
+//! The HTTP API, over loopback, against a real node.
+
+mod access;
+mod connections;
+mod ingest;
+mod queries;
+mod routes;
+mod support;

@@ -1,0 +1,109 @@
+//! `sql`, `query` and `status`, against a node.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use cougar_engine::{Delivery, SourceRange};
+use serde_json::Value;
+
+use crate::support::{Node, Process, SCHEMA, finish, line};
+
+fn node() -> Node {
+    let node = Node::start(&[]);
+    assert_eq!(node.run(&["sql", SCHEMA]).ok(), "created stream s\ncreated view totals\n");
+    node
+}
+
+#[test]
+fn sql_reads_a_file_or_standard_input_and_points_at_mistakes() {
+    let node = node();
+    let file = node.data().with_file_name("more.sql");
+    std::fs::write(&file, "\u{feff}CREATE VIEW c AS\r\nSELECT count(*) AS n FROM s;\r\n").unwrap();
+    assert_eq!(node.run(&["sql", "-f", file.to_str().unwrap()]).ok(), "created view c\n");
+    std::fs::write(&file, "DROP VIEW c").unwrap();
+    let piped = finish(node.command(&["sql", "-f", "-"]).stdin(std::fs::File::open(file).unwrap()));
+    assert_eq!(piped.ok(), "dropped view c\n");
+    node.run(&["sql", "CREATE VIEW d AS SELECT sum(w) AS n FROM s"]).failed_with(3, "^");
+    node.run(&["sql", "-f", "missing.sql"]).failed_with(1, "missing.sql");
+}
+
+#[test]
+fn query_prints_each_format_and_defuses_control_characters() {
+    let node = node();
+    let lines = [line("a", i64::MAX), line("a", i64::MAX), line("\x1b[2J\tb", -1)];
+    node.ingest("s", &lines.concat());
+    let query = |more: &[&str]| {
+        node.run(
+            &[&["query", "totals", "--from", "-36500d", "--by", "k", "--order", "-n"], more]
+                .concat(),
+        )
+    };
+    assert_eq!(query(&[]).ok(), "k\tn\tv\na\t2\t18446744073709551614\n\\u{1b}[2J\\tb\t1\t-1\n");
+    assert_eq!(
+        query(&["--format", "csv", "--limit", "1"]).ok(),
+        "k,n,v\na,2,18446744073709551614\n"
+    );
+    let json: Value = serde_json::from_str(&query(&["--format", "json"]).ok()).unwrap();
+    assert_eq!(json["rows"][1]["k"], "\x1b[2J\tb");
+    let table = query(&["--format", "table"]).ok();
+    assert!(table.contains("█  18,446,744,073,709,551,614") && !table.contains('\x1b'), "{table}");
+    query(&["--step", "90s"]).failed_with(3, "step");
+    node.run(&["query", "total"]).failed_with(3, "did you mean \"totals\"");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let node = node();
+    node.ingest("s", &line("a", 1));
+    for args in [&["query", "totals"][..], &["query", "totals", "--format=csv"], &["status"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert!(Process::spawn(node.command(args).stdout(writer)).wait().success(), "{args:?}");
+    }
+}
+
+#[test]
+fn a_live_query_prints_each_new_answer() {
+    let mut node = node();
+    node.ingest("s", &line("a", 1));
+    let mut command = node.command(&["query", "totals", "--live", "--select", "v"]);
+    let mut live = Process::spawn(command.stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut printed = BufReader::new(live.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(printed.nth(1).unwrap(), "1");
+    node.ingest("s", &line("a", 4));
+    assert_eq!(printed.nth(1).unwrap(), "5");
+    assert!(node.terminate().success());
+    assert_eq!(live.wait().code(), Some(4));
+}
+
+#[test]
+fn status_shows_the_ledger_and_each_sources_lag() {
+    let node = node();
+    let body = line("a", 1).repeat(1000) + "bad\n";
+    let size = Some(body.len() as u64 + 2048);
+    let source =
+        Delivery::Source(SourceRange { id: "web-1".into(), size, ..SourceRange::default() });
+    node.client.ingest("s", body.as_bytes(), &source).unwrap();
+    let status = node.run(&["status"]).ok().split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in ["s 1,000 1 0 1 2.0 KiB", "s web-1 32,004 2.0 KiB", "of 1.0 GiB", "checkpoint"] {
+        assert!(status.contains(part), "no {part} in {status}");
+    }
+    let json: Value = serde_json::from_str(&node.run(&["status", "--json"]).ok()).unwrap();
+    assert_eq!(json["streams"][0]["lag"], 2048);
+}
+
+#[test]
+fn a_token_file_opens_a_guarded_node() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let [tokens, token] =
+        [("tokens", "read sesame\n"), ("token", "sesame\n")].map(|(name, text)| {
+            std::fs::write(folder.path().join(name), text).unwrap();
+            folder.path().join(name).to_str().unwrap().to_owned()
+        });
+    let node = Node::start(&["--token-file", &tokens, "--log-level", "debug"]);
+    node.run(&["status"]).failed_with(5, "--token-file");
+    node.run(&["status", "--token-file", &tokens]).failed_with(1, "one bare token");
+    node.run(&["sql", SCHEMA, "--token-file", &token]).failed_with(5, "admin");
+    assert!(node.run(&["status", "--token-file", &token]).ok().contains("No streams yet"));
+    assert!(!node.log().contains("sesame"));
+}
