@@ -5,4 +5,5 @@ pub mod infer;
 pub mod ledger;
 pub mod log;
 pub mod record;
+pub mod tail;
 mod time;

@@ -1,0 +1,61 @@
+//! What the tailer has to tell the person who runs it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Notice {
+    /// Not every rejected line has one: a node gives the first few reasons for each body.
+    Rejected {
+        path: PathBuf,
+        line: u64,
+        reason: String,
+    },
+    /// Said once for each reason. The file or folder is tried again, and no other waits for it.
+    Unreadable {
+        path: PathBuf,
+        reason: String,
+    },
+    NoMatch {
+        pattern: PathBuf,
+    },
+    /// The file agrees with a longer source as far as can still be checked.
+    TakenForCopy {
+        path: PathBuf,
+        of: String,
+    },
+    NodeDown {
+        reason: String,
+    },
+    NodeBack,
+    MovedBack,
+    /// The node moved back past the part of standard input that is kept.
+    Lost {
+        bytes: u64,
+    },
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected { path, line, reason } => {
+                write!(out, "{}:{line}: rejected: {reason}", path.display())
+            }
+            Self::Unreadable { path, reason } => write!(out, "{}: {reason}", path.display()),
+            Self::NoMatch { pattern } => write!(out, "no file matches {}", pattern.display()),
+            Self::TakenForCopy { path, of } => write!(
+                out,
+                "{}: taken for a shorter copy of {of}, whose lines are already counted",
+                path.display()
+            ),
+            Self::NodeDown { reason } => write!(out, "waiting for the node: {reason}"),
+            Self::NodeBack => write!(out, "the node is back"),
+            Self::MovedBack => write!(out, "the node has moved back; sending the rest again"),
+            Self::Lost { bytes } => write!(
+                out,
+                "the node lost {bytes} bytes of standard input that are too old to send again; \
+                 follow a file to be safe from a lost disk"
+            ),
+        }
+    }
+}
