@@ -3,12 +3,15 @@
 mod completions;
 mod connect;
 mod exit;
+mod infer;
 mod logging;
 mod query;
 mod serve;
 mod sql;
 mod status;
+mod tail;
 mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -38,6 +41,9 @@ Exit codes:
 #[command(name = "cougar", version, after_help = AFTER_HELP, max_term_width = 100)]
 enum Command {
     Serve(serve::Args),
+    Watch(watch::Args),
+    Infer(infer::Args),
+    Tail(tail::Args),
     Sql(sql::Args),
     Query(query::Args),
     Status(status::Args),
@@ -48,6 +54,9 @@ fn main() -> ExitCode {
     let command = Command::from_arg_matches(&command_line().get_matches());
     exit::report(match command.unwrap_or_else(|error| error.exit()) {
         Command::Serve(args) => serve::run(args),
+        Command::Watch(args) => watch::run(args),
+        Command::Infer(args) => infer::run(args),
+        Command::Tail(args) => tail::run(args),
         Command::Sql(args) => sql::run(args),
         Command::Query(args) => query::run(args),
         Command::Status(args) => status::run(args),

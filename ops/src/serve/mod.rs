@@ -41,7 +41,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// A node that has recovered and is serving.
-#[allow(dead_code, reason = "until watch and demo use it")]
 pub struct Ready {
     /// The node itself, with no HTTP or tokens in between.
     pub service: Arc<dyn Service>,

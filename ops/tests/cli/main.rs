@@ -1,6 +1,8 @@
 //! The real `cougar` binary, run as a user would run it.
 
 mod commands;
+mod nginx;
 mod serve;
 mod support;
+mod tail;
 mod usage;

@@ -1,0 +1,160 @@
+//! `cougar tail`, and the loop that it shares with `cougar watch`.
+
+mod input;
+mod node;
+mod report;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context, bail};
+use cougar_api::ClientError;
+use cougar_ingest::tail::{Destination, Failure, Options, Pipe, Step, TICK, Tailer};
+
+pub use self::input::Input;
+pub use self::node::Target;
+use self::report::Report;
+use crate::connect::ClientArgs;
+use crate::logging::LogArgs;
+
+/// Files that are closed lose nothing but the chance to be read after they are deleted.
+const MOST_OPEN_FILES: u64 = 1024;
+
+const EXAMPLES: &str = "\
+Examples:
+  cougar tail --stream web '/var/log/nginx/access.log*'
+  cougar tail --stream orders --once exports/
+  journalctl -f -o json | cougar tail --stream journal -
+
+Quote globs, so that files made later are found too.
+
+Rejected lines are reported, and are not a failure. With --once, the exit code is 1 if a path was
+missing or a file could not be read; every other file is still delivered.";
+
+/// Follow files, and count each of their lines exactly once
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Files, folders, quoted globs (** is any depth), or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The stream that takes the lines
+    #[arg(long, value_name = "NAME")]
+    stream: String,
+
+    /// Keeps hosts apart. Under a new name, every file is counted again [default: the host's name]
+    #[arg(long, value_name = "NAME", value_parser = source_name)]
+    source: Option<String>,
+
+    /// Stop at the end of what is there
+    #[arg(long)]
+    once: bool,
+
+    #[command(flatten)]
+    node: ClientArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.log.start();
+    let target = Target::remote(args.node.client()?, args.stream);
+    let (patterns, input) = split_off_input(args.paths);
+    let job = Job { patterns, input, host: args.source.unwrap_or_else(host_name), once: args.once };
+    job.run(target, &AtomicBool::new(false))
+}
+
+pub fn source_name(text: &str) -> Result<String, String> {
+    match text.len() {
+        1..=255 => Ok(text.to_owned()),
+        _ => Err("it must be 1 to 255 bytes long".into()),
+    }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Starts reading standard input, if it is among the paths.
+pub fn split_off_input(paths: Vec<PathBuf>) -> (Vec<PathBuf>, Option<Input>) {
+    let (dashes, patterns): (Vec<_>, _) =
+        paths.into_iter().partition(|path| path.as_os_str() == "-");
+    (patterns, (!dashes.is_empty()).then(Input::start))
+}
+
+pub struct Job {
+    pub patterns: Vec<PathBuf>,
+    pub input: Option<Input>,
+    pub host: String,
+    pub once: bool,
+}
+
+impl Job {
+    /// Returns when all is delivered that ever will be, or once `stopping` is set.
+    pub fn run(
+        self,
+        target: impl Destination + Clone,
+        stopping: &AtomicBool,
+    ) -> anyhow::Result<()> {
+        let Self { patterns, mut input, host, once } = self;
+        let has_files = !patterns.is_empty();
+        let mut pipe = Pipe::new(target.clone(), &host, fastrand::u64(..));
+        let mut tailer =
+            Tailer::new(target, &Options { patterns, host, once, open_files: open_files() });
+        let mut files = if has_files { Step::Busy } else { Step::Done };
+        let mut piped = if input.is_some() { Step::Busy } else { Step::Done };
+        let mut report = Report::new();
+        // The wall clock may be set back, and the tailer's time must not be.
+        let (start, started) = (SystemTime::now(), Instant::now());
+
+        while (files, piped) != (Step::Done, Step::Done) {
+            if stopping.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+            if files != Step::Done {
+                files = tailer.step(start + started.elapsed()).map_err(explain)?;
+                report.progress(files == Step::Busy, || tailer.unread_bytes());
+            }
+            let is_idle = files != Step::Busy && piped != Step::Busy;
+            let pause = if is_idle { TICK } else { Default::default() };
+            match input.as_mut().filter(|_| pipe.has_room()) {
+                Some(input) => input.feed(&mut pipe, pause),
+                None if files == Step::Done && piped == Step::Done => {}
+                None => std::thread::sleep(pause),
+            }
+            if piped != Step::Done {
+                piped = pipe.step(start + started.elapsed()).map_err(explain)?;
+            }
+            let notices = [tailer.take_notices(), pipe.take_notices()].concat();
+            report.notices(notices, tailer.totals() + pipe.totals());
+        }
+
+        report.finish(tailer.totals() + pipe.totals());
+        input.map_or(Ok(()), Input::finish).context("cannot read standard input")?;
+        match (tailer.failures(), pipe.lost_bytes()) {
+            (0, 0) => Ok(()),
+            (0, bytes) => bail!("the node lost {bytes} bytes of standard input"),
+            (1, _) => bail!("1 path could not be read; all the rest was delivered"),
+            (paths, _) => bail!("{paths} paths could not be read; all the rest was delivered"),
+        }
+    }
+}
+
+/// A quarter of the descriptors, since a node in the same process needs its share.
+fn open_files() -> usize {
+    let descriptors = rlimit::increase_nofile_limit(4 * MOST_OPEN_FILES).unwrap_or(256);
+    (descriptors / 4).clamp(1, MOST_OPEN_FILES) as usize
+}
+
+/// Gives the failure the exit code that other commands have for it.
+fn explain(failure: Failure) -> anyhow::Error {
+    let status = match failure {
+        Failure::Denied(_) => 403,
+        Failure::NoStream(_) | Failure::Refused(_) => 400,
+        _ => return failure.into(),
+    };
+    ClientError::Refused { message: failure.to_string(), status, code: String::new() }.into()
+}

@@ -1,0 +1,137 @@
+//! The tailer's destination: a node over HTTP, or the one in this process.
+
+use std::sync::Arc;
+
+use cougar_api::{Client, ClientError};
+use cougar_engine::{Delivery, Error, ErrorKind, Service, SourceRange};
+use cougar_ingest::tail::{Counted, Destination, Failure, Parcel, Position, StreamState};
+
+/// Requests in flight together share one sync of the node's log.
+const SENDERS: usize = 16;
+
+#[derive(Clone)]
+pub struct Target {
+    node: Node,
+    stream: String,
+}
+
+#[derive(Clone)]
+enum Node {
+    Remote(Client),
+    Local(Arc<dyn Service>),
+}
+
+impl Target {
+    pub fn remote(client: Client, stream: String) -> Self {
+        Self { node: Node::Remote(client), stream }
+    }
+
+    pub fn local(service: Arc<dyn Service>, stream: String) -> Self {
+        Self { node: Node::Local(service), stream }
+    }
+
+    fn send_each(&self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
+        let mut outage = None;
+        let send = |parcel: &&Parcel| {
+            // Each further request to a node that does not answer would wait out its own time-out.
+            let reply = outage.clone().map_or_else(|| self.send_one(parcel), Err);
+            outage =
+                reply.as_ref().err().filter(|it| matches!(it, Failure::Unavailable(_))).cloned();
+            reply
+        };
+        parcels.iter().map(send).collect()
+    }
+
+    fn send_one(&self, parcel: &Parcel) -> Result<Counted, Failure> {
+        let delivery = Delivery::Source(SourceRange {
+            id: parcel.source.clone(),
+            offset: parcel.offset,
+            end: None,
+            note: Some(parcel.note.clone()),
+            size: Some(parcel.size),
+            discard: parcel.discard.map(String::from),
+        });
+        let receipt = match &self.node {
+            Node::Remote(client) => {
+                client.ingest(&self.stream, &parcel.body, &delivery).map_err(remote)
+            }
+            Node::Local(service) => {
+                service.ingest(&self.stream, &parcel.body, delivery).map_err(local)
+            }
+        }?;
+        if receipt.duplicate {
+            return Err(Failure::Misplaced);
+        }
+        Ok(Counted {
+            accepted: receipt.accepted,
+            rejected: receipt.rejected,
+            skipped: receipt.skipped,
+            rejects: receipt.errors.into_iter().map(|error| (error.line, error.reason)).collect(),
+        })
+    }
+}
+
+impl Destination for Target {
+    fn stream(&mut self) -> Result<StreamState, Failure> {
+        let stream = match &self.node {
+            Node::Remote(client) => client.stream(&self.stream).map_err(remote)?,
+            Node::Local(service) => {
+                let streams = service.streams().map_err(local)?;
+                let stream = streams.into_iter().find(|stream| stream.name == self.stream);
+                stream.ok_or_else(|| local(Error::not_found("stream", &self.stream, [])))?
+            }
+        };
+        let lines = stream.accepted + stream.rejected + stream.skipped;
+        Ok(StreamState { sql: stream.sql, id: stream.id, epoch: stream.epoch, lines })
+    }
+
+    fn positions(&mut self) -> Result<Vec<Position>, Failure> {
+        let sources = match &self.node {
+            Node::Remote(client) => client.sources(&self.stream).map_err(remote),
+            Node::Local(service) => service.sources(&self.stream).map_err(local),
+        }?;
+        let positions = sources.into_iter();
+        Ok(positions
+            .map(|it| Position { source: it.id, offset: it.offset, note: it.note })
+            .collect())
+    }
+
+    fn send(&mut self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
+        let target = &*self;
+        let mut shares = parcels.chunks(parcels.len().div_ceil(SENDERS).max(1));
+        let own_share = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let others: Vec<_> =
+                shares.map(|share| scope.spawn(|| target.send_each(share))).collect();
+            let mut replies = target.send_each(own_share);
+            for other in others {
+                replies
+                    .extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            replies
+        })
+    }
+}
+
+fn remote(error: ClientError) -> Failure {
+    let message = error.to_string();
+    match error {
+        _ if error.is_passing() => Failure::Unavailable(message),
+        ClientError::WrongOffset { .. } => Failure::Misplaced,
+        ClientError::Refused { status: 401 | 403, .. } => Failure::Denied(message),
+        ClientError::Refused { status: 404, .. } => Failure::NoStream(message),
+        ClientError::Refused { .. } => Failure::Refused(message),
+        _ => Failure::Unusable(message),
+    }
+}
+
+fn local(Error { kind, message }: Error) -> Failure {
+    match kind {
+        ErrorKind::WrongOffset { .. } => Failure::Misplaced,
+        ErrorKind::NotFound => Failure::NoStream(message),
+        ErrorKind::Unavailable | ErrorKind::Damaged | ErrorKind::Fatal => {
+            Failure::Unavailable(message)
+        }
+        _ => Failure::Refused(message),
+    }
+}

@@ -1,0 +1,153 @@
+//! `cougar watch`: `infer`, `serve` and `tail` in one process.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use cougar_ingest::tail::{matching_files, sample};
+
+use crate::infer::{drop_unfinished_line, plain_name, statements, stream_name};
+use crate::serve::{NodeArgs, Ready, run_node};
+use crate::tail::{Input, Job, Target, host_name, source_name, split_off_input};
+use crate::terminal::harmless;
+
+const SAMPLE_BYTES: usize = 8 << 20;
+/// A log that was just rotated says too little about its types, so an older one is asked.
+const TELLING_BYTES: usize = 16 << 10;
+const FILES_TRIED: usize = 16;
+const POLL: Duration = Duration::from_millis(500);
+/// In the data folder. A host's name can change, as a container's does at every start.
+const SOURCE_FILE: &str = "watch-source";
+
+const EXAMPLES: &str = "\
+Examples:
+  cougar watch /var/log/nginx/access.log
+  cougar watch 'logs/*.json*' --stream app --data /var/lib/cougar
+  kubectl logs -f deploy/shop | cougar watch -
+
+The first run defines the stream and its views from the log. Later runs keep that definition and
+go on from where the last one stopped.";
+
+/// Show a dashboard for a log, with no set-up
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Files, folders, quoted globs (** is any depth), or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The stream that takes the lines [default: the only one of --sql, else after the first path]
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+
+    /// As for tail [default: the host's name at the first run]
+    #[arg(long, value_name = "NAME", value_parser = source_name)]
+    source: Option<String>,
+
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    run_node(&args.node.clone(), |ready| watch(args, ready))
+}
+
+fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<()> {
+    // The node is of use even if nobody reads this.
+    let _ = writeln!(io::stdout(), "The dashboard is at {url}");
+    let streams = service.streams()?;
+    let stream = match (args.stream, &streams[..]) {
+        (Some(name), _) => name,
+        (None, [only]) if args.node.sql.is_some() => only.name.clone(),
+        (None, _) => stream_name(&args.paths[0]),
+    };
+    let (patterns, mut input) = split_off_input(args.paths);
+    if streams.iter().all(|known| known.name != stream) {
+        plain_name(&stream)
+            .map_err(|remedy| anyhow!("cannot make the stream {stream}: {remedy}"))?;
+        let Some(sql) = definition(&stream, &patterns, input.as_mut(), &stopping)? else {
+            return Ok(());
+        };
+        let outcomes = service.sql(&sql, false).context("cannot apply the inferred definition")?;
+        outcomes.iter().for_each(|outcome| tracing::info!("{}", harmless(outcome)));
+    }
+    let host = args.source.map_or_else(|| remembered_host(&args.node.data), Ok)?;
+    tracing::info!(stream = %harmless(&stream), "following");
+    Job { patterns, input, host, once: false }.run(Target::local(service, stream), &stopping)
+}
+
+/// Waits until there is a log that can be understood. `None` if the node stops first.
+fn definition(
+    stream: &str,
+    patterns: &[PathBuf],
+    mut input: Option<&mut Input>,
+    stopping: &AtomicBool,
+) -> anyhow::Result<Option<String>> {
+    let mut said = HashSet::new();
+    let mut say_once = |message: String| {
+        if said.len() < 100 && said.insert(message.clone()) {
+            tracing::warn!("{}", harmless(&message));
+        }
+    };
+    let mut earlier = None;
+    while !stopping.load(Ordering::Relaxed) {
+        let (sample, is_final) = match &mut input {
+            Some(input) => input.sample(SAMPLE_BYTES, POLL),
+            None => sample_of_files(patterns, &mut say_once),
+        };
+        // A first line may be half written, unless it has stayed the same for a while.
+        let is_steady = is_final || earlier.replace(sample.len()) == Some(sample.len());
+        let mut lines = sample;
+        if lines.len() >= SAMPLE_BYTES || !is_steady {
+            drop_unfinished_line(&mut lines);
+        }
+        if lines.is_empty() && !is_final {
+            say_once("waiting for the log's first line".into());
+        } else if is_steady || lines.contains(&b'\n') {
+            match statements(stream, &lines) {
+                Ok(sql) => return Ok(Some(sql)),
+                Err(error) if is_final || lines.len() >= TELLING_BYTES => {
+                    return Err(
+                        error.context("cannot define a stream; write one, and pass it with --sql")
+                    );
+                }
+                Err(error) => say_once(format!("waiting for more of the log: {error}")),
+            }
+        }
+        if input.is_none() {
+            std::thread::sleep(POLL);
+        }
+    }
+    Ok(None)
+}
+
+/// From the newest file that has enough to tell, or else the largest; and whether it is cut short.
+fn sample_of_files(patterns: &[PathBuf], say: &mut impl FnMut(String)) -> (Vec<u8>, bool) {
+    let (files, problems) = matching_files(patterns);
+    problems.iter().for_each(|problem| say(problem.to_string()));
+    let mut best = (Vec::new(), false);
+    let has_bytes = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| file.len() > 0);
+    for path in files.iter().filter(has_bytes).take(FILES_TRIED) {
+        match sample(path, SAMPLE_BYTES) {
+            Ok(found) if found.0.len() >= TELLING_BYTES => return found,
+            Ok(found) if found.0.len() > best.0.len() => best = found,
+            Ok(_) => {}
+            Err(error) => say(format!("{}: {error}", path.display())),
+        }
+    }
+    best
+}
+
+fn remembered_host(data: &Path) -> anyhow::Result<String> {
+    let path = data.join(SOURCE_FILE);
+    let name = match fs::read_to_string(&path) {
+        Ok(name) if !name.trim().is_empty() => Ok(name.trim().to_owned()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => fs::write(&path, host_name()).map(|()| host_name()),
+    };
+    name.with_context(|| format!("cannot use {}", path.display()))
+}
