@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use cougar_aggregator::memory;
 use cougar_engine::{Error, ErrorKind, Service};
 use tokio::sync::{Semaphore, watch};
 
@@ -28,6 +29,7 @@ pub(crate) struct App {
     pub limits: Limits,
     pub gate: Gate,
     pub buffers: Arc<Pool>,
+    pub idle_buffers: memory::Pool,
     pub connections: Arc<Semaphore>,
     pub subscribers: Arc<Semaphore>,
     pub ingest_latency: Latency,
@@ -43,6 +45,7 @@ impl App {
         Self {
             gate,
             buffers: Arc::default(),
+            idle_buffers: memory::Pool::new(limits.idle_buffer_bytes),
             connections: Arc::new(Semaphore::new(limits.connections)),
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),
             ingest_latency: Latency::default(),

@@ -9,6 +9,9 @@ pub struct Limits {
     /// Of a body of SQL statements.
     pub sql_bytes: usize,
     pub connections: usize,
+    /// The read buffers that idle connections may keep between them. Past this, a connection is
+    /// closed after a large body.
+    pub idle_buffer_bytes: usize,
     /// Event streams that are open at once. Each may run a query whenever the data changes.
     pub subscribers: usize,
     /// For a request's headers to arrive whole, counted from the previous reply or from connecting.
@@ -32,6 +35,7 @@ impl Default for Limits {
             body_bytes: 64 << 20,
             sql_bytes: 4 << 20,
             connections: 2048,
+            idle_buffer_bytes: 64 << 20,
             subscribers: 256,
             header_timeout: Duration::from_secs(60),
             stall_timeout: Duration::from_secs(30),

@@ -73,6 +73,10 @@ fn read_environment(command: clap::Command) -> clap::Command {
     let with_variable = |arg: Arg| {
         let Some(flag) = arg.get_long() else { return arg };
         let variable: &str = format!("COUGAR_{}", flag.to_uppercase().replace('-', "_")).leak();
+        // Compose files and unit files pass an unset variable on as an empty one.
+        if std::env::var_os(variable).is_none_or(|value| value.is_empty()) {
+            return arg;
+        }
         let arg = arg.env(variable).hide_env(true);
         match arg.get_action() {
             ArgAction::SetTrue => arg.value_parser(BoolishValueParser::new()),

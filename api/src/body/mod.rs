@@ -21,6 +21,7 @@ pub(crate) use self::pool::Pool;
 pub(crate) use self::unpack::Encoding;
 use crate::app::App;
 use crate::error::ApiError;
+use crate::server::intake::socket_buffer_bytes;
 
 /// Reservations are plain counters with nobody to wake, so a request that needs room looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(5);
@@ -81,7 +82,7 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<Payl
         if length > limit {
             return Err(too_large(limit).into());
         }
-        if length > payload.memory.bytes() {
+        if declared.is_none() {
             reserve(app, &mut payload.memory, length).await?;
         }
         if length > payload.buffer.capacity() {
@@ -99,7 +100,8 @@ fn next_capacity(length: usize, limit: usize) -> usize {
     steps.into_iter().find(|step| *step >= length).map_or(limit, |step| step.min(limit))
 }
 
-async fn reserve(app: &App, memory: &mut Reservation, bytes: usize) -> Result<(), Error> {
+async fn reserve(app: &App, memory: &mut Reservation, body_bytes: usize) -> Result<(), Error> {
+    let bytes = body_bytes + socket_buffer_bytes(body_bytes);
     let deadline = Instant::now() + app.limits.memory_wait;
     while !memory.resize(bytes) {
         if Instant::now() >= deadline {

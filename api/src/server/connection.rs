@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -12,16 +11,16 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Tls;
+use super::intake::{Intake, READ_BYTES};
 use super::patience::{PacedBody, TimedSocket};
 use crate::app::App;
 
-/// The largest single read. It costs one system call per thousand lines and still fits in L2.
-const READ_BYTES: usize = 256 << 10;
 const HEADER_BYTES: usize = 64 << 10;
 /// A refused client that has been silent for this long has stopped sending.
 const LINGER_SILENCE: Duration = Duration::from_secs(2);
@@ -68,15 +67,15 @@ impl Connection {
     }
 
     async fn speak_http(self, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
-        let unread = Arc::new(AtomicBool::new(false));
+        let intake = Arc::new(Mutex::new(Intake::new(self.app.idle_buffers.reservation())));
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|request: Request<Incoming>| {
-            let paced = |body| PacedBody::new(body, &self.app.limits, unread.clone());
+            let paced = |body| PacedBody::new(body, &self.app.limits, intake.clone());
             let reply = router.call(request.map(paced));
-            let unread = unread.clone();
+            let intake = intake.clone();
             Box::pin(async move {
                 let mut reply = reply.await?;
-                finish_headers(reply.headers_mut(), unread.load(Ordering::Relaxed));
+                finish_headers(reply.headers_mut(), intake.lock().try_keep_alive());
                 Ok::<_, Infallible>(reply)
             })
         });
@@ -99,17 +98,18 @@ impl Connection {
         if let Err(error) = &outcome {
             tracing::debug!(%error, "a connection ended badly");
         }
-        if unread.load(Ordering::Relaxed) || outcome.is_err_and(|error| error.is_parse()) {
+        let is_unread = intake.lock().is_unread;
+        if is_unread || outcome.is_err_and(|error| error.is_parse()) {
             let _ = timeout(self.app.limits.stall_timeout, linger(socket)).await;
         }
     }
 }
 
-fn finish_headers(headers: &mut HeaderMap, body_is_unread: bool) {
+fn finish_headers(headers: &mut HeaderMap, keep_alive: bool) {
     for (name, value) in SECURITY_HEADERS {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
-    if body_is_unread {
+    if !keep_alive {
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
 }

@@ -1,6 +1,7 @@
 //! The listener. It answers from before recovery until the last request in flight has finished.
 
 mod connection;
+pub(crate) mod intake;
 mod patience;
 pub(crate) mod tls;
 

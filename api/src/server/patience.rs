@@ -3,16 +3,17 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
+use super::intake::Intake;
 use crate::Limits;
 
 /// A socket whose writes fail once the peer has read nothing for `stall_timeout`.
@@ -87,20 +88,19 @@ pub(super) struct PacedBody {
     credit: Duration,
     /// Runs only while waiting, so time that the node itself takes is not held against the client.
     timer: Option<Pin<Box<Sleep>>>,
-    /// Shared with the connection, which must not be reused or closed abruptly while this is set.
-    unread: Arc<AtomicBool>,
+    intake: Arc<Mutex<Intake>>,
 }
 
 impl PacedBody {
-    pub fn new(body: Incoming, limits: &Limits, unread: Arc<AtomicBool>) -> Self {
-        unread.store(!body.is_end_stream(), Ordering::Relaxed);
+    pub fn new(body: Incoming, limits: &Limits, intake: Arc<Mutex<Intake>>) -> Self {
+        intake.lock().begin(!body.is_end_stream());
         Self {
             body,
             stall_timeout: limits.stall_timeout,
             least_bytes_per_second: limits.least_body_bytes_per_second.max(1),
             credit: limits.stall_timeout,
             timer: None,
-            unread,
+            intake,
         }
     }
 }
@@ -122,14 +122,13 @@ impl Body for PacedBody {
         if let Some(timer) = self.timer.take() {
             self.credit = timer.deadline().saturating_duration_since(Instant::now());
         }
-        if let Some(Ok(frame)) = &frame {
-            let bytes = frame.data_ref().map_or(0, Bytes::len);
-            let earned = Duration::from_secs(bytes as u64) / self.least_bytes_per_second;
-            self.credit = (self.credit + earned).min(self.stall_timeout);
-        }
-        if frame.is_none() || self.body.is_end_stream() {
-            self.unread.store(false, Ordering::Relaxed);
-        }
+        let bytes = match &frame {
+            Some(Ok(frame)) => frame.data_ref().map_or(0, Bytes::len),
+            _ => 0,
+        };
+        let earned = Duration::from_secs(bytes as u64) / self.least_bytes_per_second;
+        self.credit = (self.credit + earned).min(self.stall_timeout);
+        self.intake.lock().advance(bytes, frame.is_none() || self.body.is_end_stream());
         Poll::Ready(frame.map(|frame| frame.map_err(io::Error::other)))
     }
 

@@ -90,6 +90,22 @@ fn a_connection_past_the_limit_gets_503() {
 }
 
 #[test]
+fn only_so_many_idle_connections_keep_a_grown_buffer() {
+    let site = Site::limited(Limits { idle_buffer_bytes: 600 << 10, ..Limits::default() });
+    let mut kept = Vec::new();
+    let closed = [200_000, 200_000, 200_000, 100].map(|bytes| {
+        let mut socket = site.connect();
+        socket.head(INGEST, &[&format!("Content-Length: {bytes}")]);
+        socket.send("\n".repeat(bytes));
+        let reply = socket.reply();
+        assert_eq!(reply.ok()["skipped"], bytes);
+        kept.push(socket);
+        reply.headers.contains_key("connection")
+    });
+    assert_eq!(closed, [false, false, true, false]);
+}
+
+#[test]
 fn shutdown_finishes_a_request_in_flight_and_ends_the_rest() {
     let site = Site::new();
     let mut events = site.client().live("totals", &[("where", "k = 'none'")]).unwrap();

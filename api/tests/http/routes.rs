@@ -12,6 +12,7 @@ fn a_wrong_address_gets_a_json_error_with_a_hint() {
     let site = Site::new();
     site.get("/v1/qeury/totals").refused(404, "did you mean \"/v1/query/totals\"");
     site.get("/v1/streams/s/source").refused(404, "did you mean \"/v1/streams/s/sources\"");
+    site.get("/v1/query").refused(404, "did you mean \"/v1/query/{view}\"");
     site.get("/views").refused(404, "did you mean \"/v1/views\"");
     site.get("/nothing/like/any/route").refused(404, "/openapi.json");
     site.get("/v1/views/total").refused(404, "did you mean \"totals\"");

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Context;
 use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
 use cougar_api::Client;
 
 use self::reply::Reply;
@@ -71,8 +72,9 @@ pub struct Args {
 
     /// Show the steps without events too
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true")]
-    fill: Option<String>,
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    fill: Option<bool>,
 
     /// Count only what is checkpointed
     #[arg(long, value_parser = ["latest", "committed"])]
@@ -113,7 +115,6 @@ impl Args {
             ("order", &self.order),
             ("limit", &self.limit),
             ("window", &self.window),
-            ("fill", &self.fill),
             ("read", &self.read),
         ];
         let format = match format {
@@ -122,7 +123,8 @@ impl Args {
             _ => "json",
         };
         let given = flags.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        given.chain([("format", format)]).collect()
+        let fill = (self.fill == Some(true)).then_some(("fill", "true"));
+        given.chain(fill).chain([("format", format)]).collect()
     }
 }
 

@@ -88,7 +88,9 @@ impl NodeArgs {
         let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
         let tls = files.map(|(certificates, key)| Tls::from_pem_files(certificates, key));
         let tls = tls.transpose().map_err(|cause| anyhow!(cause))?;
-        let limits = Limits { connections: connection_limit(), ..Limits::default() };
+        let idle_buffer_bytes = usize::try_from(self.memory / 16).unwrap_or(usize::MAX);
+        let limits =
+            Limits { connections: connection_limit(), idle_buffer_bytes, ..Limits::default() };
         let allowed_hosts = self.allow_host.clone();
         Ok(ServerConfig { address: self.listen, auth, allowed_hosts, tls, limits })
     }

@@ -29,7 +29,8 @@ fn a_node_that_hangs_up_gives_code_4() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || drop(listener.accept()));
-    finish(&mut cougar(&["status", "--url", &address])).failed_with(4, "cannot reach");
+    finish(cougar(&["status"]).env("COUGAR_URL", address).env("COUGAR_CA_FILE", ""))
+        .failed_with(4, "cannot reach");
 }
 
 #[test]

@@ -1,0 +1,41 @@
+//! What a connection's bodies leave behind, which decides whether it may be kept alive.
+
+use cougar_aggregator::memory::Reservation;
+
+/// The largest single read: a system call for every 500 lines or so.
+pub(super) const READ_BYTES: usize = 128 << 10;
+/// Every connection has this much in any case.
+const FIRST_BUFFER_BYTES: usize = 8 << 10;
+
+/// How far hyper's read buffers grow for a body: one being filled, and one being copied out.
+pub(crate) fn socket_buffer_bytes(body_bytes: usize) -> usize {
+    if body_bytes <= FIRST_BUFFER_BYTES { 0 } else { 2 * body_bytes.min(READ_BYTES) }
+}
+
+pub(super) struct Intake {
+    /// A body has not been read to its end, so the client may still be sending.
+    pub is_unread: bool,
+    body_bytes: usize,
+    /// An idle connection keeps its grown buffers, and only closing it frees them.
+    kept_buffers: Reservation,
+}
+
+impl Intake {
+    pub fn new(kept_buffers: Reservation) -> Self {
+        Self { is_unread: false, body_bytes: 0, kept_buffers }
+    }
+
+    pub fn begin(&mut self, has_body: bool) {
+        (self.is_unread, self.body_bytes) = (has_body, 0);
+    }
+
+    pub fn advance(&mut self, bytes: usize, is_end: bool) {
+        (self.is_unread, self.body_bytes) = (!is_end, self.body_bytes.saturating_add(bytes));
+    }
+
+    /// Whether the connection may serve another request.
+    pub fn try_keep_alive(&mut self) -> bool {
+        let bytes = socket_buffer_bytes(self.body_bytes);
+        !self.is_unread && (bytes <= self.kept_buffers.bytes() || self.kept_buffers.resize(bytes))
+    }
+}
