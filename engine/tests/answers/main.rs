@@ -1,0 +1,6 @@
+//! A node's answers, held to golden scripts and to a naive model.
+
+mod bounds;
+mod golden;
+mod model;
+mod rig;
