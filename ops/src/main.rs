@@ -2,6 +2,7 @@
 
 mod completions;
 mod connect;
+mod demo;
 mod exit;
 mod infer;
 mod logging;
@@ -23,6 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const AFTER_HELP: &str = "\
 Examples:
+  cougar demo
   cougar serve --sql site.sql
   cougar query traffic --from -1d --step 1h
 
@@ -41,6 +43,7 @@ Exit codes:
 #[command(name = "cougar", version, after_help = AFTER_HELP, max_term_width = 100)]
 enum Command {
     Serve(serve::Args),
+    Demo(demo::Args),
     Watch(watch::Args),
     Infer(infer::Args),
     Tail(tail::Args),
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
     let command = Command::from_arg_matches(&command_line().get_matches());
     exit::report(match command.unwrap_or_else(|error| error.exit()) {
         Command::Serve(args) => serve::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Infer(args) => infer::run(args),
         Command::Tail(args) => tail::run(args),
