@@ -24,30 +24,36 @@ impl Encoding {
         }
     }
 
-    /// The text of `body`, with U+FFFD for whatever is invalid. Valid UTF-8 is not copied.
+    /// The text of `body`, with U+FFFD for whatever is invalid. Usual UTF-8 is not copied.
     pub fn decode(self, body: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
-        if self != Self::Utf8 {
+        let text = if self == Self::Utf8 {
+            refuse_binary(body)?;
+            let valid = simdutf8::basic::from_utf8(body);
+            valid.map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed)
+        } else {
             let letters = char::decode_utf16(self.units(body));
-            return Ok(letters
-                .map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER))
-                .collect());
-        }
-        refuse_binary(body)?;
-        Ok(simdutf8::basic::from_utf8(body)
-            .map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed))
+            letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        };
+        Ok(if has_mac_line_ends(text.as_bytes()) { text.replace('\r', "\n").into() } else { text })
     }
 
-    /// One byte for each code unit, in which ASCII is itself: enough to find where records end.
-    pub fn narrow(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+    /// The start of a file and a part of it, with one byte for each code unit. ASCII is itself and
+    /// lines end in newlines, which is enough to find where records end.
+    pub fn narrow(self, parts: [&[u8]; 2]) -> [Cow<'_, [u8]>; 2] {
         let narrow = |unit| match unit {
             ..0x80 => unit as u8,
             0xFEFF => 0,
             _ => b'?',
         };
-        match self {
-            Self::Utf8 => bytes.into(),
+        let mut parts = parts.map(|bytes| match self {
+            Self::Utf8 => Cow::Borrowed(bytes),
             _ => self.units(bytes).map(narrow).collect(),
+        });
+        if has_mac_line_ends(&parts[0]) {
+            let bytes = parts.iter_mut().flat_map(|part| part.to_mut());
+            bytes.filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
         }
+        parts
     }
 
     pub fn unit_bytes(self) -> usize {
@@ -58,6 +64,14 @@ impl Encoding {
         let unit = if self == Self::Utf16Be { u16::from_be_bytes } else { u16::from_le_bytes };
         bytes.as_chunks().0.iter().map(move |pair| unit(*pair))
     }
+}
+
+/// Whether lines end in a carriage return alone, as old Mac programs save them. In a file with
+/// newlines, a carriage return within a line is text.
+fn has_mac_line_ends(bytes: &[u8]) -> bool {
+    let first_line = &bytes[..memchr::memchr(b'\n', bytes).unwrap_or(bytes.len())];
+    let may_be_mac = first_line.len() == bytes.len() || bytes.ends_with(b"\r");
+    may_be_mac && first_line.trim_ascii_end().contains(&b'\r')
 }
 
 /// Names what people send by mistake, which would otherwise be a heap of rejected lines.

@@ -119,6 +119,10 @@ pub fn padding(bytes: &[u8]) -> usize {
     nuls + if bytes[nuls..].starts_with("\u{feff}".as_bytes()) { 3 } else { 0 }
 }
 
+pub fn is_comment(trimmed_line: &[u8]) -> bool {
+    matches!(trimmed_line, [b'#', ..] | [b'/', b'/', ..])
+}
+
 /// The length of `bytes` through its last newline.
 pub fn whole_lines(bytes: &[u8]) -> usize {
     memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1)
@@ -129,7 +133,7 @@ pub fn first_line_end(bytes: &[u8]) -> Option<usize> {
     let mut end = 0;
     bytes[..whole_lines(bytes)].split_inclusive(|byte| *byte == b'\n').find_map(|line| {
         end += line.len();
-        let first = line[padding(line)..].trim_ascii_start().first()?;
-        (*first != b'#').then_some(end)
+        let content = line[padding(line)..].trim_ascii_start();
+        (!content.is_empty() && !is_comment(content)).then_some(end)
     })
 }

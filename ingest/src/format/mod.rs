@@ -19,6 +19,7 @@ mod options;
 mod regex;
 pub(crate) mod rows;
 mod simd;
+mod stops;
 mod syslog;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -192,7 +193,7 @@ impl Decoder {
     /// `bytes` starts where a record does, and `head` is the start of its file, up to 64 KiB.
     pub fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
         let encoding = Encoding::of(head);
-        let (head, bytes) = (encoding.narrow(head), encoding.narrow(bytes));
+        let [head, bytes] = encoding.narrow([head, bytes]);
         let units = match &self.envelope {
             Some(envelope) => envelope.whole_records(&head, &bytes),
             None => self.format.whole_records(&head, &bytes),
@@ -205,6 +206,7 @@ impl Decoder {
     pub fn first_record_end(&self, head: &[u8]) -> Option<usize> {
         let encoding = Encoding::of(head);
         let format = self.envelope.as_ref().map_or(&*self.format, Envelope::format);
-        Some(format.first_record_end(&encoding.narrow(head))? * encoding.unit_bytes())
+        let [head, _] = encoding.narrow([head, &[]]);
+        Some(format.first_record_end(&head)? * encoding.unit_bytes())
     }
 }

@@ -7,7 +7,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::lines::{Line, Lines};
+use super::lines::{Line, Lines, is_comment};
 use super::number::DecimalMark;
 use super::{Decoded, MAX_LINE_BYTES, Reject};
 
@@ -197,7 +197,7 @@ impl<'a> Rows<'a> {
         self.counts.skipped += 1;
     }
 
-    /// Reads one line with `parse`. One that it refuses is a comment if it starts with `#`.
+    /// Reads one line with `parse`. One that it refuses may be a comment.
     #[inline]
     pub fn read_line(
         &mut self,
@@ -213,7 +213,7 @@ impl<'a> Rows<'a> {
         }
         match parse(line.range(), &mut self.begin()) {
             Ok(()) => self.accept(line),
-            Err(_) if content[0] == b'#' => self.skip(),
+            Err(_) if is_comment(content) => self.skip(),
             Err(reason) => self.reject(line, reason),
         }
     }

@@ -2,12 +2,12 @@
 //!
 //! Fields are short, so `memchr`'s call and set-up cost more than its search. These functions are
 //! inlined, and read on past a field's end to avoid branching on its length. Every x86-64 CPU has
-//! SSE2, so there is nothing to choose at run time.
+//! SSE2; only the one pass over a whole body gains from AVX2, which is chosen at run time.
 
 #[cfg(not(target_arch = "x86_64"))]
 use portable as lanes;
 #[cfg(target_arch = "x86_64")]
-use sse2 as lanes;
+use x86 as lanes;
 
 /// The bytes that one comparison covers. Bit `n` of a mask stands for byte `n`.
 pub type Block = [u8; 16];
@@ -18,10 +18,16 @@ pub fn find(bytes: &[u8], from: usize, end: usize, a: u8, b: u8) -> usize {
     search(bytes, from, end, |block| lanes::equal(block, &[a; 16]) | lanes::equal(block, &[b; 16]))
 }
 
-/// The first quote, backslash or control character at or after `from`, or the end of `bytes`.
-#[inline(always)]
-pub fn find_string_end(bytes: &[u8], from: usize) -> usize {
-    search(bytes, from, usize::MAX, lanes::string_ends)
+/// Appends, for each block, which of its bytes are `a`, `b` or a control character.
+pub fn mark_stops(blocks: &[[u8; 32]], a: u8, b: u8, masks: &mut Vec<[u8; 4]>) {
+    #[cfg(target_arch = "x86_64")]
+    if x86::mark_stops_with_avx2(blocks, a, b, masks) {
+        return;
+    }
+    masks.extend(blocks.iter().map(|pair| {
+        let (halves, _) = pair.as_chunks();
+        (lanes::stops(&halves[0], a, b) | lanes::stops(&halves[1], a, b) << 16).to_le_bytes()
+    }));
 }
 
 /// The first quote in `bytes[from..end]` that no backslash escapes, and whether it passed any.
@@ -96,7 +102,7 @@ fn search_tail(bytes: &[u8], at: usize, mask: impl Fn(&Block) -> u32) -> usize {
 
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
-mod sse2 {
+mod x86 {
     use std::arch::x86_64::*;
 
     use super::Block;
@@ -124,16 +130,42 @@ mod sse2 {
     }
 
     #[inline(always)]
-    pub fn string_ends(block: &Block) -> u32 {
+    pub fn stops(block: &Block, a: u8, b: u8) -> u32 {
         let bytes = load(block);
         // SAFETY: as in `equal`.
-        unsafe {
-            // Flipping bit 1 makes a quote 0x20 and keeps the control characters below that.
-            let flipped = _mm_xor_si128(bytes, load(&[2; 16]));
-            let low = _mm_cmpeq_epi8(_mm_min_epu8(flipped, load(&[0x20; 16])), flipped);
-            let backslashes = _mm_cmpeq_epi8(bytes, load(&[b'\\'; 16]));
-            _mm_movemask_epi8(_mm_or_si128(low, backslashes)) as u32
+        let controls = unsafe {
+            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(bytes, load(&[0x1F; 16])), bytes))
+        };
+        controls as u32 | equal(block, &[a; 16]) | equal(block, &[b; 16])
+    }
+
+    /// False, having done nothing, if this CPU lacks AVX2.
+    pub fn mark_stops_with_avx2(
+        blocks: &[[u8; 32]],
+        a: u8,
+        b: u8,
+        masks: &mut Vec<[u8; 4]>,
+    ) -> bool {
+        #[target_feature(enable = "avx2")]
+        fn mark(blocks: &[[u8; 32]], a: u8, b: u8, masks: &mut Vec<[u8; 4]>) {
+            let [a, b, last_control] = [a, b, 0x1F].map(|byte| _mm256_set1_epi8(byte as i8));
+            let before = masks.len();
+            masks.resize(before + blocks.len(), [0; 4]);
+            for (block, mask) in blocks.iter().zip(&mut masks[before..]) {
+                // SAFETY: the load needs no alignment, and reads exactly the block's 32 bytes.
+                let bytes = unsafe { _mm256_loadu_si256(block.as_ptr().cast()) };
+                let controls = _mm256_cmpeq_epi8(_mm256_min_epu8(bytes, last_control), bytes);
+                let named =
+                    _mm256_or_si256(_mm256_cmpeq_epi8(bytes, a), _mm256_cmpeq_epi8(bytes, b));
+                *mask = _mm256_movemask_epi8(_mm256_or_si256(controls, named)).to_le_bytes();
+            }
         }
+        let has_avx2 = is_x86_feature_detected!("avx2");
+        if has_avx2 {
+            // SAFETY: the CPU has just been found to have AVX2.
+            unsafe { mark(blocks, a, b, masks) }
+        }
+        has_avx2
     }
 }
 
@@ -157,8 +189,8 @@ mod portable {
     }
 
     #[inline(always)]
-    pub fn string_ends(block: &Block) -> u32 {
-        mask(|index| matches!(block[index], b'"' | b'\\' | ..0x20))
+    pub fn stops(block: &Block, a: u8, b: u8) -> u32 {
+        mask(|index| block[index] < 0x20 || block[index] == a || block[index] == b)
     }
 }
 
@@ -174,7 +206,7 @@ mod tests {
             let b = a.map(|byte| byte ^ random.u8(..2));
             assert_eq!(lanes::equal(&a, &b), portable::equal(&a, &b));
             assert_eq!(lanes::digits(&a), portable::digits(&a));
-            assert_eq!(lanes::string_ends(&a), portable::string_ends(&a));
+            assert_eq!(lanes::stops(&a, b[0], b[1]), portable::stops(&a, b[0], b[1]));
         }
     }
 

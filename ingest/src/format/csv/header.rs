@@ -43,20 +43,18 @@ pub fn delimiters(bytes: &[u8], given: Option<u8>, usual: u8) -> (Vec<u8>, usize
 /// The rows from `start` that are not blank, as `delimiter` splits them.
 pub fn rows(bytes: &[u8], mut start: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
     let bytes = &bytes[..bytes.len().min(start + MAX_HEAD_BYTES)];
-    let is_mac = !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r');
-    let dialect =
-        Dialect { delimiter, line_end: if is_mac { b'\r' } else { b'\n' }, padded: false };
+    let mut splitter = Splitter::new(bytes, Dialect { delimiter, padded: false });
     let all = std::iter::from_fn(move || {
         start += padding(&bytes[start..]);
         (start < bytes.len()).then_some(())?;
-        let mut dialect = dialect;
-        let (mut record, mut names) = Splitter::new(bytes, dialect).strings(start, usize::MAX);
+        splitter.dialect.padded = false;
+        let (mut record, mut names) = splitter.strings(start);
         if names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' ')) {
-            dialect.padded = true;
-            (record, names) = Splitter::new(bytes, dialect).strings(start, usize::MAX);
+            splitter.dialect.padded = true;
+            (record, names) = splitter.strings(start);
         }
         start = record.next;
-        Some(Candidate { dialect, record, names })
+        Some(Candidate { dialect: splitter.dialect, record, names })
     });
     all.filter(|row| row.filled() > 0).take(MAX_ROWS_ABOVE + 1)
 }

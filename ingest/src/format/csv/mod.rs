@@ -3,10 +3,12 @@
 pub mod header;
 pub mod split;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use self::header::Candidate;
-use self::split::{Dialect, Fault, Piece, Record, Splitter};
+use self::split::{Dialect, Fault, Piece, Record, Splitter, Visit};
 use super::lines::{Line, Lines, padding};
 use super::names::Wanted;
 use super::number::{self, DecimalMark};
@@ -77,24 +79,17 @@ impl Format for Csv {
         };
         let slots =
             if self.has_header { self.slots(&table.header) } else { self.positions.clone() };
+        let mut splitter = Splitter::new(bytes, table.dialect);
         if table.decimal_mark.is_none() {
             let start = lines.start().unwrap_or(bytes.len());
-            table.decimal_mark = self.decimal_mark(rows.text(), start, table.dialect, &slots);
+            table.decimal_mark = self.decimal_mark(rows.text(), start, &mut splitter, &slots);
+            splitter.rewind();
         }
         rows.set_decimal_mark(table.decimal_mark);
-        let mut splitter = Splitter::new(bytes, table.dialect);
         while let Some(start) = lines.start() {
-            let mut row = rows.begin();
-            let mut has_extra = false;
-            let record = splitter.record(start, |index, piece| match slots.get(index) {
-                Some(slot) => {
-                    if index == 0 && table.dialect.delimiter == b'\t' {
-                        row.cells.fill(Cell::MISSING);
-                    }
-                    row.cells[*slot] = cell(piece, *slot, &mut row);
-                }
-                None => has_extra |= !bytes[piece.range].trim_ascii().is_empty(),
-            });
+            let mut filler = Filler { row: rows.begin(), slots: &slots, has_extra: false };
+            let record = splitter.record(start, &mut filler);
+            let has_extra = filler.has_extra;
             let line = Line::new(lines.number(), record.range.clone());
             lines.move_to(record.next, record.lines);
             if table.is_no_data(bytes, &record, slots.len()) {
@@ -111,10 +106,8 @@ impl Format for Csv {
     }
 
     fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
-        let Some(first) = self.first_row(head) else { return super::lines::whole_lines(bytes) };
-        if !bytes.contains(&b'"') {
-            return memchr::memrchr(first.dialect.line_end, bytes).map_or(0, |at| at + 1);
-        }
+        let first = bytes.contains(&b'"').then(|| self.first_row(head)).flatten();
+        let Some(first) = first else { return super::lines::whole_lines(bytes) };
         whole_records(bytes, 0, first.dialect).last().map_or(0, |record| record.next)
     }
 
@@ -151,8 +144,7 @@ impl Csv {
         }
         let end = if self.has_header { record.next } else { record.range.start };
         let above = &rows.text().as_bytes()[..end];
-        let mut count =
-            above[padding(above)..].split_inclusive(|it| *it == dialect.line_end).count();
+        let mut count = above[padding(above)..].split_inclusive(|it| *it == b'\n').count();
         lines.move_to(end, count as u32);
         count -= if self.has_header { record.lines as usize - 1 } else { 0 };
         (0..count).for_each(|_| rows.skip());
@@ -200,13 +192,12 @@ impl Csv {
         &self,
         text: &str,
         mut start: usize,
-        dialect: Dialect,
+        splitter: &mut Splitter,
         slots: &[Slot],
     ) -> Option<DecimalMark> {
-        let mut splitter = Splitter::new(text.as_bytes(), dialect);
         let (mut point, mut comma) = (false, false);
         for _ in 0..RECORDS_FOR_DECIMAL_MARK {
-            let look = |index: usize, piece: Piece| {
+            let look = &mut |index: usize, piece: Piece| {
                 if slots.get(index).is_some_and(|slot| self.number_slots.contains(slot)) {
                     let mark = number::evident_mark(text[piece.range].trim());
                     point |= mark == Some(DecimalMark::Point);
@@ -246,7 +237,7 @@ impl Table {
         let mut same = record.fields == self.header.len()
             && line.strip_prefix(b"\"").unwrap_or(line).starts_with(self.header[0].as_bytes());
         if same {
-            Splitter::new(line, self.dialect).record(0, |index, piece| {
+            Splitter::new(line, self.dialect).record(0, &mut |index: usize, piece: Piece| {
                 same &=
                     self.header.get(index).is_some_and(|it| *it.as_bytes() == line[piece.range]);
             });
@@ -255,15 +246,42 @@ impl Table {
     }
 }
 
-#[inline(always)]
-fn cell(piece: Piece, slot: Slot, row: &mut Row) -> Cell {
-    if !piece.has_doubled_quotes || slot == UNWANTED {
-        return Cell::new(piece.range);
+/// Puts a record's fields in their slots.
+struct Filler<'a> {
+    row: Row<'a>,
+    slots: &'a [Slot],
+    /// There is text past the last field of the header.
+    has_extra: bool,
+}
+
+impl Visit for Filler<'_> {
+    #[inline(always)]
+    fn field(&mut self, index: usize, piece: Piece) {
+        match self.slots.get(index) {
+            Some(slot) if !piece.has_doubled_quotes => {
+                self.row.cells[*slot] = Cell::new(piece.range)
+            }
+            _ => self.unusual_field(index, piece.range),
+        }
     }
-    let text = &row.text[piece.range];
-    row.rewritten(|out| {
-        out.extend(text.split_inclusive("\"\"").map(|part| part.strip_suffix('"').unwrap_or(part)));
-    })
+
+    fn restart(&mut self) {
+        self.row.cells.fill(Cell::MISSING);
+        self.has_extra = false;
+    }
+}
+
+impl Filler<'_> {
+    #[cold]
+    fn unusual_field(&mut self, index: usize, range: Range<usize>) {
+        let text = &self.row.text[range];
+        let parts = text.split_inclusive("\"\"").map(|part| part.strip_suffix('"').unwrap_or(part));
+        match self.slots.get(index) {
+            None => self.has_extra |= !text.trim().is_empty(),
+            Some(&UNWANTED) => {}
+            Some(&slot) => self.row.cells[slot] = self.row.rewritten(|out| out.extend(parts)),
+        }
+    }
 }
 
 /// The records from `start` that more text cannot change. A quote that is still open after the
@@ -272,7 +290,7 @@ fn whole_records(bytes: &[u8], mut start: usize, dialect: Dialect) -> impl Itera
     let mut splitter = Splitter::new(bytes, dialect);
     std::iter::from_fn(move || {
         start += padding(&bytes[start..]);
-        let record = splitter.record(start, |_, _| {});
+        let record = splitter.record(start, &mut |_, _| {});
         let is_stray = bytes.len() - start > MAX_LINE_BYTES && record.next < bytes.len();
         start = record.next;
         (!record.is_open || is_stray).then_some(record)

@@ -8,12 +8,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::format::simd;
+use crate::format::stops::Stops;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
     pub delimiter: u8,
-    /// A newline, or the carriage return of an old Mac file.
-    pub line_end: u8,
     /// Each delimiter has spaces after it, which are not part of the field.
     pub padded: bool,
 }
@@ -23,6 +22,20 @@ pub struct Dialect {
 pub struct Piece {
     pub range: Range<usize>,
     pub has_doubled_quotes: bool,
+}
+
+/// Takes the fields of a record in order.
+pub trait Visit {
+    fn field(&mut self, index: usize, piece: Piece);
+
+    /// After a stray quote, the record's fields come again from the first.
+    fn restart(&mut self) {}
+}
+
+impl<F: FnMut(usize, Piece)> Visit for F {
+    fn field(&mut self, index: usize, piece: Piece) {
+        self(index, piece);
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,30 +58,56 @@ pub struct Record {
 
 pub struct Splitter<'a> {
     bytes: &'a [u8],
-    dialect: Dialect,
+    pub dialect: Dialect,
+    stops: Stops,
     /// Up to here lay a stray quote's text. No quote in it may span lines, which keeps time linear.
     stray_until: usize,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
-        Self { bytes, dialect, stray_until: 0 }
+        Self { bytes, dialect, stops: Stops::new(bytes, dialect.delimiter, b'"'), stray_until: 0 }
     }
 
-    /// Calls `visit` with the index of each field of the record at `start`. After a stray
-    /// quote it starts again from index 0.
+    /// Prepares to read records again that were read before.
+    pub fn rewind(&mut self) {
+        self.stray_until = 0;
+    }
+
+    /// The first `byte` or line end from `at` on, or the end of the text.
     #[inline(always)]
-    pub fn record(&mut self, start: usize, mut visit: impl FnMut(usize, Piece)) -> Record {
+    fn find(&self, mut at: usize, byte: u8) -> usize {
+        loop {
+            at = self.stops.next(at);
+            match self.bytes.get(at) {
+                Some(found) if *found != byte && *found != b'\n' => at += 1,
+                _ => return at,
+            }
+        }
+    }
+
+    /// Reads the record at `start`.
+    #[inline(always)]
+    pub fn record(&mut self, start: usize, visit: &mut impl Visit) -> Record {
         let limit = if start < self.stray_until { self.line_end(start) } else { self.bytes.len() };
-        let (fault, reached) = match self.fields(start, limit, true, &mut visit) {
-            Ok(record) => return record,
-            Err(failure) => failure,
-        };
+        self.fields(start, limit, true, visit)
+            .unwrap_or_else(|(fault, reached)| self.faulty_record(start, fault, reached, visit))
+    }
+
+    /// Reads the line at `start` again as if quotes meant nothing. The first try `reached` so far.
+    #[cold]
+    fn faulty_record(
+        &mut self,
+        start: usize,
+        fault: Fault,
+        reached: usize,
+        visit: &mut impl Visit,
+    ) -> Record {
+        visit.restart();
         let limit = self.line_end(start);
-        let before =
-            memchr::memrchr(self.dialect.line_end, &self.bytes[limit.min(reached)..reached]);
+        let before = memchr::memrchr(b'\n', &self.bytes[limit.min(reached)..reached]);
         self.stray_until = self.stray_until.max(before.map_or(0, |at| limit + at));
-        let Ok(mut record) = self.fields(start, limit, false, &mut visit) else {
+        let Ok(mut record) = self.fields(start, limit, false, visit) else {
             unreachable!("only quotes make faults")
         };
         record.is_open |= reached == self.bytes.len();
@@ -77,8 +116,8 @@ impl<'a> Splitter<'a> {
         record
     }
 
-    pub fn line_end(&self, start: usize) -> usize {
-        let length = memchr::memchr(self.dialect.line_end, &self.bytes[start..]);
+    fn line_end(&self, start: usize) -> usize {
+        let length = memchr::memchr(b'\n', &self.bytes[start..]);
         length.map_or(self.bytes.len(), |length| start + length)
     }
 
@@ -88,9 +127,9 @@ impl<'a> Splitter<'a> {
         start: usize,
         limit: usize,
         with_quotes: bool,
-        visit: &mut impl FnMut(usize, Piece),
+        visit: &mut impl Visit,
     ) -> Result<Record, (Fault, usize)> {
-        let (bytes, Dialect { delimiter, line_end, padded }) = (self.bytes, self.dialect);
+        let (bytes, Dialect { delimiter, padded, .. }) = (self.bytes, self.dialect);
         let (mut at, mut fields, mut lines) = (start, 0, 1);
         loop {
             while padded && bytes.get(at) == Some(&b' ') {
@@ -101,18 +140,18 @@ impl<'a> Splitter<'a> {
             if is_quoted {
                 at = self.quoted(limit, &mut piece, &mut lines)?;
             } else {
-                at = simd::find(bytes, at, limit, delimiter, line_end);
+                at = self.find(at, delimiter);
                 piece.range.end = at;
             }
             fields += 1;
             if bytes.get(at) == Some(&delimiter) {
-                visit(fields - 1, piece);
+                visit.field(fields - 1, piece);
                 at += 1;
                 continue;
             }
             let end = at - usize::from(at > start && bytes[at - 1] == b'\r');
             piece.range.end = piece.range.end.min(end);
-            visit(fields - 1, piece);
+            visit.field(fields - 1, piece);
             let (next, is_open) = (bytes.len().min(at + 1), at == bytes.len());
             return Ok(Record { range: start..end, next, lines, fields, fault: None, is_open });
         }
@@ -126,11 +165,11 @@ impl<'a> Splitter<'a> {
         piece: &mut Piece,
         lines: &mut u32,
     ) -> Result<usize, (Fault, usize)> {
-        let (bytes, Dialect { delimiter, line_end, .. }) = (self.bytes, self.dialect);
+        let (bytes, Dialect { delimiter, .. }) = (self.bytes, self.dialect);
         piece.range.start += 1;
         let mut at = piece.range.start;
         loop {
-            at = simd::find(bytes, at, limit, b'"', line_end);
+            at = simd::find(bytes, at, limit, b'"', b'\n');
             match bytes[at..limit] {
                 [] => return Err((Fault::UnclosedQuote, at)),
                 [b'"', b'"', ..] => (piece.has_doubled_quotes, at) = (true, at + 1),
@@ -143,7 +182,7 @@ impl<'a> Splitter<'a> {
         loop {
             at += 1;
             match bytes.get(at) {
-                Some(byte) if *byte == delimiter || *byte == line_end => return Ok(at),
+                Some(byte) if *byte == delimiter || *byte == b'\n' => return Ok(at),
                 None => return Ok(at),
                 Some(b' ' | b'\r') => {}
                 Some(_) if *lines > 1 => return Err((Fault::UnclosedQuote, at)),
@@ -152,19 +191,17 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    /// The first `most` fields of the record at `start`, as text.
-    pub fn strings(&mut self, start: usize, most: usize) -> (Record, Vec<String>) {
+    /// The fields of the record at `start`, as text.
+    pub fn strings(&mut self, start: usize) -> (Record, Vec<String>) {
         let (bytes, mut all) = (self.bytes, Vec::new());
-        let record = self.record(start, |index, piece| {
-            if index < most {
-                let text = String::from_utf8_lossy(&bytes[piece.range]);
-                all.truncate(index);
-                all.push(if piece.has_doubled_quotes {
-                    text.replace("\"\"", "\"")
-                } else {
-                    text.into()
-                });
-            }
+        let record = self.record(start, &mut |index: usize, piece: Piece| {
+            let text = String::from_utf8_lossy(&bytes[piece.range]);
+            all.truncate(index);
+            all.push(if piece.has_doubled_quotes {
+                text.replace("\"\"", "\"")
+            } else {
+                text.into()
+            });
         });
         (record, all)
     }

@@ -145,7 +145,13 @@ impl Reader<'_> {
             // A shape with no end matches nothing.
             self.shape = shape;
             if let Some(end) = end {
-                self.shape.note(row.text.as_bytes(), end..end, Kind::End, UNWANTED);
+                self.shape.note(
+                    row.text.as_bytes(),
+                    &self.scanner.stops,
+                    end..end,
+                    Kind::End,
+                    UNWANTED,
+                );
             }
         }
         self.scanner.tree.finish(row.cells);

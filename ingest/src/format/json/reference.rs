@@ -38,6 +38,13 @@ pub fn read(tree: &Tree, range: Range<usize>, row: &mut Row) -> Result<(), Strin
             JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => {
                 format!("more follows the JSON object, at byte {}; put one on each line", index + 1)
             }
+            _ if matches!(
+                bytes.get(index..),
+                Some([b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..])
+            ) =>
+            {
+                format!("NaN and Infinity are not JSON, at byte {}; write null", index + 1)
+            }
             _ if index >= bytes.len() => "the JSON is cut off before its end".into(),
             problem => format!("invalid JSON at byte {}: {problem}", index + 1),
         },

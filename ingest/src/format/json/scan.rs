@@ -11,6 +11,7 @@ use super::tree::{ROOT, Tree, UNKNOWN};
 use crate::format::names::{Found, KeyCache};
 use crate::format::rows::{Cell, Field, Row, Slot, UNWANTED};
 use crate::format::simd;
+use crate::format::stops::Stops;
 
 /// Each method takes the place where something starts, and gives the place after it.
 pub struct Scanner<'a> {
@@ -20,6 +21,7 @@ pub struct Scanner<'a> {
     pub multiline: bool,
     /// The shape being noted, if one is.
     pub noting: Option<Shape>,
+    pub stops: Stops,
     keys: KeyCache,
     tape: Vec<u8>,
 }
@@ -27,7 +29,8 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub fn new(tree: &'a Tree, text: &'a str) -> Self {
         let (keys, tape) = Default::default();
-        Self { tree, text, multiline: false, noting: None, keys, tape }
+        let stops = Stops::new(text.as_bytes(), b'"', b'\\');
+        Self { tree, text, multiline: false, noting: None, stops, keys, tape }
     }
 
     pub fn record(&mut self, at: usize, row: &mut Row) -> Option<usize> {
@@ -41,7 +44,7 @@ impl<'a> Scanner<'a> {
         let bytes = text.as_bytes();
         let Some(mut start) = self.expect(at, b'"') else { return self.expect(at, b'}') };
         loop {
-            let end = simd::find_string_end(bytes, start);
+            let end = self.stops.next(start);
             let mut at = match simd::window(bytes, end) {
                 Some(b"\":") => end + 2,
                 Some([b'"', _]) => self.expect(end + 1, b':')?,
@@ -73,7 +76,7 @@ impl<'a> Scanner<'a> {
         };
         let end = span.end + usize::from(kind == Kind::String);
         if let Some(shape) = &mut self.noting {
-            shape.note(self.text.as_bytes(), span, kind, slot);
+            shape.note(self.text.as_bytes(), &self.stops, span, kind, slot);
         }
         Some(end)
     }
@@ -106,7 +109,13 @@ impl<'a> Scanner<'a> {
         let end = self.opaque(at, slot, depth, row)?;
         self.noting = noting;
         if let Some(shape) = &mut self.noting {
-            shape.note(self.text.as_bytes(), at..end, Kind::Opaque { depth: depth as u8 }, slot);
+            shape.note(
+                self.text.as_bytes(),
+                &self.stops,
+                at..end,
+                Kind::Opaque { depth: depth as u8 },
+                slot,
+            );
         }
         Some(end)
     }
@@ -140,7 +149,7 @@ impl<'a> Scanner<'a> {
     /// From after a string's opening quote, to its closing one.
     #[inline(always)]
     pub fn string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
-        let end = simd::find_string_end(self.text.as_bytes(), start);
+        let end = self.stops.next(start);
         if self.text.as_bytes().get(end) != Some(&b'"') {
             return self.escaped_string(start, slot, row);
         }
@@ -149,7 +158,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(never)]
-    fn escaped_string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+    pub fn escaped_string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
         let quoted = &self.text.as_bytes()[start - 1..];
         let mut json = Jiter::with_tape(quoted, std::mem::take(&mut self.tape));
         if slot == UNWANTED {

@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use super::scan::Scanner;
-use crate::format::rows::{Row, Slot};
+use crate::format::rows::{Cell, Row, Slot};
 use crate::format::simd::{self, Block};
+use crate::format::stops::Stops;
 
 /// A record with more values than this has no shape.
 const MAX_STEPS: usize = 1 << 10;
@@ -29,9 +30,12 @@ struct Step {
     head: Block,
     /// The bytes of `head` that are past the literal's end.
     ignored: u32,
-    /// Where the literal lies in the body, for any part of it that `head` cannot hold.
-    literal: Range<u32>,
     kind: Kind,
+    /// Where the literal lies in the body, for any part of it that `head` cannot hold.
+    literal_at: usize,
+    literal_bytes: usize,
+    /// From the value's end to the next stop: 0 for a string, 1 for a number before `,"`.
+    gap: usize,
     slot: Slot,
 }
 
@@ -48,50 +52,102 @@ impl Shape {
         self.noted_to = start;
     }
 
-    pub fn note(&mut self, bytes: &[u8], value: Range<usize>, kind: Kind, slot: Slot) {
-        if self.steps.len() < MAX_STEPS {
-            self.steps.push(Step {
-                head: simd::padded(bytes, self.noted_to),
-                ignored: u32::MAX << (value.start - self.noted_to).min(16),
-                literal: self.noted_to as u32..value.start as u32,
-                kind,
-                slot,
-            });
+    pub fn note(
+        &mut self,
+        bytes: &[u8],
+        stops: &Stops,
+        value: Range<usize>,
+        kind: Kind,
+        slot: Slot,
+    ) {
+        let literal_at = std::mem::replace(&mut self.noted_to, value.end);
+        if self.steps.len() == MAX_STEPS {
+            return;
         }
-        self.noted_to = value.end;
+        let literal_bytes = value.start - literal_at;
+        let gap = if kind == Kind::Bare { stops.next(value.end) - value.end } else { 0 };
+        let (head, ignored) = (simd::padded(bytes, literal_at), u32::MAX << literal_bytes.min(16));
+        self.steps.push(Step { head, ignored, kind, literal_at, literal_bytes, gap, slot });
     }
 
     /// Reads the record at `at` if it has this shape, and gives its end.
     #[inline(always)]
     pub fn read(&self, scanner: &mut Scanner, mut at: usize, row: &mut Row) -> Option<usize> {
-        let bytes = scanner.text.as_bytes();
-        for step in &self.steps {
-            let length = (step.literal.end - step.literal.start) as usize;
-            if simd::equal(simd::window(bytes, at)?, &step.head) | step.ignored != u32::MAX
-                || length > 16 && !step.has_same_rest(bytes, at, length)
-            {
-                return None;
-            }
-            at += length;
+        let mut steps = self.steps.iter();
+        loop {
+            let step;
+            (step, at) =
+                read_plain(&mut steps, scanner.text.as_bytes(), &scanner.stops, at, row.cells)?;
             at = match step.kind {
-                Kind::String => scanner.string(at, step.slot, row)?,
+                Kind::End => return Some(at),
+                Kind::String => scanner.escaped_string(at, step.slot, row)?,
                 Kind::Bare => scanner.bare(at, step.slot, row)?,
                 Kind::Opaque { depth } => scanner.opaque(at, step.slot, depth.into(), row)?,
-                Kind::End => return Some(at),
             };
         }
-        None
     }
+}
+
+/// Takes steps for as long as their values are strings with no escape or plain numbers. Gives the
+/// first other step and the start of its value. It calls nothing, so its state stays in registers.
+#[inline(never)]
+fn read_plain<'a>(
+    steps: &mut std::slice::Iter<'a, Step>,
+    bytes: &[u8],
+    stops: &Stops,
+    mut at: usize,
+    cells: &mut [Cell],
+) -> Option<(&'a Step, usize)> {
+    let mut rest = steps.clone();
+    loop {
+        let step = rest.next()?;
+        if simd::equal(simd::window(bytes, at)?, &step.head) | step.ignored != u32::MAX
+            || step.literal_bytes > 16 && !step.has_same_rest(bytes, at)
+        {
+            return None;
+        }
+        let start = at + step.literal_bytes;
+        let is_plain = if step.kind == Kind::String {
+            at = stops.next(start);
+            bytes.get(at) == Some(&b'"')
+        } else if step.kind == Kind::Bare {
+            // The next step waits for the stop alone, while the digits are checked on the side.
+            at = stops.next(start).wrapping_sub(step.gap);
+            simd::window(bytes, start).is_some_and(|it| is_plain_number(it, at.wrapping_sub(start)))
+        } else {
+            false
+        };
+        if !is_plain {
+            *steps = rest;
+            return Some((step, start));
+        }
+        *cells.get_mut(step.slot)? = Cell::new(start..at);
+    }
+}
+
+/// Whether the first `length` bytes are all of a number with no sign or exponent.
+#[inline(always)]
+fn is_plain_number(block: &Block, length: usize) -> bool {
+    if !(1..16).contains(&length) {
+        return false;
+    }
+    let end = 1 << length;
+    let others = simd::non_digits(block) & (2 * end - 1);
+    let points = others ^ end;
+    let has_leading_zero = (block[0] == b'0') & (others & 2 == 0);
+    let may_be_points = simd::equal(block, &[b'.'; 16]) & (end / 2 - 1) & !1;
+    // What follows is checked as the next literal, which never starts as a number goes on.
+    (points & !may_be_points | points & points.wrapping_sub(1) == 0) & !has_leading_zero
 }
 
 impl Step {
     /// Compares a long literal after its head. The last block overlaps the one before it.
     #[inline(always)]
-    fn has_same_rest(&self, bytes: &[u8], at: usize, length: usize) -> bool {
+    fn has_same_rest(&self, bytes: &[u8], at: usize) -> bool {
         let is_same = |offset| {
-            let known = simd::window::<16>(bytes, self.literal.start as usize + offset);
-            known == simd::window(bytes, at + offset)
+            simd::window::<16>(bytes, self.literal_at + offset) == simd::window(bytes, at + offset)
         };
+        let length = self.literal_bytes;
         is_same(length - 16) && (1..length / 16).all(|block| is_same(block * 16))
     }
 }

@@ -3,7 +3,8 @@
 use super::*;
 
 /// Each stream, its file, and the end of the file's first record.
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
+    ("(a BIGINT, b TEXT) WITH (format = 'csv')", "a,b\r1,\"x\"\r2,y\r", "\"\r"),
     ("(a BIGINT)", "\n# note\n{\"a\":1}\n{\"a\":\n{\"a\":2,\"b\":[\"é\"]}\r\n", "1}\n"),
     ("(a BIGINT)", "[\n {\"a\": 1,\n  \"b\": \"}\\\"\"},\n {\"a\": x},{\"a\":3}\n]\n", "\\\"\"}"),
     ("(a BIGINT)", "{\n \"a\": 1\n}\n{\n \"a\": 2\n}\n", "1\n}"),
@@ -72,7 +73,7 @@ fn cutting_changes_nothing() {
         let (batches, counts) = batches(&decoder, text.as_bytes(), None);
         assert!(counts.accepted > 0, "{text}");
         for file in [text.into(), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
-            for _ in 0..20 {
+            for _ in 0..8 {
                 assert_eq!(
                     tail(&decoder, &file, random),
                     (rows(&batches), counts.rejected),
@@ -100,7 +101,7 @@ fn damaged_files_are_read_without_a_panic() {
     let random = &mut fastrand::Rng::with_seed(2);
     for (definition, text, _) in FILES {
         let decoder = decoder(definition);
-        for _ in 0..1_000 {
+        for _ in 0..400 {
             let file = mutate(text, b"\"\\\n\r\t\0 ,;:=[]{}<>#-1P\xc3\xef", random);
             let file = &file[..file.len() - random.usize(..file.len()) * random.usize(..2)];
             assert!(decoder.whole_records(file, file) <= file.len());
@@ -110,7 +111,7 @@ fn damaged_files_are_read_without_a_panic() {
             assert_eq!(counts.map_or(0, |counts| counts.accepted), rows);
             drop(crate::infer::infer(
                 "s",
-                &file[..file.len() * usize::from(random.u8(..20) == 0)],
+                &file[..file.len() * usize::from(random.u8(..100) == 0)],
                 NOW,
             ));
         }

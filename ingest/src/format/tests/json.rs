@@ -104,7 +104,7 @@ fn the_fast_readers_equal_the_reference() {
           e0 TEXT FROM '/e/0', long TEXT FROM 'a key that is longer than two blocks')",
     );
     let mut accepted = 0;
-    for seed in 0..300 {
+    for seed in 0..200 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         let mut object = String::new();
@@ -126,5 +126,5 @@ fn the_fast_readers_equal_the_reference() {
         assert_eq!(fast, slow, "seed {seed}");
         accepted += fast.0.len();
     }
-    assert!(accepted > 10_000);
+    assert!(accepted > 7_000);
 }

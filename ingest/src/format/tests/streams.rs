@@ -86,6 +86,14 @@ fn a_bad_line_goes_alone() {
 }
 
 #[test]
+fn a_carriage_return_ends_lines_only_in_a_file_that_uses_it_so() {
+    let definition = "(a TEXT) WITH (format = 'logfmt')";
+    check(definition, "a=1\r// note\ra=2", &["1", "2"]);
+    check(definition, "a=1\ra=2\na=3\n", &["1\ra=2", "3"]);
+    check("(a TEXT, b TEXT) WITH (format = 'csv')", "a,b\r\"x\ny\",1\r", &["x\ny|1"]);
+}
+
+#[test]
 fn the_first_hundred_rejects_are_kept_in_order() {
     let (_, counts) = batches(&decoder(TIMED), "{}\n{x\n".repeat(300).as_bytes(), None);
     assert_eq!(counts.rejected, 600);
