@@ -57,6 +57,22 @@ fn the_bodies_of_curl_vector_and_fluent_bit_count() {
 }
 
 #[test]
+fn shippers_envelopes_around_raw_lines_count() {
+    let site = Site::new();
+    let raw = r#"192.0.2.1 - - [14/Nov/2023:22:13:20 +0000] "GET / HTTP/1.1" 200 5 "-" "curl""#;
+    let vector = json!([{"message": raw, "timestamp": "2023-11-14T22:13:21Z"}]).to_string();
+    let fluent_bit = format!("{}\n", json!({"date": 1_700_000_001.5, "log": raw}));
+    for (field, header, body) in
+        [("message", ZSTD, zstd(&vector)), ("log", GZIP, gzip(&fluent_bit))]
+    {
+        let options = format!("format = 'access', unwrap = '/{field}'");
+        site.client().sql(&format!("CREATE STREAM {field} WITH ({options})")).unwrap();
+        let reply = site.call(&format!("POST /v1/ingest/{field}"), &[header], body);
+        assert_eq!(reply.ok()["accepted"], 1);
+    }
+}
+
+#[test]
 fn packed_bodies_count_whole_or_not_at_all() {
     let site = Site::new();
     for (header, packed) in [(GZIP, gzip(LINE)), (ZSTD, zstd(LINE))] {

@@ -19,6 +19,7 @@ use self::definitions::Definitions;
 pub use self::flags::NodeArgs;
 
 const FAILURE_POLL: Duration = Duration::from_millis(200);
+const QUIET_TIME: Duration = Duration::from_secs(5);
 /// How long a hook has to return once it is asked to.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
@@ -78,6 +79,7 @@ pub fn run_node(
     let stopping = Arc::new(AtomicBool::new(false));
     let ready = Ready { service: service.clone(), url, stopping: stopping.clone() };
     let hook = on_thread("hook", move || hook(ready));
+    runtime.spawn(return_memory_when_quiet(service.clone()));
     let served = runtime.block_on(supervise(&*service, hook, &stopping, &mut signals));
 
     let closing = on_thread("shutdown", move || {
@@ -141,6 +143,18 @@ async fn supervise(
         let _ = timeout(HOOK_GRACE, hook).await;
     }
     outcome
+}
+
+/// mimalloc gives freed pages back to the system only in the course of later allocations, so a
+/// node that fell quiet would stay at its peak.
+async fn return_memory_when_quiet(service: Arc<dyn Service>) {
+    loop {
+        let changes = service.changes();
+        sleep(QUIET_TIME).await;
+        if service.changes() == changes {
+            mimalloc::collect(true);
+        }
+    }
 }
 
 /// Starts `work` now, on a thread that the process need not wait for.
