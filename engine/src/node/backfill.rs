@@ -46,16 +46,19 @@ impl Core {
     /// Builds what `catalog` adds, up to nearly the log's end, without holding up ingest.
     pub(super) fn backfill(&self, catalog: &Catalog) -> Result<Backfill, Error> {
         let mut backfill = Backfill::begin(self, &mut self.state.lock(), catalog)?;
+        let mut more = true;
         loop {
+            // Also after the last stretch, or a full log would have no room for the catalog's record.
             let mut state = self.state.lock();
             state.pin = state.pin.map(|_| backfill.position);
             self.release_log(&state)?;
-            let (end, refused) = (state.position, state.books.refused.clone());
-            drop(state);
-            if !backfill.advance(self, end, &refused)? {
+            if !more {
                 return Ok(backfill);
             }
-            if self.budget.sealed.used() > self.budget.sealed.limit() / 2 {
+            let (end, refused) = (state.position, state.books.refused.clone());
+            drop(state);
+            more = backfill.advance(self, end, &refused)?;
+            if more && self.budget.sealed.used() > self.budget.sealed.limit() / 2 {
                 backfill.spill(self)?;
             }
         }
