@@ -69,6 +69,11 @@ impl Checkpoint {
         self.manifest.epoch
     }
 
+    /// Tells one owner's time from any other's. The epoch alone repeats once a backup is restored.
+    pub fn tenure(&self) -> u64 {
+        self.manifest.epoch << 32 | u64::from(self.manifest.owner)
+    }
+
     pub fn log(&self) -> &LogPosition {
         &self.manifest.log
     }

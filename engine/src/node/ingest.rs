@@ -119,7 +119,10 @@ impl Core {
             return Ok(());
         }
         self.bells.checkpoint.ring();
-        Err(self.waiting_for_the_store("--memory is full of aggregates that wait for a checkpoint"))
+        let error =
+            self.waiting_for_the_store("--memory is full of aggregates that wait for a checkpoint");
+        self.health.lock().note_memory_full(&error);
+        Err(error)
     }
 
     pub(super) fn waiting_for_the_store(&self, what: &str) -> Error {

@@ -181,7 +181,8 @@ fn fit(
             "the store's checkpoint, made at {}, is older than the log, which starts at {start}; {set_aside}",
             stored.position
         )),
-        _ if start == end => {
+        // A log that has let records go had a checkpoint, so a store without one is the wrong store.
+        _ if start == end && (stored.is_some() || end == 0) => {
             if stored.is_some() {
                 tracing::warn!(
                     "starting from the store's checkpoint with a new log; later events count once they are sent again"

@@ -16,6 +16,7 @@ pub(super) struct Health {
     pub store_error: Option<String>,
     pub log_full: Option<String>,
     pub compactions: u64,
+    memory_full: bool,
     started_micros: i64,
     /// The store holds all that was acknowledged before this.
     saved_micros: i64,
@@ -38,6 +39,13 @@ impl Health {
         self.log_full = full.map(Error::to_string);
     }
 
+    /// Under load memory fills and clears with each checkpoint. It is a trouble only without a store.
+    pub fn note_memory_full(&mut self, error: &Error) {
+        if self.store_error.is_some() && !std::mem::replace(&mut self.memory_full, true) {
+            tracing::warn!(%error, "refusing ingest");
+        }
+    }
+
     pub fn note_checkpoint(
         &mut self,
         saved: &Result<Option<u64>, Error>,
@@ -57,7 +65,10 @@ impl Health {
         self.store_error = error;
         let Ok(bytes) = saved else { return self.checkpoints.failed += 1 };
         self.saved_micros = began_micros;
+        self.memory_full = false;
         if let Some(bytes) = bytes {
+            // The log may now have room. Only an append can tell, and senders may have given up.
+            self.log_full = None;
             self.checkpoints.made += 1;
             self.checkpoints.last_bytes = *bytes;
             self.checkpoints.last_seconds = seconds(ended_micros - began_micros);
@@ -112,7 +123,7 @@ impl Core {
     }
 
     pub(super) fn streams(&self) -> Vec<StreamReport> {
-        let (books, epoch) = (self.state.lock().books.clone(), self.checkpoints.current().epoch());
+        let (books, epoch) = (self.state.lock().books.clone(), self.checkpoints.current().tenure());
         let reports = books.catalog.streams().map(|stream| {
             let ledger = &books.streams[&stream.id].ledger;
             StreamReport {
