@@ -88,9 +88,10 @@ fn checksum(name: &str, body: &[u8]) -> [u8; 4] {
     crc.finalize().to_le_bytes()
 }
 
+/// Ends every message about damage.
+pub(crate) const REMEDY: &str =
+    "; `cougar store verify` lists all damage, and `cougar store copy` restores a backup";
+
 pub(crate) fn damaged(what: &str, cause: &str) -> Error {
-    Error::Damaged(format!(
-        "{what} in the store cannot be read: {cause}; `cougar store verify` lists all damage, and \
-         `cougar store copy` restores a backup"
-    ))
+    Error::Damaged(format!("{what} in the store cannot be read: {cause}{REMEDY}"))
 }

@@ -159,14 +159,19 @@ impl Checkpoints {
     }
 }
 
-fn claim(store: &dyn Store, owner: &Owner<'_>) -> Result<Manifest, Error> {
-    let mut found = store.manifest()?;
-    if found.is_none() && !store.list("", 1)?.is_empty() {
-        // The first owner may have started and made a checkpoint since the manifest was read.
-        found = Some(store.manifest()?.ok_or_else(|| {
-            blob::damaged("the manifest", "it is missing, although the store has pages")
-        })?);
+/// `None` only for a store that is wholly empty.
+pub(crate) fn find_manifest(store: &dyn Store) -> Result<Option<Bytes>, Error> {
+    let found = store.manifest()?;
+    if found.is_some() || store.list("", 1)?.is_empty() {
+        return Ok(found);
     }
+    // The first owner may have started and made a checkpoint since the manifest was read.
+    let cause = "it is missing, although the store has pages (as after an unfinished copy)";
+    store.manifest()?.map(Some).ok_or_else(|| blob::damaged("the manifest", cause))
+}
+
+fn claim(store: &dyn Store, owner: &Owner<'_>) -> Result<Manifest, Error> {
+    let mut found = find_manifest(store)?;
     for _ in 0..TAKEOVER_TRIES {
         let former = found.as_ref().map(Manifest::unseal).transpose()?;
         let manifest = Manifest {

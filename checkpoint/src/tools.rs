@@ -26,12 +26,15 @@ pub struct Report {
     pub epoch: u64,
     pub segments: usize,
     pub bytes: u64,
-    /// One line for each blob that is not whole.
+    /// One line for each page that is missing or changed.
     pub damage: Vec<String>,
 }
 
 /// Told the bytes done and the bytes in all.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
+
+/// Told the bytes of each page that is done.
+type Advance<'a> = &'a mut dyn FnMut(usize);
 
 impl Reader {
     pub fn new(store: Arc<dyn Store>, cache_bytes: usize) -> Self {
@@ -43,7 +46,7 @@ impl Reader {
         &self,
         mut read: impl FnMut(&Checkpoint) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let mut sealed = self.pages.store.manifest()?;
+        let mut sealed = checkpoints::find_manifest(self.pages.store.as_ref())?;
         for _ in 0..MOST_RESTARTS {
             let Some(current) = &sealed else {
                 return Err(Error::Refused(
@@ -79,24 +82,34 @@ impl Reader {
         let mut sound = HashSet::new();
         self.with_newest(|checkpoint| {
             let mut report = report(checkpoint);
-            each_blob(checkpoint, progress, |blob| {
-                if !sound.contains(&blob.name) {
-                    match self
-                        .pages
-                        .fetch(blob, 0..blob.pages())
-                        .try_for_each(|page| page.map(drop))
-                    {
-                        Ok(()) => drop(sound.insert(blob.name.clone())),
-                        Err(Error::Damaged(damage)) if self.still_refers_to(blob)? => {
-                            report.damage.push(damage)
-                        }
-                        Err(error) => return Err(error),
-                    }
+            each_blob(checkpoint, progress, |blob, advance| {
+                if sound.contains(&blob.name) {
+                    return Ok(());
+                }
+                let damage = self.damage_in(blob, advance)?;
+                match damage.first() {
+                    None => drop(sound.insert(blob.name.clone())),
+                    Some(_) if self.still_refers_to(blob)? => report.damage.extend(damage),
+                    Some(gone) => return Err(Error::Damaged(gone.clone())),
                 }
                 Ok(())
             })?;
             Ok(report)
         })
+    }
+
+    fn damage_in(&self, blob: &Blob, advance: Advance<'_>) -> Result<Vec<String>, Error> {
+        let mut damage = Vec::new();
+        for page in self.pages.fetch(blob, 0..blob.pages()) {
+            match page {
+                Ok((_, payload)) => advance(payload.len()),
+                Err(Error::Damaged(line)) => {
+                    damage.push(line.trim_end_matches(blob::REMEDY).to_owned())
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(damage)
     }
 
     fn still_refers_to(&self, blob: &Blob) -> Result<bool, Error> {
@@ -116,9 +129,9 @@ impl Reader {
         }
         let mut copied = HashSet::new();
         self.with_newest(|checkpoint| {
-            each_blob(checkpoint, progress, |blob| {
+            each_blob(checkpoint, progress, |blob, advance| {
                 if !copied.contains(&blob.name) {
-                    self.copy_blob(blob, to.as_ref())?;
+                    self.copy_blob(blob, to.as_ref(), advance)?;
                     copied.insert(blob.name.clone());
                 }
                 Ok(())
@@ -129,13 +142,14 @@ impl Reader {
         })
     }
 
-    fn copy_blob(&self, blob: &Blob, to: &dyn Store) -> Result<(), Error> {
+    fn copy_blob(&self, blob: &Blob, to: &dyn Store, advance: Advance<'_>) -> Result<(), Error> {
         let mut unsent = Vec::new();
         for page in self.pages.fetch(blob, 0..blob.pages()) {
             let (page, payload) = page?;
             let name = blob::page_name(&blob.name, page);
             let sealed = blob::seal(&name, &payload);
             unsent.push((name, sealed));
+            advance(payload.len());
             if unsent.len() == PAGES_PER_CALL || page + 1 == blob.pages() {
                 to.put(&std::mem::take(&mut unsent))?;
             }
@@ -148,13 +162,17 @@ impl Reader {
 fn each_blob(
     checkpoint: &Checkpoint,
     progress: Progress<'_>,
-    mut visit: impl FnMut(&Blob) -> Result<(), Error>,
+    mut visit: impl FnMut(&Blob, Advance<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut blobs: Vec<&Blob> = checkpoint.blobs().collect();
     blobs.sort_by_key(|blob| blob.bytes);
     let (mut done, total) = (0, report(checkpoint).bytes);
     for blob in blobs {
-        visit(blob)?;
+        let mut within = 0;
+        visit(blob, &mut |bytes| {
+            within += bytes as u64;
+            progress(done + within, total);
+        })?;
         done += blob.bytes;
         progress(done, total);
     }

@@ -48,7 +48,8 @@ pub trait Store: Send + Sync {
 }
 
 /// The store that `url` names: `embedded` is the folder `store` under `data`,
-/// `hbase://HOST:PORT[,HOST:PORT]/TABLE` is a table, and other text is a folder's path.
+/// `hbase://HOST:PORT[,HOST:PORT]/TABLE` is a table, and other text is the path of a store's
+/// folder, or of a data folder that has one.
 ///
 /// Nothing is contacted or created here. A store that does not exist reads as empty, and the first
 /// write makes it.
@@ -65,7 +66,8 @@ pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
             "{url:?} is not a store: give embedded, hbase://HOST:PORT/TABLE or a folder's path"
         )))
     } else {
-        Ok(Arc::new(FolderStore::new(url.into())))
+        let embedded = Path::new(url).join("store");
+        Ok(Arc::new(FolderStore::new(if embedded.is_dir() { embedded } else { url.into() })))
     }
 }
 
