@@ -1,6 +1,7 @@
 //! The routes. To add one, describe its handler with `#[utoipa::path]` and list it here.
 
 mod catalog;
+mod dashboard;
 mod extract;
 mod health;
 mod ingest;
@@ -12,6 +13,7 @@ mod table;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::routing::MethodFilter;
 
 use self::table::Table;
 use crate::access::Audience::{Admin, Anyone, Ingest, Read, ReadOrIngest};
@@ -38,5 +40,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Anyone, health::__path_healthz, health::healthz)
         .add(Anyone, health::__path_readyz, health::readyz)
         .add(Read, metrics::__path_metrics, metrics::metrics)
+        .add_undescribed(Anyone, MethodFilter::GET, "/", dashboard::page)
+        .add_undescribed(Anyone, MethodFilter::GET, "/dashboard/{*path}", dashboard::file)
         .finish(app)
 }

@@ -11,7 +11,7 @@ SELECT url_path(url) AS page, url_host(referrer) AS referrer, country,
        approx_count_distinct(visitor) AS visitors,
        count(*) FILTER (WHERE action = 'click') AS clicks,
        clicks / page_views AS click_rate,
-       approx_quantile(latency_ms, 0.95) AS p95_ms,
+       approx_quantile(latency_ms, 0.95) AS latency_p95_ms,
        topk(search, 8) AS top_searches
 FROM events
 GROUP BY ALL;
@@ -20,8 +20,8 @@ CREATE VIEW servers AS
 SELECT server, status,
        count(*) AS requests,
        count(*) FILTER (WHERE status >= 500) / requests AS error_rate,
-       approx_quantile(latency_ms, 0.5) AS median_ms,
-       approx_quantile(latency_ms, 0.99) AS p99_ms,
+       approx_quantile(latency_ms, 0.5) AS latency_p50_ms,
+       approx_quantile(latency_ms, 0.99) AS latency_p99_ms,
        sum(bytes) AS bytes,
        topk(url_path(url), 8) FILTER (WHERE latency_ms > 1000) AS slow_pages
 FROM events WHERE action = 'view'

@@ -1,0 +1,29 @@
+// A `topk` measure. A count may be short by its error, which is shown beside it.
+
+import { ask } from "../api.js";
+import { h } from "../dom.js";
+import { exact, heading, number } from "../format.js";
+import { bars } from "./bars.js";
+
+/** @import { Panel, PanelScene } from "./panels.js" */
+
+/** @param {PanelScene} scene @param {Measure} measure @returns {Promise<Panel>} */
+export async function topList({ view, scope, signal }, { name }) {
+  const query = { ...scope, select: name };
+  const { rows } = await ask(view.name, query, signal);
+  const list = /** @type {TopItem[]} */ (rows[0]?.[name] ?? []);
+  const isExact = list.every(({ error }) => !error);
+  const items = list.map(({ value, count, error }) => ({
+    label: value,
+    value: count,
+    text: number(count),
+    title: exact(count) + (error ? `, or up to ${exact(error)} more` : ""),
+    aside: error > 0 && `+${number(error, 1e3)}`,
+  }));
+  return {
+    title: heading(name),
+    query,
+    body: bars(items),
+    footer: list.length > 0 && h("span", {}, isExact ? "Exact counts" : "+n: may be short by n"),
+  };
+}

@@ -1,0 +1,38 @@
+// Repeats the page's refresh, at a pace that the node can afford.
+//
+// It polls, because a browser allows six connections to a host for all of its tabs together, and a
+// live query for each panel would hold more than that.
+
+const LEAST_REST_MS = 2_000;
+const MOST_REST_MS = 60_000;
+/** A slow page refreshes less often: it keeps the node busy a ninth of the time at most. */
+const REST_PER_WORK = 8;
+
+export class Pacer {
+  isPaused = false;
+  #round;
+  #controller = new AbortController();
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+
+  /** @param {(signal: AbortSignal) => Promise<boolean>} round says whether to go on */
+  constructor(round) {
+    this.#round = round;
+  }
+
+  /** Starts a round at once, in place of any that is under way. */
+  async run() {
+    this.stop();
+    const { signal } = (this.#controller = new AbortController());
+    const began = performance.now();
+    const goesOn = await this.#round(signal);
+    if (!goesOn || signal.aborted || this.isPaused || document.hidden) return;
+    const rest = Math.max(LEAST_REST_MS, (performance.now() - began) * REST_PER_WORK);
+    this.#timer = setTimeout(() => this.run(), Math.min(rest, MOST_REST_MS));
+  }
+
+  stop() {
+    clearTimeout(this.#timer);
+    this.#controller.abort();
+  }
+}

@@ -1,0 +1,102 @@
+// Small parts that several pages use.
+
+import { h } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+
+const ICONS = {
+  chevron: "M6 3.5 10.5 8 6 12.5",
+  close: "M4 4l8 8M12 4l-8 8",
+  download: "M8 2v8M4.5 7 8 10.5 11.5 7M3 13.5h10",
+  key: "M9 7l5-5M12 4l2 2M9.5 10a3.5 3.5 0 1 1-7 0 3.5 3.5 0 0 1 7 0",
+  theme: "M13.5 9.5a5.7 5.7 0 1 1-7-7 5 5 0 0 0 7 7z",
+};
+
+/** @param {keyof typeof ICONS} name */
+export function icon(name) {
+  const attributes = { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" };
+  return h("svg", attributes, h("path", { d: ICONS[name] }));
+}
+
+/**
+ * @param {string} label
+ * @param {[value: string, text: string][]} options
+ * @param {string} chosen
+ * @param {(value: string) => void} choose
+ */
+export function select(label, options, chosen, choose) {
+  /** @param {{target: HTMLSelectElement}} event */
+  const onchange = (event) => choose(event.target.value);
+  return h(
+    "select",
+    { "aria-label": label, title: label, onchange },
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
+}
+
+/** @param {"info" | "warning" | "error"} kind @param {Child[]} content */
+export function notice(kind, ...content) {
+  return h("div", { class: `notice ${kind}`, role: kind === "error" ? "alert" : "status" }, ...content);
+}
+
+/** @param {Child[]} content */
+export function placeholder(...content) {
+  return h("div", { class: "placeholder" }, ...content);
+}
+
+/** A command, with a button that copies it. @param {string} text */
+export function command(text) {
+  /** @param {{target: HTMLElement}} event */
+  const onclick = async ({ target }) => {
+    try {
+      await navigator.clipboard.writeText(text);
+      target.textContent = "Copied";
+    } catch {
+      // Plain HTTP beyond localhost has no clipboard.
+      getSelection()?.selectAllChildren(/** @type {Node} */ (target.previousSibling));
+      target.textContent = "Selected";
+    }
+  };
+  return h("div", { class: "command" }, h("pre", {}, text), h("button", { onclick }, "Copy"));
+}
+
+/** One word of a shell command. @param {string} text */
+export function shellWord(text) {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/**
+ * Shows a modal dialog, which is gone once it is closed.
+ * @param {string} title
+ * @param {Child[]} content
+ */
+export function openDialog(title, ...content) {
+  const close = { class: "quiet", "aria-label": "Close", onclick: () => dialog.close() };
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("header", {}, h("h2", {}, title), h("button", close, icon("close"))),
+    ...content,
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/**
+ * @param {string[]} headers one that starts with "#" is over numbers
+ * @param {Child[][]} rows
+ */
+export function table(headers, rows) {
+  /** @param {number} place */
+  const kind = (place) => ({ class: headers[place].startsWith("#") && "number" });
+  const head = headers.map((text, place) => h("th", kind(place), text.replace(/^#/, "")));
+  const body = rows.map((row) => h("tr", {}, row.map((cell, place) => h("td", kind(place), cell))));
+  const whole = h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
+  return h("div", { class: "scroll" }, whole);
+}
+
+/** @param {Child} title @param {Child[]} content */
+export function card(title, ...content) {
+  return h("section", { class: "card" }, h("header", {}, h("h2", {}, title)), ...content);
+}
