@@ -12,6 +12,8 @@
 
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
+
 use crate::batch::{Column, Values};
 use crate::codec::{Corrupt, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, Value};
@@ -53,6 +55,17 @@ impl Keys {
     pub fn get(&self, index: u32) -> &[u8] {
         let start = if index == 0 { 0 } else { self.ends[index as usize - 1] };
         &self.bytes[start as usize..self.ends[index as usize] as usize]
+    }
+
+    /// Starts to bring these keys into the cache: first where they lie, then their bytes.
+    #[inline]
+    pub fn prefetch(&self, indexes: &[u32]) {
+        indexes.iter().for_each(|index| prefetch_index(&self.ends, *index as usize));
+        for index in indexes {
+            let key = self.get(*index);
+            prefetch_index(key, 0);
+            prefetch_index(key, key.len().saturating_sub(1));
+        }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {

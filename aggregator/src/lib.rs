@@ -11,6 +11,7 @@ pub mod query;
 pub mod route;
 pub mod segment;
 pub mod shard;
+mod slots;
 pub mod span;
 pub mod sql;
 pub mod suggest;

@@ -78,9 +78,7 @@ impl Routed {
     /// Adds one shard's share to its table: first every group's id, then one loop for each state.
     pub(crate) fn add_to(&self, table: &mut Table, shard: usize) {
         let share = &self.shares[shard];
-        let ids: Vec<u32> = (share.groups.iter())
-            .map(|group| table.id(self.groups.get(*group), self.hashes[*group as usize]))
-            .collect();
+        let ids = table.ids(&share.groups, &self.groups, &self.hashes);
         table.grow_states();
         let hits: Vec<Hit> = share
             .hits

@@ -2,12 +2,10 @@
 
 use std::sync::LazyLock;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
-
 use crate::catalog::State;
 use crate::key::Keys;
 use crate::measure::{Aggregate, States};
+use crate::slots::Slots;
 
 /// Seeded at random once, so that no input can be made to collide. Nothing stored depends on it.
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
@@ -31,23 +29,16 @@ impl GroupHasher {
 }
 
 pub(crate) struct Table {
-    /// A slot holds its hash, so that the table grows without reading a key.
-    slots: HashTable<Slot>,
+    slots: Slots,
     /// Each group's key and bucket, by id.
     pub groups: Keys,
     pub state_ids: Vec<u64>,
     pub states: Vec<Box<dyn States>>,
 }
 
-struct Slot {
-    hash: u32,
-    id: u32,
-}
-
-/// `hashbrown` takes bits from both ends of a hash.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
+/// So many groups are fetched into the cache together. Their misses then overlap, where one look-up
+/// after another would wait for each in turn.
+pub(crate) const FETCHED_TOGETHER: usize = 64;
 
 impl Table {
     pub fn new(states: &[State]) -> Self {
@@ -56,7 +47,7 @@ impl Table {
 
     pub fn with<'a>(states: impl Iterator<Item = (u64, &'a Aggregate)>) -> Self {
         let (state_ids, states) = states.map(|(id, aggregate)| (id, aggregate.states())).unzip();
-        Self { slots: HashTable::new(), groups: Keys::default(), state_ids, states }
+        Self { slots: Slots::default(), groups: Keys::default(), state_ids, states }
     }
 
     pub fn len(&self) -> usize {
@@ -66,12 +57,31 @@ impl Table {
     /// The id of a group, which is added if new. Call [`grow_states`](Self::grow_states) before using it.
     #[inline]
     pub fn id(&mut self, group: &[u8], hash: u64) -> u32 {
-        let hash = hash as u32;
-        let same = |slot: &Slot| slot.hash == hash && self.groups.get(slot.id) == group;
-        match self.slots.entry(widen(hash), same, |slot| widen(slot.hash)) {
-            Entry::Occupied(slot) => slot.get().id,
-            Entry::Vacant(slot) => slot.insert(Slot { hash, id: self.groups.push(group) }).get().id,
+        let found = self.slots.find(hash as u32, |id| self.groups.get(id) == group);
+        found.unwrap_or_else(|vacancy| {
+            let id = self.groups.push(group);
+            self.slots.fill(vacancy, id);
+            id
+        })
+    }
+
+    /// The ids of the `wanted` ones among `groups`, which have these `hashes`.
+    pub fn ids(&mut self, wanted: &[u32], groups: &Keys, hashes: &[u64]) -> Vec<u32> {
+        /// A table of fewer groups stays in the cache by itself.
+        const LEAST_FETCHED_GROUPS: usize = 4_096;
+        let mut ids = Vec::with_capacity(wanted.len());
+        let mut likely = Vec::new();
+        for wanted in wanted.chunks(FETCHED_TOGETHER) {
+            if self.len() >= LEAST_FETCHED_GROUPS {
+                let hashes = wanted.iter().map(|group| hashes[*group as usize] as u32);
+                hashes.clone().for_each(|hash| self.slots.prefetch(hash));
+                likely.clear();
+                likely.extend(hashes.filter_map(|hash| self.slots.find(hash, |_| true).ok()));
+                self.groups.prefetch(&likely);
+            }
+            ids.extend(wanted.iter().map(|group| self.id(groups.get(*group), hashes[*group as usize])));
         }
+        ids
     }
 
     /// Gives each new group its empty states.
@@ -82,12 +92,12 @@ impl Table {
 
     /// Frees what only [`id`](Self::id) needs.
     pub fn stop_growing(&mut self) {
-        self.slots = HashTable::new();
+        self.slots = Slots::default();
     }
 
     pub fn heap_bytes(&self) -> usize {
         let states: usize = self.states.iter().map(|states| states.heap_bytes()).sum();
-        self.slots.allocation_size() + self.groups.heap_bytes() + states
+        self.slots.heap_bytes() + self.groups.heap_bytes() + states
     }
 }
 

@@ -166,6 +166,8 @@ pub trait States: Any + Send + Sync {
     /// # Panics
     /// If `other` comes from another kind of [`Aggregate`].
     fn merge(&mut self, other: &dyn States, hits: &[Hit]);
+    /// Starts to bring these groups into the cache.
+    fn prefetch(&self, groups: &[u32]);
     /// Appends a self-delimiting form that reads back on any CPU.
     fn store(&self, group: u32, out: &mut Vec<u8>);
     /// Merges states stored end to end, one per entry of `groups`. Bytes after them are not read.

@@ -7,6 +7,8 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
+
 use super::input::{Input, Item};
 use super::{Hit, SKIP, States};
 use crate::batch::Column;
@@ -102,6 +104,10 @@ impl<M: Measure> States for Groups<M> {
             let (state, other) = (&mut states[hit.group as usize], &other.states[hit.row as usize]);
             change::<M, _>(state, held_bytes, |state| measure.merge(state, other));
         }
+    }
+
+    fn prefetch(&self, groups: &[u32]) {
+        groups.iter().for_each(|group| prefetch_index(&self.states, *group as usize));
     }
 
     fn store(&self, group: u32, out: &mut Vec<u8>) {

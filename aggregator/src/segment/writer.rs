@@ -5,7 +5,7 @@ use super::index::{BlockEntry, Index};
 use super::{ROLL_UP_SECONDS, Summary};
 use crate::key;
 use crate::span::Span;
-use crate::table::{self, Table};
+use crate::table::{self, FETCHED_TOGETHER, Table};
 
 pub(super) struct Writer {
     /// Finished blocks that the caller has not taken yet.
@@ -36,16 +36,15 @@ impl Writer {
 
     /// Adds the groups of `tables`, none of which may sort before a group added earlier.
     pub fn add(&mut self, tables: &[&Table]) {
-        for entry in table::sort(tables) {
-            let table = tables[entry.table as usize];
-            let (key, bucket) = key::split_bucket(table.groups.get(entry.id));
-            self.add_row(key, bucket);
-            for (states, out) in table.states.iter().zip(&mut self.block.states) {
-                states.store(entry.id, out);
+        let mut ids = Vec::new();
+        for entries in table::sort(tables).chunks(FETCHED_TOGETHER) {
+            for (number, table) in (0..).zip(tables) {
+                ids.clear();
+                ids.extend(entries.iter().filter(|entry| entry.table == number).map(|entry| entry.id));
+                table.states.iter().for_each(|states| states.prefetch(&ids));
+                table.groups.prefetch(&ids);
             }
-            if self.block.bytes() >= BLOCK_BYTES {
-                self.finish_block();
-            }
+            entries.iter().for_each(|entry| self.add_group(tables[entry.table as usize], entry.id));
         }
     }
 
@@ -57,6 +56,18 @@ impl Writer {
         self.index.push_edge((&self.key, self.bucket));
         self.index.write(&mut self.out);
         (self.out, self.summary)
+    }
+
+    #[inline]
+    fn add_group(&mut self, table: &Table, id: u32) {
+        let (key, bucket) = key::split_bucket(table.groups.get(id));
+        self.add_row(key, bucket);
+        for (states, out) in table.states.iter().zip(&mut self.block.states) {
+            states.store(id, out);
+        }
+        if self.block.bytes() >= BLOCK_BYTES {
+            self.finish_block();
+        }
     }
 
     #[inline]
