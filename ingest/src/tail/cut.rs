@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::Decoder;
 
-const TOO_LONG: &str = "the line is longer than 1 MiB";
+const TOO_LONG: &str = "the line is over the limit of 1 MiB";
 const GREW: &str = "the rest of a line that had been taken without its newline";
 const UNCOUNTED: &str = "";
 /// A crash leaves a run of NULs where lines were lost. The decoder passes over those before a line,

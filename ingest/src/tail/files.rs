@@ -13,10 +13,10 @@ use super::reader::Wait;
 use super::wakeups::Wakeups;
 use super::{Notice, Options, TICK};
 
-/// A scan costs a few microseconds a file, so these hold it to about a thousandth of a core where
-/// the kernel gives hints, and a twentieth where it does not or where names change all the time.
+/// A scan costs a few microseconds a file, so these hold it well under 1% of a core where
+/// the kernel gives hints, and to about a tenth where it does not or where names change all the time.
 const HINTED_PAUSE_PER_ENTRY: Duration = Duration::from_millis(3);
-const LEAST_PAUSE_PER_ENTRY: Duration = Duration::from_micros(50);
+const LEAST_PAUSE_PER_ENTRY: Duration = Duration::from_micros(40);
 const LEAST_UNPROMPTED_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Files {
@@ -33,6 +33,8 @@ pub struct Files {
     patterns: Vec<Pattern>,
     unmatched: Vec<usize>,
     holding: HashSet<Key>,
+    /// The open files that the last scan did not find. No hint comes for them, so they are polled.
+    nameless: Vec<Arc<File>>,
     open_files: usize,
     once: bool,
     wakeups: Wakeups,
@@ -52,6 +54,7 @@ impl Files {
             patterns: options.patterns.iter().map(|pattern| Pattern::new(pattern)).collect(),
             unmatched: Vec::new(),
             holding: HashSet::new(),
+            nameless: Vec::new(),
             open_files: options.open_files,
             once: options.once,
             wakeups: Wakeups::new(),
@@ -79,8 +82,7 @@ impl Files {
         {
             woken = self.scan(now, notices);
         }
-        let gone = self.holding.iter().map(|key| &self.all[key]).filter(|file| file.gone);
-        let gone = gone.filter_map(|file| file.handle.as_ref()).map(|handle| handle.metadata());
+        let gone = self.nameless.iter().map(|handle| handle.metadata());
         let seen: Vec<_> = hints.written.iter().map(fs::metadata).chain(gone).flatten().collect();
         woken.extend(seen.iter().filter_map(|metadata| self.observe(metadata, now)));
 
@@ -187,6 +189,8 @@ impl Files {
         self.live.retain(|key| self.all.contains_key(key));
         self.backlog.retain(|key| self.all.contains_key(key));
         self.unsettled.retain(|key| self.all.contains_key(key));
+        let gone = self.all.values().filter(|file| file.gone);
+        self.nameless = gone.filter_map(|file| file.handle.clone()).collect();
     }
 
     pub fn wake(&mut self, key: Key) {

@@ -76,7 +76,7 @@ impl std::ops::Add for Totals {
 struct Limits {
     /// Large enough that a request's sync is a small part of its time.
     body_bytes: usize,
-    /// The most that a node takes. Only a record that needs it gets it.
+    /// More than the decoder ever holds back for one record, so what has no end by then is too long.
     largest_body_bytes: usize,
     /// How much of standard input is kept for a node that moves back.
     kept_bytes: usize,
@@ -84,7 +84,7 @@ struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { body_bytes: 4 << 20, largest_body_bytes: 64 << 20, kept_bytes: 64 << 20 }
+        Self { body_bytes: 4 << 20, largest_body_bytes: 8 << 20, kept_bytes: 64 << 20 }
     }
 }
 

@@ -76,7 +76,7 @@ fn a_line_longer_than_any_body_is_one_rejected_line() {
     site.append("app.log", "x".repeat(5000) + "\n" + &json(2..4));
     site.run(0.2);
     assert_eq!(site.node.ids(), [0, 1, 2, 3]);
-    assert_eq!(site.told(), ["app.log:3: rejected: the line is longer than 1 MiB"]);
+    assert_eq!(site.told(), ["app.log:3: rejected: the line is over the limit of 1 MiB"]);
     assert_eq!(site.node.0.borrow().largest_body, 2000);
 }
 
