@@ -1,5 +1,6 @@
 //! The `cougar` command. Each subcommand has a file, with its `Args` and its `run`.
 
+mod bench;
 mod completions;
 mod connect;
 mod demo;
@@ -50,6 +51,7 @@ enum Command {
     Sql(sql::Args),
     Query(query::Args),
     Status(status::Args),
+    Bench(Box<bench::Args>),
     Completions(completions::Args),
 }
 
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Sql(args) => sql::run(args),
         Command::Query(args) => query::run(args),
         Command::Status(args) => status::run(args),
+        Command::Bench(args) => bench::run(*args),
         Command::Completions(args) => completions::run(args),
     })
 }

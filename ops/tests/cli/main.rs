@@ -1,5 +1,6 @@
 //! The real `cougar` binary, run as a user would run it.
 
+mod bench;
 mod commands;
 mod demo;
 mod nginx;

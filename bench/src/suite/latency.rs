@@ -1,0 +1,116 @@
+//! Acknowledgements and queries on a node that is half as busy as it can be.
+
+use anyhow::{Result, ensure};
+
+use super::finding::figure;
+use super::{Figure, Finding, Suite, Target, lasting, until};
+use crate::bodies::Bodies;
+use crate::load::{self, Query};
+use crate::workload::{DAY, epoch_seconds};
+use crate::{Latency, Load, Shape, Workload};
+
+/// So many that a request seldom waits for a connection.
+const CLIENTS: u16 = 32;
+const MONTH_DAYS: u32 = 30;
+const DAY_MINUTES: u64 = 1_440;
+
+impl Suite<'_> {
+    pub(super) fn latency(&self) -> Result<Vec<Finding>> {
+        let workload = self.workload(self.options.view);
+        let bodies = self.bodies(&workload)?;
+        let (half, full) = self.half_load(&workload, &bodies, 25.0)?;
+        // The default at full scale.
+        let every = format!("{}ms", self.seconds(25.0).as_millis() * 2 / 5);
+        let mut session = self.node(&workload.sql(), &[("--checkpoint-every", &every)])?;
+        let report = load::send(&mut session, &bodies, &half, None)?;
+        session.finish()?;
+        let finding = p99("acknowledgement", &report.acknowledgement, 25.0).with([
+            full,
+            figure("sent", report.events_per_second, "events/s"),
+            figure("checkpoints meanwhile", report.checkpoints as f64, ""),
+        ]);
+        Ok(vec![finding])
+    }
+
+    /// The load goes to the same view and is dated on the last day, so answers include live tables.
+    pub(super) fn month(&self) -> Result<Vec<Finding>> {
+        let past = self.days(self.events(50_000_000));
+        let live = Workload {
+            keys: past.keys,
+            skew: past.skew,
+            delay: (MONTH_DAYS - 1) * DAY,
+            ..self.workload(past.view)
+        };
+        let live_bodies = self.bodies(&live)?;
+        let (half, full) = self.half_load(&live, &live_bodies, 12.0)?;
+
+        let mut session = self.node(&past.sql(), &[])?;
+        let stored = load::send(
+            &mut session,
+            &self.bodies(&past)?,
+            &until(past.lap * u64::from(MONTH_DAYS)),
+            None,
+        )?;
+        session.settle()?;
+        let ask = |number, _| past.month_of_one_key(number, 0);
+        let report =
+            load::send(&mut session, &live_bodies, &Load { queries: 50, ..half }, Some(&ask))?;
+        let days = session.query(session.definitions.first_view(), &ask(0, 0))?["rows"]
+            .as_array()
+            .map_or(0, Vec::len);
+        ensure!(
+            days == MONTH_DAYS as usize || self.options.scale < 0.1,
+            "the answer has {days} days"
+        );
+        session.finish()?;
+
+        let context = [
+            figure("events before the load", stored.events as f64, ""),
+            full,
+            figure("sent", report.events_per_second, "events/s"),
+            figure("p99 acknowledgement", report.acknowledgement.p99_ms, "ms"),
+        ];
+        Ok(Vec::from_iter(report.queries.map(|queries| p99("query", &queries, 10.0).with(context))))
+    }
+
+    /// A month of `events` over 10,000 uniform keys, a day to a lap.
+    pub(super) fn days(&self, events: u64) -> Workload {
+        let lap = events.div_ceil(MONTH_DAYS.into());
+        Workload { keys: 10_000, skew: 0.0, lap, span: DAY, ..self.workload(Shape::Domains) }
+    }
+
+    /// Finds the full load on a node of its own. Gives half of it, and the figure.
+    fn half_load(
+        &self,
+        workload: &Workload,
+        bodies: &Bodies,
+        seconds: f64,
+    ) -> Result<(Load, Figure)> {
+        let full =
+            self.ingest(&workload.sql(), bodies, &lasting(self.seconds(5.0)))?.events_per_second;
+        let rate = Some((full / 2.0).ceil() as u32);
+        let half = Load { rate, clients: CLIENTS, ..lasting(self.seconds(seconds)) };
+        Ok((half, figure("full load", full, "events/s")))
+    }
+}
+
+impl Workload {
+    pub(super) fn month_of_one_key(&self, number: u64, first_day: u32) -> Query {
+        let start_of = |day: u32| epoch_seconds(u64::from(day) * DAY_MINUTES).to_string();
+        let (from, to) = (start_of(first_day), start_of(first_day + MONTH_DAYS));
+        Query::from([
+            ("from", from),
+            ("to", to),
+            ("step", "1d".into()),
+            ("where", self.one_key(number)),
+        ])
+    }
+}
+
+fn p99(of: &str, latency: &Latency, limit_ms: f64) -> Finding {
+    Finding::new(figure(format!("p99 {of}"), latency.p99_ms, "ms"), Target::Under(limit_ms)).with([
+        figure("p50", latency.p50_ms, "ms"),
+        figure("longest", latency.max_ms, "ms"),
+        figure("requests", latency.count as f64, ""),
+    ])
+}

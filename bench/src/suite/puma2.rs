@@ -1,0 +1,84 @@
+//! The older design, which keeps its counters in HBase and increments one for each event.
+//!
+//! The comparison leans its way: it parses nothing, keeps a count where Cougar keeps a count and a
+//! sum, and has uniform keys, so that few increments wait for a row's lock.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::finding::figure;
+use super::{Finding, Suite, Target, lasting};
+use crate::hbase::Table;
+use crate::schedule::Schedule;
+use crate::{Shape, Workload};
+
+const CONNECTIONS: [usize; 6] = [2, 4, 8, 16, 32, 64];
+
+impl Suite<'_> {
+    pub(super) fn puma2(&self) -> Result<Vec<Finding>> {
+        let gateway =
+            self.harness.hbase.as_deref().context("name a Thrift gateway with --hbase")?;
+        let workload = Workload { skew: 0.0, ..self.workload(Shape::Domains) };
+        let mut events = workload.events();
+        let rows: Vec<String> = (0..self.events(200_000))
+            .map(|_| events.draw())
+            .map(|event| format!("{}/{}", event.domain, event.millis / 3_600_000))
+            .collect();
+
+        let table = Table::reserve(gateway)?;
+        table.connect()?.create_counters()?;
+        // The JVMs compile as they run.
+        let (mut sent, _) = self.increment(&table, &rows, 16, self.seconds(15.0))?;
+        let mut sweep = Vec::new();
+        for connections in CONNECTIONS {
+            let (events, seconds) =
+                self.increment(&table, &rows, connections, self.seconds(3.0))?;
+            sent += events;
+            sweep.push(figure(
+                format!("puma2, {connections} connections"),
+                events as f64 / seconds,
+                "events/s",
+            ));
+        }
+        let counted = table.connect()?.total()?;
+        ensure!(counted == sent, "wrong total: HBase counted {counted} of {sent} events");
+        drop(table);
+
+        // At full scale this takes in a periodic checkpoint as well as the last one.
+        let report =
+            self.ingest(&workload.sql(), &self.bodies(&workload)?, &lasting(self.seconds(11.0)))?;
+        let cougar = figure("Cougar", report.events_per_second, "events/s");
+        let best = figure(
+            "puma2 at its best",
+            sweep.iter().map(|it| it.value).fold(0.0, f64::max),
+            "events/s",
+        );
+        Ok(vec![
+            Finding::ratio("speed against puma2", cougar, best, Target::AtLeast(200.0)).with(sweep),
+        ])
+    }
+
+    /// The events counted, and the seconds that it took.
+    fn increment(
+        &self,
+        table: &Table,
+        rows: &[String],
+        connections: usize,
+        time: Duration,
+    ) -> Result<(u64, f64)> {
+        self.harness.say(&format!("incrementing on {connections} connections"));
+        let client = |_| {
+            let mut connection = table.connect()?;
+            Ok(move |event| connection.increment(&rows[event as usize % rows.len()]))
+        };
+        let clients = (0..connections).map(client).collect::<Result<Vec<_>>>()?;
+        let began = Instant::now();
+        let latency = Schedule::new(None, None, Some(time)).drive(
+            &began,
+            clients,
+            &self.harness.interrupted,
+        )?;
+        Ok((latency.count, began.elapsed().as_secs_f64()))
+    }
+}
