@@ -79,7 +79,9 @@ impl Table {
                 likely.extend(hashes.filter_map(|hash| self.slots.find(hash, |_| true).ok()));
                 self.groups.prefetch(&likely);
             }
-            ids.extend(wanted.iter().map(|group| self.id(groups.get(*group), hashes[*group as usize])));
+            ids.extend(
+                wanted.iter().map(|group| self.id(groups.get(*group), hashes[*group as usize])),
+            );
         }
         ids
     }

@@ -40,7 +40,9 @@ impl Writer {
         for entries in table::sort(tables).chunks(FETCHED_TOGETHER) {
             for (number, table) in (0..).zip(tables) {
                 ids.clear();
-                ids.extend(entries.iter().filter(|entry| entry.table == number).map(|entry| entry.id));
+                ids.extend(
+                    entries.iter().filter(|entry| entry.table == number).map(|entry| entry.id),
+                );
                 table.states.iter().for_each(|states| states.prefetch(&ids));
                 table.groups.prefetch(&ids);
             }
