@@ -20,10 +20,13 @@ pub(crate) enum Lane {
     /// Statements and checkpoints, which may wait long for a backfill or the store.
     Change,
     Report,
+    /// Calls from other nodes, which hold a thread of their own while they wait for this one.
+    Forwarded,
+    Asked,
 }
 
 /// By `Lane`. Ingest has many, since they mostly wait for a sync, which then serves them all.
-pub(crate) const LANE_THREADS: [usize; 4] = [128, 16, 8, 8];
+pub(crate) const LANE_THREADS: [usize; 6] = [128, 16, 8, 8, 128, 32];
 
 pub(crate) struct App {
     pub limits: Limits,
@@ -36,7 +39,7 @@ pub(crate) struct App {
     pub query_latency: Latency,
     /// Unset during recovery.
     service: OnceLock<Arc<dyn Service>>,
-    lanes: [Arc<Semaphore>; 4],
+    lanes: [Arc<Semaphore>; LANE_THREADS.len()],
     stop: watch::Sender<bool>,
 }
 

@@ -8,6 +8,7 @@ mod app;
 mod body;
 mod client;
 mod error;
+mod frames;
 mod latency;
 mod limits;
 mod reply;

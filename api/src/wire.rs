@@ -93,4 +93,7 @@ pub struct StatusReply {
     pub ingest_latency: LatencyReport,
     /// From a query's arrival to its answer, since the start.
     pub query_latency: LatencyReport,
+    /// Only on a node of a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<cougar_engine::ClusterReport>,
 }

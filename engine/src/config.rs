@@ -18,6 +18,8 @@ pub struct Config {
     pub checkpoint_every: Duration,
     pub memory_bytes: u64,
     pub log_bytes: u64,
+    /// Whether something reads the topics that streams name. If not, such streams are refused.
+    pub reads_topics: bool,
 }
 
 impl Config {
@@ -31,10 +33,12 @@ impl Config {
             checkpoint_every: Duration::from_secs(10),
             memory_bytes: 1 << 30,
             log_bytes: 4 << 30,
+            reads_topics: false,
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Names a setting that is out of range.
+    pub fn check(&self) -> Result<(), Error> {
         let fault = if !(1..=256).contains(&self.shards) {
             "--shards must be from 1 to 256"
         } else if self.checkpoint_every < Duration::from_millis(10) {

@@ -78,7 +78,7 @@ impl From<SqlError> for Error {
 impl From<LogError> for Error {
     fn from(error: LogError) -> Self {
         let kind = match error {
-            LogError::Full(_) => ErrorKind::Unavailable,
+            LogError::Full(_) | LogError::Unavailable(_) => ErrorKind::Unavailable,
             LogError::TooLarge(_) => ErrorKind::BodyTooLarge,
             LogError::Damaged(_) => ErrorKind::Damaged,
             LogError::Failed(_) => ErrorKind::Fatal,

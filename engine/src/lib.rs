@@ -5,12 +5,14 @@
 
 mod config;
 mod error;
+mod member;
 mod node;
 mod reports;
 mod service;
 
 pub use config::Config;
 pub use error::{Error, ErrorKind};
-pub use node::{Clock, Node, Parts};
+pub use member::*;
+pub use node::{Clock, Node, Parts, Progress, Saved, Snapshot, plan_change};
 pub use reports::*;
 pub use service::{Delivery, Service, SourceRange};

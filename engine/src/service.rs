@@ -45,6 +45,11 @@ pub trait Service: Send + Sync {
 
     /// Finishes the requests in hand, refuses new ones, and makes a last checkpoint.
     fn close(&self) -> Result<(), Error>;
+
+    /// The node's part in a cluster, if it is in one. Does not block.
+    fn member(&self) -> Option<&dyn crate::Member> {
+        None
+    }
 }
 
 /// How a request is told from a repeat of itself.

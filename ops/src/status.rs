@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, StatusReply};
-use cougar_engine::{SourceReport, Status, StreamReport};
+use cougar_engine::{ClusterReport, PartitionState, SourceReport, Status, StreamReport};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::connect::ClientArgs;
@@ -42,6 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "{label:<12}{}", harmless(&text))?;
     }
     writeln!(out)?;
+    status.cluster.iter().try_for_each(|cluster| write_cluster(cluster, out))?;
     if status.streams.is_empty() {
         return Ok(writeln!(out, "No streams yet. `cougar infer FILE` proposes one for a log.")?);
     }
@@ -74,6 +75,15 @@ fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
         ("ingest", latency(&reply.ingest_latency)),
         ("queries", latency(&reply.query_latency)),
     ];
+    if let Some(ClusterReport { name, nodes, partitions, problems, .. }) = &reply.cluster {
+        let served = partitions.iter().filter(|it| it.state == PartitionState::Serving).count();
+        let (nodes, all) = (nodes.len(), partitions.len());
+        lines.push((
+            "cluster",
+            format!("{name}, nodes: {nodes}, {served} of {all} partitions served"),
+        ));
+        lines.extend(problems.iter().map(|problem| ("PROBLEM", problem.clone())));
+    }
     lines.extend(store.error.clone().map(|cause| ("STORE ERROR", cause)));
     lines.extend(refusing.clone().map(|cause| ("REFUSING", cause)));
     lines
@@ -85,6 +95,29 @@ fn latency(report: &LatencyReport) -> String {
         0 => "none yet".into(),
         count => format!("{} served, median {median:.1} ms, p99 {tail:.1} ms", thousands(count)),
     }
+}
+
+fn write_cluster(cluster: &ClusterReport, out: &mut impl Write) -> anyhow::Result<()> {
+    let mut table = Table::new(["node", "state", "version", "partitions"].map(|name| (name, Left)));
+    for node in &cluster.nodes {
+        let partitions = Vec::from_iter(node.partitions.iter().map(u32::to_string)).join(" ");
+        table.row([&*node.url, node.state.name(), &node.version, &partitions]);
+    }
+    table.write(out)?;
+    writeln!(out)?;
+    let names = [("partition", Right), ("owner", Left), ("state", Left)].into_iter();
+    let figures = ["epoch", "position", "lag", "checkpoint"].map(|name| (name, Right));
+    let mut table = Table::new(names.chain(figures).chain([("problem", Left)]));
+    for it in &cluster.partitions {
+        let names =
+            [Some(it.partition.to_string()), it.owner.clone(), Some(it.state.name().into())];
+        let figures = [it.epoch, it.position, it.lag].map(|figure| figure.map(thousands));
+        let age = it.checkpoint_age_seconds.map(|age| format!("{} behind", span(age)));
+        let cells = names.into_iter().chain(figures).chain([age, it.problem.clone()]);
+        table.row(cells.map(|cell| cell.unwrap_or("-".into())));
+    }
+    table.write(out)?;
+    Ok(writeln!(out)?)
 }
 
 fn ledger(streams: &[StreamReport]) -> Table {

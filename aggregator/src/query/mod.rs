@@ -7,6 +7,7 @@ mod answer;
 mod calendar;
 mod instant;
 mod parameters;
+mod partial;
 mod plan;
 mod rows;
 mod run;

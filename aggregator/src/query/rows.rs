@@ -9,6 +9,9 @@ use super::{MAX_ROWS, Query, QueryError};
 use crate::memory::Reservation;
 use crate::value::Value;
 
+const REMEDY: &str = "shorten the range, use a longer step or fewer `by` columns, or add \
+                              `where`, or `limit` with `by` on the view's leading keys";
+
 pub(super) struct Collector<'a> {
     query: &'a Query,
     needed: Vec<usize>,
@@ -74,28 +77,12 @@ impl<'a> Collector<'a> {
 
     /// Fails unless the rows so far, and `working_bytes` besides, are within the limits.
     pub fn check(&mut self, working_bytes: usize) -> Result<(), QueryError> {
-        /// Reserving ahead keeps the shared counter out of the loop over rows.
-        const STEP_BYTES: usize = 64 << 10;
-        const REMEDY: &str = "shorten the range, use a longer step or fewer `by` columns, or add \
-                              `where`, or `limit` with `by` on the view's leading keys";
         if self.rows > MAX_ROWS {
             return Err(QueryError::TooLarge(format!(
                 "the reply would pass {MAX_ROWS} rows; {REMEDY}"
             )));
         }
-        let bytes = self.row_bytes + working_bytes;
-        if bytes > self.memory.limit() {
-            return Err(QueryError::TooLarge(format!(
-                "the query needs more than its {} MiB share of --memory; {REMEDY}",
-                self.memory.limit() >> 20
-            )));
-        }
-        if bytes > self.memory.bytes() && !self.memory.resize(bytes.next_multiple_of(STEP_BYTES)) {
-            return Err(QueryError::Unavailable(
-                "other queries are using the memory that this one needs; try again".into(),
-            ));
-        }
-        Ok(())
+        hold(&mut self.memory, self.row_bytes + working_bytes)
     }
 
     /// Each step's start and rows, in order, and the memory that they hold.
@@ -107,6 +94,24 @@ impl<'a> Collector<'a> {
         self.memory.force(self.row_bytes);
         (self.steps.into_iter().map(|(start, step)| (start, step.rows)).collect(), self.memory)
     }
+}
+
+/// Makes sure that `memory` covers `bytes`.
+pub(super) fn hold(memory: &mut Reservation, bytes: usize) -> Result<(), QueryError> {
+    /// Reserving ahead keeps the shared counter out of the loop over rows.
+    const STEP_BYTES: usize = 64 << 10;
+    if bytes > memory.limit() {
+        return Err(QueryError::TooLarge(format!(
+            "the query needs more than its {} MiB share of --memory; {REMEDY}",
+            memory.limit() >> 20
+        )));
+    }
+    if bytes > memory.bytes() && !memory.resize(bytes.next_multiple_of(STEP_BYTES)) {
+        return Err(QueryError::Unavailable(
+            "other queries are using the memory that this one needs; try again".into(),
+        ));
+    }
+    Ok(())
 }
 
 impl Step {

@@ -9,7 +9,7 @@ use super::{Answer, Coverage, Query, QueryError, Source, sources};
 use crate::key;
 use crate::measure::{self, Aggregate, Argument};
 use crate::memory::Reservation;
-use crate::segment::fold::{self, BUCKET_STATE, Slice};
+use crate::segment::fold::{BUCKET_STATE, Regroup, Scan, Slice};
 use crate::span::Span;
 use crate::table::{self, Table};
 use crate::value::{DataType, Value};
@@ -29,29 +29,44 @@ impl Query {
         memory: Reservation,
     ) -> Result<Answer, QueryError> {
         let data = sources.iter().map(|source| source.span).fold(Span::NONE, Span::union);
-        self.timeline.check_zone(data)?;
-        let slice_bytes = MOST_SLICE_BYTES.min(memory.limit() / 4);
-        let mut run = Run::new(self, coverage, data, memory)?;
+        let run = Run::new(self, coverage, data, memory)?;
         let cuts = run.complete_from.iter().flatten().copied();
         let scans = sources::scans(sources, &self.timeline, cuts)?;
+        run.over(&scans, &self.wanted_keys(), self, coverage, data)
+    }
 
-        let wanted = self.wanted_keys();
-        let slices = match &self.key_types[..self.streamed_keys()] {
+    /// Ranges of keys whose rows never merge with another's, each of which fits in memory if any does.
+    pub(super) fn slices(
+        &self,
+        wanted: &[Slice],
+        scans: &[Scan<'_>],
+        memory_bytes: usize,
+    ) -> Vec<Slice> {
+        let slice_bytes = MOST_SLICE_BYTES.min(memory_bytes / 4);
+        match &self.key_types[..self.streamed_keys()] {
             [] => vec![Slice::all()],
-            leading => Slice::cut(&wanted, &scans, slice_bytes, |(key, _)| {
+            leading => Slice::cut(wanted, scans, slice_bytes, |(key, _)| {
                 (key::prefix(key, leading).unwrap_or_default(), i64::MIN)
             }),
-        };
-        for slice in slices {
-            let mut table = Table::with(run.states.iter().map(|(id, aggregate)| (*id, aggregate)));
-            for part in wanted.iter().filter_map(|wanted| wanted.intersection(&slice)) {
-                fold::fold(&scans, &part, self, &mut table, |table| {
-                    run.rows.check(table.heap_bytes())
-                })?;
-            }
-            run.finish_groups(table)?;
         }
-        Ok(self.answer(run.rows, coverage, data))
+    }
+
+    /// The view's states that the query needs, by their places.
+    fn needed_states(&self) -> BTreeSet<usize> {
+        let needed = self.needed_measures().into_iter();
+        needed.flat_map(|measure| self.view.measures[measure].expr.columns()).collect()
+    }
+
+    /// The needed states. If any has a `complete_from`, one more finds each group's first bucket.
+    pub(super) fn merged_states(&self, coverage: &Coverage) -> Vec<(u64, Aggregate)> {
+        let states = self.needed_states().into_iter().map(|place| &self.view.states[place]);
+        let mut states: Vec<_> = states.map(|state| (state.id, state.aggregate.clone())).collect();
+        if states.iter().any(|(id, _)| coverage.states.contains_key(id)) {
+            let bucket = Argument { data_type: DataType::Int, constant: None };
+            let aggregate = measure::bind("min", false, &[bucket]).expect("min takes an integer");
+            states.push((BUCKET_STATE, aggregate));
+        }
+        states
     }
 
     fn answer(&self, rows: Collector<'_>, coverage: &Coverage, data: Span) -> Answer {
@@ -102,9 +117,8 @@ impl Query {
 }
 
 /// A query under way.
-struct Run<'a> {
+pub(super) struct Run<'a> {
     query: &'a Query,
-    /// The states to merge. If any has a `complete_from`, one more finds each group's first bucket.
     states: Vec<(u64, Aggregate)>,
     /// For each of the view's states among those: its place in the view, and its bound.
     places: Vec<usize>,
@@ -112,42 +126,51 @@ struct Run<'a> {
     /// With `fill` or `window`: every step, and how many of them are before the range.
     steps: Option<(Vec<i64>, usize)>,
     made_rows: usize,
+    memory_bytes: usize,
     rows: Collector<'a>,
     /// The results of the view's states for the row in hand.
     results: Vec<Value>,
 }
 
 impl<'a> Run<'a> {
-    fn new(
+    pub fn new(
         query: &'a Query,
         coverage: &Coverage,
         data: Span,
         memory: Reservation,
     ) -> Result<Self, QueryError> {
-        let view = &query.view;
-        let needed = query.needed_measures().into_iter();
-        let places: BTreeSet<usize> =
-            needed.flat_map(|measure| view.measures[measure].expr.columns()).collect();
-        let states = places.iter().map(|place| &view.states[*place]);
-        let mut states: Vec<_> = states.map(|state| (state.id, state.aggregate.clone())).collect();
-        let complete_from: Vec<_> =
-            states.iter().map(|(id, _)| coverage.states.get(id).copied()).collect();
-        if complete_from.iter().any(Option::is_some) {
-            let bucket = Argument { data_type: DataType::Int, constant: None };
-            let aggregate = measure::bind("min", false, &[bucket]).expect("min takes an integer");
-            states.push((BUCKET_STATE, aggregate));
-        }
+        query.timeline.check_zone(data)?;
+        let (view, places) = (&query.view, query.needed_states());
+        let bound = |place: &usize| coverage.states.get(&view.states[*place].id).copied();
+        let complete_from = places.iter().map(bound).collect();
         let makes_rows = query.fill || query.timeline.window > 1;
         Ok(Self {
             query,
-            states,
+            states: query.merged_states(coverage),
             places: places.into_iter().collect(),
             complete_from,
             steps: makes_rows.then(|| query.timeline.list_steps(data, query.fill)).transpose()?,
             made_rows: 0,
+            memory_bytes: memory.limit(),
             rows: Collector::new(query, memory),
             results: vec![Value::Null; view.states.len()],
         })
+    }
+
+    pub fn over(
+        mut self,
+        scans: &[Scan<'_>],
+        wanted: &[Slice],
+        regroup: &impl Regroup,
+        coverage: &Coverage,
+        data: Span,
+    ) -> Result<Answer, QueryError> {
+        for slice in self.query.slices(wanted, scans, self.memory_bytes) {
+            let check = |bytes| self.rows.check(bytes);
+            let table = slice.fold(wanted, scans, regroup, &self.states, check)?;
+            self.finish_groups(table)?;
+        }
+        Ok(self.query.answer(self.rows, coverage, data))
     }
 
     fn finish_groups(&mut self, mut table: Table) -> Result<(), QueryError> {

@@ -32,6 +32,14 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// Becomes the coverage of its own data and `other`'s together.
+    pub fn merge(&mut self, other: &Self) {
+        self.view = self.view.max(other.view);
+        for (state, bound) in &other.states {
+            self.states.entry(*state).and_modify(|own| *own = *bound.max(own)).or_insert(*bound);
+        }
+    }
+
     /// The latest of the bounds on the states of one measure of `view`.
     pub fn added_measure(&self, view: &View, measure: &Named) -> Option<i64> {
         let states = measure.expr.columns().into_iter().map(|state| view.states[state].id);

@@ -11,7 +11,7 @@ use super::{ReadError, Segment};
 use crate::batch::{Column, Values};
 use crate::codec::Corrupt;
 use crate::key::{self, Keys};
-use crate::measure::{Hit, SKIP};
+use crate::measure::{Aggregate, Hit, SKIP};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
 
@@ -74,6 +74,22 @@ impl Slice {
         let start = (&self.start).max(&other.start);
         let end = self.end.iter().chain(&other.end).min();
         end.is_none_or(|end| start < end).then(|| Self { start: start.clone(), end: end.cloned() })
+    }
+
+    /// A table of the `wanted` rows in this slice. `check` is told its size as it grows.
+    pub fn fold<E: From<ReadError>>(
+        &self,
+        wanted: &[Self],
+        scans: &[Scan<'_>],
+        regroup: &impl Regroup,
+        states: &[(u64, Aggregate)],
+        mut check: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<Table, E> {
+        let mut table = Table::with(states.iter().map(|(id, aggregate)| (*id, aggregate)));
+        for part in wanted.iter().filter_map(|wanted| wanted.intersection(self)) {
+            fold(scans, &part, regroup, &mut table, |table| check(table.heap_bytes()))?;
+        }
+        Ok(table)
     }
 
     /// Cuts all the rows into slices, such that the `wanted` rows of each would take about

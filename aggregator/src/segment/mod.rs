@@ -7,7 +7,7 @@ mod block;
 pub(crate) mod fold;
 mod index;
 mod merge;
-mod writer;
+pub(crate) mod writer;
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -7,7 +7,7 @@ use crate::key;
 use crate::span::Span;
 use crate::table::{self, FETCHED_TOGETHER, Table};
 
-pub(super) struct Writer {
+pub(crate) struct Writer {
     /// Finished blocks that the caller has not taken yet.
     pub out: Vec<u8>,
     block: BlockBuilder,

@@ -2,6 +2,7 @@
 
 mod error;
 mod events;
+mod member;
 
 use std::io::Read;
 use std::net::IpAddr;

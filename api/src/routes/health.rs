@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use cougar_engine::Member;
 
 use super::Shared;
 use crate::app::Lane;
@@ -27,10 +28,12 @@ pub(super) async fn readyz(State(app): Shared) -> Result<Json<Done>, ApiError> {
 /// The ledger, log, checkpoint, store, memory and latencies.
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The status", body = StatusReply)))]
 pub(super) async fn status(State(app): Shared) -> Result<Json<StatusReply>, ApiError> {
-    let reports = app.call(Lane::Report, |service| Ok((service.status(), service.streams()?)));
-    let (node, streams) = reports.await?;
+    let reports = app.call(Lane::Report, |service| {
+        Ok((service.status(), service.streams()?, service.member().map(Member::report)))
+    });
+    let (node, streams, cluster) = reports.await?;
     let (ingest_latency, query_latency) = (app.ingest_latency.report(), app.query_latency.report());
-    Ok(Json(StatusReply { node, streams, ingest_latency, query_latency }))
+    Ok(Json(StatusReply { node, streams, ingest_latency, query_latency, cluster }))
 }
 
 /// Returns once all that was acknowledged before it is in the store.

@@ -5,7 +5,9 @@ use std::fmt;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use cougar_engine::{ErrorKind, Status, StreamReport, ViewReport};
+use cougar_engine::{
+    ClusterReport, ErrorKind, Member, MemberState, PartitionState, Status, StreamReport, ViewReport,
+};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
@@ -22,11 +24,14 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
     let reports = app
         .call(Lane::Report, |service| Ok((service.status(), service.streams()?, service.views()?)));
     let (status, streams, views) = reports.await?;
+    let cluster =
+        app.call(Lane::Report, |service| Ok(service.member().map(Member::report))).await?;
     let mut registry = Registry::with_prefix("cougar");
     registry.register_collector(Box::new(Snapshot {
         status,
         streams,
         views,
+        cluster,
         connections: app.limits.connections - app.connections.available_permits(),
         subscribers: app.limits.subscribers - app.subscribers.available_permits(),
         ingest_latency: app.ingest_latency.buckets(),
@@ -42,6 +47,7 @@ struct Snapshot {
     status: Status,
     streams: Vec<StreamReport>,
     views: Vec<ViewReport>,
+    cluster: Option<ClusterReport>,
     connections: usize,
     subscribers: usize,
     ingest_latency: (f64, Vec<(f64, u64)>),
@@ -53,6 +59,7 @@ impl Collector for Snapshot {
         let mut page = Page(encoder);
         self.ledger(&mut page)?;
         self.node(&mut page)?;
+        self.cluster.iter().try_for_each(|report| cluster(report, &mut page))?;
         self.storage(&mut page)
     }
 }
@@ -122,6 +129,24 @@ impl Snapshot {
         .into_iter()
         .try_for_each(|(name, help, value)| page.one(name, help, value))
     }
+}
+
+fn cluster(report: &ClusterReport, page: &mut Page) -> fmt::Result {
+    let ClusterReport { nodes, partitions, problems, .. } = report;
+    let counts = MemberState::ALL.map(|state| {
+        ([("state", state.name())], nodes.iter().filter(|it| it.state == state).count() as u64)
+    });
+    page.family("cluster_nodes", "The cluster's nodes, as this one sees them.", counts)?;
+    let counts = PartitionState::ALL.map(|state| {
+        ([("state", state.name())], partitions.iter().filter(|it| it.state == state).count() as u64)
+    });
+    page.family("cluster_partitions", "The partitions, as this node sees them.", counts)?;
+    page.one("cluster_problems", "What /v1/cluster lists as problems.", problems.len() as u64)?;
+    page.one("cluster_catalog_version", "The latest definitions.", report.catalog_version)?;
+    let own = partitions.iter().filter(|it| it.owner.as_ref() == Some(&report.node));
+    let own: Vec<_> = own.filter_map(|it| Some((it.partition.to_string(), it.lag?))).collect();
+    let lags = own.iter().map(|(partition, lag)| ([("partition", &**partition)], *lag));
+    page.family("partition_lag_records", "What this node's partitions have yet to apply.", lags)
 }
 
 /// The encoder writes OpenMetrics, which differs from Prometheus text only in naming a counter

@@ -1,6 +1,7 @@
 //! The routes. To add one, describe its handler with `#[utoipa::path]` and list it here.
 
 mod catalog;
+mod cluster;
 mod dashboard;
 mod extract;
 mod health;
@@ -18,6 +19,7 @@ use axum::routing::MethodFilter;
 use self::table::Table;
 use crate::access::Audience::{Admin, Anyone, Ingest, Read, ReadOrIngest};
 use crate::app::App;
+use crate::frames::{ASK_PATH, FORWARD_PATH};
 
 /// What a handler takes to reach the node.
 type Shared = axum::extract::State<Arc<App>>;
@@ -37,6 +39,10 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Read, catalog::__path_view, catalog::view)
         .add(Admin, health::__path_checkpoint, health::checkpoint)
         .add(Read, health::__path_status, health::status)
+        .add(Read, cluster::__path_cluster, cluster::cluster)
+        // These two check the cluster's secret in place of a token.
+        .add_undescribed(Anyone, axum::routing::MethodFilter::POST, ASK_PATH, cluster::ask)
+        .add_undescribed(Anyone, axum::routing::MethodFilter::POST, FORWARD_PATH, cluster::forward)
         .add(Anyone, health::__path_healthz, health::healthz)
         .add(Anyone, health::__path_readyz, health::readyz)
         .add(Read, metrics::__path_metrics, metrics::metrics)

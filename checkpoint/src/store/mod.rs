@@ -71,6 +71,18 @@ pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
     }
 }
 
+/// The stores of a cluster's partitions. Each is the same as `url` with `?partition=NUMBER`.
+pub fn open_partitions(url: &str, count: u32) -> Result<Vec<Arc<dyn Store>>, StoreError> {
+    let address = url.strip_prefix("hbase://").ok_or("every node must reach it".to_owned());
+    let stores = address.and_then(|address| HBaseStore::partitions(address, count));
+    let stores = stores.map_err(|cause| {
+        StoreError(format!(
+            "{url:?} is not a cluster's store: {cause}. Give --store hbase://HOST:PORT/TABLE"
+        ))
+    })?;
+    Ok(stores.into_iter().map(|store| Arc::new(store) as _).collect())
+}
+
 fn check_name(name: &str) -> Result<(), StoreError> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::query::Coverage;
 use cougar_aggregator::span::Span;
-use cougar_checkpoint::{Blob, Checkpoints, Upload};
+use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, Upload};
 use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +45,7 @@ impl Books {
     pub fn load(checkpoints: &Checkpoints) -> Result<Self, Error> {
         let checkpoint = checkpoints.current();
         let state = &checkpoint.contents.state;
-        let books = state.get(BOOKS).map(|blob| checkpoints.read_json(blob)).transpose()?;
-        let mut books: Self = books.unwrap_or_default();
+        let mut books = Self::without_keys(&checkpoint, |blob| checkpoints.read_json(blob))?;
         for (id, stream) in &mut books.streams {
             stream.ledger.keys.load(|version| {
                 let name = keys_name(*id, version);
@@ -59,6 +58,14 @@ impl Books {
             books.forget_log(u64::MAX);
         }
         Ok(books)
+    }
+
+    /// The stored books, short of their idempotency keys.
+    pub fn without_keys<E>(
+        checkpoint: &Checkpoint,
+        read: impl FnOnce(&Blob) -> Result<Self, E>,
+    ) -> Result<Self, E> {
+        checkpoint.contents.state.get(BOOKS).map_or_else(|| Ok(Self::default()), read)
     }
 
     /// Writes the books, and returns the checkpoint's state. What is `stored` already is not written again.

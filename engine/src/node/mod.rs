@@ -10,6 +10,7 @@
 //! | `backfill` | Fills a new view or measure from the log |
 //! | `checkpoint`, `upkeep` | Save it, and keep the store in order |
 //! | `query`, `report` | Read it |
+//! | `share` | What a cluster asks of a partition |
 
 mod apply;
 mod backfill;
@@ -20,6 +21,7 @@ mod ingest;
 mod open;
 mod query;
 mod report;
+mod share;
 mod state;
 mod unsaved;
 mod upkeep;
@@ -36,8 +38,11 @@ use cougar_ingest::log::Log;
 use crossbeam::channel::Sender;
 use parking_lot::Mutex;
 
+pub use self::define::plan_change;
 pub use self::open::Parts;
+pub use self::query::Snapshot;
 use self::report::Health;
+pub use self::share::{Progress, Saved};
 use self::state::State;
 use self::upkeep::Bells;
 use self::writer::Submission;
@@ -73,6 +78,7 @@ struct Core {
     /// Each admits one at a time, and is taken before `state`.
     defining: Mutex<()>,
     checkpointing: Mutex<()>,
+    writing: Mutex<()>,
     bells: Bells,
     health: Mutex<Health>,
     changes: AtomicU64,
@@ -143,11 +149,13 @@ impl Service for Node {
     }
 
     fn streams(&self) -> Result<Vec<StreamReport>, Error> {
-        Ok(self.core.streams())
+        let books = self.core.state.lock().books.clone();
+        Ok(report::streams(&books, self.core.checkpoints.current().tenure()))
     }
 
     fn views(&self) -> Result<Vec<ViewReport>, Error> {
-        Ok(self.core.views())
+        let books = self.core.state.lock().books.clone();
+        Ok(report::views(&books, self.core.now_micros()))
     }
 
     fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error> {
@@ -159,7 +167,8 @@ impl Service for Node {
     }
 
     fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
-        self.core.rejects(stream)
+        let kept = self.core.state.lock().books.stream(stream)?.1.rejects.clone();
+        Ok(report::rejects(&kept))
     }
 
     fn status(&self) -> Status {

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use cougar_aggregator::memory::Pool;
 use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::{Checkpoints, LogPosition, Owner};
 use cougar_ingest::log::{FolderDisk, LocalLog, Log};
@@ -29,6 +30,10 @@ pub struct Parts {
     pub upkeep_threads: bool,
     /// Segments below this size are all merged as equals, and never rolled up.
     pub small_segment_bytes: u64,
+    /// The memory for requests, if the node shares it with others.
+    pub requests: Option<Pool>,
+    /// What to do when the log and the store do not fit, if the log is not in the data folder.
+    pub misfit_remedy: Option<String>,
 }
 
 impl Parts {
@@ -40,6 +45,8 @@ impl Parts {
             nonce: random() as u32,
             upkeep_threads: true,
             small_segment_bytes: 64 << 10,
+            requests: None,
+            misfit_remedy: None,
         }
     }
 }
@@ -68,8 +75,10 @@ impl Node {
 
     /// As [`open`](Self::open), on the given parts instead of those that `config` names.
     pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
-        let budget = Budget::new(config.memory_bytes);
-        let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config);
+        let mut budget = Budget::new(config.memory_bytes);
+        budget.requests = parts.requests.unwrap_or(budget.requests);
+        let remedy = parts.misfit_remedy.as_deref();
+        let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config, remedy);
         let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
         let checkpoints = Checkpoints::take_over(parts.store, &owner)?;
         let books = Books::load(&checkpoints)?;
@@ -88,6 +97,7 @@ impl Node {
             submissions: Mutex::new(Some(submissions)),
             defining: Mutex::new(()),
             checkpointing: Mutex::new(()),
+            writing: Mutex::new(()),
             bells: upkeep::Bells::default(),
             changes: 0.into(),
             stopping: false.into(),
@@ -161,6 +171,7 @@ fn fit(
     stored: Option<&LogPosition>,
     log: &dyn Log,
     config: &Config,
+    remedy: Option<&str>,
 ) -> Result<LogPosition, String> {
     let (id, start, end) = (log.id(), log.start(), log.end());
     let folder = config.data.join("log");
@@ -169,6 +180,7 @@ fn fit(
          the checkpoint lacks",
         folder.display()
     );
+    let set_aside = remedy.unwrap_or(&set_aside);
     match stored {
         Some(stored) if stored.id == id && (start..=end).contains(&stored.position) => {
             Ok(stored.clone())
@@ -193,6 +205,10 @@ fn fit(
         Some(_) => Err(format!(
             "the log is stale: the store's checkpoint was made from another log, so another node has \
              taken over since; {set_aside}"
+        )),
+        None if remedy.is_some() => Err(format!(
+            "the log has events, but the store {} has no checkpoint; {set_aside}",
+            config.store
         )),
         None => Err(format!(
             "the log in {} has events, but the store {} has no checkpoint; name the store that this node \

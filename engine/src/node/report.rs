@@ -1,8 +1,12 @@
 //! What a node tells its operators.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::value::{DataType, MICROS_PER_SECOND, Value};
 use cougar_checkpoint::StoredSegment;
+use cougar_ingest::ledger::KeptReject;
 use cougar_ingest::record::Position;
 
 use super::Core;
@@ -122,35 +126,6 @@ impl Core {
         }
     }
 
-    pub(super) fn streams(&self) -> Vec<StreamReport> {
-        let (books, epoch) = (self.state.lock().books.clone(), self.checkpoints.current().tenure());
-        let reports = books.catalog.streams().map(|stream| {
-            let ledger = &books.streams[&stream.id].ledger;
-            StreamReport {
-                name: stream.name.clone(),
-                id: stream.id,
-                epoch,
-                sql: stream.sql.clone(),
-                columns: stream
-                    .columns
-                    .iter()
-                    .map(|each| column(&each.name, each.data_type))
-                    .collect(),
-                accepted: ledger.accepted,
-                rejected: ledger.rejected,
-                skipped: ledger.skipped,
-                sources: ledger.sources.len() as u64,
-                lag: ledger.sources.values().filter_map(Position::lag).fold(0, u64::saturating_add),
-            }
-        });
-        reports.collect()
-    }
-
-    pub(super) fn views(&self) -> Vec<ViewReport> {
-        let (books, now_micros) = (self.state.lock().books.clone(), self.now_micros());
-        books.catalog.views().map(|view| view_report(&books, view, now_micros)).collect()
-    }
-
     pub(super) fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error> {
         let sources = self.state.lock().books.stream(stream)?.1.sources.clone();
         let reports = sources.iter().map(|(id, position)| SourceReport {
@@ -162,18 +137,40 @@ impl Core {
         });
         Ok(reports.collect())
     }
+}
 
-    pub(super) fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
-        let rejects = self.state.lock().books.stream(stream)?.1.rejects.clone();
-        let lines = rejects.iter().rev().map(|kept| RejectedLine {
-            time: time(kept.arrival_micros),
-            source: kept.source.clone(),
-            line: kept.reject.line,
-            reason: kept.reject.reason.clone(),
-            text: kept.reject.text.clone(),
-        });
-        Ok(lines.collect())
-    }
+pub(super) fn streams(books: &Books, epoch: u64) -> Vec<StreamReport> {
+    let reports = books.catalog.streams().map(|stream| {
+        let ledger = &books.streams[&stream.id].ledger;
+        StreamReport {
+            name: stream.name.clone(),
+            id: stream.id,
+            epoch,
+            sql: stream.sql.clone(),
+            columns: stream.columns.iter().map(|each| column(&each.name, each.data_type)).collect(),
+            accepted: ledger.accepted,
+            rejected: ledger.rejected,
+            skipped: ledger.skipped,
+            sources: ledger.sources.len() as u64,
+            lag: ledger.sources.values().filter_map(Position::lag).fold(0, u64::saturating_add),
+        }
+    });
+    reports.collect()
+}
+
+pub(super) fn views(books: &Books, now_micros: i64) -> Vec<ViewReport> {
+    books.catalog.views().map(|view| view_report(books, view, now_micros)).collect()
+}
+
+pub(super) fn rejects(rejects: &VecDeque<Arc<KeptReject>>) -> Vec<RejectedLine> {
+    let lines = rejects.iter().rev().map(|kept| RejectedLine {
+        time: time(kept.arrival_micros),
+        source: kept.source.clone(),
+        line: kept.reject.line,
+        reason: kept.reject.reason.clone(),
+        text: kept.reject.text.clone(),
+    });
+    lines.collect()
 }
 
 fn view_report(books: &Books, view: &View, now_micros: i64) -> ViewReport {

@@ -44,9 +44,11 @@ impl Core {
 
     pub(super) fn write_log(&self, submitted: &Receiver<Submission>) {
         while let Ok(first) = submitted.recv() {
+            let writing = self.writing.lock();
             self.commit(
                 [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS)).collect(),
             );
+            drop(writing);
             if self.needs_checkpoint() {
                 self.bells.checkpoint.ring();
             }

@@ -68,6 +68,9 @@ pub enum LogError {
     /// These records can never fit together. Nothing was appended.
     #[error("{0}")]
     TooLarge(String),
+    /// A log on other machines is out of reach. Any of the records may be, or may yet be, appended.
+    #[error("{0}")]
+    Unavailable(String),
     /// Synced records are missing or changed.
     #[error("{0}")]
     Damaged(String),

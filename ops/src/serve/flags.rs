@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
 use cougar_api::{Auth, Limits, ServerConfig, Tls};
 
+use super::cluster::ClusterArgs;
 use crate::connect::read_text;
 use crate::logging::LogArgs;
 
@@ -71,6 +72,9 @@ pub struct NodeArgs {
     pub tls_key: Option<PathBuf>,
 
     #[command(flatten)]
+    pub cluster: ClusterArgs,
+
+    #[command(flatten)]
     pub log: LogArgs,
 }
 
@@ -91,7 +95,8 @@ impl NodeArgs {
         let idle_buffer_bytes = usize::try_from(self.memory / 16).unwrap_or(usize::MAX);
         let limits =
             Limits { connections: connection_limit(), idle_buffer_bytes, ..Limits::default() };
-        let allowed_hosts = self.allow_host.clone();
+        let allowed_hosts =
+            self.allow_host.iter().cloned().chain(self.cluster.advertised_host()).collect();
         Ok(ServerConfig { address: self.listen, auth, allowed_hosts, tls, limits })
     }
 }

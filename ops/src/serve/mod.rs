@@ -1,5 +1,6 @@
 //! `cougar serve`, and the life of a node for every command that runs one.
 
+mod cluster;
 mod definitions;
 mod flags;
 
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use cougar_api::Server;
-use cougar_engine::{Config, Node, Service};
+use cougar_engine::{Config, Service};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -27,7 +28,9 @@ const EXAMPLES: &str = "\
 Examples:
   cougar serve --sql site.sql
   cougar serve --store hbase://127.0.0.1:9090/cougar --memory 4GiB
-  cougar serve --listen 0.0.0.0:7878 --token-file tokens --tls-cert cert.pem --tls-key key.pem";
+  cougar serve --listen 0.0.0.0:7878 --token-file tokens --tls-cert cert.pem --tls-key key.pem
+  cougar serve --kafka kafka:9092 --zookeeper zk:2181/logs --store hbase://hbase:9090/logs \\
+    --listen 0.0.0.0:7878 --token-file tokens --advertise http://node1:7878";
 
 /// Run a node
 #[derive(clap::Args)]
@@ -83,6 +86,8 @@ pub fn run_node(
     let served = runtime.block_on(supervise(&*service, hook, &stopping, &mut signals));
 
     let closing = on_thread("shutdown", move || {
+        // Other nodes must be able to call this one until they have taken its partitions.
+        service.member().inspect(|member| member.leave());
         drop(server);
         service.close().context("no last checkpoint was made; the next start replays the log")
     });
@@ -108,7 +113,7 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
     config.checkpoint_every = args.checkpoint_every;
     config.memory_bytes = args.memory;
     config.log_bytes = args.log_size;
-    Ok(Arc::new(Node::open(config)?))
+    args.cluster.open(config)
 }
 
 /// Returns when the node should stop, and the hook has returned or had its time to.

@@ -1,4 +1,4 @@
-//! `hbase://HOST:PORT[,HOST:PORT]/TABLE?transport=framed&protocol=compact`
+//! `hbase://HOST:PORT[,HOST:PORT]/TABLE?transport=framed&protocol=compact&partition=3`
 
 /// How a gateway was started. It cannot be asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,7 @@ pub struct Address {
     pub gateways: Vec<String>,
     pub table: String,
     pub dialect: Dialect,
+    pub partition: Option<u32>,
 }
 
 impl Address {
@@ -21,21 +22,24 @@ impl Address {
         let (text, options) = text.split_once('?').unwrap_or((text, ""));
         let (gateways, table) = text.split_once('/').ok_or("it names no table")?;
         let gateways = gateways.split(',').map(parse_gateway).collect::<Result<_, _>>()?;
-        let mut dialect = Dialect::default();
+        let (mut dialect, mut partition) = (Dialect::default(), None);
         for option in options.split('&').filter(|option| !option.is_empty()) {
             match option {
                 "transport=framed" => dialect.framed = true,
                 "transport=buffered" => dialect.framed = false,
                 "protocol=compact" => dialect.compact = true,
                 "protocol=binary" => dialect.compact = false,
+                _ if let Some(Ok(number)) = option.strip_prefix("partition=").map(str::parse) => {
+                    partition = Some(number)
+                }
                 _ => {
                     return Err(format!(
-                        "{option:?} is not an option (there are transport=buffered or framed, and protocol=binary or compact)"
+                        "{option:?} is not an option (there are transport=buffered or framed, protocol=binary or compact, and partition=NUMBER)"
                     ));
                 }
             }
         }
-        Ok(Address { gateways, table: parse_table(table)?, dialect })
+        Ok(Address { gateways, table: parse_table(table)?, dialect, partition })
     }
 }
 

@@ -5,6 +5,8 @@
 //! | `manifest` | The manifest | |
 //! | `STRIPE:NAME` | The page | Empty |
 //!
+//! A cluster keeps a store for each partition in the one table, with `pNUMBER/` before its rows.
+//!
 //! Names grow with time, so alone they would send every write to the last region. The stripe, one
 //! digit from the name's CRC-32, spreads them. Family `n` lets a listing pass over the pages' bytes.
 //!
@@ -18,6 +20,7 @@ mod gateways;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -33,7 +36,6 @@ use address::{Address, Dialect};
 use connection::Client;
 use gateways::Gateways;
 
-const MANIFEST_ROW: &[u8] = b"manifest";
 const PAYLOAD: &[u8] = b"p:v";
 const MARKER: &[u8] = b"n:v";
 const STRIPES: u8 = 8;
@@ -47,10 +49,11 @@ const PAGES_PER_READ: usize = bounded::MAX_REPLY_BYTES / MAX_PAGE_BYTES / 2;
 const NAMES_PER_CALL: usize = 1_000;
 
 pub struct HBaseStore {
-    gateways: Gateways,
+    gateways: Arc<Gateways>,
     table: String,
+    row_prefix: String,
     /// Never unset: a table that vanishes must give errors, and not read as empty.
-    table_seen: AtomicBool,
+    table_seen: Arc<AtomicBool>,
 }
 
 impl HBaseStore {
@@ -60,12 +63,40 @@ impl HBaseStore {
     }
 
     fn with_timeout(address: &str, timeout: Duration) -> Result<HBaseStore, String> {
-        let Address { gateways, table, dialect } = Address::parse(address)?;
+        let Address { gateways, table, dialect, partition } = Address::parse(address)?;
         Ok(HBaseStore {
-            gateways: Gateways::new(gateways, dialect, timeout),
+            gateways: Arc::new(Gateways::new(gateways, dialect, timeout)),
+            row_prefix: partition.map(row_prefix).unwrap_or_default(),
             table,
-            table_seen: AtomicBool::new(false),
+            table_seen: Arc::default(),
         })
+    }
+
+    /// The stores of the table's first partitions. They share their connections.
+    pub fn partitions(address: &str, count: u32) -> Result<Vec<HBaseStore>, String> {
+        let whole = Self::new(address)?;
+        if !whole.row_prefix.is_empty() {
+            return Err("a cluster takes the whole table, not one partition".into());
+        }
+        let store = |partition| HBaseStore {
+            gateways: whole.gateways.clone(),
+            table: whole.table.clone(),
+            row_prefix: row_prefix(partition),
+            table_seen: whole.table_seen.clone(),
+        };
+        Ok((0..count).map(store).collect())
+    }
+
+    fn manifest_row(&self) -> Vec<u8> {
+        format!("{}manifest", self.row_prefix).into_bytes()
+    }
+
+    fn row(&self, stripe: u8, name: &str) -> Vec<u8> {
+        format!("{}{stripe}:{name}", self.row_prefix).into_bytes()
+    }
+
+    fn page_row(&self, name: &str) -> Vec<u8> {
+        self.row(crc32fast::hash(name.as_bytes()) as u8 % STRIPES, name)
     }
 
     /// Runs calls that are safe to repeat, giving them the table's name.
@@ -106,7 +137,7 @@ impl HBaseStore {
     fn mutate(&self, action: &str, pages: &[(&str, Option<&[u8]>)]) -> Result<(), StoreError> {
         self.run(action, |client, table| {
             let rows = pages.iter().map(|&(name, page)| BatchMutation {
-                row: Some(page_row(name)),
+                row: Some(self.page_row(name)),
                 mutations: Some(vec![
                     mutation(PAYLOAD, page),
                     mutation(MARKER, page.map(|_| &[][..])),
@@ -148,17 +179,18 @@ impl HBaseStore {
     ) -> Result<Vec<String>, StoreError> {
         let mut names: Vec<String> = Vec::new();
         while names.len() < limit {
-            let start = row(stripe, &format!("{}\0", names.last().map_or(after, String::as_str)));
+            let start =
+                self.row(stripe, &format!("{}\0", names.last().map_or(after, String::as_str)));
             let (range, count) =
-                (start..row(stripe, before), (limit - names.len()).min(NAMES_PER_CALL));
+                (start..self.row(stripe, before), (limit - names.len()).min(NAMES_PER_CALL));
             if range.is_empty() {
                 break;
             }
             let rows =
                 self.run("list", |client, table| scan(client, table, &range, count as i32))?;
             let keys = rows.into_iter().filter_map(|row| row.row).filter(|key| range.contains(key));
-            let known = names.len();
-            names.extend(keys.map(|key| String::from_utf8_lossy(&key[2..]).into_owned()));
+            let (known, name_at) = (names.len(), self.row(stripe, "").len());
+            names.extend(keys.map(|key| String::from_utf8_lossy(&key[name_at..]).into_owned()));
             if names.len() - known < count {
                 break;
             }
@@ -187,7 +219,7 @@ impl Store for HBaseStore {
     }
 
     fn get(&self, names: &[String]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        let keys = names.iter().map(|name| check_name(name).map(|()| page_row(name)));
+        let keys = names.iter().map(|name| check_name(name).map(|()| self.page_row(name)));
         self.read_rows(&keys.collect::<Result<Vec<_>, _>>()?)
     }
 
@@ -221,7 +253,7 @@ impl Store for HBaseStore {
     }
 
     fn manifest(&self) -> Result<Option<Bytes>, StoreError> {
-        Ok(self.read_rows(&[MANIFEST_ROW.to_vec()])?.pop().flatten())
+        Ok(self.read_rows(&[self.manifest_row()])?.pop().flatten())
     }
 
     fn swap(&self, expected: Option<&[u8]>, new: &[u8]) -> Result<bool, StoreError> {
@@ -236,7 +268,7 @@ impl Store for HBaseStore {
                 (expected.unwrap_or_default().to_vec(), mutation(PAYLOAD, Some(new)));
             client.check_and_put(
                 table,
-                MANIFEST_ROW.to_vec(),
+                self.manifest_row(),
                 PAYLOAD.to_vec(),
                 expected,
                 put,
@@ -248,12 +280,8 @@ impl Store for HBaseStore {
     }
 }
 
-fn row(stripe: u8, name: &str) -> Vec<u8> {
-    format!("{stripe}:{name}").into_bytes()
-}
-
-fn page_row(name: &str) -> Vec<u8> {
-    row(crc32fast::hash(name.as_bytes()) as u8 % STRIPES, name)
+fn row_prefix(partition: u32) -> String {
+    format!("p{partition:04}/")
 }
 
 fn key_and_payload(row: TRowResult) -> Option<(Vec<u8>, Bytes)> {

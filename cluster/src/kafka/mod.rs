@@ -1,0 +1,240 @@
+//! Kafka's clients, and their settings.
+
+mod group;
+mod log;
+mod pieces;
+mod producer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cougar_engine::{Error, ErrorKind};
+use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+pub use self::group::{Assignment, follow_group};
+pub use self::log::{KafkaLog, LogTopic};
+use crate::unavailable;
+
+/// For a question that a broker answers from memory.
+const QUICK_TIMEOUT: Duration = Duration::from_secs(3);
+const SLOW_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct KafkaConfig {
+    /// `HOST:PORT[,HOST:PORT]`
+    pub brokers: String,
+    /// librdkafka's properties, such as those for TLS and SASL.
+    pub properties: BTreeMap<String, String>,
+}
+
+impl KafkaConfig {
+    /// `properties` is lines of `NAME=VALUE`, and comments that start with `#`.
+    pub fn new(brokers: &str, properties: &str) -> Result<Self, String> {
+        let lines = (1..).zip(properties.lines().map(str::trim));
+        let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let properties = lines.map(|(number, line)| match line.split_once('=') {
+            Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
+            // The line is not shown, since it may be a password.
+            None => Err(format!("line {number} is not NAME=VALUE")),
+        });
+        Ok(Self { brokers: brokers.into(), properties: properties.collect::<Result<_, _>>()? })
+    }
+}
+
+/// Keeps a client's latest complaint, which is where a wrong password or certificate shows.
+#[derive(Clone, Default)]
+pub struct Complaints(Arc<Mutex<String>>);
+
+impl ClientContext for Complaints {
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
+            tracing::debug!(%error, reason, "a Kafka client complains");
+            reason.clone_into(&mut self.0.lock());
+        }
+    }
+}
+
+impl ConsumerContext for Complaints {}
+
+pub type Fetcher = BaseConsumer<Complaints>;
+
+pub struct Kafka {
+    config: KafkaConfig,
+    /// Only asks for metadata and offsets, so those never wait behind records.
+    asker: Fetcher,
+}
+
+impl Kafka {
+    /// Fails unless a broker answers.
+    pub fn connect(config: KafkaConfig) -> Result<Self, Error> {
+        let kafka = Self { asker: client(&config, &[], Complaints::default())?, config };
+        kafka.cluster_id()?;
+        Ok(kafka)
+    }
+
+    fn cluster_id(&self) -> Result<String, Error> {
+        self.asker.client().fetch_cluster_id(SLOW_TIMEOUT).ok_or_else(|| self.explain("no answer"))
+    }
+
+    /// A consumer that is told its partitions and offsets, and commits nothing.
+    pub fn fetcher(&self, wait: Duration) -> Result<Fetcher, Error> {
+        let group = self.config.properties.get("group.id").map_or("cougar", String::as_str);
+        let fixed = [
+            // librdkafka wants a group's name even from a consumer that never joins it.
+            ("group.id", group),
+            ("auto.offset.reset", "error"),
+            ("check.crcs", "true"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", "true"),
+            ("fetch.max.bytes", "2097152"),
+            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.wait.max.ms", &wait.as_millis().to_string()),
+            ("queued.max.messages.kbytes", "2048"),
+            ("queued.min.messages", "10000"),
+        ];
+        client(&self.config, &fixed, Complaints::default())
+    }
+
+    /// How many partitions a topic has. It is not made if it is missing.
+    pub fn partitions(&self, topic: &str) -> Result<u32, Error> {
+        let metadata = self.asker.fetch_metadata(Some(topic), QUICK_TIMEOUT);
+        let metadata = metadata.map_err(|cause| self.explain(cause))?;
+        let found = metadata.topics().first().ok_or_else(|| self.explain("no topic is listed"))?;
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => Ok(found.partitions().len() as u32),
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {
+                Err(ErrorKind::NotFound.because(format!("Kafka has no topic \"{topic}\"")))
+            }
+            Some(cause) => Err(unavailable(format!("cannot use the topic \"{topic}\": {cause}"))),
+        }
+    }
+
+    /// The first or last offset of each of these partitions, in one request to each broker.
+    pub fn offsets(&self, topic: &str, partitions: &[u32], at: Offset) -> Result<Vec<u64>, Error> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let asked = list(topic, partitions.iter().map(|partition| (*partition, at)));
+        let found = self.asker.offsets_for_times(asked, QUICK_TIMEOUT);
+        let found = found.map_err(|cause| self.explain(cause))?;
+        let offset = |partition: &u32| {
+            let entry = found.find_partition(topic, *partition as i32);
+            match entry.map(|entry| entry.error().map(|()| entry.offset())) {
+                Some(Ok(Offset::Offset(offset @ 0..))) => Ok(offset as u64),
+                Some(Err(cause)) => Err(self.explain(cause)),
+                _ => Err(self.explain(format!("partition {partition} of {topic} has no leader"))),
+            }
+        };
+        partitions.iter().map(offset).collect()
+    }
+
+    /// Makes the log's topic unless it exists. Returns how much of each partition Kafka keeps.
+    async fn ensure_log(&self, topic: &str, partitions: u32, bytes: u64) -> Result<u64, Error> {
+        let admin: AdminClient<Complaints> = client(&self.config, &[], Complaints::default())?;
+        let options = AdminOptions::new().request_timeout(Some(SLOW_TIMEOUT));
+        if self.partitions(topic).is_err() {
+            let [kept, segment] =
+                [bytes, (bytes / 8).clamp(1 << 20, 1 << 30)].map(|bytes| bytes.to_string());
+            let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(-1))
+                .set("cleanup.policy", "delete")
+                .set("retention.ms", "-1")
+                .set("retention.bytes", &kept)
+                .set("segment.bytes", &segment);
+            let made = admin.create_topics([&new], &options).await;
+            if let Some(Err((_, cause))) = made.map_err(|cause| self.explain(cause))?.pop()
+                && cause != RDKafkaErrorCode::TopicAlreadyExists
+            {
+                return Err(unavailable(format!("cannot make the topic \"{topic}\": {cause}")));
+            }
+        }
+        // A new topic takes a moment to reach every broker.
+        for _ in 0..50 {
+            if self.partitions(topic).is_ok() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let unfit = |fault: String| {
+            ErrorKind::Invalid.because(format!("the topic \"{topic}\" cannot be the log: {fault}"))
+        };
+        if self.partitions(topic)? < partitions {
+            return Err(unfit(format!("it needs {partitions} partitions")));
+        }
+        let described = admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options).await;
+        let described = described.map_err(|cause| self.explain(cause))?.pop().and_then(Result::ok);
+        let setting = |name| described.as_ref()?.get(name)?.value.as_deref();
+        if setting("cleanup.policy").is_some_and(|policy| policy != "delete") {
+            return Err(unfit("set its cleanup.policy to delete".into()));
+        }
+        Ok(setting("retention.bytes").and_then(|kept| kept.parse().ok()).unwrap_or(bytes))
+    }
+
+    fn explain(&self, cause: impl std::fmt::Display) -> Error {
+        // Complaints arrive as events. There are only so many, however long Kafka has been away.
+        (0..1_000).take_while(|_| self.asker.poll(Duration::ZERO).is_some()).for_each(drop);
+        let complaint = std::mem::take(&mut *self.asker.context().0.lock());
+        let cause = if complaint.is_empty() { cause.to_string() } else { complaint };
+        unavailable(format!("Kafka at {} is not available: {cause}", self.config.brokers))
+    }
+}
+
+/// The operator's properties may change the defaults, but not what is `fixed`.
+fn client<Context: ClientContext, Client: FromClientConfigAndContext<Context>>(
+    config: &KafkaConfig,
+    fixed: &[(&str, &str)],
+    context: Context,
+) -> Result<Client, Error> {
+    let defaults = [
+        ("client.id", "cougar"),
+        ("enable.metrics.push", "false"),
+        ("reconnect.backoff.max.ms", "1000"),
+        ("socket.keepalive.enable", "true"),
+        ("socket.nagle.disable", "true"),
+    ];
+    let given = config.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let always = [("bootstrap.servers", &*config.brokers), ("allow.auto.create.topics", "false")];
+    let mut settings = ClientConfig::new();
+    for (name, value) in defaults.into_iter().chain(given).chain(always).chain(fixed.to_vec()) {
+        settings.set(name, value);
+    }
+    settings.create_with_context(context).map_err(|cause| {
+        let cause = match cause {
+            // Its own message would show the value, which may be a password.
+            KafkaError::ClientConfig(_, description, name, _) => format!("{name}: {description}"),
+            other => other.to_string(),
+        };
+        ErrorKind::Invalid.because(format!("cannot use --kafka-config: {cause}"))
+    })
+}
+
+pub fn list(topic: &str, places: impl IntoIterator<Item = (u32, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in places {
+        // This fails only for an offset past 2^63, where the partition is left with none.
+        let _ = list.add_partition(topic, partition as i32).set_offset(offset);
+    }
+    list
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_property_is_named_without_its_value() {
+        let config = KafkaConfig::new("", "# SCRAM\n\nsasl.pasword = a=b \n").unwrap();
+        assert_eq!(config.properties["sasl.pasword"], "a=b");
+        let message = Kafka::connect(config).err().unwrap().message;
+        assert!(message.contains("sasl.pasword") && !message.contains("a=b"), "{message}");
+        assert_eq!(KafkaConfig::new("", "a=1\nsecret").err().unwrap(), "line 2 is not NAME=VALUE");
+    }
+}

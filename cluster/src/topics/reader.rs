@@ -1,0 +1,279 @@
+//! Reads one share of a topic's partitions into a stream, joining messages into bodies.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use cougar_aggregator::catalog::Stream;
+use cougar_engine::{Delivery, Error, ErrorKind, Node, Service, SourceRange};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaError;
+use rdkafka::error::RDKafkaErrorCode::AutoOffsetReset;
+use rdkafka::{Message, Offset};
+
+use super::{Control, Share, share_of, source_id};
+use crate::kafka::{Fetcher, Kafka, list};
+use crate::unavailable;
+
+/// Of all partitions together. Each body costs a record in the log, and a sync.
+const BODY_BYTES: usize = 2 << 20;
+const BODY_TIME: Duration = Duration::from_millis(100);
+const FETCH_WAIT: Duration = Duration::from_millis(250);
+/// For new partitions, each one's end, and positions that someone has forgotten.
+const LOOK_AROUND_EVERY: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub struct Reader {
+    pub kafka: Arc<Kafka>,
+    pub node: Arc<Node>,
+    pub stream: Arc<Stream>,
+    pub topic: String,
+    pub share: Share,
+    pub control: Arc<Control>,
+}
+
+/// One of the topic's partitions.
+#[derive(Default)]
+struct Source {
+    /// Where the ledger has it.
+    position: u64,
+    /// Where the partition was last seen to end.
+    size: u64,
+    /// The messages after the position, each ending in a line break.
+    body: Vec<u8>,
+    /// For each of them: where it ends in `body`, and the offset after it.
+    ends: Vec<(usize, u64)>,
+    /// It ends before the position, so nothing can be read until someone has decided what to do.
+    is_cut_short: bool,
+}
+
+impl Reader {
+    pub fn run(self) {
+        while self.is_wanted() {
+            match self.read() {
+                Ok(()) => {}
+                // Another owner has read on, or the position has been forgotten.
+                Err(Error { kind: ErrorKind::WrongOffset { .. }, .. }) => {}
+                Err(error) => {
+                    self.note(Some(error.message).filter(|_| self.is_wanted()));
+                    std::thread::sleep(RETRY_AFTER);
+                }
+            }
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        let is_defined = || self.node.catalog().streams().any(|each| each.id == self.stream.id);
+        !self.control.is_stopped.load(Relaxed) && self.node.is_running() && is_defined()
+    }
+
+    fn note(&self, problem: Option<String>) {
+        let (stream, mut known) = (&self.stream.name, self.control.problem.lock());
+        if let (Some(problem), None) = (&problem, &*known) {
+            tracing::warn!(stream, problem, "cannot read a topic");
+        }
+        *known = problem.map(|problem| format!("stream {stream}: {problem}"));
+    }
+
+    /// Reads from the ledger's positions, until there is a reason to start from those again.
+    fn read(&self) -> Result<(), Error> {
+        let mut sources = self.positions()?;
+        self.look_at_ends(&mut sources)?;
+        self.pass_over_losses(&mut sources)?;
+        let readable = sources.iter().filter(|(_, source)| !source.is_cut_short);
+        let places =
+            readable.map(|(partition, it)| (*partition, Offset::Offset(it.position as i64)));
+        let places = list(&self.topic, places);
+        if places.count() == 0 {
+            std::thread::sleep(LOOK_AROUND_EVERY);
+            return Ok(());
+        }
+        let fetcher = self.kafka.fetcher(FETCH_WAIT)?;
+        fetcher.assign(&places).map_err(unavailable)?;
+        let mut looked = Instant::now();
+        loop {
+            let fetched = self.fetch(&fetcher, &mut sources);
+            if !self.is_wanted() {
+                return Ok(());
+            }
+            sources
+                .iter_mut()
+                .try_for_each(|(partition, source)| self.deliver(*partition, source))?;
+            if !fetched? {
+                return Ok(());
+            }
+            if looked.elapsed() >= LOOK_AROUND_EVERY {
+                let position = |(partition, source): (&u32, &Source)| (*partition, source.position);
+                if !self.positions()?.iter().map(position).eq(sources.iter().map(position)) {
+                    return Ok(());
+                }
+                self.look_at_ends(&mut sources)?;
+                self.pass_over_markers(&fetcher, &mut sources)?;
+                looked = Instant::now();
+            }
+        }
+    }
+
+    fn positions(&self) -> Result<BTreeMap<u32, Source>, Error> {
+        let Share { index, of } = self.share;
+        let partitions = 0..self.kafka.partitions(&self.topic)?;
+        let own = partitions.filter(|partition| share_of(&self.topic, *partition, of) == index);
+        let source = |partition| {
+            let position = self.node.position(self.stream.id, &source_id(&self.topic, partition));
+            (partition, Source { position, ..Source::default() })
+        };
+        Ok(own.map(source).collect())
+    }
+
+    fn offsets(&self, sources: &BTreeMap<u32, Source>, at: Offset) -> Result<Vec<u64>, Error> {
+        self.kafka.offsets(&self.topic, &Vec::from_iter(sources.keys().copied()), at)
+    }
+
+    fn look_at_ends(&self, sources: &mut BTreeMap<u32, Source>) -> Result<(), Error> {
+        let ends = self.offsets(sources, Offset::End)?;
+        sources.values_mut().zip(ends).for_each(|(source, end)| source.size = end);
+        Ok(())
+    }
+
+    /// Enters in the ledger whatever the topic no longer has of what was yet to be read.
+    fn pass_over_losses(&self, sources: &mut BTreeMap<u32, Source>) -> Result<(), Error> {
+        let (starts, mut problem) = (self.offsets(sources, Offset::Beginning)?, None);
+        for ((&partition, source), start) in sources.iter_mut().zip(starts) {
+            let (id, position) = (source_id(&self.topic, partition), source.position);
+            if position == 0 && start > 0 {
+                // What had gone before the stream first read the partition was never its to count.
+                self.send(partition, source, &[], start, Some(String::new()))?;
+            } else if position < start {
+                let last = start - 1;
+                let loss = format!("{id} lost offsets {position} to {last} before they were read");
+                self.send(partition, source, &[], start, Some(loss.clone()))?;
+                tracing::error!(stream = self.stream.name, "{loss}");
+            } else if position > source.size {
+                source.is_cut_short = true;
+                let loss = format!(
+                    "{id} now ends before offset {position}, which had been reached; to read it from \
+                     its start, DELETE that source"
+                );
+                let is_news =
+                    self.control.problem.lock().as_ref().is_none_or(|it| !it.contains("DELETE"));
+                if is_news {
+                    self.send(partition, source, &[], position, Some(loss.clone()))?;
+                }
+                problem = Some(loss);
+            }
+        }
+        self.note(problem);
+        Ok(())
+    }
+
+    /// Transaction markers and aborted messages take offsets too, and would show as lag.
+    fn pass_over_markers(
+        &self,
+        fetcher: &Fetcher,
+        sources: &mut BTreeMap<u32, Source>,
+    ) -> Result<(), Error> {
+        for entry in fetcher.position().map_err(unavailable)?.elements() {
+            let partition = entry.partition() as u32;
+            if let (Offset::Offset(read), Some(source)) =
+                (entry.offset(), sources.get_mut(&partition))
+                && read as u64 > source.position
+            {
+                self.send(partition, source, &[], read as u64, Some(String::new()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills the bodies. False if a partition no longer has the offset that comes next.
+    fn fetch(&self, fetcher: &Fetcher, sources: &mut BTreeMap<u32, Source>) -> Result<bool, Error> {
+        let (deadline, mut bytes) = (Instant::now() + BODY_TIME, 0);
+        while bytes < BODY_BYTES {
+            let wait = deadline.saturating_duration_since(Instant::now());
+            let message = match fetcher.poll(wait) {
+                None => break,
+                Some(Ok(message)) => message,
+                Some(Err(KafkaError::PartitionEOF(_))) => continue,
+                Some(Err(cause)) if cause.rdkafka_error_code() == Some(AutoOffsetReset) => {
+                    return Ok(false);
+                }
+                Some(Err(cause)) => return Err(unavailable(cause)),
+            };
+            let Some(source) = sources.get_mut(&(message.partition() as u32)) else { continue };
+            // A tombstone becomes a blank line, which is skipped.
+            let value = message.payload().unwrap_or_default();
+            source.body.extend_from_slice(value);
+            if !value.ends_with(b"\n") {
+                source.body.push(b'\n');
+            }
+            source.ends.push((source.body.len(), message.offset() as u64 + 1));
+            bytes += value.len() + 1;
+        }
+        Ok(true)
+    }
+
+    fn deliver(&self, partition: u32, source: &mut Source) -> Result<(), Error> {
+        let (mut body, mut ends) =
+            (std::mem::take(&mut source.body), std::mem::take(&mut source.ends));
+        self.deliver_messages(partition, source, &body, 0, &ends)?;
+        // Room for many partitions' largest bodies would add up.
+        if body.len() >= body.capacity() / 4 {
+            body.clear();
+            ends.clear();
+            (source.body, source.ends) = (body, ends);
+        }
+        Ok(())
+    }
+
+    /// Halves a body that cannot be taken whole, so that one bad message is rejected by itself.
+    fn deliver_messages(
+        &self,
+        partition: u32,
+        source: &mut Source,
+        body: &[u8],
+        start: usize,
+        ends: &[(usize, u64)],
+    ) -> Result<(), Error> {
+        use ErrorKind::{BodyTooLarge, Unreadable, Unsupported};
+        let Some(&(end, offset)) = ends.last() else { return Ok(()) };
+        match self.send(partition, source, &body[start..end], offset, None) {
+            Err(Error { kind: BodyTooLarge | Unreadable | Unsupported, mut message }) => {
+                let (first, second) = ends.split_at(ends.len() / 2);
+                let Some(&(middle, _)) = first.last() else {
+                    message.truncate(message.floor_char_boundary(1 << 10));
+                    return self.send(partition, source, &body[start..end], offset, Some(message));
+                };
+                self.deliver_messages(partition, source, body, start, first)?;
+                self.deliver_messages(partition, source, body, middle, second)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Moves the source to `end`.
+    fn send(
+        &self,
+        partition: u32,
+        source: &mut Source,
+        body: &[u8],
+        end: u64,
+        discard: Option<String>,
+    ) -> Result<(), Error> {
+        let range = SourceRange {
+            id: source_id(&self.topic, partition),
+            offset: source.position,
+            end: Some(end),
+            note: None,
+            size: Some(source.size.max(end)),
+            discard,
+        };
+        let receipt = self.node.ingest(&self.stream.name, body, Delivery::Source(range))?;
+        match receipt.offset {
+            Some(offset) if offset != end => Err(ErrorKind::WrongOffset { offset }.because("")),
+            _ => {
+                source.position = end;
+                Ok(())
+            }
+        }
+    }
+}
