@@ -36,14 +36,20 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
     let is_table = matches!(draft.option("format"), "csv" | "tsv");
     let spelling = settle_spelling(draft, &columns, is_table);
     let time = settle_time(draft, &columns, rows, sample.now_micros);
-    let rules = time_rules(draft, draft.option("time_format"));
+    let pattern = draft.option("time_format").to_owned();
+    let rules = time_rules(draft, &pattern);
     let mut profiles = Vec::new();
     for (index, (column, values)) in draft.columns.iter_mut().zip(&columns).enumerate() {
         let filled = values.values().sum();
         let times = || count_times(&column.name, values, &rules, sample.now_micros, i64::MAX);
+        // Dates that read today only because their day is over 12 would be rejected next month.
+        let needed = patterns(values);
+        let is_settled = needed.is_empty() || needed.contains(&pattern);
         let numbers = number_type(values, spelling);
         column.data_type = match numbers {
-            _ if time == Some(index) || filled > 0 && times() == filled => DataType::Time,
+            _ if time == Some(index) || filled > 0 && is_settled && times() == filled => {
+                DataType::Time
+            }
             Ok(data_type) => data_type,
             Err(value) => {
                 let (name, value) = (&column.name, quoted(value));

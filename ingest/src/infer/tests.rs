@@ -70,6 +70,12 @@ fn what_is_ambiguous_stays_text_and_is_explained() {
 }
 
 #[test]
+fn a_second_date_that_would_need_its_own_pattern_stays_text() {
+    let sql = inferred("ts,due,sent\n2024-03-05,25/03/2024,2024-03-06\n", 1);
+    assert!(sql.contains("ts TIMESTAMP, due TEXT, sent TIMESTAMP"), "{sql}");
+}
+
+#[test]
 fn any_field_name_gives_sql_that_runs() {
     let names = [
         "from", "time", "events", "userId", "user_id", "2xx", "名前", "a'\\nb", "/x", "null", "top",

@@ -28,7 +28,7 @@ const _: () = assert!(MAX_BATCH_ROWS < u16::MAX as usize);
 
 impl Dictionary {
     /// Appends one field of each row, and lists the rows that lack it in `nulls`.
-    pub fn extend(&mut self, chunk: &Chunk, slot: Slot, nulls: &mut Vec<u32>) {
+    pub fn extend(&mut self, chunk: &Chunk, slot: Slot, max_rows: usize, nulls: &mut Vec<u32>) {
         let Texts { dictionary, codes } = &mut self.texts;
         let (before, rows) = (codes.len(), chunk.lines.len());
         let nearly_unique = before >= TRIAL_ROWS && dictionary.len() * 8 > before * 7;
@@ -42,7 +42,7 @@ impl Dictionary {
             return codes.extend((0..rows).map(|row| dictionary.push(present(row).text())));
         }
         // Half a chunk or less is most likely the whole of a short body.
-        let expected_rows = if before + rows > CHUNK_ROWS / 2 { MAX_BATCH_ROWS } else { rows };
+        let expected_rows = if before + rows > CHUNK_ROWS / 2 { max_rows } else { rows };
         if self.places.len() < expected_rows * 2 {
             self.places = vec![0; (expected_rows * 2).next_power_of_two()];
         }

@@ -130,10 +130,12 @@ impl Sink for BatchBuilder<'_> {
         }
         self.rows += chunk.lines.len();
         counts.accepted += chunk.lines.len() as u64;
-        let mut bytes = self.rows * self.builders.len() * size_of::<i64>();
+        let row_bytes = self.builders.len().max(1) * size_of::<i64>();
+        let max_rows = MAX_BATCH_ROWS.min(BATCH_BYTES / row_bytes + CHUNK_ROWS);
+        let mut bytes = self.rows * row_bytes;
         for (builder, plan) in self.builders.iter_mut().zip(&self.schema.columns) {
             if let Building::Text(dictionary) = &mut builder.values {
-                dictionary.extend(chunk, plan.slot, &mut builder.nulls);
+                dictionary.extend(chunk, plan.slot, max_rows, &mut builder.nulls);
                 bytes += dictionary.text_bytes();
             }
         }

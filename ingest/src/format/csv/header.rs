@@ -17,6 +17,10 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    pub fn is_comment(&self) -> bool {
+        self.names[0].starts_with('#')
+    }
+
     pub fn filled(&self) -> usize {
         self.names.iter().filter(|name| !name.trim().is_empty()).count()
     }
@@ -56,7 +60,11 @@ pub fn rows(bytes: &[u8], mut start: usize, delimiter: u8) -> impl Iterator<Item
         start = record.next;
         Some(Candidate { dialect: splitter.dialect, record, names })
     });
-    all.filter(|row| row.filled() > 0).take(MAX_ROWS_ABOVE + 1)
+    let mut count = 0;
+    all.filter(|row| row.filled() > 0).take_while(move |row| {
+        count += usize::from(!row.is_comment());
+        count <= MAX_ROWS_ABOVE + 1
+    })
 }
 
 /// The row with the highest `score`, up to `best_possible`. Any row above it must be a comment or
@@ -72,9 +80,8 @@ pub fn find(
         let mut widest_above = 0;
         for row in rows(bytes, start, delimiter) {
             let (width, score) = (row.filled(), score(&row));
-            let is_comment = row.names[0].starts_with('#');
             let may_be_header = width > widest_above || width == 1 && row.names.len() == 1;
-            if !is_comment {
+            if !row.is_comment() {
                 widest_above = widest_above.max(width);
             }
             if may_be_header && best.as_ref().is_none_or(|(best, _)| score > *best) {

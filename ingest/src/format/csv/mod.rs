@@ -71,8 +71,7 @@ impl Format for Csv {
             Some(table) => table,
             None => {
                 let Some(first) = self.first_row(bytes) else {
-                    lines.for_each(|_| rows.skip());
-                    return Ok(());
+                    return skip_blank_body(lines, rows);
                 };
                 carry.table.insert(self.start(first, lines, rows)?)
             }
@@ -131,7 +130,7 @@ impl Csv {
             return header::find(bytes, (delimiters, start), self.wanted.width() - 1, matches);
         }
         let firsts = delimiters.into_iter().filter_map(|delimiter| {
-            header::rows(bytes, start, delimiter).find(|row| !row.names[0].starts_with('#'))
+            header::rows(bytes, start, delimiter).find(|row| !row.is_comment())
         });
         firsts.min_by_key(|row| self.positions.len().max(2).saturating_sub(row.names.len()))
     }
@@ -244,6 +243,19 @@ impl Table {
         }
         same
     }
+}
+
+/// For a body whose start holds no row.
+fn skip_blank_body(lines: &mut Lines, rows: &mut Rows) -> Result<(), String> {
+    for line in lines {
+        let text = rows.text()[line.range()].trim_start();
+        let may_be_sep_line = line.number == 1;
+        if !text.starts_with('#') && text.contains(char::is_alphanumeric) && !may_be_sep_line {
+            return Err("the first row does not come within the limit of 64 KiB".into());
+        }
+        rows.skip();
+    }
+    Ok(())
 }
 
 /// Puts a record's fields in their slots.

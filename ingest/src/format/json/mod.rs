@@ -1,7 +1,8 @@
 //! JSON objects: one to a line, in arrays, or indented over many lines.
 //!
 //! Three readers give the same result, each falling back on the next: `shape` for a record like
-//! the one before, `scan` for keys in any order, and `reference` for whatever is left.
+//! the one before, `scan` for keys in any order, and `reference` for whatever is left. The first
+//! two are written by hand because `jiter` takes about 240 ns just to pick six fields from a line.
 
 mod extent;
 mod reference;

@@ -87,6 +87,13 @@ fn a_header_that_names_no_column_refuses_the_body() {
 }
 
 #[test]
+fn only_a_blank_body_is_skipped_whole() {
+    assert_eq!(check(TABLE, "\n,,\n \n", &[]).skipped, 3);
+    check(TABLE, "# note\n".repeat(500) + "site,n\na,1\n", &["a|NULL|1"]);
+    assert!(refusal(TABLE, "\n".repeat(70_000) + "site,n\na,1\n").contains("64 KiB"));
+}
+
+#[test]
 fn with_no_header_fields_go_by_position() {
     let definition = TABLE.replace("'csv'", "'csv', header = false");
     check(&definition, "# note\nnorth;1,5;3;more\nsouth;2\n", &["north|1.5|3", "south|2|NULL"]);
