@@ -3,6 +3,8 @@
 use super::split::{Dialect, Record, Splitter};
 use crate::format::lines::padding;
 
+const DELIMITERS: &[u8] = b",\t;|";
+
 /// How many title and metadata rows may stand above the header.
 const MAX_ROWS_ABOVE: usize = 32;
 
@@ -22,7 +24,9 @@ impl Candidate {
     }
 
     pub fn filled(&self) -> usize {
-        self.names.iter().filter(|name| !name.trim().is_empty()).count()
+        // Another delimiter's empty row is no more filled than this one's.
+        let is_blank = |byte: u8| byte.is_ascii_whitespace() || DELIMITERS.contains(&byte);
+        self.names.iter().filter(|name| !name.bytes().all(is_blank)).count()
     }
 }
 
@@ -37,7 +41,7 @@ pub fn delimiters(bytes: &[u8], given: Option<u8>, usual: u8) -> (Vec<u8>, usize
         }
         _ => (None, start),
     };
-    let others = b",\t;|".iter().copied().filter(|other| *other != usual);
+    let others = DELIMITERS.iter().copied().filter(|other| *other != usual);
     match given.or(declared) {
         Some(delimiter) => (vec![delimiter], start),
         None => ([usual].into_iter().chain(others).collect(), start),
