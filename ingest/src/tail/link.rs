@@ -21,6 +21,8 @@ pub struct Link<D> {
     next_check: SystemTime,
     /// Positions must be listed before anything more is sent.
     in_doubt: bool,
+    /// The node has started again, or the stream was made again, since they were last listed.
+    renewed: bool,
     failures: u32,
     pub notices: Vec<Notice>,
     pub totals: Totals,
@@ -29,8 +31,11 @@ pub struct Link<D> {
 pub enum Check {
     Down,
     Unchanged,
-    /// These replace all that the caller knew.
-    Positions(Vec<Position>),
+    /// These replace all that the caller knew. Unless `renewed`, sources can only have grown.
+    Positions {
+        positions: Vec<Position>,
+        renewed: bool,
+    },
 }
 
 pub enum Outcome {
@@ -53,6 +58,7 @@ impl<D: Destination> Link<D> {
             stream: None,
             next_check: SystemTime::UNIX_EPOCH,
             in_doubt: true,
+            renewed: true,
             failures: 0,
             notices: Vec::new(),
             totals: Totals::default(),
@@ -85,7 +91,7 @@ impl<D: Destination> Link<D> {
         }
         let positions = self.destination.positions()?;
         self.in_doubt = false;
-        Ok(Check::Positions(positions))
+        Ok(Check::Positions { positions, renewed: std::mem::take(&mut self.renewed) })
     }
 
     fn compare_stream(&mut self) -> Result<(), Failure> {
@@ -93,7 +99,7 @@ impl<D: Destination> Link<D> {
         match &mut self.stream {
             Some((known, _)) if known.sql == state.sql => {
                 // A node that starts from nothing can repeat an id and an epoch, but not a ledger.
-                self.in_doubt |=
+                self.renewed |=
                     (state.id, state.epoch) != (known.id, known.epoch) || state.lines < known.lines;
                 *known = state;
             }
@@ -105,9 +111,10 @@ impl<D: Destination> Link<D> {
                     ))
                 })?;
                 self.stream = Some((state, decoder));
-                self.in_doubt = true;
+                self.renewed = true;
             }
         }
+        self.in_doubt |= self.renewed;
         Ok(())
     }
 

@@ -83,7 +83,7 @@ impl<D: Destination> Pipe<D> {
         match self.link.check(now)? {
             Check::Down => return Ok(Step::Idle),
             Check::Unchanged => {}
-            Check::Positions(positions) => {
+            Check::Positions { positions, .. } => {
                 let ours = positions.iter().find(|position| position.source == self.source);
                 let position = ours.map_or(0, |position| position.offset);
                 if std::mem::replace(&mut self.position, position) > position {

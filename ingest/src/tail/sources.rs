@@ -131,6 +131,13 @@ pub fn id_prefix(host: &str) -> String {
     host.bytes().map(safe).chain([":".to_owned()]).collect()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    None,
+    Longer,
+    MovedBack,
+}
+
 type IdsByHash = HashMap<u64, Vec<Arc<str>>>;
 
 pub struct Sources {
@@ -145,15 +152,19 @@ impl Sources {
         Self { prefix: id_prefix(host), by_id: HashMap::new(), by_opening: BTreeMap::new() }
     }
 
-    /// Says whether any source is gone or has moved back.
-    pub fn replace(&mut self, positions: Vec<Position>) -> bool {
+    /// Says the worst that has become of any source that was known.
+    pub fn replace(&mut self, positions: Vec<Position>) -> Change {
         let before = std::mem::take(&mut self.by_id);
         self.by_opening.clear();
         positions.into_iter().for_each(|position| self.insert(Source::from_position(position)));
-        before.values().any(|old| {
-            self.get(&old.id)
-                .is_none_or(|new| new.end != old.end && new.end.offset <= old.end.offset)
-        })
+        let change = |old: &Source| match self.get(&old.id) {
+            Some(new) if new.end == old.end => Change::None,
+            Some(new) if new.end.offset > old.end.offset && new.ladder.agrees_with(&old.ladder) => {
+                Change::Longer
+            }
+            _ => Change::MovedBack,
+        };
+        before.values().map(change).max().unwrap_or(Change::None)
     }
 
     /// Other senders' sources are left out.

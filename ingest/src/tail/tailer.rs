@@ -11,7 +11,7 @@ use super::link::{Check, Link, Origin, Outcome};
 use super::loose_ends::LooseEnds;
 use super::patterns::original;
 use super::reader::{Context, Shipment, Turn, Wait};
-use super::sources::Sources;
+use super::sources::{Change, Sources};
 use super::{Destination, Failure, Limits, Notice, Step, TICK, Totals};
 
 /// Parcels go together, so that many small files share the node's syncs.
@@ -74,12 +74,15 @@ impl<D: Destination> Tailer<D> {
         match self.link.check(now)? {
             Check::Down => return Ok(Step::Idle),
             Check::Unchanged => {}
-            Check::Positions(positions) => {
-                if self.sources.replace(positions) {
+            Check::Positions { positions, renewed } => match self.sources.replace(positions) {
+                Change::MovedBack => {
                     self.link.notices.push(Notice::MovedBack);
                     self.files.wake_all();
                 }
-            }
+                // It may have moved back, and been filled with other bytes by another tailer.
+                Change::Longer if renewed => self.files.wake_all(),
+                Change::Longer | Change::None => {}
+            },
         }
 
         let mut round = Round::default();
