@@ -17,6 +17,8 @@ use crate::{Blob, Checkpoint, Contents, Error, LogPosition, StoredSegment, Traff
 
 /// A former owner that is still checkpointing can win a few races for the manifest.
 const TAKEOVER_TRIES: usize = 20;
+/// An HBase that has just started, or is making the table, can outlast one call's time-out.
+const STORE_TRIES: usize = 3;
 
 pub struct Checkpoints {
     pub(crate) pages: Arc<Pages>,
@@ -49,7 +51,13 @@ impl Checkpoints {
     /// Swaps in the next epoch, which fences the former owner. Changes nothing if the log does not fit.
     pub fn take_over(store: Arc<dyn Store>, owner: &Owner<'_>) -> Result<Self, Error> {
         let pages = Pages::new(store, owner.cache_bytes);
-        let manifest = claim(pages.store.as_ref(), owner)?;
+        let mut claimed = claim(pages.store.as_ref(), owner);
+        for _ in 1..STORE_TRIES {
+            let Err(error @ Error::Unavailable(_)) = &claimed else { break };
+            tracing::warn!(%error, "cannot take the store over, and will try again");
+            claimed = claim(pages.store.as_ref(), owner);
+        }
+        let manifest = claimed?;
         let swaps = Swaps { sealed: manifest.seal(), undecided: None, fenced: None };
         let current = Checkpoint::load(manifest, &pages)?;
         let mut register = Register::default();

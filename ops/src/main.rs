@@ -11,6 +11,7 @@ mod query;
 mod serve;
 mod sql;
 mod status;
+mod store;
 mod tail;
 mod terminal;
 mod watch;
@@ -52,6 +53,7 @@ enum Command {
     Query(query::Args),
     Status(status::Args),
     Bench(Box<bench::Args>),
+    Store(store::Args),
     Completions(completions::Args),
 }
 
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Status(args) => status::run(args),
         Command::Bench(args) => bench::run(*args),
+        Command::Store(args) => store::run(args),
         Command::Completions(args) => completions::run(args),
     })
 }

@@ -3,8 +3,11 @@
 mod bench;
 mod commands;
 mod demo;
+mod hbase;
+mod load;
 mod nginx;
 mod serve;
+mod store;
 mod support;
 mod tail;
 mod usage;
