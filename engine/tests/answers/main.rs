@@ -1,6 +1,7 @@
 //! A node's answers, held to golden scripts and to a naive model.
 
 mod bounds;
+mod fixture;
 mod golden;
 mod model;
 mod rig;

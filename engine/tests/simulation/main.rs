@@ -73,6 +73,9 @@ fn run_all(seeds: Range<u64>) -> BTreeMap<&'static str, u64> {
                 next.store(seeds.end, Relaxed);
                 panic!("{story}")
             });
+            if seed % 100 == 99 {
+                println!("seed {seed} passed");
+            }
             for situation in situations {
                 *met.lock().entry(situation).or_default() += 1;
             }
@@ -94,7 +97,9 @@ fn every_event_counts_once_through_any_faults() {
     let seeds = 0..setting("COUGAR_SEEDS").unwrap_or(ORDINARY_SEEDS);
     let met = run_all(seeds.clone());
     println!("seeds {seeds:?} passed, and met {met:#?}");
-    assert_eq!(Vec::from_iter(met.into_keys()), SITUATIONS);
+    if seeds.end >= ORDINARY_SEEDS {
+        assert_eq!(Vec::from_iter(met.into_keys()), SITUATIONS);
+    }
 }
 
 /// Some seed must fail with the flaw, for this reason, and pass without it.

@@ -12,7 +12,6 @@ use crate::model::{FIXED_VIEW, MEASURES, Model, Request, STREAM, View};
 use crate::pause::Pause;
 use crate::store::{Connection, Server};
 
-const STEPS: usize = 70;
 /// The start of 2026, UTC.
 pub const FIRST_SECOND: i64 = 1_767_225_600;
 
@@ -155,7 +154,8 @@ impl World {
         self.history[0].views.insert(FIXED_VIEW.into(), view);
         self.checkpoint();
 
-        for _ in 0..STEPS {
+        let steps = if self.one_in(40) { 250 } else { self.random.u32(10..50) };
+        for _ in 0..steps {
             self.step();
             if self.is_dead() {
                 self.restart();
