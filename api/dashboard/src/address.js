@@ -8,17 +8,21 @@ export function address() {
   return new URLSearchParams(location.search);
 }
 
-/**
- * The present address with `changes`.
- * @param {Changes} changes
- * @param {URLSearchParams} [base]
- */
-export function link(changes, base = address()) {
-  for (const [name, value] of Object.entries(changes)) {
-    if (value === null) base.delete(name);
-    else base.set(name, value);
+/** Changes to the address. As text, it is the present address with those changes. */
+export class Link {
+  /** @param {Changes} changes */
+  constructor(changes) {
+    this.changes = changes;
   }
-  return `?${base}`;
+
+  toString() {
+    return changed(address(), this.changes);
+  }
+}
+
+/** @param {Changes} changes */
+export function link(changes) {
+  return new Link(changes);
 }
 
 /**
@@ -27,12 +31,24 @@ export function link(changes, base = address()) {
  */
 export function freshLink(changes) {
   const kept = [...address()].filter(([name]) => ["range", "from", "to", "tz"].includes(name));
-  return link(changes, new URLSearchParams(kept));
+  return changed(new URLSearchParams(kept), changes);
 }
 
-/** @param {string} href */
-export function go(href) {
-  history.pushState(null, "", href);
+/**
+ * @param {URLSearchParams} parameters
+ * @param {Changes} changes
+ */
+function changed(parameters, changes) {
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === null) parameters.delete(name);
+    else parameters.set(name, value);
+  }
+  return `?${parameters}`;
+}
+
+/** @param {Link | string} target */
+export function go(target) {
+  history.pushState(null, "", String(target));
   dispatchEvent(new Event(ADDRESS_CHANGED));
 }
 
@@ -40,10 +56,12 @@ export function go(href) {
 export function followLinks() {
   addEventListener("popstate", () => dispatchEvent(new Event(ADDRESS_CHANGED)));
   addEventListener("click", (event) => {
-    const href = /** @type {Element} */ (event.target).closest("a")?.getAttribute("href");
+    const anchor = /** @type {Element} */ (event.target).closest("a");
+    const [href, changes] = [anchor?.getAttribute("href"), anchor?.dataset.changes];
     const wantsAnotherTab = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
     if (!href?.startsWith("?") || wantsAnotherTab) return;
     event.preventDefault();
-    go(href);
+    // Until a slow panel is drawn again, its `href` lacks what the click before this one changed.
+    go(changes ? link(JSON.parse(changes)) : href);
   });
 }

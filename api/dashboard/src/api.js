@@ -3,7 +3,10 @@
 const TOKEN = "cougar-token";
 
 export class ApiError extends Error {
-  /** @param {number} status @param {{message: string, line?: number, column?: number}} problem */
+  /**
+   * @param {number} status
+   * @param {{message: string, line?: number, column?: number}} problem
+   */
   constructor(status, { message, line, column }) {
     super(message);
     /** 0 if the node did not answer. */
@@ -41,7 +44,10 @@ export async function request(path, options = {}) {
   throw new ApiError(reply.status, problem ?? { message: `the node answered ${reply.status}` });
 }
 
-/** @param {string} path @param {AbortSignal} signal */
+/**
+ * @param {string} path
+ * @param {AbortSignal} signal
+ */
 export async function get(path, signal) {
   const text = await (await request(path, { signal })).text();
   signal.throwIfAborted();
@@ -58,7 +64,10 @@ export function ask(view, query, signal) {
   return get(queryPath(view, query), signal);
 }
 
-/** @param {string} view @param {Query} query */
+/**
+ * @param {string} view
+ * @param {Query} query
+ */
 export function queryPath(view, query) {
   const given = Object.entries(query).filter(([, value]) => value || value === 0);
   const parameters = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
@@ -79,7 +88,11 @@ export function refusal(error) {
  * @param {string} text
  */
 export function parseJson(text) {
-  /** @param {string} _name @param {unknown} value @param {{source?: string}} [context] */
+  /**
+   * @param {string} _name
+   * @param {unknown} value
+   * @param {{source?: string}} [context]
+   */
   const exact = (_name, value, context) => {
     const isRounded = typeof value === "number" && !Number.isSafeInteger(value);
     const digits = context?.source ?? "";

@@ -1,5 +1,7 @@
 // Builds and updates elements. Strings only ever become text nodes and attribute values.
 
+import { Link } from "./address.js";
+
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | (Leaf | (Leaf | Leaf[])[])[]} Child */
 
@@ -20,6 +22,7 @@ export function h(tag, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) Object.assign(element, { [name]: value });
     else if (isPresent(value)) set(element, name, value === true ? "" : String(value));
+    if (value instanceof Link) element.dataset.changes = JSON.stringify(value.changes);
   }
   element.append(...nodes(children));
   return /** @type {any} */ (element);
@@ -40,7 +43,10 @@ export function update(parent, ...children) {
   for (const node of present.slice(wanted.length)) node.remove();
 }
 
-/** @param {ChildNode} present @param {Node} wanted */
+/**
+ * @param {ChildNode} present
+ * @param {Node} wanted
+ */
 function patch(present, wanted) {
   if (present.nodeName !== wanted.nodeName) return present.replaceWith(wanted);
   if (present instanceof Text) {
@@ -58,10 +64,15 @@ function patch(present, wanted) {
   for (const name of HANDLERS) element[name] = /** @type {any} */ (model[name]);
   const choice = model instanceof HTMLSelectElement ? model.value : null;
   update(element, [...model.childNodes]);
-  if (element instanceof HTMLSelectElement && element.value !== choice) element.value = choice ?? "";
+  if (element instanceof HTMLSelectElement && element.value !== choice)
+    element.value = choice ?? "";
 }
 
-/** @param {HTMLElement | SVGElement} element @param {string} name @param {string} value */
+/**
+ * @param {HTMLElement | SVGElement} element
+ * @param {string} name
+ * @param {string} value
+ */
 function set(element, name, value) {
   // The content security policy refuses the attribute, but not the property.
   if (name === "style") element.style.cssText = value;

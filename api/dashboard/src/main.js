@@ -44,7 +44,10 @@ async function round(signal) {
   return goesOn;
 }
 
-/** @param {Page} page @param {AbortSignal} signal */
+/**
+ * @param {Page} page
+ * @param {AbortSignal} signal
+ */
 function show(page, signal) {
   if (page !== shown) {
     shown?.rest?.();
@@ -55,7 +58,10 @@ function show(page, signal) {
   return page.refresh(views, signal);
 }
 
-/** Says whether trying again might help. @param {Error} error */
+/**
+ * Says whether trying again might help.
+ * @param {Error} error
+ */
 function report(error) {
   const isDenied = error instanceof ApiError && [401, 403].includes(error.status);
   isOffline = true;

@@ -23,7 +23,10 @@ function apply() {
   dispatchEvent(new Event(THEME_CHANGED));
 }
 
-/** A style variable as `rgb(r, g, b)`, since a canvas cannot read one. @param {string} name */
+/**
+ * A style variable as `rgb(r, g, b)`, since a canvas cannot read one.
+ * @param {string} name
+ */
 export function colour(name) {
   const probe = document.body.appendChild(h("i", { style: `color: var(--${name})` }));
   const resolved = getComputedStyle(probe).color;

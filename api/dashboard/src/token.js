@@ -31,10 +31,16 @@ export function askForToken(cause) {
   };
   const dialog = openDialog(
     "This node needs a token",
-    h("p", {}, "A read token shows the dashboard. An admin token also opens the whole console. ",
-      "It is kept until this tab closes."),
+    h(
+      "p",
+      {},
+      "A read token shows the dashboard. An admin token also opens the whole console. ",
+      "It is kept until this tab closes.",
+    ),
     cause && token() ? notice("error", cause) : null,
-    h("form", { onsubmit },
+    h(
+      "form",
+      { onsubmit },
       h("label", {}, "Token", field),
       h("button", { class: "primary" }, "Use it"),
       token() && h("button", { type: "button", onclick: () => use(null) }, "Forget mine"),
@@ -42,7 +48,10 @@ export function askForToken(cause) {
   );
 }
 
-/** In place of a part that the token's role may not see. @param {string} cause */
+/**
+ * In place of a part that the token's role may not see.
+ * @param {string} cause
+ */
 export function needsRole(cause) {
   const button = h("button", { onclick: () => askForToken() }, "Use another token");
   return notice("info", h("span", {}, cause), button);

@@ -22,9 +22,12 @@ export function tailCommand(stream) {
 export class WelcomePage {
   element = h("div", { class: "welcome stack" });
 
-  /** @param {View[]} _views @param {AbortSignal} signal */
+  /**
+   * @param {View[]} _views
+   * @param {AbortSignal} signal
+   */
   async refresh(_views, signal) {
-    /** @type {{streams: Stream[]}} */
+    /** @type {{ streams: Stream[] }} */
     const { streams } = await get("v1/streams", signal);
     const toConsole = { class: "button primary", href: freshLink({ page: "console" }) };
     const state = streams.length
@@ -34,16 +37,36 @@ export class WelcomePage {
       this.element,
       h("h1", {}, "Welcome to Cougar"),
       h("p", { class: "lead" }, state),
-      card("Start from a log file",
-        h("p", {}, "Cougar works out the format and suggests views. Apply them, then send the file ",
-          "to the stream that they name."),
-        command(`cougar infer access.log > access.sql\ncougar sql${clientFlags()} -f access.sql\n${tailCommand("access")}`)),
-      card("Write the SQL yourself",
-        h("p", {}, "A stream names the fields of a line. A view says what to count, and by which keys."),
-        h("a", toConsole, "Open the console")),
-      card("Look around first",
-        h("p", {}, "The demo is a second node, with two weeks of made-up traffic and more arriving."),
-        command("cougar demo --listen 127.0.0.1:7879")),
+      card(
+        "Start from a log file",
+        h(
+          "p",
+          {},
+          "Cougar works out the format and suggests views. Apply them, then send the file ",
+          "to the stream that they name.",
+        ),
+        command(
+          `cougar infer access.log > access.sql\ncougar sql${clientFlags()} -f access.sql\n${tailCommand("access")}`,
+        ),
+      ),
+      card(
+        "Write the SQL yourself",
+        h(
+          "p",
+          {},
+          "A stream names the fields of a line. A view says what to count, and by which keys.",
+        ),
+        h("a", toConsole, "Open the console"),
+      ),
+      card(
+        "Look around first",
+        h(
+          "p",
+          {},
+          "The demo is a second node, with two weeks of made-up traffic and more arriving.",
+        ),
+        command("cougar demo --listen 127.0.0.1:7879"),
+      ),
     );
   }
 }

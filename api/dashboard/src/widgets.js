@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-/** @import { Child } from "./dom.js" */
+/** @import {Child} from "./dom.js" */
 
 const ICONS = {
   chevron: "M6 3.5 10.5 8 6 12.5",
@@ -25,7 +25,7 @@ export function icon(name) {
  * @param {(value: string) => void} choose
  */
 export function select(label, options, chosen, choose) {
-  /** @param {{target: HTMLSelectElement}} event */
+  /** @param {{ target: HTMLSelectElement }} event */
   const onchange = (event) => choose(event.target.value);
   return h(
     "select",
@@ -34,9 +34,16 @@ export function select(label, options, chosen, choose) {
   );
 }
 
-/** @param {"info" | "warning" | "error"} kind @param {Child[]} content */
+/**
+ * @param {"info" | "warning" | "error"} kind
+ * @param {Child[]} content
+ */
 export function notice(kind, ...content) {
-  return h("div", { class: `notice ${kind}`, role: kind === "error" ? "alert" : "status" }, ...content);
+  return h(
+    "div",
+    { class: `notice ${kind}`, role: kind === "error" ? "alert" : "status" },
+    ...content,
+  );
 }
 
 /** @param {Child[]} content */
@@ -44,9 +51,12 @@ export function placeholder(...content) {
   return h("div", { class: "placeholder" }, ...content);
 }
 
-/** A command, with a button that copies it. @param {string} text */
+/**
+ * A command, with a button that copies it.
+ * @param {string} text
+ */
 export function command(text) {
-  /** @param {{target: HTMLElement}} event */
+  /** @param {{ target: HTMLElement }} event */
   const onclick = async ({ target }) => {
     try {
       await navigator.clipboard.writeText(text);
@@ -60,7 +70,10 @@ export function command(text) {
   return h("div", { class: "command" }, h("pre", {}, text), h("button", { onclick }, "Copy"));
 }
 
-/** One word of a shell command. @param {string} text */
+/**
+ * One word of a shell command.
+ * @param {string} text
+ */
 export function shellWord(text) {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
@@ -91,12 +104,21 @@ export function table(headers, rows) {
   /** @param {number} place */
   const kind = (place) => ({ class: headers[place].startsWith("#") && "number" });
   const head = headers.map((text, place) => h("th", kind(place), text.replace(/^#/, "")));
-  const body = rows.map((row) => h("tr", {}, row.map((cell, place) => h("td", kind(place), cell))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, place) => h("td", kind(place), cell)),
+    ),
+  );
   const whole = h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
   return h("div", { class: "scroll" }, whole);
 }
 
-/** @param {Child} title @param {Child[]} content */
+/**
+ * @param {Child} title
+ * @param {Child[]} content
+ */
 export function card(title, ...content) {
   return h("section", { class: "card" }, h("header", {}, h("h2", {}, title)), ...content);
 }

@@ -6,8 +6,11 @@ test("a node with tokens asks for one, and for a stronger one where it must", as
   const tokens = { read: "reader-0123456789abcdef", admin: "admin-0123456789abcdef" };
   const node = await Node.start({ tokens });
   context.after(() => node.stop());
-  await node.post("sql", `CREATE STREAM pings (n BIGINT) WITH (format = 'json');
-    CREATE VIEW counts AS SELECT count(*) AS pings FROM pings`);
+  await node.post(
+    "sql",
+    `CREATE STREAM pings (n BIGINT) WITH (format = 'json');
+    CREATE VIEW counts AS SELECT count(*) AS pings FROM pings`,
+  );
   await node.ingest("pings", [{ n: 1 }, "nonsense"]);
 
   await node.visit("", async (page) => {

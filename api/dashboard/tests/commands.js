@@ -8,9 +8,12 @@ import { card, eventually, Node, shows, tile } from "./support.js";
 test("cougar watch fills the dashboard from a log of 2015", async (context) => {
   const folder = mkdtempSync(join(tmpdir(), "cougar-log-"));
   context.after(() => rmSync(folder, { recursive: true }));
-  const lines = Array.from({ length: 60 }, (_, n) =>
-    `192.0.2.${n % 7} - - [${17 + (n % 3)}/May/2015:${10 + (n % 10)}:05:00 +0000] ` +
-    `"GET ${n % 4 ? "/" : "/about"} HTTP/1.1" 200 1024 "-" "Mozilla/5.0 Firefox/38.0"\n`);
+  const lines = Array.from(
+    { length: 60 },
+    (_, n) =>
+      `192.0.2.${n % 7} - - [${17 + (n % 3)}/May/2015:${10 + (n % 10)}:05:00 +0000] ` +
+      `"GET ${n % 4 ? "/" : "/about"} HTTP/1.1" 200 1024 "-" "Mozilla/5.0 Firefox/38.0"\n`,
+  );
   writeFileSync(join(folder, "access.log"), lines.join(""));
   const node = await Node.start({ args: ["watch", join(folder, "access.log")] });
   context.after(() => node.stop());

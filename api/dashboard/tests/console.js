@@ -22,7 +22,10 @@ describe("the console", () => {
       await editor.press("Control+Enter");
       await page.getByRole("alert").getByText('did you mean "cents"').waitFor();
       await shows(page.locator(".editor mark"), "cens");
-      assert.equal(await editor.evaluate((field) => field.selectionStart), SQL.indexOf("cents) AS"));
+      assert.equal(
+        await editor.evaluate((field) => field.selectionStart),
+        SQL.indexOf("cents) AS"),
+      );
 
       await editor.fill(SQL);
       await page.getByRole("button", { name: "Apply" }).click();
@@ -37,7 +40,11 @@ describe("the console", () => {
     await node.post("sql", "CREATE STREAM till (cents BIGINT) WITH (format = 'json')");
     const body = '{"cents": 1}\n\n{"cents": "<script>"}\n';
     const size = String(body.length + 2_048);
-    await node.post("ingest/till", body, { "Cougar-Source": "<till>", "Cougar-Offset": "0", "Cougar-Size": size });
+    await node.post("ingest/till", body, {
+      "Cougar-Source": "<till>",
+      "Cougar-Offset": "0",
+      "Cougar-Size": size,
+    });
     await node.visit("?page=console&stream=till", async (page) => {
       const ledger = card(page, "Streams").getByRole("row", { name: "till" }).locator("td");
       await shows(ledger, "till", "1", "1", "1", "1", "2 KiB");
@@ -55,12 +62,16 @@ describe("the console", () => {
     await node.visit("?page=console", async (page) => {
       const editor = page.getByLabel("SQL", { exact: true });
       await page.getByLabel("Edit takings").click();
-      await editor.fill((await editor.inputValue()).replace("SELECT", "SELECT count(*) AS orders,"));
+      await editor.fill(
+        (await editor.inputValue()).replace("SELECT", "SELECT count(*) AS orders,"),
+      );
       await editor.press("Control+Enter");
       await page.getByText("replaced view takings").waitFor();
 
       const questions = [];
-      page.on("dialog", (dialog) => (questions.push(dialog.message()) > 1 ? dialog.accept() : dialog.dismiss()));
+      page.on("dialog", (dialog) =>
+        questions.push(dialog.message()) > 1 ? dialog.accept() : dialog.dismiss(),
+      );
       await editor.fill("DROP VIEW takings");
       await editor.press("Control+Enter");
       await editor.press("Control+Enter");
@@ -73,14 +84,28 @@ describe("the console", () => {
   test("shows a cluster's nodes, partitions and faults", () =>
     node.visit("", async (page) => {
       const url = "http://a.example:7878";
-      const idle = { owner: null, position: null, lag: null, checkpoint_age_seconds: null, problem: null };
+      const idle = {
+        owner: null,
+        position: null,
+        lag: null,
+        checkpoint_age_seconds: null,
+        problem: null,
+      };
       const cluster = {
         name: "logs",
         node: url,
         problems: ["ZooKeeper is not available"],
         nodes: [{ url, version: "1.0.0", started: hoursAgo(3), state: "serving", partitions: [0] }],
         partitions: [
-          { ...idle, partition: 0, owner: url, state: "serving", position: 1_200, lag: 7, checkpoint_age_seconds: 2 },
+          {
+            ...idle,
+            partition: 0,
+            owner: url,
+            state: "serving",
+            position: 1_200,
+            lag: 7,
+            checkpoint_age_seconds: 2,
+          },
           { ...idle, partition: 1, state: "unowned" },
         ],
       };
@@ -88,7 +113,11 @@ describe("the console", () => {
       await page.route("**/v1/status", (route) => route.fulfill({ json: { ...status, cluster } }));
       await page.getByRole("link", { name: "Console", exact: true }).click();
       await shows(card(page, "Cluster logs").getByRole("alert"), "ZooKeeper is not available");
-      await shows(card(page, "Cluster logs").locator("tbody tr"),
-        `${url} (this one)serving01.0.03 h ago`, `0${url}serving1,20072 s`, "1–unowned–––");
+      await shows(
+        card(page, "Cluster logs").locator("tbody tr"),
+        `${url} (this one)serving01.0.03 h ago`,
+        `0${url}serving1,20072 s`,
+        "1–unowned–––",
+      );
     }));
 });

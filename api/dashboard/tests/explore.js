@@ -40,7 +40,8 @@ describe("a view's dashboard", () => {
 
   test("shows totals against the previous period, estimates with their error, and lists", () =>
     node.visit("", async (page) => {
-      const foreign = () => performance.getEntriesByType("resource").filter(({ name }) => !name.startsWith(origin));
+      const foreign = () =>
+        performance.getEntriesByType("resource").filter(({ name }) => !name.startsWith(origin));
       await shows(hits(page), "6");
       await shows(tile(page, "Hits").locator(".change"), "↑ 50% vs previous 7d");
       await shows(tile(page, "People").locator(".figure"), "3±0.81%");
@@ -56,11 +57,11 @@ describe("a view's dashboard", () => {
       await card(page, "Age by gender").getByRole("link", { name: "20, f: 2" }).click();
       await shows(hits(page), "2");
       await tile(page, "People").click();
-      await page.getByLabel("Step").selectOption("1d");
+      await page.getByTitle("Step").selectOption("1d");
       await page.reload();
       await shows(page.locator(".chips a"), "ageis 20", "genderis f");
       await shows(page.locator(".timeline h2"), "People±0.81%");
-      assert.equal(await page.getByLabel("Step").inputValue(), "1d");
+      assert.equal(await page.getByTitle("Step").inputValue(), "1d");
       await page.getByLabel("Remove filter: gender is f").click();
       await shows(hits(page), "3");
       await page.goBack();
@@ -124,22 +125,29 @@ describe("a view's dashboard", () => {
       assert.equal(await downloadCsv(page, "Gender"), "gender,hits\nf,2\nm,1\n");
       const command = await page.locator("dialog pre").textContent();
       const reply = execFileSync("sh", ["-c", command], { stdio: "pipe" });
-      assert.deepEqual(JSON.parse(reply).rows, [{ gender: "f", hits: 2 }, { gender: "m", hits: 1 }]);
+      assert.deepEqual(JSON.parse(reply).rows, [
+        { gender: "f", hits: 2 },
+        { gender: "m", hits: 1 },
+      ]);
     }));
 
   test("fits a phone, and follows the system's theme until it is told otherwise", () =>
-    node.visit("", async (page) => {
-      const ground = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-      const width = () => page.evaluate(() => document.documentElement.scrollWidth);
-      await shows(labels(page, "Regulars"), "ann", "bob", "cy");
-      assert.equal(await width(), 360);
-      assert.equal(await ground(), "rgb(19, 19, 22)");
-      await page.getByLabel("Switch between light and dark").click();
-      await page.goto(`${node.url}/?page=console`);
-      await card(page, "Streams").waitFor();
-      assert.equal(await width(), 360);
-      assert.equal(await ground(), "rgb(247, 246, 243)");
-    }, { viewport: { width: 360, height: 740 }, colorScheme: "dark" }));
+    node.visit(
+      "",
+      async (page) => {
+        const ground = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+        const width = () => page.evaluate(() => document.documentElement.scrollWidth);
+        await shows(labels(page, "Regulars"), "ann", "bob", "cy");
+        assert.equal(await width(), 360);
+        assert.equal(await ground(), "rgb(19, 19, 22)");
+        await page.getByLabel("Switch between light and dark").click();
+        await page.goto(`${node.url}/?page=console`);
+        await card(page, "Streams").waitFor();
+        assert.equal(await width(), 360);
+        assert.equal(await ground(), "rgb(247, 246, 243)");
+      },
+      { viewport: { width: 360, height: 740 }, colorScheme: "dark" },
+    ));
 
   test("updates by itself without moving the focus, and says when the node is gone", () =>
     node.visit("?range=24h", async (page) => {
@@ -149,7 +157,9 @@ describe("a view's dashboard", () => {
       await shows(hits(page), "2");
       await shows(page.locator(":focus .name"), "People");
       await node.stop();
-      await eventually(async () => assert.match(await page.getByRole("alert").textContent(), /does not answer/));
+      await eventually(async () =>
+        assert.match(await page.getByRole("alert").textContent(), /does not answer/),
+      );
       await shows(page.locator(".liveness"), "Offline");
     }));
 });

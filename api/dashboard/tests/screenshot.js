@@ -4,10 +4,14 @@ import { closeBrowser, Node } from "./support.js";
 
 const node = await Node.startDemo();
 try {
-  await node.visit("", async (page) => {
-    await page.locator("main:not([aria-busy]) .panel .body").last().waitFor();
-    await page.screenshot({ path: "../../docs/dashboard.png", animations: "disabled" });
-  }, { viewport: { width: 1_360, height: 874 }, deviceScaleFactor: 1.5 });
+  await node.visit(
+    "",
+    async (page) => {
+      await page.locator("main:not([aria-busy]) .panel .body").last().waitFor();
+      await page.screenshot({ path: "../../docs/dashboard.png", animations: "disabled" });
+    },
+    { viewport: { width: 1_360, height: 870 }, deviceScaleFactor: 1.5 },
+  );
 } finally {
   await node.stop();
   await closeBrowser();

@@ -11,7 +11,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 /** Long enough for a busy machine. Only a failing test waits this long. */
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = 60_000;
 
 let launching;
 
@@ -32,9 +32,21 @@ export class Node {
   static async start({ args = ["serve"], tokens } = {}) {
     assert(process.env.COUGAR_BINARY, "set COUGAR_BINARY to the path of the cougar binary");
     const folder = mkdtempSync(join(tmpdir(), "cougar-dashboard-"));
-    const flags = ["--listen", "127.0.0.1:0", "--data", join(folder, "data"), "--log-format", "json"];
+    const flags = [
+      "--listen",
+      "127.0.0.1:0",
+      "--data",
+      join(folder, "data"),
+      "--log-format",
+      "json",
+    ];
     if (tokens) {
-      writeFileSync(join(folder, "tokens"), Object.entries(tokens).map((pair) => pair.join(" ")).join("\n"));
+      writeFileSync(
+        join(folder, "tokens"),
+        Object.entries(tokens)
+          .map((pair) => pair.join(" "))
+          .join("\n"),
+      );
       flags.push("--token-file", join(folder, "tokens"));
     }
     const child = spawn(process.env.COUGAR_BINARY, [...args, ...flags], { env: {} });
@@ -67,7 +79,9 @@ export class Node {
 
   /** Each event is an object, or a line as it stands. */
   ingest(stream, events) {
-    const lines = events.map((event) => (typeof event === "string" ? event : JSON.stringify(event)));
+    const lines = events.map((event) =>
+      typeof event === "string" ? event : JSON.stringify(event),
+    );
     return this.post(`ingest/${stream}`, lines.join("\n"));
   }
 
@@ -86,7 +100,10 @@ export class Node {
     const page = await context.newPage();
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.stack));
-    page.on("console", (line) => line.text().includes("Content Security") && faults.push(line.text()));
+    page.on(
+      "console",
+      (line) => line.text().includes("Content Security") && faults.push(line.text()),
+    );
     try {
       await page.goto(`${this.url}/${search}`);
       await use(page);
@@ -130,6 +147,9 @@ export function hoursAgo(hours) {
 /** A panel's CSV file, with plain line ends. Its dialog stays open. */
 export async function downloadCsv(page, title) {
   await page.getByLabel(`Export ${title}`, { exact: true }).click();
-  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Download CSV").click()]);
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByText("Download CSV").click(),
+  ]);
   return readFileSync(await download.path(), "utf8").replaceAll("\r\n", "\n");
 }

@@ -14,6 +14,8 @@ fn site_with_tokens() -> Site {
 fn each_route_serves_exactly_its_roles() {
     let site = site_with_tokens();
     let routes = [
+        ("GET /", "nobody ingest read"),
+        ("GET /dashboard/src/main.js", "nobody ingest read"),
         ("GET /healthz", "nobody ingest read"),
         ("GET /readyz", "nobody ingest read"),
         ("GET /openapi.json", "ingest read"),

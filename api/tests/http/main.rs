@@ -2,6 +2,7 @@
 
 mod access;
 mod connections;
+mod dashboard;
 mod ingest;
 mod queries;
 mod routes;

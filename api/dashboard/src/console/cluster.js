@@ -6,23 +6,31 @@ import { card, notice, table } from "../widgets.js";
 
 /** @param {Cluster} cluster */
 export function clusterCard({ name, node, problems, nodes, partitions }) {
-  return card(`Cluster ${name}`,
+  return card(
+    `Cluster ${name}`,
     problems.map((problem) => notice("error", problem)),
-    table(["Node", "State", "Partitions", "Version", "#Started"], nodes.map((each) => [
-      [each.url, each.url === node && h("span", { class: "muted" }, " (this one)")],
-      state(each.state),
-      each.partitions.join(", ") || "–",
-      each.version,
-      ago(each.started),
-    ])),
-    table(["Partition", "Owner", "State", "#Position", "#Lag, in records", "#Checkpoint age"], partitions.map((each) => [
-      each.partition,
-      each.owner ?? "–",
-      [state(each.state), each.problem && h("p", { class: "bad" }, each.problem)],
-      exact(each.position),
-      exact(each.lag),
-      each.checkpoint_age_seconds === null ? "–" : duration(each.checkpoint_age_seconds),
-    ])));
+    table(
+      ["Node", "State", "Partitions", "Version", "#Started"],
+      nodes.map((each) => [
+        [each.url, each.url === node && h("span", { class: "muted" }, " (this one)")],
+        state(each.state),
+        each.partitions.join(", ") || "–",
+        each.version,
+        ago(each.started),
+      ]),
+    ),
+    table(
+      ["Partition", "Owner", "State", "#Position", "#Lag, in records", "#Checkpoint age"],
+      partitions.map((each) => [
+        each.partition,
+        each.owner ?? "–",
+        [state(each.state), each.problem && h("p", { class: "bad" }, each.problem)],
+        exact(each.position),
+        exact(each.lag),
+        each.checkpoint_age_seconds === null ? "–" : duration(each.checkpoint_age_seconds),
+      ]),
+    ),
+  );
 }
 
 /** @param {string} text */

@@ -30,21 +30,35 @@ class Editor {
   });
   #button = h("button", { class: "primary", onclick: () => this.#apply() }, "Apply");
   #outcome = h("div", { id: "sql-outcome", class: "stack" });
-  element = h("section", { class: "card" },
-    h("header", {}, h("h2", {}, "SQL"), h("span", { class: "caption" }, "The statements apply all or none")),
+  element = h(
+    "section",
+    { class: "card" },
+    h(
+      "header",
+      {},
+      h("h2", {}, "SQL"),
+      h("span", { class: "caption" }, "The statements apply all or none"),
+    ),
     h("div", { class: "editor" }, this.#backdrop, this.#field),
     this.#outcome,
-    h("div", { class: "controls" },
+    h(
+      "div",
+      { class: "controls" },
       this.#button,
       h("button", { onclick: () => this.add(EXAMPLE) }, "Insert an example"),
-      h("span", { class: "muted" }, h("kbd", {}, "Ctrl"), " + ", h("kbd", {}, "Enter"), " applies")));
+      h("span", { class: "muted" }, h("kbd", {}, "Ctrl"), " + ", h("kbd", {}, "Enter"), " applies"),
+    ),
+  );
 
   constructor() {
     this.#field.value = sessionStorage.getItem(DRAFT) ?? "";
     this.#mark();
   }
 
-  /** Puts `sql` after whatever is written already. @param {string} sql */
+  /**
+   * Puts `sql` after whatever is written already.
+   * @param {string} sql
+   */
   add(sql) {
     this.#field.value = [this.#field.value.trim(), sql].filter(Boolean).join("\n\n");
     this.#edited();
@@ -60,11 +74,12 @@ class Editor {
     const body = this.#field.value;
     if (!body.trim()) return this.#field.focus();
     const drops = /(^|;)\s*drop\b/im.test(body);
-    if (drops && !confirm("What is dropped cannot be brought back. Apply these statements?")) return;
+    if (drops && !confirm("What is dropped cannot be brought back. Apply these statements?"))
+      return;
     this.#button.disabled = true;
     update(this.#outcome, notice("info", "Applying. A new view is filled from the log first."));
     try {
-      /** @type {{results: string[]}} */
+      /** @type {{ results: string[] }} */
       const { results } = await (await request("v1/sql", { method: "POST", body })).json();
       update(this.#outcome, notice("info", h("pre", { class: "good" }, results.join("\n"))));
       this.#mark();
@@ -72,7 +87,10 @@ class Editor {
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       const isDenied = error.status === 401 || error.status === 403;
-      update(this.#outcome, isDenied ? needsRole(error.message) : notice("error", h("pre", {}, error.message)));
+      update(
+        this.#outcome,
+        isDenied ? needsRole(error.message) : notice("error", h("pre", {}, error.message)),
+      );
       if (this.#field.value === body) this.#mark(error.line, error.column);
     } finally {
       this.#button.disabled = false;
@@ -83,21 +101,33 @@ class Editor {
   #mark(line = 0, column = 1) {
     const lines = this.#field.value.split("\n");
     this.#field.setAttribute("aria-invalid", String(line > 0));
-    update(this.#backdrop, lines.map((text, place) => {
-      if (place + 1 !== line) return h("div", {}, text);
-      const before = [...text].slice(0, column - 1).join("");
-      const word = /^(\w+|.)?/u.exec(text.slice(before.length))?.[0] ?? "";
-      const caret = [...lines.slice(0, place), before].join("\n").length;
-      this.#field.focus();
-      this.#field.setSelectionRange(caret, caret);
-      return h("div", { class: "wrong" }, before, h("mark", {}, word || " "), text.slice(before.length + word.length));
-    }));
+    update(
+      this.#backdrop,
+      lines.map((text, place) => {
+        if (place + 1 !== line) return h("div", {}, text);
+        const before = [...text].slice(0, column - 1).join("");
+        const word = /^(\w+|.)?/u.exec(text.slice(before.length))?.[0] ?? "";
+        const caret = [...lines.slice(0, place), before].join("\n").length;
+        this.#field.focus();
+        this.#field.setSelectionRange(caret, caret);
+        return h(
+          "div",
+          { class: "wrong" },
+          before,
+          h("mark", {}, word || " "),
+          text.slice(before.length + word.length),
+        );
+      }),
+    );
   }
 }
 
 export const editor = new Editor();
 
-/** Opens the console with `sql` in its editor. @param {string} sql */
+/**
+ * Opens the console with `sql` in its editor.
+ * @param {string} sql
+ */
 export function edit(sql) {
   editor.add(sql);
   if (address().get("page") !== "console") go(freshLink({ page: "console" }));
@@ -105,6 +135,8 @@ export function edit(sql) {
 
 /** @param {View | Rule} object */
 export function editButton({ name, sql }) {
-  const replacement = sql.replace(/^CREATE (OR REPLACE )?/i, "CREATE OR REPLACE ").replace(/;?\s*$/, ";");
+  const replacement = sql
+    .replace(/^CREATE (OR REPLACE )?/i, "CREATE OR REPLACE ")
+    .replace(/;?\s*$/, ";");
   return h("button", { "aria-label": `Edit ${name}`, onclick: () => edit(replacement) }, "Edit");
 }

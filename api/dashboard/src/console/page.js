@@ -14,15 +14,26 @@ export class ConsolePage {
   #about = h("p");
   #health = h("div", { class: "stack" });
   #contents = h("div", { class: "stack" });
-  element = h("div", { class: "stack" },
+  element = h(
+    "div",
+    { class: "stack" },
     h("div", { class: "title" }, h("h1", {}, "Console"), this.#about),
-    this.#health, editor.element, this.#contents);
+    this.#health,
+    editor.element,
+    this.#contents,
+  );
 
-  /** @param {View[]} views @param {AbortSignal} signal */
+  /**
+   * @param {View[]} views
+   * @param {AbortSignal} signal
+   */
   async refresh(views, signal) {
     /** @type {NodeStatus} */
     const status = await get("v1/status", signal);
-    update(this.#about, `Cougar ${status.version}, up for ${duration(Math.ceil(status.uptime_seconds))}`);
+    update(
+      this.#about,
+      `Cougar ${status.version}, up for ${duration(Math.ceil(status.uptime_seconds))}`,
+    );
     update(this.#health, health(status), status.cluster && clusterCard(status.cluster));
     const streams = await streamCards(status.streams, signal);
     update(this.#contents, viewCard(views), streams);

@@ -7,18 +7,25 @@ import { ago, bytes, exact } from "../format.js";
 import { needsRole } from "../token.js";
 import { card, notice, placeholder, table } from "../widgets.js";
 
-/** @import { Child } from "../dom.js" */
+/** @import {Child} from "../dom.js" */
 
 const MOST_SOURCES = 100;
 
-/** @param {Stream[]} streams @param {AbortSignal} signal */
+/**
+ * @param {Stream[]} streams
+ * @param {AbortSignal} signal
+ */
 export async function streamCards(streams, signal) {
   const opened = streams.find(({ name }) => name === address().get("stream")) ?? streams.at(0);
   if (!opened) return [card("Streams", placeholder("No streams yet. Define one above."))];
   const ledger = table(
     ["Stream", "#Accepted", "#Rejected", "#Skipped", "#Sources", "#Lag"],
     streams.map(({ name, accepted, rejected, skipped, sources, lag }) => [
-      h("a", { href: link({ stream: name }), "aria-current": name === opened.name && "true" }, name),
+      h(
+        "a",
+        { href: link({ stream: name }), "aria-current": name === opened.name && "true" },
+        name,
+      ),
       exact(accepted),
       h("span", { class: rejected > 0 && "bad" }, exact(rejected)),
       exact(skipped),
@@ -26,15 +33,34 @@ export async function streamCards(streams, signal) {
       bytes(lag),
     ]),
   );
-  /** @param {string} route @param {(list: any) => Child} show */
+  /**
+   * @param {string} route
+   * @param {(list: any) => Child} show
+   */
   const part = async (route, show) => {
-    const reply = await get(`v1/streams/${encodeURIComponent(opened.name)}/${route}`, signal).catch(refusal);
+    const reply = await get(`v1/streams/${encodeURIComponent(opened.name)}/${route}`, signal).catch(
+      refusal,
+    );
     if (!(reply instanceof Error)) return show(reply[route]);
-    return "status" in reply && reply.status === 403 ? needsRole(reply.message) : notice("error", reply.message);
+    return "status" in reply && reply.status === 403
+      ? needsRole(reply.message)
+      : notice("error", reply.message);
   };
-  const [sources, rejects] = await Promise.all([part("sources", sourceTable), part("rejects", rejectTable)]);
+  const [sources, rejects] = await Promise.all([
+    part("sources", sourceTable),
+    part("rejects", rejectTable),
+  ]);
   return [
-    card("Streams", ledger, h("details", {}, h("summary", {}, `The definition of ${opened.name}`), h("pre", {}, opened.sql))),
+    card(
+      "Streams",
+      ledger,
+      h(
+        "details",
+        {},
+        h("summary", {}, `The definition of ${opened.name}`),
+        h("pre", {}, opened.sql),
+      ),
+    ),
     card(`Sources of ${opened.name}`, sources),
     card(`Rejected lines of ${opened.name}`, rejects),
   ];
@@ -42,18 +68,35 @@ export async function streamCards(streams, signal) {
 
 /** @param {Source[]} sources */
 function sourceTable(sources) {
-  if (!sources.length) return placeholder("No sender has a position. Each file that cougar tail follows gets one.");
-  const laggards = sources.toSorted((left, right) => Number(right.lag) - Number(left.lag)).slice(0, MOST_SOURCES);
+  if (!sources.length)
+    return placeholder("No sender has a position. Each file that cougar tail follows gets one.");
+  const laggards = sources
+    .toSorted((left, right) => Number(right.lag) - Number(left.lag))
+    .slice(0, MOST_SOURCES);
   return [
-    table(["Source", "#Position", "#Lag", "#Updated"], laggards.map(({ id, offset, lag, updated }) =>
-      [h("bdi", {}, id), exact(offset), lag === null ? "–" : bytes(lag), ago(updated)])),
-    sources.length > MOST_SOURCES && h("p", { class: "muted" }, `The ${MOST_SOURCES} that lag most, of ${exact(sources.length)}.`),
+    table(
+      ["Source", "#Position", "#Lag", "#Updated"],
+      laggards.map(({ id, offset, lag, updated }) => [
+        h("bdi", {}, id),
+        exact(offset),
+        lag === null ? "–" : bytes(lag),
+        ago(updated),
+      ]),
+    ),
+    sources.length > MOST_SOURCES &&
+      h("p", { class: "muted" }, `The ${MOST_SOURCES} that lag most, of ${exact(sources.length)}.`),
   ];
 }
 
 /** @param {Reject[]} rejects */
 function rejectTable(rejects) {
   if (!rejects.length) return placeholder("None of late.");
-  return table(["Reason and line", "Source", "#Arrived"], rejects.map(({ time, source, reason, text }) =>
-    [[h("bdi", {}, reason), h("pre", { class: "muted" }, text)], h("bdi", {}, source ?? "–"), ago(time)]));
+  return table(
+    ["Reason and line", "Source", "#Arrived"],
+    rejects.map(({ time, source, reason, text }) => [
+      [h("bdi", {}, reason), h("pre", { class: "muted" }, text)],
+      h("bdi", {}, source ?? "–"),
+      ago(time),
+    ]),
+  );
 }

@@ -8,17 +8,34 @@ import { editButton } from "./editor.js";
 
 /** @param {View[]} views */
 export function viewCard(views) {
-  return views.length > 0 && card("Views", table(
-    ["View", "Stream", "Keys", "Bucket", "Retention", "Data, in UTC", "#Cut values", "#Definition"],
-    views.map((view) => [
-      h("a", { href: freshLink({ view: view.name }) }, view.name),
-      view.stream,
-      view.keys.map(({ name }) => name).join(", ") || "–",
-      span(view.bucket_seconds),
-      view.retention_seconds ? span(view.retention_seconds) : "forever",
-      view.data_from ? `${view.data_from.slice(0, 10)} to ${view.data_to?.slice(0, 10)}` : "none yet",
-      exact(view.truncated),
-      editButton(view),
-    ]),
-  ));
+  return (
+    views.length > 0 &&
+    card(
+      "Views",
+      table(
+        [
+          "View",
+          "Stream",
+          "Keys",
+          "Bucket",
+          "Retention",
+          "Data, in UTC",
+          "#Cut values",
+          "#Definition",
+        ],
+        views.map((view) => [
+          h("a", { href: freshLink({ view: view.name }) }, view.name),
+          view.stream,
+          view.keys.map(({ name }) => name).join(", ") || "–",
+          span(view.bucket_seconds),
+          view.retention_seconds ? span(view.retention_seconds) : "forever",
+          view.data_from
+            ? `${view.data_from.slice(0, 10)} to ${view.data_to?.slice(0, 10)}`
+            : "none yet",
+          exact(view.truncated),
+          editButton(view),
+        ]),
+      ),
+    )
+  );
 }

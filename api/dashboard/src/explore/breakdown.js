@@ -9,14 +9,23 @@ import { depthOf, only, sqlName } from "./filters.js";
 import { errorMark } from "./headlines.js";
 import { ranking } from "./scene.js";
 
-/** @import { Panel, PanelScene } from "./panels.js" */
+/**
+ * @import {
+ *   Panel,
+ *   PanelScene
+ * } from "./panels.js"
+ */
 
 const [FEW, MANY] = [7, 100];
 
 /** The keys, by view and name, that were seen to hold paths. @type {Set<string>} */
 const pathKeys = new Set();
 
-/** @param {PanelScene} scene @param {Column} column @returns {Promise<Panel>} */
+/**
+ * @param {PanelScene} scene
+ * @param {Column} column
+ * @returns {Promise<Panel>}
+ */
 export async function breakdown(scene, column) {
   const { view, address, measure, scope, total, signal, linkTo } = scene;
   const key = column.name;
@@ -41,15 +50,23 @@ export async function breakdown(scene, column) {
       label,
       value,
       text: measure ? measured(measure, value) : "",
-      title: exact(value),
-      aside: total !== null && `${Math.round((100 * Number(value)) / total)}%`,
+      title: measure ? exact(value) : "",
+      aside: total !== null && share(Number(value) / total),
       href: linkTo(isFolder ? { [`under.${key}`]: label } : only(key, label)),
       leadsDeeper: isFolder,
     };
   });
-  /** @param {string} name @param {string} turnOn @param {string} turnOff */
+  /**
+   * @param {string} name
+   * @param {string} turnOn
+   * @param {string} turnOff
+   */
   const toggle = (name, turnOn, turnOff) =>
-    h("a", { href: linkTo({ [name]: address.has(name) ? null : "" }) }, address.has(name) ? turnOff : turnOn);
+    h(
+      "a",
+      { href: linkTo({ [name]: address.has(name) ? null : "" }) },
+      address.has(name) ? turnOff : turnOn,
+    );
   return {
     title: heading(key),
     caption: measure && [measureTitle(measure), errorMark(measure)],
@@ -63,18 +80,38 @@ export async function breakdown(scene, column) {
   };
 }
 
-/** Whether most are paths or URLs, and some have levels. @param {unknown[]} values */
+/** @param {number} fraction */
+function share(fraction) {
+  return fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;
+}
+
+/**
+ * Whether most are paths or URLs, and some have levels.
+ * @param {unknown[]} values
+ */
 function arePaths(values) {
-  const paths = values.map((value) => String(value).replace(/^https?:\/\/[^/]*/, ""))
+  const paths = values
+    .map((value) => String(value).replace(/^https?:\/\/[^/]*/, ""))
     .filter((path) => path.startsWith("/"));
   return paths.length > values.length / 2 && paths.some((path) => /^\/[^/]+\/./.test(path));
 }
 
-/** The way back up from a folder. @param {string} key @param {string} folder */
+/**
+ * The way back up from a folder.
+ * @param {string} key
+ * @param {string} folder
+ */
 function trail(key, folder) {
   const segments = folder.split("/");
-  return h("nav", { class: "trail", "aria-label": `Levels of ${key}` }, segments.map((segment, place) => {
-    const href = link({ [`under.${key}`]: segments.slice(0, place + 1).join("/") || null, [`is.${key}`]: null });
-    return h("a", { href }, h("bdi", {}, place === 0 && !segment ? "All" : segment));
-  }));
+  return h(
+    "nav",
+    { class: "trail", "aria-label": `Levels of ${key}` },
+    segments.map((segment, place) => {
+      const href = link({
+        [`under.${key}`]: segments.slice(0, place + 1).join("/") || null,
+        [`is.${key}`]: null,
+      });
+      return h("a", { href }, h("bdi", {}, place === 0 && !segment ? "All" : segment));
+    }),
+  );
 }

@@ -4,10 +4,18 @@ import { measured, unitOf } from "../format.js";
 import { colour } from "../theme.js";
 
 /** @import Plot from "uplot" */
-/** @import { Drawing, Line } from "./chart.js" */
+/**
+ * @import {
+ *   Drawing,
+ *   Line
+ * } from "./chart.js"
+ */
 
 const DAY = 86_400;
-/** For ticks at least so many seconds apart: the label, and what it gains when the year or day changes. */
+/**
+ * For ticks at least so many seconds apart: the label, and what it gains when the year or day
+ * changes.
+ */
 const TIME_LABELS = [
   [365 * DAY, "{YYYY}", null, null, null, null, null, null, 1],
   [28 * DAY, "{MMM}", "{MMM} {YYYY}", null, null, null, null, null, 0],
@@ -16,7 +24,9 @@ const TIME_LABELS = [
   [0, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 0],
 ];
 const BYTE_TICKS = Array.from({ length: 70 }, (_, power) => 2 ** power);
-const WHOLE_TICKS = Array.from({ length: 39 }, (_, power) => [1, 2, 5].map((it) => it * 10 ** power)).flat();
+const WHOLE_TICKS = Array.from({ length: 39 }, (_, power) =>
+  [1, 2, 5].map((it) => it * 10 ** power),
+).flat();
 
 /**
  * @param {Drawing} drawing
@@ -35,11 +45,27 @@ export function chartOptions({ lines, measure, period }, isPartial) {
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1e3), period.tz),
     cursor: { y: false, drag: { x: true, setScale: false, dist: 8 }, points: { size: 7 } },
     scales: {
-      x: { range: (_, low, high) => (low < high ? [low, high] : [low - period.step.seconds, low + period.step.seconds]) },
-      y: { range: (_, low, high) => [Math.min(low * 1.06, 0), high > 0 || low < 0 ? Math.max(high * 1.06, 0) : 1] },
+      x: {
+        range: (_, low, high) =>
+          low < high ? [low, high] : [low - period.step.seconds, low + period.step.seconds],
+      },
+      y: {
+        range: (_, low, high) => [
+          Math.min(low * 1.06, 0),
+          high > 0 || low < 0 ? Math.max(high * 1.06, 0) : 1,
+        ],
+      },
     },
     axes: [
-      { ...axis, grid: { show: false }, size: 30, space: 96, values: TIME_LABELS },
+      {
+        ...axis,
+        grid: { show: false },
+        ticks: { stroke: colour("past"), width: 1, size: 4 },
+        gap: 3,
+        size: 30,
+        space: 96,
+        values: TIME_LABELS,
+      },
       {
         ...axis,
         ...(ticks && { incrs: ticks }),
@@ -54,7 +80,11 @@ export function chartOptions({ lines, measure, period }, isPartial) {
   };
 }
 
-/** @param {Line} line @param {boolean} isAlone @returns {Plot.Series} */
+/**
+ * @param {Line} line
+ * @param {boolean} isAlone
+ * @returns {Plot.Series}
+ */
 function series(line, isAlone) {
   const stroke = colour(line.colour);
   if (line.isPast) return { stroke, width: 1.25, dash: [4, 4], points: { show: false } };
@@ -69,21 +99,34 @@ function series(line, isAlone) {
   return { stroke, width: isAlone ? 2 : 1.5, fill: isAlone ? wash : undefined, points };
 }
 
-/** A value between two gaps makes no line, so it gets a dot. @param {Plot} plot @param {number} line */
+/**
+ * A value between two gaps makes no line, so it gets a dot.
+ * @param {Plot} plot
+ * @param {number} line
+ */
 function lonePoints({ data }, line) {
   const values = [...data[line]].map((value) => value ?? null);
   /** @param {number} place */
   const isGap = (place) => (values[place] ?? null) === null;
-  return [...values.keys()].filter((place) => !isGap(place) && isGap(place - 1) && isGap(place + 1));
+  return [...values.keys()].filter(
+    (place) => !isGap(place) && isGap(place - 1) && isGap(place + 1),
+  );
 }
 
 /**
  * Fades and hatches the line where it leads to or from an incomplete step, which would otherwise
  * look like a drop.
- * @param {Plot} plot @param {(place: number) => boolean} isPartial @param {string} shade @param {string} veil
+ * @param {Plot} plot
+ * @param {(place: number) => boolean} isPartial
+ * @param {string} shade
+ * @param {string} veil
  */
 function markPartial(plot, isPartial, shade, veil) {
-  const { ctx, bbox, data: [seconds] } = plot;
+  const {
+    ctx,
+    bbox,
+    data: [seconds],
+  } = plot;
   const area = new Path2D();
   for (let place = 1; place < seconds.length; place++) {
     if (!isPartial(place) && !isPartial(place - 1)) continue;
@@ -104,7 +147,10 @@ function markPartial(plot, isPartial, shade, veil) {
   ctx.restore();
 }
 
-/** @param {string} rgb @param {number} opacity */
+/**
+ * @param {string} rgb
+ * @param {number} opacity
+ */
 function faded(rgb, opacity) {
   return rgb.replace(")", `, ${opacity})`);
 }

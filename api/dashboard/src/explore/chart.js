@@ -7,7 +7,7 @@ import { THEME_CHANGED } from "../theme.js";
 import { chartOptions } from "./chart-options.js";
 import { stepText } from "./dates.js";
 
-/** @typedef {{label: string, colour: string, isPast?: boolean, values: unknown[]}} Line */
+/** @typedef {{ label: string; colour: string; isPast?: boolean; values: unknown[] }} Line */
 
 /**
  * @typedef {object} Drawing
@@ -21,14 +21,18 @@ import { stepText } from "./dates.js";
 
 export class Chart {
   #readout = h("div", { class: "readout", role: "status", hidden: true });
-  element = h("div", {
-    class: "chart",
-    tabindex: 0,
-    role: "group",
-    "aria-label": "Chart. The arrow keys read its steps.",
-    onkeydown: (/** @type {KeyboardEvent} */ event) => this.#walk(event),
-    onblur: () => this.#plot?.setCursor({ left: -10, top: -10 }),
-  }, this.#readout);
+  element = h(
+    "div",
+    {
+      class: "chart",
+      tabindex: 0,
+      role: "group",
+      "aria-label": "Chart. The arrow keys read its steps.",
+      onkeydown: (/** @type {KeyboardEvent} */ event) => this.#walk(event),
+      onblur: () => this.#plot?.setCursor({ left: -10, top: -10 }),
+    },
+    this.#readout,
+  );
 
   /** @type {import("uplot") | undefined} */
   #plot;
@@ -52,20 +56,34 @@ export class Chart {
     /** @type {import("uplot").AlignedData} */
     const data = [
       times.map((time) => Date.parse(time) / 1e3),
-      ...lines.map(({ values }) => values.map((value) => ((value ?? null) === null ? null : Number(value)))),
+      ...lines.map(({ values }) =>
+        values.map((value) => ((value ?? null) === null ? null : Number(value))),
+      ),
     ];
-    const shape = JSON.stringify([measure, period.tz, period.step, lines.map(({ colour }) => colour)]);
+    const shape = JSON.stringify([
+      measure,
+      period.tz,
+      period.step,
+      lines.map(({ colour }) => colour),
+    ]);
     if (this.#plot && shape === this.#shape) return this.#plot.setData(data);
     this.#shape = shape;
     this.#plot?.destroy();
     this.#readout.hidden = true;
     const options = chartOptions(drawing, (place) => this.#isPartial(place));
-    const hooks = { ...options.hooks, setCursor: [() => this.#readOut()], setSelect: [() => this.#zoom()] };
+    const hooks = {
+      ...options.hooks,
+      setCursor: [() => this.#readOut()],
+      setSelect: [() => this.#zoom()],
+    };
     this.#plot = new uPlot({ ...options, ...this.#size(), hooks }, data, this.element);
   }
 
   #size() {
-    return { width: Math.max(this.element.clientWidth, 100), height: Math.max(this.element.clientHeight, 100) };
+    return {
+      width: Math.max(this.element.clientWidth, 100),
+      height: Math.max(this.element.clientHeight, 100),
+    };
   }
 
   /** @param {number} place */
@@ -80,11 +98,23 @@ export class Chart {
     const place = this.#plot.cursor.idx ?? -1;
     this.#readout.hidden = left < 0 || !times[place];
     if (this.#readout.hidden) return;
-    update(this.#readout,
-      h("p", {}, stepText(times[place], period.step.seconds), this.#isPartial(place) && " · incomplete"),
+    update(
+      this.#readout,
+      h(
+        "p",
+        {},
+        stepText(times[place], period.step.seconds),
+        this.#isPartial(place) && " · incomplete",
+      ),
       lines.map(({ label, colour, values }) =>
-        h("div", { style: `--colour: var(--${colour})` },
-          h("bdi", {}, label), h("b", {}, measured(measure, values[place], 1e15)))));
+        h(
+          "div",
+          { style: `--colour: var(--${colour})` },
+          h("bdi", {}, label),
+          h("b", {}, measured(measure, values[place], 1e15)),
+        ),
+      ),
+    );
     const x = left + this.#plot.over.offsetLeft;
     const isLeftOfCursor = x > this.element.clientWidth / 2;
     this.#readout.style.left = `${Math.max(isLeftOfCursor ? x - this.#readout.offsetWidth - 14 : x + 14, 0)}px`;

@@ -5,14 +5,20 @@ const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 /** @type {Intl.DateTimeFormatOptions} */
 const DATE = { day: "numeric", month: "short", year: "numeric" };
 
-/** @param {string} time @param {Intl.DateTimeFormatOptions} parts */
+/**
+ * @param {string} time
+ * @param {Intl.DateTimeFormatOptions} parts
+ */
 function write(time, parts) {
   const reading = new Date(`${time.slice(0, 19)}Z`);
   if (Number.isNaN(reading.getTime())) return time;
   return reading.toLocaleString("en-GB", { ...parts, timeZone: "UTC" });
 }
 
-/** @param {string} time @param {number} stepSeconds */
+/**
+ * @param {string} time
+ * @param {number} stepSeconds
+ */
 export function stepText(time, stepSeconds) {
   if (stepSeconds > 7 * 86_400) return write(time, { month: "long", year: "numeric" });
   if (stepSeconds > 86_400) return `Week of ${write(time, DATE)}`;

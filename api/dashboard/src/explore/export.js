@@ -7,22 +7,38 @@ import { command, icon, notice, openDialog, shellWord } from "../widgets.js";
 /** A file has room for more rows than a panel. */
 const CSV_ROWS = 10_000;
 
-/** @param {string} title @param {string} view @param {Query} query */
+/**
+ * @param {string} title
+ * @param {string} view
+ * @param {Query} query
+ */
 export function exportButton(title, view, query) {
   const onclick = () => {
     const csvQuery = { ...query, limit: query.limit ? CSV_ROWS : null, format: "csv" };
-    const save = () => download(`${view} ${title}.csv`, queryPath(view, csvQuery))
-      .catch((error) => dialog.append(notice("error", error.message)));
-    const dialog = openDialog(title,
+    const save = () =>
+      download(`${view} ${title}.csv`, queryPath(view, csvQuery)).catch((error) =>
+        dialog.append(notice("error", error.message)),
+      );
+    const dialog = openDialog(
+      title,
       h("p", {}, "The query behind this panel:"),
       command(curl(view, query)),
-      h("button", { class: "primary", onclick: save }, icon("download"), "Download CSV"));
+      h("button", { class: "primary", onclick: save }, icon("download"), "Download CSV"),
+    );
   };
-  const attributes = { class: "quiet", title: "CSV and curl", "aria-label": `Export ${title}`, onclick };
+  const attributes = {
+    class: "quiet",
+    title: "CSV and curl",
+    "aria-label": `Export ${title}`,
+    onclick,
+  };
   return h("button", attributes, icon("download"));
 }
 
-/** @param {string} view @param {Query} query */
+/**
+ * @param {string} view
+ * @param {Query} query
+ */
 function curl(view, query) {
   const url = new URL(queryPath(view, query), location.href);
   const parameters = [...url.searchParams].map(([name, value]) => {
@@ -32,10 +48,16 @@ function curl(view, query) {
     return `--data-urlencode ${shellWord(`${name}=${value}`)}`;
   });
   const header = token() ? ['-H "Authorization: Bearer $TOKEN"'] : [];
-  return [`curl -G ${shellWord(url.origin + url.pathname)}`, ...header, ...parameters].join(" \\\n  ");
+  return [`curl -G ${shellWord(url.origin + url.pathname)}`, ...header, ...parameters].join(
+    " \\\n  ",
+  );
 }
 
-/** A plain link could not carry the token. @param {string} name @param {string} path */
+/**
+ * A plain link could not carry the token.
+ * @param {string} name
+ * @param {string} path
+ */
 async function download(name, path) {
   const href = URL.createObjectURL(await (await request(path)).blob());
   h("a", { href, download: name.toLowerCase().replaceAll(" ", "-") }).click();

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { exact, hasWord, isNumeric, measured, measureTitle, percent } from "../format.js";
 import { selecting, singleMeasures } from "./scene.js";
 
-/** @import { Scene } from "./scene.js" */
+/** @import {Scene} from "./scene.js" */
 
 const BETTER_WHEN_LOWER = "errors?|fail\\w*|denied|slow|latency|duration|ms|p\\d+";
 
@@ -16,36 +16,68 @@ export async function loadHeadlines(scene) {
   const measures = singleMeasures(view);
   if (!measures.length) return { totals: {}, tiles: [] };
   const select = selecting(...measures);
-  const [now, before] = await Promise.all([scope, scopeBefore].map(async (range) =>
-    (range && (await ask(view.name, { ...range, select }, signal)).rows[0]) ?? {}));
-  const tiles = measures.map((measure) => tile(scene, measure, now[measure.name], before[measure.name]));
+  const [now, before] = await Promise.all(
+    [scope, scopeBefore].map(
+      async (range) =>
+        (range && (await ask(view.name, { ...range, select }, signal)).rows[0]) ?? {},
+    ),
+  );
+  const tiles = measures.map((measure) =>
+    tile(scene, measure, now[measure.name], before[measure.name]),
+  );
   return { totals: now, tiles };
 }
 
-/** How far an estimate may be from the truth. @param {Measure} measure */
+/**
+ * How far an estimate may be from the truth.
+ * @param {Measure} measure
+ */
 export function errorMark({ relative_error }) {
   const title = "An estimate, with this relative error";
-  return relative_error ? h("span", { class: "estimate", title }, `±${percent(relative_error)}`) : null;
+  return relative_error
+    ? h("span", { class: "estimate", title }, `±${percent(relative_error)}`)
+    : null;
 }
 
-/** @param {Scene} scene @param {Measure} measure @param {unknown} value @param {unknown} before */
+/**
+ * @param {Scene} scene
+ * @param {Measure} measure
+ * @param {unknown} value
+ * @param {unknown} before
+ */
 function tile({ series, period, measure: chosen }, measure, value, before) {
   const name = h("span", { class: "name" }, measureTitle(measure));
-  const figure = h("span", { class: "figure" },
-    h("strong", { title: exact(value) }, measured(measure, value)), errorMark(measure));
+  const figure = h(
+    "span",
+    { class: "figure" },
+    h("strong", { title: exact(value) }, measured(measure, value)),
+    errorMark(measure),
+  );
   if (measure.type !== "BIGINT" && measure.type !== "DOUBLE") {
     return h("div", { class: "tile text" }, name, figure);
   }
   const whole = series.rows.filter(({ time }) => !series.partial.includes(String(time)));
   const versus = `vs previous ${period.range === "custom" ? "period" : period.range}`;
   const href = link({ measure: measure.name });
-  return h("a", { class: "tile", href, "aria-current": measure === chosen && "true" },
-    name, figure, period.range !== "all" && change(measure, value, before, versus), sparkline(whole.map((row) => row[measure.name])));
+  return h(
+    "a",
+    { class: "tile", href, "aria-current": measure === chosen && "true" },
+    name,
+    figure,
+    period.range !== "all" && change(measure, value, before, versus),
+    sparkline(whole.map((row) => row[measure.name])),
+  );
 }
 
-/** @param {Measure} measure @param {unknown} value @param {unknown} before @param {string} versus */
+/**
+ * @param {Measure} measure
+ * @param {unknown} value
+ * @param {unknown} before
+ * @param {string} versus
+ */
 function change(measure, value, before, versus) {
-  if (!isNumeric(value) || !isNumeric(before)) return h("span", { class: "change" }, "nothing earlier to compare");
+  if (!isNumeric(value) || !isNumeric(before))
+    return h("span", { class: "change" }, "nothing earlier to compare");
   const title = `Previously ${measured(measure, before)}`;
   const ratio = (Number(value) - Number(before)) / Math.abs(Number(before));
   // Two estimates can differ by their error alone.
@@ -67,6 +99,9 @@ function sparkline(steps) {
   const y = (value) => (high === low ? 10 : 1 + (18 * (high - value)) / (high - low));
   const line = points.map(([x, value]) => `${x} ${y(value).toFixed(1)}`);
   const viewBox = `0 0 ${Math.max(steps.length - 1, 1)} 20`;
-  return h("svg", { class: "sparkline", viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
-    line.length > 1 && h("path", { d: `M${line.join("L")}` }));
+  return h(
+    "svg",
+    { class: "sparkline", viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
+    line.length > 1 && h("path", { d: `M${line.join("L")}` }),
+  );
 }

@@ -1,7 +1,7 @@
 // The dashboard of one view, laid out from its keys and measures alone.
 
 import { address, freshLink, link } from "../address.js";
-import { refusal } from "../api.js";
+import { ask, refusal } from "../api.js";
 import { h, update } from "../dom.js";
 import { tailCommand } from "../welcome.js";
 import { card, command, notice, placeholder } from "../widgets.js";
@@ -12,15 +12,19 @@ import { loadScene, numericMeasures } from "./scene.js";
 import { Timeline } from "./timeline.js";
 import { toolbar } from "./toolbar.js";
 
-/** @import { Child } from "../dom.js" */
-/** @import { Scene } from "./scene.js" */
+/** @import {Child} from "../dom.js" */
+/** @import {Scene} from "./scene.js" */
 
-/** The view that the address names, or else the one with the most to show. @param {View[]} views */
+/**
+ * The view that the address names, or else the one with the most to show.
+ * @param {View[]} views
+ */
 export function shownView(views) {
   const name = address().get("view");
   if (name !== null) return views.find((view) => view.name === name);
   /** @param {View} view */
-  const richness = (view) => (view.data_from ? 2 * numericMeasures(view).length + view.keys.length : -1);
+  const richness = (view) =>
+    view.data_from ? 2 * numericMeasures(view).length + view.keys.length : -1;
   return views.toSorted((left, right) => richness(right) - richness(left)).at(0);
 }
 
@@ -31,11 +35,19 @@ export class ExplorePage {
   #headlines = h("div", { class: "headlines" });
   #timeline = new Timeline();
   #panels = new Panels();
-  #results = h("div", { class: "stack results", hidden: true },
-    this.#headlines, this.#timeline.element, this.#panels.element);
+  #results = h(
+    "div",
+    { class: "stack results", hidden: true },
+    this.#headlines,
+    this.#timeline.element,
+    this.#panels.element,
+  );
   element = h("div", { class: "stack" }, this.#toolbar, this.#notices, this.#results);
 
-  /** @param {View[]} views @param {AbortSignal} signal */
+  /**
+   * @param {View[]} views
+   * @param {AbortSignal} signal
+   */
   async refresh(views, signal) {
     const view = shownView(views);
     if (!view) {
@@ -47,7 +59,7 @@ export class ExplorePage {
       const scene = await loadScene(view, address(), signal);
       update(this.#toolbar, toolbar(view, scene.period, scene));
       if (!view.data_from) return this.#showOnly(waiting(view));
-      if (!scene.series.rows.length || !overlaps(view, scene.series)) return this.#showOnly(nothingHere(scene));
+      if (!(await hasEvents(scene))) return this.#showOnly(nothingHere(scene));
       await this.#show(scene, views);
     } catch (error) {
       const { message } = refusal(error);
@@ -56,12 +68,17 @@ export class ExplorePage {
     }
   }
 
-  /** @param {Scene} scene @param {View[]} views */
+  /**
+   * @param {Scene} scene
+   * @param {View[]} views
+   */
   async #show(scene, views) {
     const { totals, tiles } = await loadHeadlines(scene);
-    update(this.#notices,
+    update(
+      this.#notices,
       scene.zoneNote && notice("info", `Times are in UTC: ${scene.zoneNote}.`),
-      scene.series.warnings.map((warning) => notice("warning", warning)));
+      scene.series.warnings.map((warning) => notice("warning", warning)),
+    );
     update(this.#headlines, tiles);
     this.#results.hidden = false;
     await Promise.all([this.#timeline.refresh(scene), this.#panels.refresh(scene, totals, views)]);
@@ -74,25 +91,42 @@ export class ExplorePage {
   }
 }
 
-/** @param {View} view @param {Answer} answer */
-function overlaps({ data_from, data_to }, { from, to }) {
-  /** @param {string | null} early @param {string | null} late */
-  const isAtOrBefore = (early, late) => Date.parse(early ?? "") <= Date.parse(late ?? "");
-  return !isAtOrBefore(data_to, from) && !isAtOrBefore(to, data_from);
+/**
+ * Filled steps look alike with no events and with measures of zero.
+ * @param {Scene} scene
+ */
+async function hasEvents({ view, series, seriesQuery, signal }) {
+  const measures = numericMeasures(view);
+  if (series.rows.some((row) => measures.some(({ name }) => row[name]))) return true;
+  return (await ask(view.name, { ...seriesQuery, fill: null }, signal)).rows.length > 0;
 }
 
 /** @param {View} view */
 function waiting({ stream }) {
-  return card("Waiting for events",
-    h("p", {}, "This page fills as soon as lines reach the stream ", h("code", {}, stream), ". If some were sent, the ",
-      h("a", { href: freshLink({ page: "console" }) }, "console"), " shows what became of them."),
-    command(tailCommand(stream)));
+  return card(
+    "Waiting for events",
+    h(
+      "p",
+      {},
+      "This page fills as soon as lines reach the stream ",
+      h("code", {}, stream),
+      ". If some were sent, the ",
+      h("a", { href: freshLink({ page: "console" }) }, "console"),
+      " shows what became of them.",
+    ),
+    command(tailCommand(stream)),
+  );
 }
 
 /** @param {Scene} scene */
 function nothingHere({ scope, period }) {
   const all = { class: "button", href: link({ range: "all", from: null, to: null, step: null }) };
-  return h("section", { class: "card" }, placeholder(
-    scope.where ? "No events match these filters in this range." : "No events in this range.",
-    period.range !== "all" && h("a", all, "Show all the data")));
+  return h(
+    "section",
+    { class: "card" },
+    placeholder(
+      scope.where ? "No events match these filters in this range." : "No events in this range.",
+      period.range !== "all" && h("a", all, "Show all the data"),
+    ),
+  );
 }

@@ -1,10 +1,10 @@
 // What every panel of a view shares: the period, the filters and the chosen measure.
 
 import { ApiError, ask } from "../api.js";
-import { filtersOf, sqlAnd, sqlName } from "./filters.js";
+import { filtersOf, sqlAnd } from "./filters.js";
 import { periodBefore, periodOf } from "./period.js";
 
-/** @import { Period } from "./period.js" */
+/** @import {Period} from "./period.js" */
 
 /**
  * @typedef {object} Scene
@@ -28,12 +28,18 @@ export function numericMeasures(view) {
   return view.measures.filter(({ type }) => type === "BIGINT" || type === "DOUBLE");
 }
 
-/** All but the lists. @param {View} view */
+/**
+ * All but the lists.
+ * @param {View} view
+ */
 export function singleMeasures(view) {
   return view.measures.filter(({ type }) => type !== "LIST");
 }
 
-/** The `select` parameter. `time` is no measure, so it stands for none. @param {Measure[]} measures */
+/**
+ * The `select` parameter. `time` is no measure, so it stands for none.
+ * @param {Measure[]} measures
+ */
 export function selecting(...measures) {
   return measures.map(({ name }) => name).join(",") || "time";
 }
@@ -44,14 +50,13 @@ export function selecting(...measures) {
  * @param {number} limit
  */
 export function ranking(measure, limit) {
-  if (!measure) return { select: selecting(), limit };
-  // NULLs would sort first.
-  const having = measure.type === "DOUBLE" ? `${sqlName(measure.name)} IS NOT NULL` : null;
-  return { select: measure.name, having, order: `-${measure.name}`, limit };
+  return { select: measure?.name ?? selecting(), order: measure && `-${measure.name}`, limit };
 }
 
 /**
- * @param {View} view @param {URLSearchParams} address @param {AbortSignal} signal
+ * @param {View} view
+ * @param {URLSearchParams} address
+ * @param {AbortSignal} signal
  * @returns {Promise<Scene>}
  */
 export async function loadScene(view, address, signal) {
@@ -71,9 +76,21 @@ export async function loadScene(view, address, signal) {
     const scope = { from: series.from, to: series.to, where };
     const before = periodBefore(view, period, series);
     const scopeBefore = before && { ...before, tz, where };
-    return { view, address, period, measure, scope, scopeBefore, seriesQuery, series, zoneNote, signal };
+    return {
+      view,
+      address,
+      period,
+      measure,
+      scope,
+      scopeBefore,
+      seriesQuery,
+      series,
+      zoneNote,
+      signal,
+    };
   } catch (error) {
-    if (!(error instanceof ApiError && error.message.startsWith("tz: ")) || tz === "UTC") throw error;
+    if (!(error instanceof ApiError && error.message.startsWith("tz: ")) || tz === "UTC")
+      throw error;
     refusedZones.set(zoneKey, error.message.slice("tz: ".length));
     return loadScene(view, address, signal);
   }

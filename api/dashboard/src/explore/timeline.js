@@ -11,8 +11,8 @@ import { sqlAnd, sqlEquals, sqlName } from "./filters.js";
 import { errorMark } from "./headlines.js";
 import { ranking } from "./scene.js";
 
-/** @import { Scene } from "./scene.js" */
-/** @import { Line } from "./chart.js" */
+/** @import {Scene} from "./scene.js" */
+/** @import {Line} from "./chart.js" */
 
 const MOST_LINES = 5;
 
@@ -31,25 +31,50 @@ export class Timeline {
     const title = measureTitle(measure);
     /** @type {[string, string][]} */
     const splits = view.keys.map(({ name }) => [name, `Split by ${name}`]);
-    update(this.#header,
+    update(
+      this.#header,
       h("h2", {}, title, errorMark(measure)),
-      h("ul", { class: "legend" },
-        (key !== undefined || lines.length > 1) && lines.map(({ label, colour, isPast }) =>
-          h("li", { class: isPast && "past", style: `--colour: var(--${colour})` }, h("bdi", {}, label))),
-        series.partial.length > 0 && h("li", { class: "open" }, "Incomplete step")),
-      splits.length > 0 && select("Split by", [["", "No split"], ...splits], key ?? "",
-        (value) => go(link({ split: value || null }))),
-      exportButton(`${title} over time`, view.name, query));
+      h(
+        "ul",
+        { class: "legend" },
+        (key !== undefined || lines.length > 1) &&
+          lines.map(({ label, colour, isPast }) =>
+            h(
+              "li",
+              { class: isPast && "past", style: `--colour: var(--${colour})` },
+              h("bdi", {}, label),
+            ),
+          ),
+        series.partial.length > 0 && h("li", { class: "open" }, "Incomplete step"),
+      ),
+      splits.length > 0 &&
+        select("Split by", [["", "No split"], ...splits], key ?? "", (value) =>
+          go(link({ split: value || null })),
+        ),
+      exportButton(`${title} over time`, view.name, query),
+    );
     const times = series.rows.map(({ time }) => String(time));
-    this.#chart.draw({ times, end: series.to, partial: new Set(series.partial), lines, measure, period });
+    this.#chart.draw({
+      times,
+      end: series.to,
+      partial: new Set(series.partial),
+      lines,
+      measure,
+      period,
+    });
   }
 }
 
-/** @param {Scene} scene @param {Measure} measure */
+/**
+ * @param {Scene} scene
+ * @param {Measure} measure
+ */
 async function compared({ view, series, seriesQuery, scopeBefore, period, signal }, { name }) {
   const query = { ...seriesQuery, select: name };
   /** @type {Line[]} */
-  const lines = [{ label: "This period", colour: "line-0", values: series.rows.map((row) => row[name]) }];
+  const lines = [
+    { label: "This period", colour: "line-0", values: series.rows.map((row) => row[name]) },
+  ];
   if (scopeBefore && period.seconds % period.step.seconds === 0) {
     const { rows } = await ask(view.name, { ...query, ...scopeBefore }, signal);
     const values = series.rows.map((_, place) => rows[place]?.[name]);
@@ -58,7 +83,11 @@ async function compared({ view, series, seriesQuery, scopeBefore, period, signal
   return { lines, query };
 }
 
-/** @param {Scene} scene @param {Measure} measure @param {string} key */
+/**
+ * @param {Scene} scene
+ * @param {Measure} measure
+ * @param {string} key
+ */
 async function split({ view, series, seriesQuery, scope, signal }, measure, key) {
   const by = sqlName(key);
   const top = await ask(view.name, { ...scope, by, ...ranking(measure, MOST_LINES) }, signal);
@@ -69,7 +98,9 @@ async function split({ view, series, seriesQuery, scope, signal }, measure, key)
   const { rows } = await ask(view.name, { ...query, from: scope.from, to: scope.to }, signal);
   /** @type {Line[]} */
   const lines = leaders.map((leader, place) => {
-    const own = new Map(rows.filter((row) => row[key] === leader).map((row) => [row.time, row[measure.name]]));
+    const own = new Map(
+      rows.filter((row) => row[key] === leader).map((row) => [row.time, row[measure.name]]),
+    );
     const values = series.rows.map(({ time }) => own.get(time));
     return { label: keyText(leader), colour: `line-${place}`, values };
   });

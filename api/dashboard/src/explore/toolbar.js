@@ -9,12 +9,16 @@ import { filtersOf, sqlName } from "./filters.js";
 import { localZone } from "./period.js";
 import { selecting, singleMeasures } from "./scene.js";
 
-/** @import { Period } from "./period.js" */
-/** @import { Scene } from "./scene.js" */
+/** @import {Period} from "./period.js" */
+/** @import {Scene} from "./scene.js" */
 
 const OTHER_ZONES = Intl.supportedValuesOf("timeZone");
 
-/** @param {View} view @param {Period} period @param {Scene} [scene] none if the query failed */
+/**
+ * @param {View} view
+ * @param {Period} period
+ * @param {Scene} [scene] none if the query failed
+ */
 export function toolbar(view, period, scene) {
   const series = scene?.series;
   const totals = { ...scene?.scope, select: selecting(...singleMeasures(view)) };
@@ -31,33 +35,62 @@ export function toolbar(view, period, scene) {
   };
   return [
     h("div", { class: "title" }, h("h1", {}, view.name), h("p", {}, series && rangeText(series))),
-    h("div", { class: "controls" },
+    h(
+      "div",
+      { class: "controls" },
       view.keys.length > 0 && h("button", { onclick: () => askForCondition(view) }, "Filter"),
-      h("div", { class: "segments", role: "group", "aria-label": "Range" },
-        period.ranges.map(rangeLink), h("button", custom, "Custom")),
-      select("Step", period.steps.map(({ name }) => [name, `by ${name}`]), period.step.name,
-        (step) => go(link({ step }))),
-      select("Time zone", zones.map((zone) => [zone, zone.replaceAll("_", " ")]), period.tz,
-        (tz) => go(link({ tz }))),
-      scene && singleMeasures(view).length > 0 && exportButton("Totals", view.name, totals)),
+      h(
+        "div",
+        { class: "segments", role: "group", "aria-label": "Range" },
+        period.ranges.map(rangeLink),
+        h("button", custom, "Custom"),
+      ),
+      select(
+        "Step",
+        period.steps.map(({ name }) => [name, `by ${name}`]),
+        period.step.name,
+        (step) => go(link({ step })),
+      ),
+      select(
+        "Time zone",
+        zones.map((zone) => [zone, zone.replaceAll("_", " ")]),
+        period.tz,
+        (tz) => go(link({ tz })),
+      ),
+      scene && singleMeasures(view).length > 0 && exportButton("Totals", view.name, totals),
+    ),
     h("div", { class: "chips" }, filtersOf(view, address()).map(chip)),
   ];
 }
 
 /** @param {import("./filters.js").Filter} filter */
 function chip({ parameter, key = "where", text }) {
-  const attributes = { href: link({ [parameter]: null }), "aria-label": `Remove filter: ${key} ${text}` };
+  const attributes = {
+    href: link({ [parameter]: null }),
+    "aria-label": `Remove filter: ${key} ${text}`,
+  };
   return h("a", attributes, h("b", {}, key), h("bdi", {}, text), icon("close"));
 }
 
-/** @param {Period} period @param {Answer} [series] */
+/**
+ * @param {Period} period
+ * @param {Answer} [series]
+ */
 function askForRange({ tz }, series) {
   const [from, to] = [series?.from, series?.to].map((time) =>
-    h("input", { type: "datetime-local", required: true, value: time?.slice(0, 16) }));
+    h("input", { type: "datetime-local", required: true, value: time?.slice(0, 16) }),
+  );
   const onsubmit = () => go(link({ from: from.value, to: to.value, tz, range: null, step: null }));
-  openDialog(`A range in ${tz}`,
-    h("form", { method: "dialog", onsubmit },
-      h("label", {}, "From", from), h("label", {}, "To", to), h("button", { class: "primary" }, "Show")));
+  openDialog(
+    `A range in ${tz}`,
+    h(
+      "form",
+      { method: "dialog", onsubmit },
+      h("label", {}, "From", from),
+      h("label", {}, "To", to),
+      h("button", { class: "primary" }, "Show"),
+    ),
+  );
 }
 
 /** @param {View} view */
@@ -66,9 +99,20 @@ function askForCondition({ keys }) {
   const value = address().get("where");
   const field = h("input", { value, placeholder: example, autofocus: true, spellcheck: "false" });
   const onsubmit = () => go(link({ where: field.value.trim() || null }));
-  openDialog("Filter",
-    h("p", {}, "Click a value in any panel, or write a SQL condition on ",
-      keys.map(({ name }, place) => [place > 0 && ", ", h("code", {}, sqlName(name))]), "."),
-    h("form", { method: "dialog", onsubmit },
-      h("label", {}, "Where", field), h("button", { class: "primary" }, "Apply")));
+  openDialog(
+    "Filter",
+    h(
+      "p",
+      {},
+      "Click a value in any panel, or write a SQL condition on ",
+      keys.map(({ name }, place) => [place > 0 && ", ", h("code", {}, sqlName(name))]),
+      ".",
+    ),
+    h(
+      "form",
+      { method: "dialog", onsubmit },
+      h("label", {}, "Where", field),
+      h("button", { class: "primary" }, "Apply"),
+    ),
+  );
 }

@@ -5,9 +5,18 @@ import { h } from "../dom.js";
 import { exact, heading, number } from "../format.js";
 import { bars } from "./bars.js";
 
-/** @import { Panel, PanelScene } from "./panels.js" */
+/**
+ * @import {
+ *   Panel,
+ *   PanelScene
+ * } from "./panels.js"
+ */
 
-/** @param {PanelScene} scene @param {Measure} measure @returns {Promise<Panel>} */
+/**
+ * @param {PanelScene} scene
+ * @param {Measure} measure
+ * @returns {Promise<Panel>}
+ */
 export async function topList({ view, scope, signal }, { name }) {
   const query = { ...scope, select: name };
   const { rows } = await ask(view.name, query, signal);
