@@ -9,6 +9,7 @@ pub mod measure;
 pub mod memory;
 pub mod query;
 pub mod route;
+pub mod rule;
 pub mod segment;
 pub mod shard;
 mod slots;

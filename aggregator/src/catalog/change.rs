@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Formats, Stream, StreamColumn, StreamEntry, View, ViewEntry, plan};
+use super::{Catalog, Formats, Stream, StreamColumn, View, ViewEntry, plan};
 use crate::sql::statement::{ColumnDefinition, CreateStream, CreateView, IfExists, Statement};
 use crate::sql::{Name, SqlError};
 
 const MAX_COLUMNS: usize = 1_000;
-/// The first definition of a view is always remembered, and the latest up to this many in all.
+/// The first definition of a view or a rule is always remembered, and the latest up to this many in all.
 const MAX_EARLIER_DEFINITIONS: usize = 100;
 
 /// A catalog on its way through some statements.
@@ -24,12 +24,14 @@ impl Change<'_> {
             Statement::CreateStream(definition) => self.create_stream(definition),
             Statement::AddColumns { stream, columns } => self.add_columns(&stream, columns),
             Statement::CreateView(definition) => self.create_view(&definition),
+            Statement::CreateRule(definition) => self.create_rule(&definition),
+            Statement::DropRule { name, if_exists } => self.drop_rule(&name, if_exists),
             Statement::DropStream { name, if_exists } => self.drop_stream(&name, if_exists),
             Statement::DropView { name, if_exists } => self.drop_view(&name, if_exists),
         }
     }
 
-    fn stream(&self, name: &Name) -> Result<&Arc<Stream>, SqlError> {
+    pub fn stream(&self, name: &Name) -> Result<&Arc<Stream>, SqlError> {
         self.catalog.stream(&name.text).ok_or_else(|| match self.catalog.view(&name.text) {
             Some(_) => {
                 name.error(format!("\"{}\" is a view, not a stream; name a stream here", name.text))
@@ -42,18 +44,14 @@ impl Change<'_> {
     }
 
     /// A new object's name must be free, and fit in a URL's path.
-    fn check_new_name(&self, name: &Name) -> Result<(), SqlError> {
+    pub fn check_new_name(&self, name: &Name) -> Result<(), SqlError> {
         let text = &name.text;
         if !text.chars().all(|char| char.is_alphanumeric() || matches!(char, '_' | '-')) {
             return Err(name.error(format!(
                 "\"{text}\" cannot be part of a URL; use letters, digits, _ and -"
             )));
         }
-        let taken = match (self.catalog.stream(text), self.catalog.view(text)) {
-            (None, None) => return Ok(()),
-            (Some(_), _) => "stream",
-            (_, Some(_)) => "view",
-        };
+        let Some(taken) = self.catalog.kind_of(text) else { return Ok(()) };
         Err(name.error(format!("there is already a {taken} \"{text}\"; choose another name")))
     }
 
@@ -84,7 +82,7 @@ impl Change<'_> {
                 .map_or(&name, |(_, option)| &option.name)
                 .error(&cause)
         })?;
-        if let Some(entry) = self.catalog.streams.get(&name.text) {
+        if let (Some(entry), None) = (self.catalog.streams.get(&name.text), self.catalog.rule(&name.text)) {
             let present = &entry.stream;
             let remedy = if present.options != stream.options {
                 "other options; create a stream under a new name, or DROP this one first"
@@ -104,8 +102,7 @@ impl Change<'_> {
         }
         self.check_new_name(&name)?;
         stream.id = self.catalog.new_id();
-        let entry = StreamEntry { first_columns: stream.columns.len(), stream: Arc::new(stream) };
-        self.catalog.streams.insert(name.text.clone(), entry);
+        self.catalog.put_stream(stream);
         Ok(format!("created stream {}", name.text))
     }
 
@@ -123,6 +120,12 @@ impl Change<'_> {
         name: &Name,
         columns: Vec<(ColumnDefinition, IfExists)>,
     ) -> Result<String, SqlError> {
+        if self.catalog.rule(&name.text).is_some() {
+            return Err(name.error(format!(
+                "\"{}\" is a rule, whose output columns cannot change; create a rule under a new name",
+                name.text
+            )));
+        }
         let mut stream = Stream::clone(self.stream(name)?);
         let mut added = Vec::new();
         for (definition, if_exists) in columns {
@@ -192,13 +195,7 @@ impl Change<'_> {
                 name.text
             )));
         }
-        let mut earlier = entry.earlier.clone();
-        if !earlier.contains(&entry.view.sql) {
-            earlier.push(entry.view.sql.clone());
-        }
-        if earlier.len() > MAX_EARLIER_DEFINITIONS {
-            earlier.remove(1);
-        }
+        let earlier = remember(&entry.earlier, &entry.view.sql);
         view.id = entry.view.id;
         self.put_view(view, earlier);
         Ok(format!("replaced view {}", name.text))
@@ -216,40 +213,57 @@ impl Change<'_> {
     }
 
     fn drop_stream(&mut self, name: &Name, if_exists: bool) -> Result<String, SqlError> {
-        if self.catalog.view(&name.text).is_some() {
-            return Err(name.error(format!("\"{}\" is a view; use DROP VIEW", name.text)));
+        match self.catalog.kind_of(&name.text) {
+            Some(kind @ ("view" | "rule")) => Err(Self::other_kind(name, kind)),
+            None if if_exists => Ok(format!("stream {} does not exist", name.text)),
+            _ => self.remove_stream("stream", name).map(|()| format!("dropped stream {}", name.text)),
         }
-        if if_exists && self.catalog.stream(&name.text).is_none() {
-            return Ok(format!("stream {} does not exist", name.text));
-        }
+    }
+
+    /// Removes a stream, or a rule's output, unless something reads it.
+    pub fn remove_stream(&mut self, kind: &str, name: &Name) -> Result<(), SqlError> {
         let id = self.stream(name)?.id;
-        let readers: Vec<&str> = self
-            .catalog
-            .views()
-            .filter(|view| view.stream == id)
-            .map(|view| view.name.as_str())
-            .collect();
-        if !readers.is_empty() {
-            return Err(name.error(format!(
-                "stream \"{}\" is read by {}; DROP VIEW each of those first",
-                name.text,
-                readers.join(", ")
-            )));
+        let views = self.catalog.views().filter(|view| view.stream == id);
+        let views: Vec<&str> = views.map(|view| view.name.as_str()).collect();
+        let rules = self.catalog.rules().filter(|rule| rule.streams().contains(&id));
+        let rules: Vec<&str> = rules.map(|rule| rule.name.as_str()).collect();
+        for (statement, readers) in [("DROP VIEW", views), ("DROP RULE", rules)] {
+            if !readers.is_empty() {
+                return Err(name.error(format!(
+                    "{kind} \"{}\" is read by {}; {statement} each of those first",
+                    name.text,
+                    readers.join(", ")
+                )));
+            }
         }
         self.catalog.streams.remove(&name.text);
-        Ok(format!("dropped stream {}", name.text))
+        Ok(())
     }
 
     fn drop_view(&mut self, name: &Name, if_exists: bool) -> Result<String, SqlError> {
-        match self.catalog.views.remove(&name.text) {
-            Some(_) => Ok(format!("dropped view {}", name.text)),
-            None if self.catalog.stream(&name.text).is_some() => {
-                Err(name.error(format!("\"{}\" is a stream; use DROP STREAM", name.text)))
-            }
-            None if if_exists => Ok(format!("view {} does not exist", name.text)),
-            None => Err(name.unknown("view", self.catalog.views.keys().map(String::as_str))),
+        match (self.catalog.views.remove(&name.text), self.catalog.kind_of(&name.text)) {
+            (Some(_), _) => Ok(format!("dropped view {}", name.text)),
+            (None, Some(kind)) => Err(Self::other_kind(name, kind)),
+            (None, None) if if_exists => Ok(format!("view {} does not exist", name.text)),
+            (None, None) => Err(name.unknown("view", self.catalog.views.keys().map(String::as_str))),
         }
     }
+
+    pub fn other_kind(name: &Name, kind: &str) -> SqlError {
+        name.error(format!("\"{}\" is a {kind}; use DROP {}", name.text, kind.to_uppercase()))
+    }
+}
+
+/// The `earlier` definitions, with one that is being replaced.
+pub(super) fn remember(earlier: &[String], replaced: &String) -> Vec<String> {
+    let mut earlier = earlier.to_vec();
+    if !earlier.contains(replaced) {
+        earlier.push(replaced.clone());
+    }
+    if earlier.len() > MAX_EARLIER_DEFINITIONS {
+        earlier.remove(1);
+    }
+    earlier
 }
 
 fn word_position(text: &str, word: &str) -> Option<usize> {

@@ -6,7 +6,10 @@ pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
     let mut losses = Vec::new();
     for old in before.streams() {
         if after.stream(&old.name).is_none_or(|new| new.id != old.id) {
-            losses.push(format!("stream {}, with its events and its sources' positions", old.name));
+            losses.push(match before.rule(&old.name) {
+                Some(_) => format!("rule {}, with its windows and its rows", old.name),
+                None => format!("stream {}, with its events and its sources' positions", old.name),
+            });
         }
     }
     for old in before.views() {

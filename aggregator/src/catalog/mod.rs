@@ -1,4 +1,4 @@
-//! The definitions of streams and views, and the statements that change them.
+//! The definitions of streams, views and rules, and the statements that change them.
 //!
 //! A catalog is a value: applying SQL gives a new one and leaves the old as it was. Ids come from
 //! one counter and are never reused, so data stored under an id cannot be mistaken for another's.
@@ -6,6 +6,7 @@
 mod change;
 mod losses;
 mod plan;
+mod rule;
 mod stored;
 mod stream;
 mod view;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+pub use rule::Rule;
 pub use stream::{Formats, Stream, StreamColumn};
 pub use view::{Named, State, View};
 
@@ -26,6 +28,7 @@ pub struct Catalog {
     last_id: u64,
     streams: BTreeMap<String, StreamEntry>,
     views: BTreeMap<String, ViewEntry>,
+    rules: BTreeMap<String, RuleEntry>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,6 +41,13 @@ struct StreamEntry {
 #[derive(Debug, Clone)]
 struct ViewEntry {
     view: Arc<View>,
+    /// The SQL of its earlier definitions, oldest first.
+    earlier: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+struct RuleEntry {
+    rule: Arc<Rule>,
     /// The SQL of its earlier definitions, oldest first.
     earlier: Vec<String>,
 }
@@ -57,7 +67,7 @@ impl Catalog {
         self.version
     }
 
-    /// In the order of their names.
+    /// In the order of their names. Each rule's output is among them.
     pub fn streams(&self) -> impl Iterator<Item = &Arc<Stream>> {
         self.streams.values().map(|entry| &entry.stream)
     }
@@ -73,6 +83,15 @@ impl Catalog {
 
     pub fn view(&self, name: &str) -> Option<&Arc<View>> {
         self.views.get(name).map(|entry| &entry.view)
+    }
+
+    /// In the order of their names.
+    pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.rules.values().map(|entry| &entry.rule)
+    }
+
+    pub fn rule(&self, name: &str) -> Option<&Arc<Rule>> {
+        self.rules.get(name).map(|entry| &entry.rule)
     }
 
     /// Applies all of the statements in `sql`, or none.
@@ -96,7 +115,18 @@ impl Catalog {
         fn identity(view: &Arc<View>) -> (u64, &str) {
             (view.id, &view.sql)
         }
-        self.streams == other.streams && self.views().map(identity).eq(other.views().map(identity))
+        let revision = |rule: &Arc<Rule>| rule.revision;
+        self.streams == other.streams && self.rules().map(revision).eq(other.rules().map(revision)) && self.views().map(identity).eq(other.views().map(identity))
+    }
+
+    fn kind_of(&self, name: &str) -> Option<&'static str> {
+        let rule = self.rule(name).map(|_| "rule");
+        rule.or(self.stream(name).map(|_| "stream")).or(self.view(name).map(|_| "view"))
+    }
+
+    fn put_stream(&mut self, stream: Stream) {
+        let entry = StreamEntry { first_columns: stream.columns.len(), stream: Arc::new(stream) };
+        self.streams.insert(entry.stream.name.clone(), entry);
     }
 
     fn new_id(&mut self) -> u64 {

@@ -1,4 +1,4 @@
-//! A catalog as it is stored: SQL and ids. Views are planned again when it is loaded, so the form
+//! A catalog as it is stored: SQL and ids. Views and rules are planned again when it is loaded, so the form
 //! of a plan is free to change.
 
 use std::collections::BTreeMap;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Stream, StreamColumn, StreamEntry, ViewEntry, plan};
+use super::{Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, ViewEntry, plan};
+use crate::sql::Name;
 use crate::value::DataType;
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub(super) struct Stored {
     last_id: u64,
     streams: Vec<StoredStream>,
     views: Vec<StoredView>,
+    #[serde(default)]
+    rules: Vec<StoredRule>,
 }
 
 /// With its columns as its format completed them, which a later release might do differently.
@@ -46,6 +49,17 @@ struct StoredView {
     earlier: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredRule {
+    id: u64,
+    revision: u64,
+    home: u64,
+    sql: String,
+    /// How many columns each input had, by id. One added since must not change what `*` means.
+    widths: Vec<(u64, usize)>,
+    earlier: Vec<String>,
+}
+
 impl From<Catalog> for Stored {
     fn from(catalog: Catalog) -> Self {
         let column = |StreamColumn { name, data_type, from }| StoredColumn {
@@ -65,11 +79,20 @@ impl From<Catalog> for Stored {
             state_ids: view.states.iter().map(|state| state.id).collect(),
             earlier,
         };
+        let rule = |RuleEntry { rule, earlier }| StoredRule {
+            id: rule.id,
+            revision: rule.revision,
+            home: rule.home,
+            sql: rule.sql.clone(),
+            widths: rule.plan.inputs.iter().map(|input| (input.stream, input.fields.len())).collect(),
+            earlier,
+        };
         Self {
             version: catalog.version,
             last_id: catalog.last_id,
             streams: catalog.streams.into_values().map(stream).collect(),
             views: catalog.views.into_values().map(view).collect(),
+            rules: catalog.rules.into_values().map(rule).collect(),
         }
     }
 }
@@ -92,6 +115,10 @@ impl TryFrom<Stored> for Catalog {
                 format!("a stored view cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}")
             })?;
             catalog.views.insert(entry.view.name.clone(), entry);
+        }
+        for stored in stored.rules {
+            let entry = load_rule(stored, &catalog)?;
+            catalog.rules.insert(entry.rule.name.clone(), entry);
         }
         Ok(catalog)
     }
@@ -121,4 +148,20 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
     view.id = stored.id;
     view.states.iter_mut().zip(stored.state_ids).for_each(|(state, id)| state.id = id);
     Ok(ViewEntry { view: Arc::new(view), earlier: stored.earlier })
+}
+
+fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String> {
+    let StoredRule { id, revision, home, sql, widths, earlier } = stored;
+    let as_it_was = |name: &Name| {
+        let stream = catalog.stream(&name.text).ok_or_else(|| name.error("its stream is missing"))?;
+        let mut stream = Stream::clone(stream);
+        if let Some((_, width)) = widths.iter().find(|(id, _)| *id == stream.id) {
+            stream.columns.truncate(*width);
+        }
+        Ok(stream)
+    };
+    let rule = Rule::again(&sql, &as_it_was).map_err(|cause| {
+        format!("a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}")
+    })?;
+    Ok(RuleEntry { rule: Arc::new(Rule { id, revision, home, ..rule }), earlier })
 }

@@ -29,6 +29,29 @@ impl Expr {
         values.retain(|value| !matches!(value, Value::Int(wide) if i64::try_from(*wide).is_err()));
         Some(values)
     }
+
+    /// Bounds, both included, outside which the number in field `column` fails this predicate.
+    pub fn allowed_range(&self, column: usize) -> Option<(f64, f64)> {
+        use Comparison::{Greater, GreaterOrEqual, Less, LessOrEqual};
+        const ALL: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);
+        // Each step gives whether it is the field itself, and the range in which it can be true.
+        let (_, range) = self.run(
+            |index, _| (index == column, ALL),
+            |_, _| (false, ALL),
+            |operation, operands, _| match (operation, operands) {
+                (Operation::CompareWith(comparison, value), [(true, _)]) => match (comparison, value.as_f64()) {
+                    (Greater | GreaterOrEqual, Some(low)) => (false, (low, ALL.1)),
+                    (Less | LessOrEqual, Some(high)) => (false, (ALL.0, high)),
+                    _ => (false, ALL),
+                },
+                (Operation::Logic(Logic::And), [(_, left), (_, right)]) => {
+                    (false, (left.0.max(right.0), left.1.min(right.1)))
+                }
+                _ => (false, ALL),
+            },
+        );
+        (range != ALL).then_some(range)
+    }
 }
 
 fn deduce(operation: &Operation, operands: &[Fact]) -> Fact {

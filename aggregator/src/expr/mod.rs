@@ -91,6 +91,16 @@ impl Expr {
         columns
     }
 
+    /// The same over a scope whose fields have moved.
+    pub(crate) fn renumbered(mut self, moved: impl Fn(usize) -> usize) -> Self {
+        for step in &mut self.steps {
+            if let Step::Column(index, _) = step {
+                *index = moved(*index);
+            }
+        }
+        self
+    }
+
     /// The value in each of `rows` rows. A field past the end of `columns` is NULL, as is an
     /// integer that overflows 64 bits.
     pub fn eval(&self, columns: &[Arc<Column>], rows: usize) -> Arc<Column> {

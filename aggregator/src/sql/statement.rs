@@ -1,5 +1,6 @@
 //! The statements, as written. The catalog gives them their meaning.
 
+use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -13,6 +14,8 @@ pub(crate) enum Statement {
     CreateStream(CreateStream),
     AddColumns { stream: Name, columns: Vec<(ColumnDefinition, IfExists)> },
     CreateView(Box<CreateView>),
+    CreateRule(CreateRule),
+    DropRule { name: Name, if_exists: bool },
     DropStream { name: Name, if_exists: bool },
     DropView { name: Name, if_exists: bool },
 }
@@ -43,6 +46,15 @@ pub(crate) struct CreateView {
     pub if_exists: IfExists,
     pub options: Vec<Setting>,
     pub select: Select,
+    /// The user's own text, as a plain CREATE.
+    pub sql: String,
+}
+
+pub(crate) struct CreateRule {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub options: Vec<Setting>,
+    pub query: Box<ast::Query>,
     /// The user's own text, as a plain CREATE.
     pub sql: String,
 }
@@ -79,13 +91,17 @@ fn create(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Statement, Sql
             "a stream cannot be replaced; use ALTER STREAM ... ADD COLUMN, or DROP it and create it again",
         ));
     }
-    let kind = reader.one_of(&["STREAM", "VIEW"])?;
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
     let if_exists = if replaces { IfExists::Replace } else { if_not_exists(reader) };
     let name = reader.name("a name")?;
-    if kind == "VIEW" {
-        let sql = format!("CREATE VIEW {}", source.text(name.at..reader.end));
+    if kind != "STREAM" {
+        let sql = format!("CREATE {kind} {}", source.text(name.at..reader.end));
         let options = options(reader)?;
         reader.one_of(&["AS"])?;
+        if kind == "RULE" {
+            let query = reader.parse(Parser::parse_query)?;
+            return Ok(Statement::CreateRule(CreateRule { name, if_exists, options, query, sql }));
+        }
         let select = Select::read(reader)?;
         return Ok(Statement::CreateView(Box::new(CreateView {
             name,
@@ -140,6 +156,9 @@ fn alter(reader: &mut Reader) -> Result<Statement, SqlError> {
     if reader.sees("VIEW") {
         return Err(reader.error("a view cannot be altered; use CREATE OR REPLACE VIEW"));
     }
+    if reader.sees("RULE") {
+        return Err(reader.error("a rule cannot be altered; use CREATE OR REPLACE RULE"));
+    }
     reader.one_of(&["STREAM"])?;
     let stream = reader.name("a stream's name")?;
     let columns = reader.list(|reader| {
@@ -156,7 +175,7 @@ fn alter(reader: &mut Reader) -> Result<Statement, SqlError> {
 }
 
 fn drop(reader: &mut Reader) -> Result<Statement, SqlError> {
-    let kind = reader.one_of(&["STREAM", "VIEW"])?;
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
     let if_exists = reader.takes("IF EXISTS");
     let name = reader.name("a name")?;
     if reader.sees("CASCADE") {
@@ -164,6 +183,7 @@ fn drop(reader: &mut Reader) -> Result<Statement, SqlError> {
     }
     Ok(match kind {
         "STREAM" => Statement::DropStream { name, if_exists },
+        "RULE" => Statement::DropRule { name, if_exists },
         _ => Statement::DropView { name, if_exists },
     })
 }
