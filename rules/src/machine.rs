@@ -1,0 +1,324 @@
+//! One rule: its events are filtered, held until their time comes, and put through its plan.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_aggregator::catalog::Rule;
+use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_aggregator::expr::Expr;
+use cougar_aggregator::rule::{Plan, Source};
+
+use crate::join::Partners;
+use crate::output::{Output, Outputs};
+use crate::pattern::Matcher;
+use crate::reorder::Reorder;
+use crate::rows;
+use crate::stage::Selection;
+use crate::stored::{Stored, stored_fields};
+
+/// Takes an operator's rows. An error is the reason for the rule to stop.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Batch) -> Result<(), String>;
+
+/// Counts since the rule was created, through every replacement.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Of its inputs, whatever its WHERE, the late ones included.
+    pub events: u64,
+    pub late: u64,
+    pub emitted: u64,
+}
+
+stored_fields!(Counts: events, late, emitted);
+
+/// What a rule's next definition needs to know of the last.
+#[derive(Debug, Clone, Copy)]
+pub struct Handover {
+    counts: Counts,
+    done_micros: i64,
+}
+
+impl Handover {
+    /// The rows up to this time have been emitted.
+    pub fn done_micros(&self) -> i64 {
+        self.done_micros
+    }
+}
+
+/// How far a rule's output has come.
+#[derive(Clone, Copy)]
+struct Progress {
+    rows: u64,
+    /// The time of the last row, emitted or not.
+    latest_micros: i64,
+    /// Rows up to this time were an earlier definition's to emit.
+    muted_micros: i64,
+}
+
+stored_fields!(Progress: rows, latest_micros, muted_micros);
+
+pub(crate) struct Machine {
+    pub rule: Arc<Rule>,
+    pub counts: Counts,
+    /// The watermark at which something that it holds may be emitted.
+    pub due: Option<i64>,
+    /// It has taken events since it last advanced.
+    pub has_news: bool,
+    pub memory_bytes: usize,
+    warming: bool,
+    progress: Progress,
+    /// Or why it has stopped.
+    state: Result<Box<State>, String>,
+}
+
+struct State {
+    inputs: Vec<Intake>,
+    operator: Operator,
+    stages: Vec<Selection>,
+}
+
+struct Intake {
+    /// The columns that the rule needs with its filter's, and without.
+    read: Vec<usize>,
+    kept: Vec<usize>,
+    waiting: Reorder,
+}
+
+enum Operator {
+    None,
+    Join(Partners),
+    Pattern(Box<Matcher>),
+}
+
+impl Machine {
+    pub fn new(rule: &Arc<Rule>) -> Self {
+        Self {
+            rule: rule.clone(),
+            counts: Counts::default(),
+            due: None,
+            has_news: false,
+            memory_bytes: 0,
+            warming: false,
+            progress: Progress { rows: 0, latest_micros: i64::MIN, muted_micros: i64::MIN },
+            state: Ok(Box::new(State::new(&rule.plan))),
+        }
+    }
+
+    pub fn replacing(rule: &Arc<Rule>, handover: Handover) -> Self {
+        let mut machine = Self { counts: handover.counts, warming: true, ..Self::new(rule) };
+        machine.progress.muted_micros = handover.done_micros;
+        machine
+    }
+
+    pub fn hand_over(self, watermark: i64) -> Handover {
+        Handover { counts: self.counts, done_micros: self.done_micros(watermark).max(self.progress.muted_micros) }
+    }
+
+    /// Once it has caught up with the old definition, any further row of that last time is new.
+    pub fn finish_warming(&mut self, watermark: i64) {
+        self.warming = false;
+        if self.done_micros(watermark) >= self.progress.muted_micros {
+            self.progress.muted_micros = i64::MIN;
+        }
+    }
+
+    fn done_micros(&self, watermark: i64) -> i64 {
+        let through = match &self.state {
+            Ok(state) => state.done_micros(&self.rule.plan, watermark),
+            Err(_) => i64::MIN,
+        };
+        through.max(self.progress.latest_micros)
+    }
+
+    pub fn stopped(&self) -> Option<&str> {
+        self.state.as_ref().err().map(String::as_str)
+    }
+
+    pub fn stop(&mut self, cause: &str) {
+        if self.state.is_ok() {
+            (self.state, self.due, self.has_news, self.memory_bytes) = (Err(cause.into()), None, false, 0);
+        }
+    }
+
+    pub fn count(&mut self, events: usize, late: usize) {
+        if self.state.is_ok() && !self.warming {
+            self.counts.events += events as u64;
+            self.counts.late += late as u64;
+        }
+    }
+
+    /// Takes those of the batch's rows, or of its `candidates`, that pass the input's filter.
+    pub fn accept(&mut self, input: usize, batch: &Batch, candidates: Option<&[u32]>) {
+        let Ok(state) = &mut self.state else { return };
+        let (plan, intake) = (&self.rule.plan.inputs[input], &mut state.inputs[input]);
+        let mut batch = rows::narrow(batch, &plan.fields, &intake.read);
+        if let Some(candidates) = candidates {
+            batch = rows::take(&batch, candidates);
+        }
+        let passed = plan.filter.as_ref().map(|filter| rows::rows_where(filter, &batch));
+        let batch = rows::narrow(&batch, &plan.fields, &intake.kept);
+        match passed {
+            Some(rows) if rows.is_empty() => return,
+            Some(rows) if rows.len() < batch.rows() => intake.waiting.push(rows::take(&batch, &rows)),
+            _ => intake.waiting.push(batch),
+        }
+        self.has_news = true;
+    }
+
+    /// Emits all that no event at or after `watermark` could change.
+    pub fn advance(&mut self, watermark: i64, outputs: &mut Outputs) {
+        let Ok(state) = &mut self.state else { return };
+        let (rule, mut progress, mut emitted, mut bytes) = (&self.rule, self.progress, Vec::new(), 0);
+        let mut emit = |batch: Batch| {
+            let times = batch.micros();
+            progress.latest_micros = times.last().copied().unwrap_or(progress.latest_micros);
+            let muted = times.partition_point(|time| *time <= progress.muted_micros);
+            for start in (muted..times.len()).step_by(MAX_BATCH_ROWS) {
+                let rows = rows::slice(&batch, start..times.len().min(start + MAX_BATCH_ROWS));
+                let batch = timed(rows, rule.plan.time());
+                let output = Output { rule: rule.id, revision: rule.revision, first_row: progress.rows, batch };
+                (progress.rows, bytes) = (output.end_row(), bytes + output.memory_bytes());
+                emitted.push(output);
+            }
+            if bytes > outputs.limit_bytes {
+                return Err("it gave more rows at once than the rules' share of --memory holds; replace it with one that matches less".into());
+            }
+            Ok(())
+        };
+        // A fault that ended the process would do so again at each replay, and keep the views down.
+        let advanced = catch_unwind(AssertUnwindSafe(|| state.advance(&rule.plan, watermark, &mut emit)));
+        let fault = |_| Err("it met a fault in Cougar itself; please report it, with the node's log".into());
+        if let Err(cause) = advanced.unwrap_or_else(fault) {
+            return self.stop(&cause);
+        }
+        self.counts.emitted += progress.rows - self.progress.rows;
+        (self.progress, self.has_news) = (progress, false);
+        outputs.append(emitted);
+        self.take_stock();
+    }
+
+    fn take_stock(&mut self) {
+        if let Ok(state) = &self.state {
+            (self.due, self.memory_bytes) = (state.due(&self.rule.plan), state.memory_bytes());
+        }
+    }
+
+    pub fn store(&self, out: &mut Vec<u8>) {
+        ((self.counts, self.progress), self.stopped().map(str::to_owned)).store(out);
+        let Ok(state) = &self.state else { return };
+        state.inputs.iter().for_each(|input| input.waiting.store(out));
+        match &state.operator {
+            Operator::None => {}
+            Operator::Join(partners) => partners.store(out),
+            Operator::Pattern(matcher) => matcher.store(out),
+        }
+        state.stages.iter().for_each(|stage| stage.store(out));
+    }
+
+    pub fn load(rule: &Arc<Rule>, stored: &mut Reader<'_>) -> Result<Self, Corrupt> {
+        let ((counts, progress), stopped): (_, Option<String>) = Stored::load(stored)?;
+        let mut machine = Self { counts, progress, ..Self::new(rule) };
+        stopped.iter().for_each(|cause| machine.stop(cause));
+        let Ok(state) = &mut machine.state else { return Ok(machine) };
+        for input in &mut state.inputs {
+            input.waiting = Reorder::load(stored)?;
+        }
+        match &mut state.operator {
+            Operator::None => {}
+            Operator::Join(partners) => partners.load(stored)?,
+            Operator::Pattern(matcher) => matcher.load(stored)?,
+        }
+        state.stages.iter_mut().try_for_each(|stage| stage.load(stored))?;
+        machine.take_stock();
+        Ok(machine)
+    }
+}
+
+/// Times the rows by their own time column. Where that is NULL they keep their event's time.
+fn timed(mut batch: Batch, time: Option<usize>) -> Batch {
+    let Some(column) = time.map(|time| batch.columns[time].clone()) else { return batch };
+    batch.times = match (&column.values, &column.valid) {
+        (Values::Time(own), Some(valid)) => {
+            let time = |row: usize| if valid[row] { own[row] } else { batch.micros()[row] };
+            Arc::new(Column::from(Values::Time((0..own.len()).map(time).collect())))
+        }
+        _ => column,
+    };
+    batch
+}
+
+impl State {
+    fn new(plan: &Plan) -> Self {
+        let inputs = plan.inputs.iter().enumerate().map(|(index, input)| {
+            let kept = plan.needed(index);
+            let read = input.filter.iter().flat_map(Expr::columns).chain(kept.clone()).collect();
+            Intake { read, kept, waiting: Reorder::default() }
+        });
+        let operator = match &plan.source {
+            Source::Events => Operator::None,
+            Source::Join(join) => Operator::Join(Partners::new(plan, join)),
+            Source::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
+        };
+        Self { inputs: inputs.collect(), operator, stages: plan.stages.iter().map(Selection::new).collect() }
+    }
+
+    fn advance(&mut self, plan: &Plan, watermark: i64, emit: Emit<'_>) -> Result<(), String> {
+        let (driver, delay) = driver(plan);
+        let Self { inputs, operator, stages } = self;
+        let mut select = |batch: Batch| {
+            let mut stages = stages.iter_mut().zip(&plan.stages);
+            let selected = stages.try_fold(batch, |batch, (state, stage)| state.apply(stage, batch));
+            selected.map_or(Ok(()), &mut *emit)
+        };
+        if let Operator::Join(partners) = operator {
+            while let Some(batch) = inputs[1 - driver].waiting.pop(watermark, false) {
+                partners.add(batch);
+            }
+        }
+        let waiting = &mut inputs[driver].waiting;
+        while let Some(batch) = waiting.pop(watermark.saturating_sub(delay), plan.waits_for_peers()) {
+            match operator {
+                Operator::None => select(batch)?,
+                Operator::Join(partners) => partners.probe(&batch, &mut select)?,
+                Operator::Pattern(matcher) => matcher.push(&batch)?,
+            }
+        }
+        match operator {
+            Operator::None => {}
+            Operator::Join(partners) => partners.forget(waiting.earliest().unwrap_or(i64::MAX).min(watermark)),
+            Operator::Pattern(matcher) => matcher.advance(watermark, &mut select)?,
+        }
+        Ok(())
+    }
+
+    fn due(&self, plan: &Plan) -> Option<i64> {
+        let (driver, delay) = driver(plan);
+        let waiting = self.inputs[driver].waiting.earliest().map(|time| time.saturating_add(delay));
+        let open = if let Operator::Pattern(matcher) = &self.operator { matcher.due() } else { None };
+        waiting.into_iter().chain(open).min()
+    }
+
+    fn done_micros(&self, plan: &Plan, watermark: i64) -> i64 {
+        let held = if let Operator::Pattern(matcher) = &self.operator { matcher.held_from() } else { None };
+        watermark.saturating_sub(driver(plan).1).min(held.map_or(i64::MAX, |time| time - 1))
+    }
+
+    fn memory_bytes(&self) -> usize {
+        let operator = match &self.operator {
+            Operator::None => 0,
+            Operator::Join(partners) => partners.memory_bytes(),
+            Operator::Pattern(matcher) => matcher.memory_bytes(),
+        };
+        let waiting = self.inputs.iter().map(|input| input.waiting.memory_bytes());
+        operator + waiting.chain(self.stages.iter().map(Selection::memory_bytes)).sum::<usize>()
+    }
+}
+
+/// The input whose events give rise to rows, and how long past its time each must wait. An event
+/// exactly at the watermark is still on time, so whatever needs all of some time waits a microsecond more.
+fn driver(plan: &Plan) -> (usize, i64) {
+    match &plan.source {
+        Source::Join(join) => (join.anchor, (join.to_micros + 1).max(0)),
+        _ => (0, plan.waits_for_peers().into()),
+    }
+}

@@ -1,0 +1,67 @@
+//! Rows on their way out of a rule.
+
+use std::ops::Range;
+
+use cougar_aggregator::batch::Batch;
+use cougar_aggregator::codec::{Corrupt, Reader};
+
+use crate::rows;
+use crate::stored::{Stored, stored_fields};
+
+/// Some consecutive rows of one rule.
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub rule: u64,
+    pub revision: u64,
+    /// Each definition numbers its own rows, from 0.
+    pub first_row: u64,
+    pub batch: Batch,
+}
+
+stored_fields!(Output: rule, revision, first_row, batch);
+
+impl Output {
+    pub fn end_row(&self) -> u64 {
+        self.first_row + self.batch.rows() as u64
+    }
+
+    /// Those of its rows that have these numbers, if any do.
+    pub fn part(&self, numbers: Range<u64>) -> Option<Self> {
+        let (first_row, end) = (numbers.start.max(self.first_row), numbers.end.min(self.end_row()));
+        let index = |number: u64| (number - self.first_row) as usize;
+        let batch = (first_row < end).then(|| rows::slice(&self.batch, index(first_row)..index(end)))?;
+        Some(Self { first_row, batch, ..*self })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        rows::memory_bytes(&self.batch)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.store(out);
+    }
+
+    pub fn read(stored: &mut Reader<'_>) -> Result<Self, Corrupt> {
+        Self::load(stored)
+    }
+}
+
+pub(crate) struct Outputs {
+    /// For the state of all the rules, and for what one rule emits at one step.
+    pub limit_bytes: usize,
+    untaken: Vec<Output>,
+}
+
+impl Outputs {
+    pub fn new(limit_bytes: usize) -> Self {
+        Self { limit_bytes, untaken: Vec::new() }
+    }
+
+    pub fn append(&mut self, outputs: Vec<Output>) {
+        self.untaken.extend(outputs);
+    }
+
+    pub fn take(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.untaken)
+    }
+}
