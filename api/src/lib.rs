@@ -17,7 +17,7 @@ mod server;
 mod wire;
 
 pub use access::{Auth, Tokens};
-pub use client::{Client, ClientError, Events};
+pub use client::{Client, ClientError, Events, Pushed, Subscription};
 pub use latency::LatencyReport;
 pub use limits::Limits;
 pub use server::{Server, ServerConfig, StartError, Tls};

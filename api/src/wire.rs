@@ -1,6 +1,8 @@
 //! The headers and JSON envelopes that the routes and the client agree on.
 
-use cougar_engine::{LineError, RejectedLine, SourceReport, Status, StreamReport, ViewReport};
+use cougar_engine::{
+    LineError, RejectedLine, RuleReport, SourceReport, Status, StreamReport, ViewReport,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,6 +16,9 @@ pub(crate) const NOTE: &str = "Cougar-Note";
 pub(crate) const SIZE: &str = "Cougar-Size";
 pub(crate) const DISCARD: &str = "Cougar-Discard";
 pub(crate) const WARNING: &str = "Cougar-Warning";
+pub(crate) const LAST_EVENT_ID: &str = "Last-Event-ID";
+/// Starts a comment in a subscription that says where it could be resumed from.
+pub(crate) const CURSOR_COMMENT: &str = ": after ";
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct ErrorReply {
@@ -64,6 +69,11 @@ pub(crate) struct ViewsReply {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct RulesReply {
+    pub rules: Vec<RuleReport>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct SourcesReply {
     pub sources: Vec<SourceReport>,
 }
@@ -89,6 +99,8 @@ pub struct StatusReply {
     #[serde(flatten)]
     pub node: Status,
     pub streams: Vec<StreamReport>,
+    #[serde(default)]
+    pub rules: Vec<RuleReport>,
     /// From a body's last byte to its acknowledgement, since the start.
     pub ingest_latency: LatencyReport,
     /// From a query's arrival to its answer, since the start.

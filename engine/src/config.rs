@@ -65,6 +65,8 @@ pub(crate) struct Budget {
     pub queries: Pool,
     pub cache_bytes: usize,
     pub merge_bytes: usize,
+    /// The rules' state. Their rows may take half as much again, on the way to the log and to webhooks.
+    pub rules_bytes: usize,
 }
 
 impl Budget {
@@ -78,6 +80,7 @@ impl Budget {
             requests: Pool::new(share(4)),
             queries: Pool::new(share(4).min(MOST_TABLE_BYTES)),
             cache_bytes: share(4),
+            rules_bytes: share(8),
             merge_bytes: share(32).min(32 << 20),
         }
     }

@@ -8,6 +8,7 @@ mod error;
 mod member;
 mod node;
 mod reports;
+mod rule_reports;
 mod service;
 
 pub use config::Config;
@@ -15,4 +16,5 @@ pub use error::{Error, ErrorKind};
 pub use member::*;
 pub use node::{Clock, Node, Parts, Progress, Saved, Snapshot, plan_change};
 pub use reports::*;
+pub use rule_reports::*;
 pub use service::{Delivery, Service, SourceRange};

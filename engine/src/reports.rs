@@ -156,4 +156,7 @@ pub struct MemoryStatus {
     pub cache_bytes: u64,
     pub requests_bytes: u64,
     pub queries_bytes: u64,
+    /// The rules' windows, and their rows on the way out.
+    #[serde(default)]
+    pub rules_bytes: u64,
 }

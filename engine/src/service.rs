@@ -34,6 +34,15 @@ pub trait Service: Send + Sync {
     /// The latest rejected lines, newest first.
     fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error>;
 
+    fn rules(&self) -> Result<Vec<crate::RuleReport>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Some of a rule's rows, in order. It does not wait for any.
+    fn rule_rows(&self, rule: &str, _from: &crate::RowsFrom) -> Result<crate::RuleRows, Error> {
+        Err(Error::not_found("rule", rule, []))
+    }
+
     fn status(&self) -> Status;
 
     /// A number that moves whenever events arrive, definitions change or a checkpoint is made. An

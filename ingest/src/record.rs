@@ -20,11 +20,36 @@ pub enum Entry {
     Catalog {
         catalog: Arc<Catalog>,
         now_micros: i64,
+        /// If it replaces rules, the position that their windows are filled from.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        warm_from: Option<u64>,
     },
     ForgetSource {
         stream: u64,
         source: String,
     },
+    Rules(RuleNote),
+}
+
+impl Entry {
+    /// The time of the latest event in the record, if it has one.
+    pub fn latest_micros(&self) -> Option<i64> {
+        match self {
+            Self::Events(events) => events.latest_micros,
+            _ => None,
+        }
+    }
+}
+
+/// What a node logs for the sake of its rules, besides their rows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleNote {
+    /// The rules whose last events came in the record that ends at `after` have had no more for this
+    /// much uptime.
+    Silence { after: u64, micros: i64 },
+    /// A rule's webhook needs none of its first so many rows again.
+    Delivered { rule: u64, rows: u64 },
 }
 
 /// One ingest request. Whether it is a repeat is decided when it is applied, in log order.

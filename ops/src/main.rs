@@ -12,6 +12,7 @@ mod serve;
 mod sql;
 mod status;
 mod store;
+mod subscribe;
 mod tail;
 mod terminal;
 mod watch;
@@ -51,6 +52,7 @@ enum Command {
     Tail(tail::Args),
     Sql(sql::Args),
     Query(query::Args),
+    Subscribe(subscribe::Args),
     Status(status::Args),
     Bench(Box<bench::Args>),
     Store(store::Args),
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Tail(args) => tail::run(args),
         Command::Sql(args) => sql::run(args),
         Command::Query(args) => query::run(args),
+        Command::Subscribe(args) => subscribe::run(args),
         Command::Status(args) => status::run(args),
         Command::Bench(args) => bench::run(*args),
         Command::Store(args) => store::run(args),

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, StatusReply};
-use cougar_engine::{ClusterReport, PartitionState, SourceReport, Status, StreamReport};
+use cougar_engine::{
+    ClusterReport, PartitionState, RuleReport, RuleState, SourceReport, Status, StreamReport,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::connect::ClientArgs;
@@ -13,6 +15,7 @@ use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Table, harmless, thousands};
 
 const MOST_SOURCES_SHOWN: usize = 20;
+const MOST_RULES_SHOWN: usize = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,8 +49,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if status.streams.is_empty() {
         return Ok(writeln!(out, "No streams yet. `cougar infer FILE` proposes one for a log.")?);
     }
-    ledger(&status.streams).write(out)?;
-    write_sources(fetch_sources(&client, &status.streams)?, out)
+    let is_rule = |stream: &StreamReport| status.rules.iter().any(|rule| rule.name == stream.name);
+    let streams: Vec<_> =
+        status.streams.iter().filter(|stream| !is_rule(stream)).cloned().collect();
+    ledger(&streams).write(out)?;
+    write_rules(&status.rules, out)?;
+    write_sources(fetch_sources(&client, &streams)?, out)
 }
 
 fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
@@ -58,6 +65,7 @@ fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
         ("cache", memory.cache_bytes),
         ("requests", memory.requests_bytes),
         ("queries", memory.queries_bytes),
+        ("rules", memory.rules_bytes),
     ];
     let used = ByteSize(uses.iter().map(|(_, bytes)| bytes).sum());
     let uses = uses.map(|(name, bytes)| format!("{name} {}", ByteSize(bytes))).join(", ");
@@ -129,6 +137,40 @@ fn ledger(streams: &[StreamReport]) -> Table {
             .row([it.name.clone()].into_iter().chain(counts).chain([ByteSize(it.lag).to_string()]));
     }
     table
+}
+
+/// Those in trouble come first, each with its trouble under the table.
+fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()> {
+    if rules.is_empty() {
+        return Ok(());
+    }
+    let trouble = |rule: &RuleReport| {
+        let webhook =
+            || Some(format!("its webhook is failing: {}", rule.webhook.as_ref()?.error.as_ref()?));
+        rule.error.clone().or_else(webhook)
+    };
+    let mut shown = Vec::from_iter(rules);
+    shown.sort_by_key(|rule| trouble(rule).is_none());
+    shown.truncate(MOST_RULES_SHOWN);
+    let figures =
+        ["events", "late", "rows", "undelivered", "memory", "backlog"].map(|name| (name, Right));
+    let mut table = Table::new([("rule", Left), ("state", Left)].into_iter().chain(figures));
+    for it in &shown {
+        let state = if it.state == RuleState::Stopped { "STOPPED" } else { "running" };
+        let pending = it.webhook.as_ref().map_or("-".into(), |webhook| thousands(webhook.pending));
+        let counts = [it.events, it.late, it.emitted].map(thousands).into_iter().chain([pending]);
+        let sizes = [it.memory_bytes, it.backlog_bytes].map(|bytes| ByteSize(bytes).to_string());
+        table.row([it.name.clone(), state.into()].into_iter().chain(counts).chain(sizes));
+    }
+    writeln!(out)?;
+    table.write(out)?;
+    if rules.len() > shown.len() {
+        writeln!(out, "and {} more", rules.len() - shown.len())?;
+    }
+    for (name, cause) in shown.iter().filter_map(|rule| Some((&rule.name, trouble(rule)?))) {
+        writeln!(out, "{name}: {}", harmless(&cause))?;
+    }
+    Ok(())
 }
 
 fn fetch_sources<'a>(

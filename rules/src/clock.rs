@@ -35,7 +35,8 @@ impl Clock {
     pub const UNSET: Self = Self { latest_micros: i64::MIN, last_position: 0, silent_micros: 0 };
 
     pub fn now(self) -> Option<i64> {
-        (self.latest_micros > i64::MIN).then(|| self.latest_micros.saturating_add(self.silent_micros))
+        (self.latest_micros > i64::MIN)
+            .then(|| self.latest_micros.saturating_add(self.silent_micros))
     }
 
     /// Any event that is still to come, and is earlier than this, is late.

@@ -47,10 +47,14 @@ impl Cohort {
         self.indexes.clear();
     }
 
-    pub fn remove(&mut self, id: u64) -> Option<Handover> {
-        let place = self.members.iter().position(|machine| machine.rule.id == id)?;
+    pub fn remove(&mut self, id: u64) {
+        self.members.retain(|machine| machine.rule.id != id);
         self.indexes.clear();
-        Some(self.members.remove(place).hand_over(self.watermark()))
+    }
+
+    pub fn handover(&self, id: u64) -> Option<Handover> {
+        let machine = self.members.iter().find(|machine| machine.rule.id == id)?;
+        Some(machine.handover(self.watermark()))
     }
 
     pub fn finish_warming(&mut self) {
@@ -81,7 +85,9 @@ impl Cohort {
             }
             index
         });
-        index.route(batch, |tap, rows| self.members[tap.member].accept(tap.input, batch, Some(rows)));
+        index.route(batch, |tap, rows| {
+            self.members[tap.member].accept(tap.input, batch, Some(rows))
+        });
         for tap in &index.unlisted {
             self.members[tap.member].accept(tap.input, batch, None);
         }
@@ -94,7 +100,9 @@ impl Cohort {
             after: self.clock.last_position,
             idle_micros: self.idle_micros,
             passed_micros,
-            needed_micros: passed_micros.saturating_add(due.saturating_sub(self.watermark())).max(self.idle_micros),
+            needed_micros: passed_micros
+                .saturating_add(due.saturating_sub(self.watermark()))
+                .max(self.idle_micros),
         })
     }
 
@@ -127,7 +135,10 @@ impl Cohort {
         }
     }
 
-    pub fn load(stored: &mut Reader<'_>, revisions: &BTreeMap<u64, &Arc<Rule>>) -> Result<Self, Corrupt> {
+    pub fn load(
+        stored: &mut Reader<'_>,
+        revisions: &BTreeMap<u64, &Arc<Rule>>,
+    ) -> Result<Self, Corrupt> {
         let clock = Clock::load(stored)?;
         let mut members = (0..stored.count()?).map(|_| {
             let rule = revisions.get(&stored.varint()?).ok_or(UNSOUND)?;

@@ -65,10 +65,13 @@ impl Index {
     pub fn add(&mut self, tap: Tap, input: &Input) {
         let Some(filter) = &input.filter else { return self.unlisted.push(tap) };
         let columns = filter.columns();
-        let pinned = columns.iter().filter_map(|column| Some((*column, filter.allowed_values(*column)?)));
+        let pinned =
+            columns.iter().filter_map(|column| Some((*column, filter.allowed_values(*column)?)));
         // Text tends to have the most values, and so to pass the fewest events.
         let rank = |column: usize| input.fields[column].data_type != DataType::Text;
-        let Some((column, values)) = pinned.min_by_key(|(column, values)| (rank(*column), values.len())) else {
+        let Some((column, values)) =
+            pinned.min_by_key(|(column, values)| (rank(*column), values.len()))
+        else {
             return self.unlisted.push(tap);
         };
         let bounds = columns.iter().find_map(|&column| {
@@ -81,7 +84,8 @@ impl Index {
             entries: Vec::new(),
         });
         let count = values.len();
-        let mut ids = listing.values.intern(&[Arc::new(Column::from_values(data_type, values))], count);
+        let mut ids =
+            listing.values.intern(&[Arc::new(Column::from_values(data_type, values))], count);
         ids.dedup();
         listing.entries.resize(listing.values.bound(), Vec::new());
         for id in ids {

@@ -91,14 +91,19 @@ impl Partners {
         let Join { kind, anchor, from_micros, to_micros, .. } = self.join;
         let keys = rows::evaluate(&self.join.keys[anchor], anchors);
         let ids = self.keys.find(&keys, anchors.rows());
-        let one_is_enough = self.join.residual.is_none() && matches!(kind, JoinKind::Exists | JoinKind::NotExists);
+        let one_is_enough =
+            self.join.residual.is_none() && matches!(kind, JoinKind::Exists | JoinKind::NotExists);
         let (mut pairs, mut matched, none) = (Vec::new(), false, VecDeque::new());
         for (row, (id, time)) in ids.into_iter().zip(anchors.micros()).enumerate() {
             let has_key = id != ABSENT && keys.iter().all(|key: &Arc<Column>| key.is_valid(row));
             let list = if has_key { &self.lists[id as usize] } else { &none };
-            let first = list.partition_point(|partner| partner.micros < time.saturating_add(from_micros));
-            let within = list.range(first..).take_while(|partner| partner.micros <= time.saturating_add(to_micros));
-            let partners = within.take(if one_is_enough { 1 } else { usize::MAX }).copied().map(Some);
+            let first =
+                list.partition_point(|partner| partner.micros < time.saturating_add(from_micros));
+            let within = list
+                .range(first..)
+                .take_while(|partner| partner.micros <= time.saturating_add(to_micros));
+            let partners =
+                within.take(if one_is_enough { 1 } else { usize::MAX }).copied().map(Some);
             for partner in partners.chain((kind != JoinKind::Inner).then_some(None)) {
                 pairs.push((row as u32, partner));
                 if pairs.len() == MAX_BATCH_ROWS {
@@ -110,9 +115,17 @@ impl Partners {
     }
 
     /// Emits the pairs that belong in the output. `matched` is whether the anchor in hand has had a partner.
-    fn judge(&self, anchors: &Batch, mut pairs: Vec<Pair>, matched: &mut bool, emit: Emit<'_>) -> Result<(), String> {
+    fn judge(
+        &self,
+        anchors: &Batch,
+        mut pairs: Vec<Pair>,
+        matched: &mut bool,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let residual = self.join.residual.as_ref().filter(|_| !pairs.is_empty());
-        let holds = residual.map(|residual| residual.eval(&self.side_by_side(anchors, &pairs).columns, pairs.len()));
+        let holds = residual.map(|residual| {
+            residual.eval(&self.side_by_side(anchors, &pairs).columns, pairs.len())
+        });
         let mut index = 0;
         pairs.retain(|(_, partner)| {
             let passes = holds.as_ref().is_none_or(|holds| holds.is_true(index));
@@ -131,20 +144,24 @@ impl Partners {
         let picks = pairs.iter().map(|(_, partner)| {
             let number = partner.map(|partner| partner.batch.wrapping_sub(self.forgotten));
             let source = *places.entry(number).or_insert_with(|| {
-                sources.push(number.map_or(&self.nobody, |number| &self.batches[number as usize].0));
+                sources
+                    .push(number.map_or(&self.nobody, |number| &self.batches[number as usize].0));
                 sources.len() as u32 - 1
             });
             Pick { source, row: partner.map_or(0, |partner| partner.row) }
         });
         let picks: Vec<Pick> = picks.collect();
         let partners = rows::gather(&sources, &picks).columns;
-        let Batch { times, columns } = rows::take(anchors, &Vec::from_iter(pairs.iter().map(|pair| pair.0)));
+        let Batch { times, columns } =
+            rows::take(anchors, &Vec::from_iter(pairs.iter().map(|pair| pair.0)));
         let sides = if self.join.anchor == 0 { [columns, partners] } else { [partners, columns] };
         Batch { times, columns: sides.concat() }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes + self.keys.memory_bytes() + self.lists.capacity() * size_of::<VecDeque<Partner>>()
+        self.bytes
+            + self.keys.memory_bytes()
+            + self.lists.capacity() * size_of::<VecDeque<Partner>>()
     }
 
     pub fn store(&self, out: &mut Vec<u8>) {

@@ -35,8 +35,8 @@ use cougar_aggregator::catalog::Rule;
 use cougar_aggregator::codec::{Corrupt, Reader};
 use machine::Machine;
 pub use machine::{Counts, Handover};
-use output::Outputs;
 pub use output::Output;
+use output::Outputs;
 use stored::Stored;
 
 const FORMAT_VERSION: u64 = 1;
@@ -69,11 +69,14 @@ impl Rules {
         self.join(Cohort::of(Machine::new(rule)));
     }
 
-    /// Ends a rule, and says how far it had come.
-    pub fn remove(&mut self, id: u64) -> Option<Handover> {
-        let handover = self.cohorts.iter_mut().find_map(|cohort| cohort.remove(id));
+    pub fn remove(&mut self, id: u64) {
+        self.cohorts.iter_mut().for_each(|cohort| cohort.remove(id));
         self.cohorts.retain(|cohort| !cohort.members.is_empty());
-        handover
+    }
+
+    /// How far a rule has come, for its replacement.
+    pub fn handover(&self, id: u64) -> Option<Handover> {
+        self.cohorts.iter().find_map(|cohort| cohort.handover(id))
     }
 
     /// Starts a rule's new definition. Give it past events to warm it, and it stays silent about the
@@ -115,7 +118,9 @@ impl Rules {
     /// Advances the clocks of the rules whose last event came at position `after`, and whose inputs
     /// have since been silent for `micros` in all. Saying the same twice changes nothing.
     pub fn pass_time(&mut self, after: u64, micros: i64) {
-        self.cohorts.iter_mut().for_each(|cohort| cohort.pass_time(after, micros, &mut self.outputs));
+        self.cohorts
+            .iter_mut()
+            .for_each(|cohort| cohort.pass_time(after, micros, &mut self.outputs));
         self.keep_within_memory();
     }
 

@@ -110,8 +110,11 @@ impl Machine {
         machine
     }
 
-    pub fn hand_over(self, watermark: i64) -> Handover {
-        Handover { counts: self.counts, done_micros: self.done_micros(watermark).max(self.progress.muted_micros) }
+    pub fn handover(&self, watermark: i64) -> Handover {
+        Handover {
+            counts: self.counts,
+            done_micros: self.done_micros(watermark).max(self.progress.muted_micros),
+        }
     }
 
     /// Once it has caught up with the old definition, any further row of that last time is new.
@@ -136,7 +139,8 @@ impl Machine {
 
     pub fn stop(&mut self, cause: &str) {
         if self.state.is_ok() {
-            (self.state, self.due, self.has_news, self.memory_bytes) = (Err(cause.into()), None, false, 0);
+            (self.state, self.due, self.has_news, self.memory_bytes) =
+                (Err(cause.into()), None, false, 0);
         }
     }
 
@@ -159,7 +163,9 @@ impl Machine {
         let batch = rows::narrow(&batch, &plan.fields, &intake.kept);
         match passed {
             Some(rows) if rows.is_empty() => return,
-            Some(rows) if rows.len() < batch.rows() => intake.waiting.push(rows::take(&batch, &rows)),
+            Some(rows) if rows.len() < batch.rows() => {
+                intake.waiting.push(rows::take(&batch, &rows))
+            }
             _ => intake.waiting.push(batch),
         }
         self.has_news = true;
@@ -168,7 +174,8 @@ impl Machine {
     /// Emits all that no event at or after `watermark` could change.
     pub fn advance(&mut self, watermark: i64, outputs: &mut Outputs) {
         let Ok(state) = &mut self.state else { return };
-        let (rule, mut progress, mut emitted, mut bytes) = (&self.rule, self.progress, Vec::new(), 0);
+        let (rule, mut progress, mut emitted, mut bytes) =
+            (&self.rule, self.progress, Vec::new(), 0);
         let mut emit = |batch: Batch| {
             let times = batch.micros();
             progress.latest_micros = times.last().copied().unwrap_or(progress.latest_micros);
@@ -176,7 +183,12 @@ impl Machine {
             for start in (muted..times.len()).step_by(MAX_BATCH_ROWS) {
                 let rows = rows::slice(&batch, start..times.len().min(start + MAX_BATCH_ROWS));
                 let batch = timed(rows, rule.plan.time());
-                let output = Output { rule: rule.id, revision: rule.revision, first_row: progress.rows, batch };
+                let output = Output {
+                    rule: rule.id,
+                    revision: rule.revision,
+                    first_row: progress.rows,
+                    batch,
+                };
                 (progress.rows, bytes) = (output.end_row(), bytes + output.memory_bytes());
                 emitted.push(output);
             }
@@ -186,8 +198,11 @@ impl Machine {
             Ok(())
         };
         // A fault that ended the process would do so again at each replay, and keep the views down.
-        let advanced = catch_unwind(AssertUnwindSafe(|| state.advance(&rule.plan, watermark, &mut emit)));
-        let fault = |_| Err("it met a fault in Cougar itself; please report it, with the node's log".into());
+        let advanced =
+            catch_unwind(AssertUnwindSafe(|| state.advance(&rule.plan, watermark, &mut emit)));
+        let fault = |_| {
+            Err("it met a fault in Cougar itself; please report it, with the node's log".into())
+        };
         if let Err(cause) = advanced.unwrap_or_else(fault) {
             return self.stop(&cause);
         }
@@ -259,7 +274,11 @@ impl State {
             Source::Join(join) => Operator::Join(Partners::new(plan, join)),
             Source::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
         };
-        Self { inputs: inputs.collect(), operator, stages: plan.stages.iter().map(Selection::new).collect() }
+        Self {
+            inputs: inputs.collect(),
+            operator,
+            stages: plan.stages.iter().map(Selection::new).collect(),
+        }
     }
 
     fn advance(&mut self, plan: &Plan, watermark: i64, emit: Emit<'_>) -> Result<(), String> {
@@ -267,7 +286,8 @@ impl State {
         let Self { inputs, operator, stages } = self;
         let mut select = |batch: Batch| {
             let mut stages = stages.iter_mut().zip(&plan.stages);
-            let selected = stages.try_fold(batch, |batch, (state, stage)| state.apply(stage, batch));
+            let selected =
+                stages.try_fold(batch, |batch, (state, stage)| state.apply(stage, batch));
             selected.map_or(Ok(()), &mut *emit)
         };
         if let Operator::Join(partners) = operator {
@@ -276,7 +296,8 @@ impl State {
             }
         }
         let waiting = &mut inputs[driver].waiting;
-        while let Some(batch) = waiting.pop(watermark.saturating_sub(delay), plan.waits_for_peers()) {
+        while let Some(batch) = waiting.pop(watermark.saturating_sub(delay), plan.waits_for_peers())
+        {
             match operator {
                 Operator::None => select(batch)?,
                 Operator::Join(partners) => partners.probe(&batch, &mut select)?,
@@ -285,7 +306,9 @@ impl State {
         }
         match operator {
             Operator::None => {}
-            Operator::Join(partners) => partners.forget(waiting.earliest().unwrap_or(i64::MAX).min(watermark)),
+            Operator::Join(partners) => {
+                partners.forget(waiting.earliest().unwrap_or(i64::MAX).min(watermark))
+            }
             Operator::Pattern(matcher) => matcher.advance(watermark, &mut select)?,
         }
         Ok(())
@@ -294,12 +317,17 @@ impl State {
     fn due(&self, plan: &Plan) -> Option<i64> {
         let (driver, delay) = driver(plan);
         let waiting = self.inputs[driver].waiting.earliest().map(|time| time.saturating_add(delay));
-        let open = if let Operator::Pattern(matcher) = &self.operator { matcher.due() } else { None };
+        let open =
+            if let Operator::Pattern(matcher) = &self.operator { matcher.due() } else { None };
         waiting.into_iter().chain(open).min()
     }
 
     fn done_micros(&self, plan: &Plan, watermark: i64) -> i64 {
-        let held = if let Operator::Pattern(matcher) = &self.operator { matcher.held_from() } else { None };
+        let held = if let Operator::Pattern(matcher) = &self.operator {
+            matcher.held_from()
+        } else {
+            None
+        };
         watermark.saturating_sub(driver(plan).1).min(held.map_or(i64::MAX, |time| time - 1))
     }
 

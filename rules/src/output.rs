@@ -29,7 +29,8 @@ impl Output {
     pub fn part(&self, numbers: Range<u64>) -> Option<Self> {
         let (first_row, end) = (numbers.start.max(self.first_row), numbers.end.min(self.end_row()));
         let index = |number: u64| (number - self.first_row) as usize;
-        let batch = (first_row < end).then(|| rows::slice(&self.batch, index(first_row)..index(end)))?;
+        let batch =
+            (first_row < end).then(|| rows::slice(&self.batch, index(first_row)..index(end)))?;
         Some(Self { first_row, batch, ..*self })
     }
 

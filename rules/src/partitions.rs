@@ -43,7 +43,8 @@ impl Partitions {
 
     pub fn release(&mut self, id: u32) {
         let Some(key) = self.keys[id as usize].take() else { return };
-        if let Ok(entry) = self.table.find_entry(self.hasher.hash_one(&*key), |other| *other == id) {
+        if let Ok(entry) = self.table.find_entry(self.hasher.hash_one(&*key), |other| *other == id)
+        {
             entry.remove();
         }
         self.key_bytes -= key.len().next_multiple_of(8);
@@ -110,14 +111,15 @@ fn each_key(columns: &[Arc<Column>], rows: usize, mut id: impl FnMut(&[u8]) -> u
         [] => vec![look_up(0); rows],
         [column] if let Values::Text(texts) = &column.values => {
             let mut ids = vec![UNSEEN; texts.dictionary.len()];
-            let ids = texts.codes.iter().enumerate().map(|(row, code)| match &mut ids[*code as usize] {
-                _ if !column.is_valid(row) => look_up(row),
-                unseen @ &mut UNSEEN => {
-                    *unseen = look_up(row);
-                    *unseen
-                }
-                known => *known,
-            });
+            let ids =
+                texts.codes.iter().enumerate().map(|(row, code)| match &mut ids[*code as usize] {
+                    _ if !column.is_valid(row) => look_up(row),
+                    unseen @ &mut UNSEEN => {
+                        *unseen = look_up(row);
+                        *unseen
+                    }
+                    known => *known,
+                });
             ids.collect()
         }
         _ => (0..rows).map(look_up).collect(),

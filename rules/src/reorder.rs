@@ -61,7 +61,9 @@ impl Reorder {
     pub fn pop(&mut self, through: i64, whole_times: bool) -> Option<Batch> {
         let run = self.pop_due(through)?;
         let next = self.earliest().filter(|next| *next <= through);
-        let alone = run.times().partition_point(|time| *time <= through && next.is_none_or(|next| *time < next));
+        let alone = run
+            .times()
+            .partition_point(|time| *time <= through && next.is_none_or(|next| *time < next));
         if next.is_none() || alone >= LONG_SLICE_ROWS {
             let slice = rows::slice(&run.batch, run.next..run.next + alone);
             self.put_back(run, alone);
@@ -72,12 +74,15 @@ impl Reorder {
     }
 
     fn merge(&mut self, through: i64, whole_times: bool) -> Batch {
-        let (mut sources, mut picks, mut latest) = (Vec::<(u64, Batch)>::new(), Vec::new(), i64::MIN);
+        let (mut sources, mut picks, mut latest) =
+            (Vec::<(u64, Batch)>::new(), Vec::new(), i64::MIN);
         while let Some(mut run) = self.pop_due(through) {
             let next = self.runs.peek().map_or((i64::MAX, 0), |next| next.head);
             let in_turn = |time: &&i64| **time <= through && (**time, run.head.1) < next;
             let mut count = run.times().iter().take_while(in_turn).count();
-            if picks.len() + count > MAX_BATCH_ROWS || (count >= LONG_SLICE_ROWS && !picks.is_empty()) {
+            if picks.len() + count > MAX_BATCH_ROWS
+                || (count >= LONG_SLICE_ROWS && !picks.is_empty())
+            {
                 let peers = run.times()[..count].partition_point(|time| *time == latest);
                 count = if whole_times { peers } else { 0 };
             }
@@ -89,7 +94,10 @@ impl Reorder {
                 run.source = sources.len() as u32;
                 sources.push((run.head.1, run.batch.clone()));
             }
-            picks.extend((run.next..run.next + count).map(|row| Pick { source: run.source, row: row as u32 }));
+            picks.extend(
+                (run.next..run.next + count)
+                    .map(|row| Pick { source: run.source, row: row as u32 }),
+            );
             latest = run.times()[count - 1];
             self.put_back(run, count);
         }
@@ -106,7 +114,8 @@ impl Reorder {
         let Some(&time) = run.times().first() else { return };
         // A few stragglers, or events dated tomorrow, must not keep their whole batch.
         if run.times().len() * 8 < run.batch.rows() {
-            (run.batch, run.next, run.source) = (rows::slice(&run.batch, run.next..run.batch.rows()), 0, u32::MAX);
+            (run.batch, run.next, run.source) =
+                (rows::slice(&run.batch, run.next..run.batch.rows()), 0, u32::MAX);
         }
         self.bytes += rows::memory_bytes(&run.batch);
         self.runs.push(Run { head: (time, run.head.1), ..run });

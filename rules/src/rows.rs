@@ -75,12 +75,19 @@ fn gather_from(sources: &[&Batch], picks: impl ExactSizeIterator<Item = Pick> + 
     let times = across(&|source| &source.times);
     let columns = (0..sources[0].columns.len()).map(|index| {
         let is_times = |source: &&Batch| Arc::ptr_eq(&source.columns[index], &source.times);
-        if sources.iter().all(is_times) { times.clone() } else { across(&|source| &source.columns[index]) }
+        if sources.iter().all(is_times) {
+            times.clone()
+        } else {
+            across(&|source| &source.columns[index])
+        }
     });
     Batch { columns: columns.collect(), times }
 }
 
-fn gather_column(sources: &[&Column], picks: impl ExactSizeIterator<Item = Pick> + Clone) -> Column {
+fn gather_column(
+    sources: &[&Column],
+    picks: impl ExactSizeIterator<Item = Pick> + Clone,
+) -> Column {
     fn values<T: Copy>(sources: Vec<&[T]>, picks: impl Iterator<Item = Pick>) -> Vec<T> {
         match sources[..] {
             [only] => picks.map(|pick| only[pick.row as usize]).collect(),
@@ -118,10 +125,14 @@ fn gather_texts(sources: &[&Column], picks: impl Iterator<Item = Pick>) -> Texts
     const SHORT_BYTES: usize = 24;
     let (mut dictionary, mut copied) = (Strings::default(), AHashMap::new());
     let codes = picks.map(|Pick { source, row }| {
-        let Values::Text(texts) = &sources[source as usize].values else { return dictionary.push("") };
+        let Values::Text(texts) = &sources[source as usize].values else {
+            return dictionary.push("");
+        };
         match texts.get(row as usize) {
             short if short.len() <= SHORT_BYTES => dictionary.push(short),
-            long => *copied.entry((source, texts.codes[row as usize])).or_insert_with(|| dictionary.push(long)),
+            long => *copied
+                .entry((source, texts.codes[row as usize]))
+                .or_insert_with(|| dictionary.push(long)),
         }
     });
     Texts { codes: codes.collect(), dictionary }
@@ -130,6 +141,7 @@ fn gather_texts(sources: &[&Column], picks: impl Iterator<Item = Pick>) -> Texts
 /// With what its allocations cost, which is most of a batch of one row.
 pub(crate) fn memory_bytes(batch: &Batch) -> usize {
     let own = batch.columns.iter().filter(|column| !Arc::ptr_eq(column, &batch.times));
-    let columns = own.chain([&batch.times]).map(|column| column.heap_bytes() + size_of::<Column>() + 32);
+    let columns =
+        own.chain([&batch.times]).map(|column| column.heap_bytes() + size_of::<Column>() + 32);
     columns.sum::<usize>() + size_of::<Batch>() + size_of_val(&batch.columns[..])
 }

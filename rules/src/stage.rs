@@ -13,7 +13,9 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub fn new(stage: &Stage) -> Self {
-        Self { windows: (0..stage.windows.len()).map(|window| Windows::new(stage, window)).collect() }
+        Self {
+            windows: (0..stage.windows.len()).map(|window| Windows::new(stage, window)).collect(),
+        }
     }
 
     pub fn apply(&mut self, stage: &Stage, batch: Batch) -> Option<Batch> {
@@ -21,7 +23,8 @@ impl Selection {
         batch.columns.resize(stage.width + stage.calls.len(), batch.times.clone());
         self.windows.iter_mut().for_each(|windows| windows.slide(stage, &mut batch));
         let batch = rows::filter(batch, stage.qualify.as_ref())?;
-        let columns = stage.columns.iter().map(|column| column.expr.eval(&batch.columns, batch.rows()));
+        let columns =
+            stage.columns.iter().map(|column| column.expr.eval(&batch.columns, batch.rows()));
         Some(Batch { columns: columns.collect(), times: batch.times })
     }
 

@@ -32,11 +32,17 @@ macro_rules! primitive {
 primitive!((), |_nothing, _out| (), |_stored| Ok(()));
 primitive!(bool, |flag, out| out.push((*flag).into()), |stored| Ok(stored.byte()? != 0));
 primitive!(u64, |number, out| out.put_varint(*number), |stored| stored.varint());
-primitive!(usize, |number, out| out.put_varint(*number as u64), |stored| Ok(stored.varint()? as usize));
+primitive!(usize, |number, out| out.put_varint(*number as u64), |stored| Ok(
+    stored.varint()? as usize
+));
 primitive!(i64, |number, out| out.put_signed(*number), |stored| stored.signed());
-primitive!(i128, |number, out| out.extend(number.to_le_bytes()), |stored| stored.array().map(i128::from_le_bytes));
+primitive!(i128, |number, out| out.extend(number.to_le_bytes()), |stored| stored
+    .array()
+    .map(i128::from_le_bytes));
 primitive!(f64, |number, out| out.put_f64(*number), |stored| stored.f64());
-primitive!(String, |text, out| out.put_bytes(text.as_bytes()), |stored| stored.text().map(Into::into));
+primitive!(String, |text, out| out.put_bytes(text.as_bytes()), |stored| stored
+    .text()
+    .map(Into::into));
 primitive!(Box<[u8]>, |bytes, out| out.put_bytes(bytes), |stored| stored.bytes().map(Into::into));
 primitive!(Batch, |batch, out| batch.write(out), |stored| Batch::read(stored));
 

@@ -82,7 +82,9 @@ impl Change<'_> {
                 .map_or(&name, |(_, option)| &option.name)
                 .error(&cause)
         })?;
-        if let (Some(entry), None) = (self.catalog.streams.get(&name.text), self.catalog.rule(&name.text)) {
+        if let (Some(entry), None) =
+            (self.catalog.streams.get(&name.text), self.catalog.rule(&name.text))
+        {
             let present = &entry.stream;
             let remedy = if present.options != stream.options {
                 "other options; create a stream under a new name, or DROP this one first"
@@ -216,7 +218,9 @@ impl Change<'_> {
         match self.catalog.kind_of(&name.text) {
             Some(kind @ ("view" | "rule")) => Err(Self::other_kind(name, kind)),
             None if if_exists => Ok(format!("stream {} does not exist", name.text)),
-            _ => self.remove_stream("stream", name).map(|()| format!("dropped stream {}", name.text)),
+            _ => {
+                self.remove_stream("stream", name).map(|()| format!("dropped stream {}", name.text))
+            }
         }
     }
 
@@ -245,7 +249,9 @@ impl Change<'_> {
             (Some(_), _) => Ok(format!("dropped view {}", name.text)),
             (None, Some(kind)) => Err(Self::other_kind(name, kind)),
             (None, None) if if_exists => Ok(format!("view {} does not exist", name.text)),
-            (None, None) => Err(name.unknown("view", self.catalog.views.keys().map(String::as_str))),
+            (None, None) => {
+                Err(name.unknown("view", self.catalog.views.keys().map(String::as_str)))
+            }
         }
     }
 

@@ -14,8 +14,8 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 pub use rule::Rule;
+use serde::{Deserialize, Serialize};
 pub use stream::{Formats, Stream, StreamColumn};
 pub use view::{Named, State, View};
 
@@ -116,7 +116,9 @@ impl Catalog {
             (view.id, &view.sql)
         }
         let revision = |rule: &Arc<Rule>| rule.revision;
-        self.streams == other.streams && self.rules().map(revision).eq(other.rules().map(revision)) && self.views().map(identity).eq(other.views().map(identity))
+        self.streams == other.streams
+            && self.rules().map(revision).eq(other.rules().map(revision))
+            && self.views().map(identity).eq(other.views().map(identity))
     }
 
     fn kind_of(&self, name: &str) -> Option<&'static str> {

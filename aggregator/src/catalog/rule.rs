@@ -40,7 +40,8 @@ impl Rule {
 
     /// The rule that `definition` describes, with no ids yet.
     fn new(definition: &CreateRule, streams: Streams<'_>) -> Result<Self, SqlError> {
-        let (mut lateness_micros, mut idle_micros) = (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
+        let (mut lateness_micros, mut idle_micros) =
+            (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
         let (mut within, mut webhook) = (None, None);
         for Setting { name, value } in &definition.options {
             let micros = || match sql::parse_duration(value) {
@@ -52,20 +53,41 @@ impl Rule {
                 "idle" => idle_micros = micros()?,
                 "within" => within = Some((name, micros()?)),
                 "webhook" if is_web_address(value) => webhook = Some(value.clone()),
-                "webhook" => return Err(name.error("a webhook is an http:// or https:// address of at most 2 KiB, with no spaces")),
-                _ => return Err(name.unknown("rule option", ["lateness", "idle", "within", "webhook"])),
+                "webhook" => return Err(name.error(
+                    "a webhook is an http:// or https:// address of at most 2 KiB, with no spaces",
+                )),
+                _ => {
+                    return Err(
+                        name.unknown("rule option", ["lateness", "idle", "within", "webhook"])
+                    );
+                }
             }
         }
         let plan = rule::plan(&definition.query, streams, within.map(|(_, micros)| micros))?;
         if let Some((name, _)) = within.filter(|_| !matches!(plan.source, Source::Pattern(_))) {
-            return Err(name.error("within bounds a MATCH_RECOGNIZE, and this rule has none; remove it"));
+            return Err(
+                name.error("within bounds a MATCH_RECOGNIZE, and this rule has none; remove it")
+            );
         }
         let (name, sql) = (definition.name.text.clone(), definition.sql.clone());
-        Ok(Self { id: 0, revision: 0, home: 0, name, sql, lateness_micros, idle_micros, webhook, plan })
+        Ok(Self {
+            id: 0,
+            revision: 0,
+            home: 0,
+            name,
+            sql,
+            lateness_micros,
+            idle_micros,
+            webhook,
+            plan,
+        })
     }
 
     /// Plans a rule again from the SQL that was kept for it.
-    pub(super) fn again(text: &str, streams: &(dyn Fn(&Name) -> Result<Stream, SqlError> + Sync)) -> Result<Self, SqlError> {
+    pub(super) fn again(
+        text: &str,
+        streams: &(dyn Fn(&Name) -> Result<Stream, SqlError> + Sync),
+    ) -> Result<Self, SqlError> {
         let mut planned = None;
         sql::each_statement(text, |statement| {
             if let Statement::CreateRule(definition) = statement {
@@ -88,14 +110,22 @@ impl Rule {
             from: None,
         });
         let (name, sql) = (self.name.clone(), self.sql.clone());
-        Stream { id: self.id, name, sql, columns: columns.collect(), time: self.plan.time(), ..Stream::default() }
+        Stream {
+            id: self.id,
+            name,
+            sql,
+            columns: columns.collect(),
+            time: self.plan.time(),
+            ..Stream::default()
+        }
     }
 }
 
 fn is_web_address(text: &str) -> bool {
     let rest = text.strip_prefix("http://").or_else(|| text.strip_prefix("https://"));
-    rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '['))
-        && text.len() <= MAX_URL_BYTES
+    rest.is_some_and(|rest| {
+        rest.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '[')
+    }) && text.len() <= MAX_URL_BYTES
         && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
@@ -107,7 +137,9 @@ impl Change<'_> {
         let Some(RuleEntry { rule: old, earlier }) = self.catalog.rules.get(&name.text) else {
             self.check_new_name(name)?;
             if self.catalog.rules.len() >= MAX_RULES {
-                return Err(name.error(format!("there are {MAX_RULES} rules, which is the limit; DROP some first")));
+                return Err(name.error(format!(
+                    "there are {MAX_RULES} rules, which is the limit; DROP some first"
+                )));
             }
             let first = rule.plan.inputs[0].stream;
             rule.home = self.catalog.rule_by_id(first).map_or(first, |upstream| upstream.home);
@@ -153,7 +185,8 @@ impl Change<'_> {
 
     /// A file that replaces a rule twice leaves it running as it was when it is applied again.
     fn put_rule(&mut self, mut rule: Rule, earlier: Vec<String>) {
-        let before = self.before.rule(&rule.name).filter(|old| old.id == rule.id && old.matches(&rule));
+        let before =
+            self.before.rule(&rule.name).filter(|old| old.id == rule.id && old.matches(&rule));
         rule.revision = before.map_or_else(|| self.catalog.new_id(), |before| before.revision);
         self.catalog.put_stream(rule.output());
         self.catalog.rules.insert(rule.name.clone(), RuleEntry { rule: Arc::new(rule), earlier });

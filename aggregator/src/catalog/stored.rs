@@ -84,7 +84,12 @@ impl From<Catalog> for Stored {
             revision: rule.revision,
             home: rule.home,
             sql: rule.sql.clone(),
-            widths: rule.plan.inputs.iter().map(|input| (input.stream, input.fields.len())).collect(),
+            widths: rule
+                .plan
+                .inputs
+                .iter()
+                .map(|input| (input.stream, input.fields.len()))
+                .collect(),
             earlier,
         };
         Self {
@@ -153,7 +158,8 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
 fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String> {
     let StoredRule { id, revision, home, sql, widths, earlier } = stored;
     let as_it_was = |name: &Name| {
-        let stream = catalog.stream(&name.text).ok_or_else(|| name.error("its stream is missing"))?;
+        let stream =
+            catalog.stream(&name.text).ok_or_else(|| name.error("its stream is missing"))?;
         let mut stream = Stream::clone(stream);
         if let Some((_, width)) = widths.iter().find(|(id, _)| *id == stream.id) {
             stream.columns.truncate(*width);
@@ -161,7 +167,9 @@ fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String>
         Ok(stream)
     };
     let rule = Rule::again(&sql, &as_it_was).map_err(|cause| {
-        format!("a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}")
+        format!(
+            "a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}"
+        )
     })?;
     Ok(RuleEntry { rule: Arc::new(Rule { id, revision, home, ..rule }), earlier })
 }

@@ -39,11 +39,13 @@ impl Expr {
             |index, _| (index == column, ALL),
             |_, _| (false, ALL),
             |operation, operands, _| match (operation, operands) {
-                (Operation::CompareWith(comparison, value), [(true, _)]) => match (comparison, value.as_f64()) {
-                    (Greater | GreaterOrEqual, Some(low)) => (false, (low, ALL.1)),
-                    (Less | LessOrEqual, Some(high)) => (false, (ALL.0, high)),
-                    _ => (false, ALL),
-                },
+                (Operation::CompareWith(comparison, value), [(true, _)]) => {
+                    match (comparison, value.as_f64()) {
+                        (Greater | GreaterOrEqual, Some(low)) => (false, (low, ALL.1)),
+                        (Less | LessOrEqual, Some(high)) => (false, (ALL.0, high)),
+                        _ => (false, ALL),
+                    }
+                }
                 (Operation::Logic(Logic::And), [(_, left), (_, right)]) => {
                     (false, (left.0.max(right.0), left.1.min(right.1)))
                 }

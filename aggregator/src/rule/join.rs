@@ -1,7 +1,9 @@
 //! Plans JOIN, EXISTS and NOT EXISTS, which are one operator: each row of one side, the anchor, looks
 //! for partners on the other that have its keys and lie within a span of its time.
 
-use sqlparser::ast::{self, BinaryOperator as Operator, Expr as Node, JoinConstraint, JoinOperator};
+use sqlparser::ast::{
+    self, BinaryOperator as Operator, Expr as Node, JoinConstraint, JoinOperator,
+};
 
 use super::scope::{Relation, Row, conjuncts, require};
 use super::select::{Planner, plain_select, refusal};
@@ -39,7 +41,8 @@ impl Join {
         let time = stage.columns.iter().find(|column| column.name == TIME_COLUMN);
         let right_time = Vec::from_iter(right.time().map(|time| left.fields.len() + time));
         if time.is_some_and(|time| time.expr.columns() == right_time) {
-            (self.anchor, self.from_micros, self.to_micros) = (1, -self.to_micros, -self.from_micros);
+            (self.anchor, self.from_micros, self.to_micros) =
+                (1, -self.to_micros, -self.from_micros);
         }
     }
 }
@@ -61,7 +64,14 @@ pub(super) fn plan<'a>(
     let mut sides = Sides {
         row: Row { relations: &relations, nested },
         inputs: vec![left_input, right_input],
-        join: Join { kind, anchor: 0, keys: Default::default(), from_micros: i64::MIN, to_micros: i64::MAX, residual: None },
+        join: Join {
+            kind,
+            anchor: 0,
+            keys: Default::default(),
+            from_micros: i64::MIN,
+            to_micros: i64::MAX,
+            residual: None,
+        },
     };
     if kind == JoinKind::Inner {
         on.append(conditions);
@@ -77,7 +87,10 @@ pub(super) fn plan<'a>(
     }
     let Sides { inputs, join, .. } = sides;
     if relations.iter().any(|relation| relation.time().is_none()) {
-        return Err(refusal(right, "a join needs a time column on both sides; read streams that have one"));
+        return Err(refusal(
+            right,
+            "a join needs a time column on both sides; read streams that have one",
+        ));
     }
     if join.from_micros == i64::MIN || join.to_micros == i64::MAX {
         return Err(refusal(
@@ -87,7 +100,10 @@ pub(super) fn plan<'a>(
         ));
     }
     if join.from_micros > join.to_micros {
-        return Err(refusal(right, "no two events can meet these bounds on time; check their signs"));
+        return Err(refusal(
+            right,
+            "no two events can meet these bounds on time; check their signs",
+        ));
     }
     relations.truncate(if nested { 1 } else { 2 });
     Ok(Some((Plan { inputs, source: Source::Join(join), stages: Vec::new() }, relations)))
@@ -109,9 +125,16 @@ fn other_side<'a>(
         ([join], []) => {
             use JoinOperator::{CrossJoin, Inner, Join, Left, LeftOuter};
             let (kind, constraint) = match &join.join_operator {
-                Join(constraint) | Inner(constraint) | CrossJoin(constraint) => (JoinKind::Inner, constraint),
+                Join(constraint) | Inner(constraint) | CrossJoin(constraint) => {
+                    (JoinKind::Inner, constraint)
+                }
                 Left(constraint) | LeftOuter(constraint) => (JoinKind::Left, constraint),
-                _ => return Err(refusal(&join.relation, "a rule has JOIN and LEFT JOIN; write one of those")),
+                _ => {
+                    return Err(refusal(
+                        &join.relation,
+                        "a rule has JOIN and LEFT JOIN; write one of those",
+                    ));
+                }
             };
             let on = match constraint {
                 JoinConstraint::On(on) => Some(on),
@@ -120,7 +143,12 @@ fn other_side<'a>(
             };
             return Ok(Some((kind, &join.relation, conjuncts(on))));
         }
-        _ => return Err(refusal(first, "a rule joins two streams; join the third in a rule that reads this one")),
+        _ => {
+            return Err(refusal(
+                first,
+                "a rule joins two streams; join the third in a rule that reads this one",
+            ));
+        }
     }
     let exists = conditions.iter().enumerate().find_map(|(index, node)| match node {
         Node::Exists { subquery, negated } => Some((index, subquery, *negated)),
@@ -131,10 +159,18 @@ fn other_side<'a>(
     let inner = plain_select(subquery)?;
     let is_plain = |item: &ast::SelectItem| {
         use ast::SelectItem::{UnnamedExpr, Wildcard};
-        matches!(item, Wildcard(_) | UnnamedExpr(Node::Value(_) | Node::Identifier(_) | Node::CompoundIdentifier(_)))
+        matches!(
+            item,
+            Wildcard(_)
+                | UnnamedExpr(Node::Value(_) | Node::Identifier(_) | Node::CompoundIdentifier(_))
+        )
     };
     match &inner.from[..] {
-        [only] if only.joins.is_empty() && inner.qualify.is_none() && inner.projection.iter().all(is_plain) => {
+        [only]
+            if only.joins.is_empty()
+                && inner.qualify.is_none()
+                && inner.projection.iter().all(is_plain) =>
+        {
             let kind = if negated { JoinKind::NotExists } else { JoinKind::Exists };
             Ok(Some((kind, &only.relation, conjuncts(inner.selection.as_ref()))))
         }
@@ -165,7 +201,9 @@ impl Sides<'_> {
     fn pair_on(&mut self, node: &Node) -> Result<(), SqlError> {
         let bound = condition(node, &mut self.row)?;
         // An anchor that fails the condition may still be emitted, for having no partner.
-        let filters = |side: &usize| *side == 1 || matches!(self.join.kind, JoinKind::Inner | JoinKind::Exists);
+        let filters = |side: &usize| {
+            *side == 1 || matches!(self.join.kind, JoinKind::Inner | JoinKind::Exists)
+        };
         if let Some(side) = self.side(&bound).filter(filters) {
             let own = self.own(bound, side);
             return require(&mut self.inputs[side].filter, own);
@@ -175,7 +213,8 @@ impl Sides<'_> {
                 self.narrow(expr, &Operator::GtEq, low) & self.narrow(expr, &Operator::LtEq, high)
             }
             Node::BinaryOp { left, op, right } => {
-                self.narrow(left, op, right) || (*op == Operator::Eq && self.add_key(left, right)?)
+                self.narrow(left, op, right)
+                    || (*op == Operator::Eq && self.add_key(left, right)?)
             }
             _ => false,
         };
@@ -184,7 +223,8 @@ impl Sides<'_> {
 
     /// Narrows the span, if this compares the two sides' times.
     fn narrow(&mut self, left: &Node, operator: &Operator, right: &Node) -> bool {
-        let (Some((side, shift)), Some((other, other_shift))) = (self.time(left), self.time(right)) else {
+        let (Some((side, shift)), Some((other, other_shift))) = (self.time(left), self.time(right))
+        else {
             return false;
         };
         // Bounds on the time on the left of the operator less the time on its right.
@@ -198,7 +238,8 @@ impl Sides<'_> {
             Operator::Eq => (Some(gap), Some(gap)),
             _ => return false,
         };
-        let (low, high) = if side == 1 { (low, high) } else { (high.map(|gap| -gap), low.map(|gap| -gap)) };
+        let (low, high) =
+            if side == 1 { (low, high) } else { (high.map(|gap| -gap), low.map(|gap| -gap)) };
         self.join.from_micros = self.join.from_micros.max(low.unwrap_or(i64::MIN));
         self.join.to_micros = self.join.to_micros.min(high.unwrap_or(i64::MAX));
         true
@@ -211,9 +252,8 @@ impl Sides<'_> {
         let (time, by) = match node {
             Node::Nested(inner) => return self.time(inner),
             Node::BinaryOp { left, op, right } => match (&**left, op, &**right) {
-                (time, Operator::Plus, Node::Interval(by)) | (Node::Interval(by), Operator::Plus, time) => {
-                    (time, interval_micros(by).ok()?)
-                }
+                (time, Operator::Plus, Node::Interval(by))
+                | (Node::Interval(by), Operator::Plus, time) => (time, interval_micros(by).ok()?),
                 (time, Operator::Minus, Node::Interval(by)) => (time, -interval_micros(by).ok()?),
                 _ => return None,
             },

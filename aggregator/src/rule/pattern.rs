@@ -57,19 +57,28 @@ impl Pattern {
     /// The most rows that PREV looks back.
     pub fn depth(&self) -> usize {
         let terms = self.definitions.iter().chain(&self.outputs).flat_map(|each| &each.terms);
-        terms.map(|term| if let Term::Row { back, .. } = term { *back } else { 0 }).max().unwrap_or(0)
+        terms
+            .map(|term| if let Term::Row { back, .. } = term { *back } else { 0 })
+            .max()
+            .unwrap_or(0)
     }
 
     /// Orders the matches by the row that gives the output its time.
     pub(super) fn follow_output_time(&mut self, stage: &Stage) -> Result<(), &'static str> {
         let time = stage.columns.iter().find(|column| column.name == TIME_COLUMN);
-        let [output] = time.map_or(Vec::new(), |time| time.expr.columns())[..] else { return Ok(()) };
+        let [output] = time.map_or(Vec::new(), |time| time.expr.columns())[..] else {
+            return Ok(());
+        };
         let Definition { expr, terms } = &self.outputs[output];
-        let (Some(_), [Term::Row { register: Some(register), back: 0, argument }]) = (expr.as_column(), &terms[..]) else {
+        let (Some(_), [Term::Row { register: Some(register), back: 0, argument }]) =
+            (expr.as_column(), &terms[..])
+        else {
             return Ok(());
         };
         let is_last_row = match self.registers[*register] {
-            Register { variable: Some(variable), pick: Pick::Last(0) } => self.always_ends_in(variable),
+            Register { variable: Some(variable), pick: Pick::Last(0) } => {
+                self.always_ends_in(variable)
+            }
             _ => false,
         };
         if Some(*argument) != self.time || is_last_row {
@@ -94,35 +103,57 @@ impl Pattern {
             };
         }
         let mut steps = self.instructions.iter().zip(&accepts[1..]);
-        !steps.any(|(step, ends)| *ends && matches!(step, Instruction::Take(other) if *other != variable))
+        !steps.any(|(step, ends)| {
+            *ends && matches!(step, Instruction::Take(other) if *other != variable)
+        })
     }
 }
 
-pub(super) fn plan(planner: Planner<'_>, factor: &TableFactor) -> Result<(Plan, Relation), SqlError> {
+pub(super) fn plan(
+    planner: Planner<'_>,
+    factor: &TableFactor,
+) -> Result<(Plan, Relation), SqlError> {
     let TableFactor::MatchRecognize {
-        table, partition_by, order_by, measures, rows_per_match, after_match_skip, pattern, symbols, ..
-    } = factor else {
+        table,
+        partition_by,
+        order_by,
+        measures,
+        rows_per_match,
+        after_match_skip,
+        pattern,
+        symbols,
+        ..
+    } = factor
+    else {
         return Err(refusal(factor, "expected MATCH_RECOGNIZE"));
     };
     let (input, relation) = planner.input(table)?;
     let mut row = Row::of(std::slice::from_ref(&relation));
     row.order(order_by)?;
     if matches!(rows_per_match, Some(RowsPerMatch::AllRows(_))) {
-        return Err(refusal(&**table, "a rule gives ONE ROW PER MATCH; put what you need in MEASURES"));
+        return Err(refusal(
+            &**table,
+            "a rule gives ONE ROW PER MATCH; put what you need in MEASURES",
+        ));
     }
     let Program { instructions, variables, fixed_length } =
         Program::compile(pattern).map_err(|cause| refusal(&**table, cause))?;
     if !fixed_length && planner.within_micros.is_none() {
-        return Err(refusal(&**table, "a match of this pattern could stay open for ever; bound it, as in WITH (within = '60s')"));
+        return Err(refusal(
+            &**table,
+            "a match of this pattern could stay open for ever; bound it, as in WITH (within = '60s')",
+        ));
     }
 
     let mut tables = Tables::default();
     let define = |node: &ast::Expr, defining: Option<usize>, tables: &mut Tables| {
         let mut scope = Matched { row, variables: &variables, defining, tables, terms: Vec::new() };
-        let expr = if defining.is_some() { condition(node, &mut scope) } else { bind(node, &mut scope) }?;
+        let expr =
+            if defining.is_some() { condition(node, &mut scope) } else { bind(node, &mut scope) }?;
         Ok::<_, SqlError>(Definition { expr, terms: scope.terms })
     };
-    let always = Definition { expr: Expr::constant(Value::Bool(true), DataType::Bool), terms: Vec::new() };
+    let always =
+        Definition { expr: Expr::constant(Value::Bool(true), DataType::Bool), terms: Vec::new() };
     let mut definitions = vec![always; variables.len()];
     let defined: Vec<Name> = symbols.iter().map(|each| Name::from(&each.symbol)).collect();
     Name::all_different(&defined, "variable", "define it once")?;
@@ -135,7 +166,12 @@ pub(super) fn plan(planner: Planner<'_>, factor: &TableFactor) -> Result<(Plan, 
     let (mut names, mut outputs) = (Vec::new(), Vec::new());
     for key in partition_by {
         let is_column = matches!(key, ast::Expr::Identifier(_));
-        let unnamed = || SqlError::at(start(key), "a pattern is partitioned by columns; compute this one in a rule before it");
+        let unnamed = || {
+            SqlError::at(
+                start(key),
+                "a pattern is partitioned by columns; compute this one in a rule before it",
+            )
+        };
         names.push(own_name(key).filter(|_| is_column).ok_or_else(unnamed)?);
         outputs.push(define(key, None, &mut tables)?);
     }
@@ -158,9 +194,14 @@ pub(super) fn plan(planner: Planner<'_>, factor: &TableFactor) -> Result<(Plan, 
         Some(AfterMatchSkip::ToLast(name)) => skip_to(name, Pick::Last(0))?,
     };
 
-    let field = |(name, output): (Name, &Definition)| Field { name: name.text, data_type: output.expr.data_type() };
+    let field = |(name, output): (Name, &Definition)| Field {
+        name: name.text,
+        data_type: output.expr.data_type(),
+    };
     let fields = names.into_iter().zip(&outputs).map(field).collect();
-    let is_time = |argument: &Expr| argument.as_column().is_some_and(|column| Some(column) == relation.time());
+    let is_time = |argument: &Expr| {
+        argument.as_column().is_some_and(|column| Some(column) == relation.time())
+    };
     let pattern = Pattern {
         partition: partition_by.iter().map(|key| bind(key, &mut row)).collect::<Result<_, _>>()?,
         time: tables.arguments.iter().position(is_time),
@@ -175,6 +216,10 @@ pub(super) fn plan(planner: Planner<'_>, factor: &TableFactor) -> Result<(Plan, 
         deciding_registers,
         skip,
     };
-    let plan = Plan { inputs: vec![input], source: Source::Pattern(Box::new(pattern)), stages: Vec::new() };
+    let plan = Plan {
+        inputs: vec![input],
+        source: Source::Pattern(Box::new(pattern)),
+        stages: Vec::new(),
+    };
     Ok((plan, Relation { name: None, fields, sorted: Vec::new() }))
 }

@@ -1,7 +1,10 @@
 //! Compiles a PATTERN to the instructions of a nondeterministic automaton. Of the two ways out of a
 //! fork, the first is the one that SQL prefers.
 
-use sqlparser::ast::{MatchRecognizePattern as Written, MatchRecognizeSymbol as Symbol, RepetitionQuantifier as Quantifier};
+use sqlparser::ast::{
+    MatchRecognizePattern as Written, MatchRecognizeSymbol as Symbol,
+    RepetitionQuantifier as Quantifier,
+};
 
 use super::window::place;
 use crate::sql::Name;
@@ -62,18 +65,25 @@ impl Program {
                 self.push(Instruction::Take(variable)).map(|_| (1, Some(1)))
             }
             Written::Symbol(_) => Err("a stream has no first or last row; remove ^ and $".into()),
-            Written::Exclude(_) => Err("a match gives one row, so there is nothing to exclude; remove {- and -}".into()),
+            Written::Exclude(_) => {
+                Err("a match gives one row, so there is nothing to exclude; remove {- and -}"
+                    .into())
+            }
             Written::Group(inner) => self.part(inner),
-            Written::Concat(parts) => parts.iter().try_fold((0, Some(0)), |(fewest, most), part| {
-                let length = self.part(part)?;
-                Ok((fewest + length.0, most.zip(length.1).map(|(most, more)| most + more)))
-            }),
+            Written::Concat(parts) => {
+                parts.iter().try_fold((0, Some(0)), |(fewest, most), part| {
+                    let length = self.part(part)?;
+                    Ok((fewest + length.0, most.zip(length.1).map(|(most, more)| most + more)))
+                })
+            }
             Written::Alternation(choices) => self.alternation(choices),
             Written::Permute(symbols) if symbols.len() > MAX_PERMUTED => {
                 Err(format!("PERMUTE takes at most {MAX_PERMUTED} variables; use fewer"))
             }
             Written::Permute(symbols) => self.part(&permutations(symbols)),
-            Written::Repetition(inner, Quantifier::Reluctant(count)) => self.repetition(inner, count, false),
+            Written::Repetition(inner, Quantifier::Reluctant(count)) => {
+                self.repetition(inner, count, false)
+            }
             Written::Repetition(inner, count) => self.repetition(inner, count, true),
         }
     }
@@ -81,7 +91,8 @@ impl Program {
     fn alternation(&mut self, choices: &[Written]) -> Result<Length, String> {
         let (mut exits, mut length) = (Vec::new(), (usize::MAX, Some(0)));
         for (index, choice) in choices.iter().enumerate() {
-            let fork = (index + 1 < choices.len()).then(|| self.push(Instruction::Accept)).transpose()?;
+            let fork =
+                (index + 1 < choices.len()).then(|| self.push(Instruction::Accept)).transpose()?;
             let (fewest, most) = self.part(choice)?;
             length = (length.0.min(fewest), length.1.zip(most).map(|(one, other)| one.max(other)));
             if let Some(fork) = fork {
@@ -94,7 +105,12 @@ impl Program {
         Ok(length)
     }
 
-    fn repetition(&mut self, inner: &Written, count: &Quantifier, greedy: bool) -> Result<Length, String> {
+    fn repetition(
+        &mut self,
+        inner: &Written,
+        count: &Quantifier,
+        greedy: bool,
+    ) -> Result<Length, String> {
         let (least, most) = match *count {
             Quantifier::ZeroOrMore => (0, None),
             Quantifier::OneOrMore => (1, None),
@@ -103,10 +119,15 @@ impl Program {
             Quantifier::AtLeast(least) => (least, None),
             Quantifier::AtMost(most) => (0, Some(most)),
             Quantifier::Range(least, most) => (least, Some(most)),
-            Quantifier::Reluctant(_) => return Err("a quantifier takes one ?; remove the others".into()),
+            Quantifier::Reluctant(_) => {
+                return Err("a quantifier takes one ?; remove the others".into());
+            }
         };
         if most.is_some_and(|most| most < least.max(1)) {
-            return Err("a quantifier's upper bound is at least 1, and not below its lower; raise it".into());
+            return Err(
+                "a quantifier's upper bound is at least 1, and not below its lower; raise it"
+                    .into(),
+            );
         }
         let (mut forks, mut once) = (Vec::new(), (0, None));
         for copy in 0..most.unwrap_or(least.saturating_add(1)) {
@@ -117,7 +138,9 @@ impl Program {
         }
         if let (None, Some(fork)) = (most, forks.last()) {
             if once.0 == 0 {
-                return Err("this repeats a part that can match no rows; make that part required".into());
+                return Err(
+                    "this repeats a part that can match no rows; make that part required".into()
+                );
             }
             self.push(Instruction::Jump(*fork))?;
         }

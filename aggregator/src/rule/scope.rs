@@ -78,7 +78,10 @@ impl<'a> Row<'a> {
         }
         let relation = &self.relations[0];
         let remedy = match relation.time() {
-            Some(time) => format!("write ORDER BY {}, and ties keep the order of the log", relation.fields[time].name),
+            Some(time) => format!(
+                "write ORDER BY {}, and ties keep the order of the log",
+                relation.fields[time].name
+            ),
             None => "this input has no time column, so leave ORDER BY out".into(),
         };
         let message = format!("a rule takes events in time order, and cannot sort them; {remedy}");

@@ -32,7 +32,9 @@ pub(crate) fn plan(
         None | Some(DataType::Time) => Ok(plan),
         Some(other) => Err(refusal(
             query,
-            format!("a rule's rows are timed by \"{TIME_COLUMN}\", which is a {other} here; select a TIMESTAMP under that name"),
+            format!(
+                "a rule's rows are timed by \"{TIME_COLUMN}\", which is a {other} here; select a TIMESTAMP under that name"
+            ),
         )),
     }
 }
@@ -47,7 +49,8 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError>
         ast::SetExpr::Select(select) => select,
         _ => return Err(refusal(query, "a rule is one SELECT; create a rule for each")),
     };
-    let grouped = !matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
+    let grouped =
+        !matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
     let sorted = query.order_by.is_some()
         || [&select.cluster_by, &select.distribute_by].iter().any(|by| !by.is_empty())
         || !select.sort_by.is_empty();
@@ -58,7 +61,10 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError>
         || !query.locks.is_empty()
         || query.for_clause.is_some();
     let refused = [
-        (query.with.is_some(), "a rule has no WITH; put the subquery in FROM, or in a rule of its own"),
+        (
+            query.with.is_some(),
+            "a rule has no WITH; put the subquery in FROM, or in a rule of its own",
+        ),
         (sorted, "a rule's rows come in time order, and cannot be sorted; remove ORDER BY"),
         (
             query.limit_clause.is_some() || query.fetch.is_some(),
@@ -114,11 +120,15 @@ impl Planner<'_> {
         }
         Name::all_different(&names, "column", "rename one with AS")?;
         if let Some(name) = names.get(MAX_COLUMNS) {
-            return Err(name.error(format!("a rule has at most {MAX_COLUMNS} columns; select fewer")));
+            return Err(
+                name.error(format!("a rule has at most {MAX_COLUMNS} columns; select fewer"))
+            );
         }
-        let qualify = select.qualify.as_ref().map(|node| condition(node, &mut scope)).transpose()?;
+        let qualify =
+            select.qualify.as_ref().map(|node| condition(node, &mut scope)).transpose()?;
         let columns = scope.stage.columns.iter().enumerate();
-        let sorted = columns.filter_map(|(index, column)| Some((index, scope.sorted(&column.expr)?)));
+        let sorted =
+            columns.filter_map(|(index, column)| Some((index, scope.sorted(&column.expr)?)));
         let fields = scope.stage.columns.iter().map(Named::field).collect();
         let relation = Relation { name: None, fields, sorted: sorted.collect() };
         let stage = Stage { qualify, ..scope.stage };
@@ -144,11 +154,16 @@ impl Planner<'_> {
                 (self.query(subquery)?, alias)
             }
             TableFactor::MatchRecognize { alias, .. } => (pattern::plan(self, factor)?, alias),
-            _ => return Err(refusal(factor, "expected a stream's name, or a SELECT in parentheses")),
+            _ => {
+                return Err(refusal(factor, "expected a stream's name, or a SELECT in parentheses"));
+            }
         };
         if let Some(alias) = alias {
             if !alias.columns.is_empty() {
-                return Err(refusal(alias, "an alias cannot rename columns; do that with AS in a SELECT"));
+                return Err(refusal(
+                    alias,
+                    "an alias cannot rename columns; do that with AS in a SELECT",
+                ));
             }
             relation.name = Some(Name::from(&alias.name).text);
         }
@@ -185,7 +200,9 @@ fn events(stream: &Stream) -> (Plan, Relation) {
 fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Expr)>, SqlError> {
     use ast::SelectItemQualifiedWildcardKind::ObjectName;
     let relations: Vec<(usize, &Relation)> = match item {
-        SelectItem::ExprWithAlias { expr, alias } => return Ok(vec![(alias.into(), bind(expr, scope)?)]),
+        SelectItem::ExprWithAlias { expr, alias } => {
+            return Ok(vec![(alias.into(), bind(expr, scope)?)]);
+        }
         SelectItem::UnnamedExpr(node) => {
             let expr = bind(node, scope)?;
             let unnamed = "this expression needs a name; add AS and one after it";
@@ -200,7 +217,8 @@ fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Exp
         _ => return Err(refusal(item, "expected an expression, * or alias.*")),
     };
     let at = item.span().start;
-    let fields = relations.into_iter().flat_map(|(offset, relation)| (offset..).zip(&relation.fields));
+    let fields =
+        relations.into_iter().flat_map(|(offset, relation)| (offset..).zip(&relation.fields));
     let column = |(index, field): (usize, &crate::value::Field)| {
         (Name { text: field.name.clone(), at }, Expr::column(index, field.data_type))
     };

@@ -68,15 +68,19 @@ impl Matched<'_> {
     fn term(&mut self, term: Term, data_type: DataType) -> Result<Expr, SqlError> {
         let index = place(&mut self.terms, term);
         if index.max(self.tables.registers.len()) >= MAX_TERMS {
-            return Err(SqlError::new(format!("a pattern reads at most {MAX_TERMS} values; read fewer")));
+            return Err(SqlError::new(format!(
+                "a pattern reads at most {MAX_TERMS} values; read fewer"
+            )));
         }
         Ok(Expr::column(index, data_type))
     }
 
     fn row_term(&mut self, landing: Landing, back: usize) -> Result<Expr, SqlError> {
         let Landing { variable, pick, argument } = landing;
-        let is_last_row = pick == Pick::Last(0) && (variable.is_none() || variable == self.defining);
-        let register = (!is_last_row).then(|| place(&mut self.tables.registers, Register { variable, pick }));
+        let is_last_row =
+            pick == Pick::Last(0) && (variable.is_none() || variable == self.defining);
+        let register =
+            (!is_last_row).then(|| place(&mut self.tables.registers, Register { variable, pick }));
         let data_type = argument.data_type();
         let argument = place(&mut self.tables.arguments, argument);
         self.term(Term::Row { register, back, argument }, data_type)
@@ -130,13 +134,19 @@ impl Scope for Matched<'_> {
     fn column(&mut self, qualifier: Option<&Ident>, name: &Ident) -> Result<Expr, SqlError> {
         let mut scope = self.one_row();
         let argument = scope.column(qualifier, name)?;
-        self.row_term(Landing { variable: scope.variable.flatten(), pick: Pick::Last(0), argument }, 0)
+        self.row_term(
+            Landing { variable: scope.variable.flatten(), pick: Pick::Last(0), argument },
+            0,
+        )
     }
 
     fn special(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         let ast::Expr::Function(function) = node else { return self.row.special(node) };
         if let Some(name) = counted_variable(function) {
-            let register = Register { variable: Some(variable(self.variables, name)?), pick: Pick::Count(None) };
+            let register = Register {
+                variable: Some(variable(self.variables, name)?),
+                pick: Pick::Count(None),
+            };
             return self.total(register, DataType::Int).map(Some);
         }
         let call = Call::new(function)?;
@@ -163,8 +173,12 @@ fn counted_variable(function: &ast::Function) -> Option<&Ident> {
     use ast::{FunctionArg::Unnamed, FunctionArgExpr::QualifiedWildcard};
     let ast::FunctionArguments::List(list) = &function.args else { return None };
     let [Unnamed(QualifiedWildcard(name))] = &list.args[..] else { return None };
-    let plain = function.filter.is_none() && function.over.is_none() && list.duplicate_treatment.is_none();
-    name.0.last()?.as_ident().filter(|_| plain && function.name.to_string().eq_ignore_ascii_case("count"))
+    let plain =
+        function.filter.is_none() && function.over.is_none() && list.duplicate_treatment.is_none();
+    name.0
+        .last()?
+        .as_ident()
+        .filter(|_| plain && function.name.to_string().eq_ignore_ascii_case("count"))
 }
 
 fn with_offset<'a>(call: &Call<'a>, default: usize) -> Result<(&'a ast::Expr, usize), SqlError> {
@@ -193,7 +207,9 @@ impl Scope for OneRow<'_> {
     fn column(&mut self, qualifier: Option<&Ident>, name: &Ident) -> Result<Expr, SqlError> {
         let named = qualifier.map(|qualifier| variable(self.variables, qualifier)).transpose()?;
         if *self.variable.get_or_insert(named) != named {
-            return Err(Name::from(name).error("the columns inside one call must all name the same variable; use a call for each"));
+            return Err(Name::from(name).error(
+                "the columns inside one call must all name the same variable; use a call for each",
+            ));
         }
         self.row.column(None, name)
     }

@@ -97,7 +97,9 @@ impl Scope for Windowed<'_> {
         let (data_type, calls) = (planned.data_type, &mut self.stage.calls);
         let index = place(calls, planned);
         if index >= MAX_CALLS {
-            return Err(call.name.error(format!("a SELECT has at most {MAX_CALLS} calls with OVER; split it")));
+            return Err(call
+                .name
+                .error(format!("a SELECT has at most {MAX_CALLS} calls with OVER; split it")));
         }
         Ok(Some(Expr::column(self.stage.width + index, data_type)))
     }
@@ -138,7 +140,8 @@ impl Windowed<'_> {
         while let Some(name) = own.window_name.take().as_ref().map(Name::from) {
             let names: Vec<String> = earlier.iter().map(|each| Name::from(&each.0).text).collect();
             let index = names.iter().position(|each| *each == name.text);
-            let index = index.ok_or_else(|| name.unknown("window", names.iter().map(String::as_str)))?;
+            let index =
+                index.ok_or_else(|| name.unknown("window", names.iter().map(String::as_str)))?;
             let base = match &earlier[index].1 {
                 ast::NamedWindowExpr::WindowSpec(written) => written.clone(),
                 ast::NamedWindowExpr::NamedWindow(name) => only_named(name),
@@ -159,25 +162,29 @@ impl Windowed<'_> {
         let partition = partition.collect::<Result<_, _>>()?;
         let frame = || frame(&call.name, over.window_frame.as_ref(), order);
         let plain = !call.distinct && !call.star && call.filter.is_none();
-        let mut first = |node| bind(node, &mut row).map(|x| (WindowFunction::First, x.data_type(), vec![x], None));
-        let ((function, data_type, arguments, filter), (axis, farthest, nearest)) =
-            match (name, &call.arguments[..]) {
-                _ if call.is_aggregate() => (aggregate(call, &mut row)?, frame()?),
-                ("row_number", []) if plain => {
-                    ((WindowFunction::RowNumber, DataType::Int, Vec::new(), None), (Axis::Rows, 0, 0))
-                }
-                ("first_value", [x]) if plain => (first(x)?, frame()?),
-                ("lag", [x]) if plain => (first(x)?, (Axis::Rows, 1, 1)),
-                ("lag", [x, rows]) if plain => {
-                    let rows = whole_number(rows, 0..=MAX_FRAME_ROWS)?;
-                    (first(x)?, (Axis::Rows, rows, rows))
-                }
-                _ => {
-                    return Err(call.name.error(format!(
+        let mut first = |node| {
+            bind(node, &mut row).map(|x| (WindowFunction::First, x.data_type(), vec![x], None))
+        };
+        let ((function, data_type, arguments, filter), (axis, farthest, nearest)) = match (
+            name,
+            &call.arguments[..],
+        ) {
+            _ if call.is_aggregate() => (aggregate(call, &mut row)?, frame()?),
+            ("row_number", []) if plain => {
+                ((WindowFunction::RowNumber, DataType::Int, Vec::new(), None), (Axis::Rows, 0, 0))
+            }
+            ("first_value", [x]) if plain => (first(x)?, frame()?),
+            ("lag", [x]) if plain => (first(x)?, (Axis::Rows, 1, 1)),
+            ("lag", [x, rows]) if plain => {
+                let rows = whole_number(rows, 0..=MAX_FRAME_ROWS)?;
+                (first(x)?, (Axis::Rows, rows, rows))
+            }
+            _ => {
+                return Err(call.name.error(format!(
                         "this {name} cannot take OVER; use a measure, row_number(), first_value(x), lag(x) or lag(x, rows)"
                     )));
-                }
-            };
+            }
+        };
         let window = place(&mut self.stage.windows, Window { partition, axis });
         Ok(WindowCall { window, function, arguments, filter, farthest, nearest, data_type })
     }
@@ -224,8 +231,14 @@ fn frame(
         (Units::Rows, _) => Axis::Rows,
         (Units::Range, Some((_, Sorted::ByTime))) => Axis::Time,
         (Units::Range, Some((column, Sorted::ByRowNumber))) => Axis::Numbers(column),
-        (Units::Range, None) => return Err(call.error("RANGE needs an order; add ORDER BY and the stream's time column")),
-        (Units::Groups, _) => return Err(call.error("there are no GROUPS frames; use RANGE or ROWS")),
+        (Units::Range, None) => {
+            return Err(
+                call.error("RANGE needs an order; add ORDER BY and the stream's time column")
+            );
+        }
+        (Units::Groups, _) => {
+            return Err(call.error("there are no GROUPS frames; use RANGE or ROWS"));
+        }
     };
     let distance = |bound: &Bound| match bound {
         Bound::CurrentRow => Ok(0),
@@ -235,7 +248,10 @@ fn frame(
         }
         Bound::Preceding(Some(node)) => match (&**node, axis) {
             (ast::Expr::Interval(length), Axis::Time) => interval_micros(length),
-            (_, Axis::Time) => Err(SqlError::at(start(node), "expected a length of time, such as INTERVAL '30' SECOND")),
+            (_, Axis::Time) => Err(SqlError::at(
+                start(node),
+                "expected a length of time, such as INTERVAL '30' SECOND",
+            )),
             _ => whole_number(node, 0..=MAX_FRAME_ROWS),
         },
     };

@@ -16,6 +16,16 @@ impl Events {
     }
 }
 
+pub(super) fn broke_off(error: &std::io::Error) -> ClientError {
+    ClientError::Unreachable(format!("the node's stream of events broke off: {error}"))
+}
+
+/// The message in an event that reports a problem.
+pub(super) fn problem(data: &str) -> String {
+    serde_json::from_str(data)
+        .map_or_else(|_| data.to_owned(), |reply: ErrorReply| reply.error.message)
+}
+
 impl Iterator for Events {
     type Item = Result<String, ClientError>;
 
@@ -24,10 +34,7 @@ impl Iterator for Events {
         loop {
             let line = match self.0.next()? {
                 Ok(line) => line,
-                Err(error) => {
-                    let message = format!("the node's stream of events broke off: {error}");
-                    return Some(Err(ClientError::Unreachable(message)));
-                }
+                Err(error) => return Some(Err(broke_off(&error))),
             };
             is_error |= line == "event: error";
             // A node writes each event's data on one line.
@@ -35,8 +42,7 @@ impl Iterator for Events {
             if !is_error {
                 return Some(Ok(data.to_owned()));
             }
-            let message = serde_json::from_str(data).map(|reply: ErrorReply| reply.error.message);
-            return Some(Err(ClientError::Failed(message.unwrap_or(line))));
+            return Some(Err(ClientError::Failed(problem(data))));
         }
     }
 }

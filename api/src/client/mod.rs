@@ -3,6 +3,7 @@
 mod error;
 mod events;
 mod member;
+mod rules;
 
 use std::io::Read;
 use std::net::IpAddr;
@@ -18,6 +19,7 @@ use ureq::{Agent, AsSendBody, Body, Proxy};
 
 pub use self::error::ClientError;
 pub use self::events::Events;
+pub use self::rules::{Pushed, Subscription};
 use crate::server::tls::{provider, read_certificates};
 use crate::wire::{self, Done, StatusReply};
 

@@ -113,7 +113,12 @@ pub(super) async fn view(State(app): Shared, Names(name): Names<String>) -> Repl
     pick("view", &name, views, |report| &report.name)
 }
 
-fn pick<T>(kind: &str, name: &str, mut reports: Vec<T>, name_of: fn(&T) -> &str) -> Reply<T> {
+pub(super) fn pick<T>(
+    kind: &str,
+    name: &str,
+    mut reports: Vec<T>,
+    name_of: fn(&T) -> &str,
+) -> Reply<T> {
     match reports.iter().position(|report| name_of(report) == name) {
         Some(index) => Ok(Json(reports.swap_remove(index))),
         None => Err(Error::not_found(kind, name, reports.iter().map(name_of)).into()),

@@ -1,6 +1,7 @@
 //! Parts of a request's address, refused in the API's own error shape when they are malformed.
 
 use axum::extract::{FromRequestParts, Path};
+use axum::http::Uri;
 use axum::http::request::Parts;
 use cougar_aggregator::query::Parameters;
 use percent_encoding::percent_decode_str;
@@ -27,14 +28,18 @@ impl<S: Send + Sync> FromRequestParts<S> for Question {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let pairs =
-            parts.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-        let pairs = pairs.map(|pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            Ok((decode(name)?, decode(value)?))
-        });
-        Ok(Self(Parameters::parse(pairs.collect::<Result<Vec<_>, ApiError>>()?)?))
+        Ok(Self(Parameters::parse(pairs(&parts.uri)?)?))
     }
+}
+
+/// The names and values in a query string.
+pub(super) fn pairs(address: &Uri) -> Result<Vec<(String, String)>, ApiError> {
+    let pairs = address.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    let pairs = pairs.map(|pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Ok((decode(name)?, decode(value)?))
+    });
+    pairs.collect()
 }
 
 /// A lossy reading would quietly match nothing where `LIKE '%ab%'` was sent unescaped.

@@ -29,11 +29,16 @@ pub(super) async fn readyz(State(app): Shared) -> Result<Json<Done>, ApiError> {
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The status", body = StatusReply)))]
 pub(super) async fn status(State(app): Shared) -> Result<Json<StatusReply>, ApiError> {
     let reports = app.call(Lane::Report, |service| {
-        Ok((service.status(), service.streams()?, service.member().map(Member::report)))
+        Ok((
+            service.status(),
+            service.streams()?,
+            service.rules()?,
+            service.member().map(Member::report),
+        ))
     });
-    let (node, streams, cluster) = reports.await?;
+    let (node, streams, rules, cluster) = reports.await?;
     let (ingest_latency, query_latency) = (app.ingest_latency.report(), app.query_latency.report());
-    Ok(Json(StatusReply { node, streams, ingest_latency, query_latency, cluster }))
+    Ok(Json(StatusReply { node, streams, rules, ingest_latency, query_latency, cluster }))
 }
 
 /// Returns once all that was acknowledged before it is in the store.

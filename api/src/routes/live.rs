@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use cougar_aggregator::query::{Answer, Format, Parameters};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Shared;
 use super::extract::{Names, Question};
@@ -38,10 +39,7 @@ pub(super) async fn live(
     if parameters.format() != Format::Json {
         return Err(ApiError::invalid("a live query pushes JSON; leave out format"));
     }
-    let place = app.subscribers.clone().try_acquire_owned().map_err(|_| {
-        let limit = app.limits.subscribers;
-        ApiError::unavailable(format!("the node has its limit of {limit} subscribers; try again"))
-    })?;
+    let place = subscriber_place(&app)?;
     let mut subscription = Subscription {
         app,
         question: Arc::new((view, parameters)),
@@ -56,8 +54,24 @@ pub(super) async fn live(
         let _place = place;
         subscription.push(first, out).await
     });
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    Ok((headers, body.await).into_response())
+    Ok((EVENT_STREAM_HEADERS, body.await).into_response())
+}
+
+pub(super) const EVENT_STREAM_HEADERS: [(&str, &str); 2] =
+    [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+
+pub(super) fn subscriber_place(app: &App) -> Result<OwnedSemaphorePermit, ApiError> {
+    app.subscribers.clone().try_acquire_owned().map_err(|_| {
+        let limit = app.limits.subscribers;
+        ApiError::unavailable(format!("the node has its limit of {limit} subscribers; try again"))
+    })
+}
+
+pub(super) fn write_problem(event: &str, error: &ApiError, out: &mut Pieces) -> io::Result<()> {
+    out.buffer.extend(format!("event: {event}\ndata: ").bytes());
+    serde_json::to_writer(&mut out.buffer, &error.reply)?;
+    out.buffer.extend(b"\n\n");
+    Ok(())
 }
 
 struct Subscription {
@@ -82,9 +96,7 @@ impl Subscription {
                     out.buffer.push(b'\n');
                 }
                 Err(error) if error.status != StatusCode::SERVICE_UNAVAILABLE => {
-                    out.buffer.extend(b"event: error\ndata: ");
-                    serde_json::to_writer(&mut out.buffer, &error.reply)?;
-                    out.buffer.extend(b"\n\n");
+                    write_problem("error", &error, &mut out)?;
                     return out.finish().await;
                 }
                 _ if sent.elapsed() >= CLOCK_INTERVAL => out.buffer.extend(b":\n\n"),

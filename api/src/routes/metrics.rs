@@ -6,7 +6,8 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use cougar_engine::{
-    ClusterReport, ErrorKind, Member, MemberState, PartitionState, Status, StreamReport, ViewReport,
+    ClusterReport, ErrorKind, Member, MemberState, PartitionState, RuleReport, RuleState, Status,
+    StreamReport, ViewReport, WebhookReport,
 };
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -21,9 +22,10 @@ use crate::reply::PROMETHEUS_TEXT;
 /// The node's metrics, as Prometheus text.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
 pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, ApiError> {
-    let reports = app
-        .call(Lane::Report, |service| Ok((service.status(), service.streams()?, service.views()?)));
-    let (status, streams, views) = reports.await?;
+    let reports = app.call(Lane::Report, |service| {
+        Ok((service.status(), service.streams()?, service.views()?, service.rules()?))
+    });
+    let (status, streams, views, rules) = reports.await?;
     let cluster =
         app.call(Lane::Report, |service| Ok(service.member().map(Member::report))).await?;
     let mut registry = Registry::with_prefix("cougar");
@@ -31,6 +33,7 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
         status,
         streams,
         views,
+        rules,
         cluster,
         connections: app.limits.connections - app.connections.available_permits(),
         subscribers: app.limits.subscribers - app.subscribers.available_permits(),
@@ -47,6 +50,7 @@ struct Snapshot {
     status: Status,
     streams: Vec<StreamReport>,
     views: Vec<ViewReport>,
+    rules: Vec<RuleReport>,
     cluster: Option<ClusterReport>,
     connections: usize,
     subscribers: usize,
@@ -58,6 +62,7 @@ impl Collector for Snapshot {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
         self.ledger(&mut page)?;
+        self.rules(&mut page)?;
         self.node(&mut page)?;
         self.cluster.iter().try_for_each(|report| cluster(report, &mut page))?;
         self.storage(&mut page)
@@ -80,6 +85,38 @@ impl Snapshot {
         page.family("truncated_total", "Keys and top-k values cut to 8 KiB.", truncated)
     }
 
+    fn rules(&self, page: &mut Page) -> fmt::Result {
+        type Figure<T> = (&'static str, &'static str, fn(&T) -> u64);
+        let of_rules: [Figure<RuleReport>; 6] = [
+            ("rule_events_total", "Events of the rule's inputs.", |it| it.events),
+            ("rule_late_total", "Events that came too late to count in it.", |it| it.late),
+            ("rule_rows_total", "Rows that it has emitted.", |it| it.emitted),
+            ("rule_stopped", "1 once it has stopped.", |it| {
+                (it.state == RuleState::Stopped).into()
+            }),
+            ("rule_memory_bytes", "Its windows and waiting events.", |it| it.memory_bytes),
+            ("rule_backlog_bytes", "The log that it has yet to read.", |it| it.backlog_bytes),
+        ];
+        for (name, help, figure) in of_rules {
+            page.family(
+                name,
+                help,
+                self.rules.iter().map(|it| ([("rule", &*it.name)], figure(it))),
+            )?;
+        }
+        let of_webhooks: [Figure<WebhookReport>; 4] = [
+            ("webhook_delivered_total", "Rows that the webhook has taken.", |it| it.delivered),
+            ("webhook_pending", "Rows that wait for it.", |it| it.pending),
+            ("webhook_dropped_total", "Rows given up for lack of memory.", |it| it.dropped),
+            ("webhook_failures_total", "Attempts that failed.", |it| it.failures),
+        ];
+        let webhooks =
+            || self.rules.iter().filter_map(|it| Some((&*it.name, it.webhook.as_ref()?)));
+        of_webhooks.into_iter().try_for_each(|(name, help, figure)| {
+            page.family(name, help, webhooks().map(|(rule, it)| ([("rule", rule)], figure(it))))
+        })
+    }
+
     fn node(&self, page: &mut Page) -> fmt::Result {
         let Status { version, uptime_seconds, refusing, memory, shard_events, .. } = &self.status;
         page.family("build_info", "The running version.", [([("version", &**version)], 1)])?;
@@ -97,6 +134,7 @@ impl Snapshot {
             ("cache", memory.cache_bytes),
             ("requests", memory.requests_bytes),
             ("queries", memory.queries_bytes),
+            ("rules", memory.rules_bytes),
         ];
         let uses = uses.map(|(name, bytes)| ([("use", name)], bytes));
         page.family("memory_bytes", "The part of the budget in use.", uses)?;

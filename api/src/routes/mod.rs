@@ -9,6 +9,7 @@ mod ingest;
 mod live;
 mod metrics;
 mod query;
+mod rules;
 mod table;
 
 use std::sync::Arc;
@@ -37,6 +38,9 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Admin, catalog::__path_rejects, catalog::rejects)
         .add(Read, catalog::__path_views, catalog::views)
         .add(Read, catalog::__path_view, catalog::view)
+        .add(Read, rules::__path_rules, rules::rules)
+        .add(Read, rules::__path_rule, rules::rule)
+        .add(Read, rules::__path_subscribe, rules::subscribe)
         .add(Admin, health::__path_checkpoint, health::checkpoint)
         .add(Read, health::__path_status, health::status)
         .add(Read, cluster::__path_cluster, cluster::cluster)

@@ -47,12 +47,14 @@ impl Core {
             Entry::Events(events) => {
                 verdict = self.add_events(&mut state, end, record, &events, prepared)?
             }
-            Entry::Catalog { catalog, now_micros } => {
+            Entry::Catalog { catalog, now_micros, warm_from } => {
                 if catalog.version() > state.books.catalog.version() {
+                    state.install_rules(&catalog, end, warm_from);
                     self.install(&mut state, catalog, now_micros, prepared)?;
                 }
                 state.pin = None;
             }
+            Entry::Rules(_) => {}
             Entry::ForgetSource { stream, source } => {
                 if let Some(book) = state.books.streams.get_mut(&stream) {
                     book.ledger.forget(&source);
@@ -60,6 +62,9 @@ impl Core {
             }
         }
         state.position = end;
+        if !state.books.rules.since.is_empty() {
+            self.bells.rules.ring();
+        }
         self.changes.fetch_add(1, Relaxed);
         Ok(verdict)
     }
@@ -81,6 +86,9 @@ impl Core {
         book.ledger.enter(events);
         if let Some(latest_micros) = events.latest_micros {
             book.reach.note(end, latest_micros, self.log.start());
+        }
+        if state.books.rules.is_rule(events.stream) {
+            state.rule_records.note(events.stream, state.position, end, events.accepted);
         }
         let catalog = state.books.catalog.clone();
         match prepared {

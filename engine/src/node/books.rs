@@ -10,6 +10,7 @@ use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, Upload};
 use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
+use super::rules::RuleBooks;
 use crate::{Error, ErrorKind};
 
 const BOOKS: &str = "books";
@@ -25,6 +26,8 @@ pub(super) struct Books {
     pub views: BTreeMap<u64, ViewBook>,
     /// The ends of records that lost a race with their own repeat. A backfill passes over them.
     pub refused: BTreeSet<u64>,
+    #[serde(default)]
+    pub rules: RuleBooks,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -56,7 +59,10 @@ impl Books {
         if books.log != checkpoint.log().id {
             books.log.clone_from(&checkpoint.log().id);
             books.forget_log(u64::MAX);
+            books.rules.change_log(checkpoint.log().position);
         }
+        // A later one is of statements that were under way. If they were logged, replay brings it back.
+        books.rules.warming.retain(|version, _| *version <= books.catalog.version());
         Ok(books)
     }
 
@@ -97,6 +103,16 @@ impl Books {
         found.ok_or_else(|| {
             Error::not_found("stream", name, self.catalog.streams().map(|each| each.name.as_str()))
         })
+    }
+
+    /// As [`stream`](Self::stream), for a client that would change it.
+    pub fn writable_stream(&self, name: &str) -> Result<(&Arc<Stream>, &Ledger), Error> {
+        if self.catalog.rule(name).is_some() {
+            return Err(ErrorKind::Invalid.because(format!(
+                "\"{name}\" is a rule's output, which only the rule writes; send to a stream that it reads"
+            )));
+        }
+        self.stream(name)
     }
 
     pub fn view(&self, name: &str) -> Result<&Arc<View>, Error> {

@@ -52,25 +52,30 @@ impl Core {
             || self.state.lock().overflowed
     }
 
-    /// Lets the log reuse what neither recovery nor a backfill needs.
+    /// Lets the log reuse what neither recovery, a backfill nor a rule needs.
     pub(super) fn release_log(&self, state: &State) -> Result<(), Error> {
         let saved = self.checkpoints.current().log().position;
+        let saved = saved.min(state.rules_pin).min(state.books.rules.needed_from());
         Ok(self.log.trim(state.pin.map_or(saved, |pin| pin.min(saved)))?)
     }
 
     /// The bytes written, if there was anything to save.
     fn save(&self) -> Result<Option<u64>, Error> {
         self.checkpoints.settle()?;
+        let runner = self.hold_runner();
         let mut state = self.state.lock();
         let previous = state.observe(&self.checkpoints);
-        if state.position == previous.log().position {
+        if state.position == previous.log().position && state.rules_pin >= state.position {
             return Ok(None);
         }
         state.books.forget_log(self.log.start());
-        let Capture { position, books, pieces } = state.capture()?;
+        let Capture { position, mut books, pieces } = state.capture()?;
         drop(state);
+        let rules = runner.capture(position, &mut books, &previous.contents.state);
 
         let mut upload = self.checkpoints.upload();
+        let rules =
+            rules.map(|blob| blob.upload(&mut upload, &previous.contents.state)).transpose()?;
         let mut segments = BTreeMap::new();
         for view in books.catalog.views() {
             segments.insert(view.id, self.upload_pieces(&mut upload, view, &pieces[&view.id])?);
@@ -79,11 +84,13 @@ impl Core {
         let bytes = self.checkpoints.commit(upload, |contents, saved_position| {
             *saved_position = position;
             contents.state = stored_books;
+            contents.state.extend(rules);
             contents.views.retain(|view, _| segments.contains_key(view));
             for (view, new) in segments {
                 contents.views.entry(view).or_default().extend(new);
             }
         })?;
+        self.state.lock().rules_pin = books.rules.needed_from();
         self.changes.fetch_add(1, Relaxed);
         self.bells.compact.ring();
         Ok(Some(bytes))

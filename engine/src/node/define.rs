@@ -28,13 +28,16 @@ impl Core {
     /// Builds what `catalog` adds off to the side, while ingest goes on, and then logs it.
     pub(super) fn define(&self, catalog: Arc<Catalog>) -> Result<(), Error> {
         let logged = self.backfill(&catalog).and_then(|backfill| {
-            let has_history = backfill.has_history();
-            let entry = Entry::Catalog { catalog, now_micros: self.now_micros() };
+            let warm_from = self.prepare_rules(&catalog)?;
+            let has_history = backfill.has_history() || warm_from.is_some();
+            let entry = Entry::Catalog { catalog, now_micros: self.now_micros(), warm_from };
             self.submit(RecordBuilder::default(), entry, Prepared::Backfill(Box::new(backfill)))?;
             Ok(has_history)
         });
         let mut state = self.state.lock();
         state.pin = None;
+        let installed = state.books.catalog.version();
+        state.books.rules.warming.retain(|version, _| *version <= installed);
         self.release_log(&state)?;
         drop(state);
         // A replay would redo the backfill, from a log that may by then have less. So it is saved now

@@ -28,7 +28,7 @@ impl Core {
         let arrival_micros = self.now_micros();
         let (mut claim, discard) = claim(delivery, body, arrival_micros)?;
         let state = self.state.lock();
-        let (stream, ledger) = state.books.stream(stream)?;
+        let (stream, ledger) = state.books.writable_stream(stream)?;
         // Most repeats are turned away here, before any work. Applying the record has the last word.
         match ledger.judge(&claim, arrival_micros) {
             Verdict::New => {}
@@ -39,6 +39,7 @@ impl Core {
         let decoder = state.decoders[&stream].clone();
         drop(state);
         self.check_room()?;
+        self.check_rules_keep_up()?;
 
         let (mut record, mut latest_micros) = (RecordBuilder::default(), None);
         let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
@@ -99,7 +100,7 @@ impl Core {
 
     pub(super) fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error> {
         let state = self.state.lock();
-        let (stream, ledger) = state.books.stream(stream)?;
+        let (stream, ledger) = state.books.writable_stream(stream)?;
         let (stream, sources) = (stream.id, ledger.sources.clone());
         drop(state);
         if !sources.contains_key(source) {

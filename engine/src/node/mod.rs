@@ -10,6 +10,7 @@
 //! | `backfill` | Fills a new view or measure from the log |
 //! | `checkpoint`, `upkeep` | Save it, and keep the store in order |
 //! | `query`, `report` | Read it |
+//! | `rules` | Run the rules, as a reader of the log |
 //! | `share` | What a cluster asks of a partition |
 
 mod apply;
@@ -21,6 +22,7 @@ mod ingest;
 mod open;
 mod query;
 mod report;
+mod rules;
 mod share;
 mod state;
 mod unsaved;
@@ -48,8 +50,8 @@ use self::upkeep::Bells;
 use self::writer::Submission;
 use crate::config::Budget;
 use crate::{
-    Config, Delivery, Error, ErrorKind, Receipt, RejectedLine, Service, SourceReport, Status,
-    StreamReport, ViewReport,
+    Config, Delivery, Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows,
+    Service, SourceReport, Status, StreamReport, ViewReport,
 };
 
 /// Microseconds since the epoch.
@@ -79,6 +81,7 @@ struct Core {
     defining: Mutex<()>,
     checkpointing: Mutex<()>,
     writing: Mutex<()>,
+    rules: rules::RuleParts,
     bells: Bells,
     health: Mutex<Health>,
     changes: AtomicU64,
@@ -169,6 +172,14 @@ impl Service for Node {
     fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
         let kept = self.core.state.lock().books.stream(stream)?.1.rejects.clone();
         Ok(report::rejects(&kept))
+    }
+
+    fn rules(&self) -> Result<Vec<RuleReport>, Error> {
+        Ok(self.core.rule_reports())
+    }
+
+    fn rule_rows(&self, rule: &str, from: &RowsFrom) -> Result<RuleRows, Error> {
+        self.core.rule_rows(rule, from)
     }
 
     fn status(&self) -> Status {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::books::Books;
 use super::report::Health;
+use super::rules::RuleParts;
 use super::state::State;
 use super::{Clock, Core, Node, upkeep, writer};
 use crate::config::Budget;
@@ -82,6 +83,7 @@ impl Node {
         let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
         let checkpoints = Checkpoints::take_over(parts.store, &owner)?;
         let books = Books::load(&checkpoints)?;
+        let rules = RuleParts::load(&checkpoints, &books, &budget)?;
         let state =
             State::new(books, checkpoints.current().log().position, config.shards, &budget)?;
         let (submissions, submitted) = writer::queue();
@@ -98,11 +100,13 @@ impl Node {
             defining: Mutex::new(()),
             checkpointing: Mutex::new(()),
             writing: Mutex::new(()),
+            rules,
             bells: upkeep::Bells::default(),
             changes: 0.into(),
             stopping: false.into(),
             failure: OnceLock::new(),
         });
+        core.resume_rules()?;
         core.replay_to(core.log.end())?;
         core.release_log(&core.state.lock())?;
 
@@ -112,6 +116,8 @@ impl Node {
             node.spawn("checkpoint", Core::keep_checkpointing)?;
             node.spawn("tidy", Core::keep_tidying)?;
             node.spawn("compact", Core::keep_compacting)?;
+            node.spawn("rules", Core::keep_running_rules)?;
+            node.spawn("webhooks", Core::keep_calling_webhooks)?;
         }
         Ok(node)
     }

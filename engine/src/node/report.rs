@@ -86,7 +86,9 @@ impl Core {
         let (budget, traffic) = (&self.budget, self.checkpoints.traffic());
         let shard_events = self.state.lock().shards.events();
         let unsaved_bytes = self.log.bytes_after(checkpoint.log().position);
-        let no_room = self.check_room().err().map(|error| error.message);
+        let no_room =
+            self.check_room().and(self.check_rules_keep_up()).err().map(|error| error.message);
+        let rules_bytes = self.rules_memory_bytes();
         let health = self.health.lock();
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -121,6 +123,7 @@ impl Core {
                 cache_bytes: traffic.cache_bytes,
                 requests_bytes: budget.requests.used() as u64,
                 queries_bytes: budget.queries.used() as u64,
+                rules_bytes,
             },
             shard_events,
         }
@@ -200,7 +203,7 @@ fn view_report(books: &Books, view: &View, now_micros: i64) -> ViewReport {
     }
 }
 
-fn column(name: &str, data_type: DataType) -> ColumnReport {
+pub(super) fn column(name: &str, data_type: DataType) -> ColumnReport {
     ColumnReport { name: name.into(), data_type: data_type.to_string() }
 }
 

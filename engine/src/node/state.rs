@@ -14,6 +14,7 @@ use cougar_ingest::format::Decoder;
 
 use super::books::Books;
 use super::open::no_thread;
+use super::rules::RecentRecords;
 use super::unsaved::{Piece, Unsaved};
 use crate::config::Budget;
 use crate::{Error, ErrorKind};
@@ -30,6 +31,11 @@ pub(super) struct State {
     pub saved: Arc<Books>,
     /// A running backfill needs the log from here.
     pub pin: Option<u64>,
+    /// The rules of the current checkpoint, and of any in doubt, need the log from here.
+    pub rules_pin: u64,
+    pub rule_records: RecentRecords,
+    /// The end of the record that gave the present definitions, if it has been applied since the start.
+    pub catalog_end: u64,
     /// The live tables have filled since the last checkpoint began.
     pub overflowed: bool,
     /// The position and books of a checkpoint that is under way or in doubt.
@@ -52,6 +58,9 @@ impl State {
     pub fn new(books: Books, position: u64, shards: usize, budget: &Budget) -> Result<Self, Error> {
         Ok(Self {
             position,
+            rules_pin: books.rules.needed_from(),
+            rule_records: RecentRecords::new(position),
+            catalog_end: 0,
             decoders: decoders(&books.catalog)?,
             saved: Arc::new(books.clone()),
             books,

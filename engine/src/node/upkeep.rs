@@ -18,11 +18,15 @@ pub(super) struct Bells {
     pub checkpoint: Bell,
     pub tidy: Bell,
     pub compact: Bell,
+    pub rules: Bell,
+    pub webhooks: Bell,
 }
 
 impl Bells {
     pub fn ring_all(&self) {
-        [&self.checkpoint, &self.tidy, &self.compact].into_iter().for_each(Bell::ring);
+        [&self.checkpoint, &self.tidy, &self.compact, &self.rules, &self.webhooks]
+            .into_iter()
+            .for_each(Bell::ring);
     }
 }
 
@@ -39,7 +43,7 @@ impl Bell {
         self.waiter.notify_one();
     }
 
-    fn wait(&self, longest: Duration) {
+    pub fn wait(&self, longest: Duration) {
         let mut rung = self.rung.lock();
         self.waiter.wait_while_for(&mut rung, |rung| !*rung, longest);
         *rung = false;
@@ -47,9 +51,10 @@ impl Bell {
 }
 
 impl Node {
-    /// Does at once all that the upkeep threads would, short of a checkpoint.
+    /// Does at once all that the upkeep threads would, short of a checkpoint or a webhook.
     pub fn upkeep(&self) -> Result<(), Error> {
         let core = &self.core;
+        while core.run_rules()?.is_zero() {}
         core.tidy()?;
         core.checkpoints.find_orphans()?;
         core.compact().and(core.clean_up()).map_err(|error| core.noting(error))

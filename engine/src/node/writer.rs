@@ -13,15 +13,21 @@ use crate::{Error, ErrorKind};
 /// Each submitter waits for its answer, so this also bounds how many share one sync.
 const QUEUED_RECORDS: usize = 256;
 
+type Outcome = Result<Option<Verdict>, Error>;
+
 pub(super) struct Submission {
     record: Vec<u8>,
     entry: Entry,
     prepared: Prepared,
-    reply: Sender<Result<Option<Verdict>, Error>>,
+    reply: Sender<Outcome>,
 }
 
 pub(super) fn queue() -> (Sender<Submission>, Receiver<Submission>) {
     channel::bounded(QUEUED_RECORDS)
+}
+
+fn stopping() -> Error {
+    ErrorKind::Unavailable.because("the node is stopping; try again when it is back")
 }
 
 impl Core {
@@ -32,14 +38,31 @@ impl Core {
         entry: Entry,
         prepared: Prepared,
     ) -> Result<Option<Verdict>, Error> {
-        let stopping =
-            || ErrorKind::Unavailable.because("the node is stopping; try again when it is back");
+        self.enqueue(record, entry, prepared)?.recv().map_err(|_| stopping())?
+    }
+
+    /// As [`submit`](Self::submit) for each in turn, but they share their syncs.
+    pub(super) fn submit_all(&self, records: Vec<(RecordBuilder, Entry)>) -> Vec<Outcome> {
+        let queued = records
+            .into_iter()
+            .map(|(record, entry)| self.enqueue(record, entry, Prepared::Nothing));
+        Vec::from_iter(queued)
+            .into_iter()
+            .map(|answer| answer?.recv().map_err(|_| stopping())?)
+            .collect()
+    }
+
+    fn enqueue(
+        &self,
+        record: RecordBuilder,
+        entry: Entry,
+        prepared: Prepared,
+    ) -> Result<Receiver<Outcome>, Error> {
         let (reply, answer) = channel::bounded(1);
         let submission = Submission { record: record.finish(&entry), entry, prepared, reply };
         let queue = self.submissions.lock().clone().ok_or_else(stopping)?;
         queue.send(submission).map_err(|_| stopping())?;
-        drop(queue);
-        answer.recv().map_err(|_| stopping())?
+        Ok(answer)
     }
 
     pub(super) fn write_log(&self, submitted: &Receiver<Submission>) {

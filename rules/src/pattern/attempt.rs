@@ -32,24 +32,36 @@ pub(super) struct Memory {
 impl Memory {
     fn take(&mut self, pick: Pick, variable: usize, row: u64, history: &History<'_>) {
         let argument = match pick {
-            Pick::First(offset) => return self.rows.extend((self.rows.len() <= offset).then_some(row)),
+            Pick::First(offset) => {
+                return self.rows.extend((self.rows.len() <= offset).then_some(row));
+            }
             Pick::Last(offset) => {
                 self.rows.drain(..usize::from(self.rows.len() > offset));
                 return self.rows.push(row);
             }
             Pick::Classifier => return self.count = variable as u64,
             Pick::Count(None) => return self.count += 1,
-            Pick::Count(Some(argument)) | Pick::Sum(argument) | Pick::Avg(argument) | Pick::Min(argument) | Pick::Max(argument) => argument,
+            Pick::Count(Some(argument))
+            | Pick::Sum(argument)
+            | Pick::Avg(argument)
+            | Pick::Min(argument)
+            | Pick::Max(argument) => argument,
         };
-        let Some(value) = history.value(row, argument).filter(|value| !value.is_null()) else { return };
+        let Some(value) = history.value(row, argument).filter(|value| !value.is_null()) else {
+            return;
+        };
         self.count += u64::from(matches!(pick, Pick::Count(_) | Pick::Avg(_)));
         match (pick, &mut self.total, value) {
             (Pick::Count(_), ..) => {}
             (_, Value::Null, _) => self.total = value.clone(),
             (Pick::Min(_), total, _) if value.order(total).is_lt() => *total = value.clone(),
             (Pick::Max(_), total, _) if value.order(total).is_gt() => *total = value.clone(),
-            (Pick::Sum(_) | Pick::Avg(_), Value::Int(total), Value::Int(number)) => *total += number,
-            (Pick::Sum(_) | Pick::Avg(_), Value::Float(total), Value::Float(number)) => *total += number,
+            (Pick::Sum(_) | Pick::Avg(_), Value::Int(total), Value::Int(number)) => {
+                *total += number
+            }
+            (Pick::Sum(_) | Pick::Avg(_), Value::Float(total), Value::Float(number)) => {
+                *total += number
+            }
             _ => {}
         }
     }
@@ -67,7 +79,10 @@ impl Memory {
         let total = match pick {
             Pick::Count(_) => Value::Int(self.count.into()),
             Pick::Classifier => Value::Text(variables[self.count as usize].clone()),
-            Pick::Avg(_) => self.total.as_f64().map_or(Value::Null, |total| Value::Float(total / self.count as f64)),
+            Pick::Avg(_) => self
+                .total
+                .as_f64()
+                .map_or(Value::Null, |total| Value::Float(total / self.count as f64)),
             _ => self.total.clone(),
         };
         if total.as_f64().is_some_and(|number| !number.is_finite()) { Value::Null } else { total }
@@ -75,13 +90,19 @@ impl Memory {
 }
 
 /// A definition or a measure, over a match that has reached `last_row`.
-pub(super) fn evaluate(definition: &Definition, history: &History<'_>, last_row: u64, memories: &[Memory]) -> Value {
+pub(super) fn evaluate(
+    definition: &Definition,
+    history: &History<'_>,
+    last_row: u64,
+    memories: &[Memory],
+) -> Value {
     let pattern = &history.automaton.pattern;
     let pick = |register: usize| pattern.registers[register].pick;
     let terms = definition.terms.iter().map(|term| match *term {
         Term::Total { register } => memories[register].total(pick(register), &pattern.variables),
         Term::Row { register, back, argument } => {
-            let row = register.map_or(Some(last_row), |register| memories[register].row(pick(register)));
+            let row =
+                register.map_or(Some(last_row), |register| memories[register].row(pick(register)));
             let value = row.and_then(|row| history.value(row.checked_sub(back as u64)?, argument));
             value.cloned().unwrap_or_default()
         }
@@ -106,7 +127,10 @@ impl Attempt {
     /// Takes the rows that it has not seen, and ends if none from `watermark` on could join it.
     pub fn catch_up(&mut self, history: &History<'_>, watermark: i64) -> Result<(), String> {
         let deadline = history.automaton.deadline(history.row(self.start).micros);
-        while !self.is_decided() && self.next_row < history.end() && history.row(self.next_row).micros <= deadline {
+        while !self.is_decided()
+            && self.next_row < history.end()
+            && history.row(self.next_row).micros <= deadline
+        {
             self.step(history)?;
         }
         if deadline < watermark {
@@ -124,12 +148,17 @@ impl Attempt {
             if !automaton.allows(state, possible) {
                 continue;
             }
-            for (memory, Register { variable: only, pick }) in memories.iter_mut().zip(&pattern.registers) {
+            for (memory, Register { variable: only, pick }) in
+                memories.iter_mut().zip(&pattern.registers)
+            {
                 if only.is_none_or(|only| only == *variable) {
                     memory.take(*pick, *variable, row, history);
                 }
             }
-            let holds = || evaluate(&pattern.definitions[*variable], history, row, &memories) == Value::Bool(true);
+            let holds = || {
+                evaluate(&pattern.definitions[*variable], history, row, &memories)
+                    == Value::Bool(true)
+            };
             if automaton.needs[*variable] == Needs::TheMatch && !holds() {
                 continue;
             }
@@ -140,7 +169,11 @@ impl Attempt {
                 };
                 // Of two ways that no definition can tell apart, the earlier would always win.
                 let deciding = ..pattern.deciding_registers;
-                if !self.ways.iter().any(|(state, other)| *state == next && other[deciding] == memories[deciding]) {
+                if !self
+                    .ways
+                    .iter()
+                    .any(|(state, other)| *state == next && other[deciding] == memories[deciding])
+                {
                     self.ways.push((next, memories.clone()));
                 }
             }
@@ -154,8 +187,15 @@ impl Attempt {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let all = self.ways.iter().map(|(_, memories)| memories).chain(self.best.iter().map(|(_, memories)| memories));
-        let each = |memory: &Memory| size_of::<Memory>() + memory.rows.capacity() * 8 + memory.total.heap_bytes();
-        size_of::<Self>() + all.map(|memories| 32 + memories.iter().map(each).sum::<usize>()).sum::<usize>()
+        let all = self
+            .ways
+            .iter()
+            .map(|(_, memories)| memories)
+            .chain(self.best.iter().map(|(_, memories)| memories));
+        let each = |memory: &Memory| {
+            size_of::<Memory>() + memory.rows.capacity() * 8 + memory.total.heap_bytes()
+        };
+        size_of::<Self>()
+            + all.map(|memories| 32 + memories.iter().map(each).sum::<usize>()).sum::<usize>()
     }
 }

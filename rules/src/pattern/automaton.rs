@@ -48,7 +48,8 @@ fn needs(definition: &Definition) -> Needs {
 }
 
 fn reachable(instructions: &[Instruction], from: usize) -> Vec<Next> {
-    let (mut unvisited, mut visited, mut found) = (vec![from], vec![false; instructions.len()], Vec::new());
+    let (mut unvisited, mut visited, mut found) =
+        (vec![from], vec![false; instructions.len()], Vec::new());
     while let Some(index) = unvisited.pop() {
         if std::mem::replace(&mut visited[index], true) {
             continue;
@@ -102,7 +103,11 @@ impl Automaton {
     }
 
     pub fn defined_by(&self, needs: Needs) -> impl Iterator<Item = (usize, &Definition)> {
-        self.pattern.definitions.iter().enumerate().filter(move |(variable, _)| self.needs[*variable] == needs)
+        self.pattern
+            .definitions
+            .iter()
+            .enumerate()
+            .filter(move |(variable, _)| self.needs[*variable] == needs)
     }
 
     pub fn allows(&self, state: u16, variables: u64) -> bool {

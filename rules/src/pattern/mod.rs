@@ -110,22 +110,30 @@ impl Matcher {
     /// Closes the matches that no row from `watermark` on can join, and emits those whose turn has come.
     pub fn advance(&mut self, watermark: i64, emit: Emit<'_>) -> Result<(), String> {
         self.watermark = watermark;
-        while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline < watermark) {
+        while let Some(&(_, id)) =
+            self.deadlines.first().filter(|(deadline, _)| *deadline < watermark)
+        {
             self.settle(id)?;
         }
         let claim = self.claims.first().map(|(turn, _)| *turn);
         let is_due = |turn: &Turn| claim.is_none_or(|claim| *turn < claim);
         loop {
-            let next = || self.decided.first_entry().filter(|entry| is_due(entry.key())).map(|entry| entry.remove_entry());
+            let next = || {
+                self.decided
+                    .first_entry()
+                    .filter(|entry| is_due(entry.key()))
+                    .map(|entry| entry.remove_entry())
+            };
             let matches: Vec<Match> = std::iter::from_fn(next).take(MAX_BATCH_ROWS).collect();
             if matches.is_empty() {
                 return Ok(());
             }
             self.bytes -= matches.iter().map(|(_, values)| match_bytes(values)).sum::<usize>();
-            let columns = self.automaton.pattern.outputs.iter().enumerate().map(|(index, output)| {
-                let values = matches.iter().map(|(_, values)| values[index].clone());
-                Arc::new(Column::from_values(output.expr.data_type(), values))
-            });
+            let columns =
+                self.automaton.pattern.outputs.iter().enumerate().map(|(index, output)| {
+                    let values = matches.iter().map(|(_, values)| values[index].clone());
+                    Arc::new(Column::from_values(output.expr.data_type(), values))
+                });
             let times = Values::Time(matches.iter().map(|(turn, _)| turn.micros).collect());
             emit(Batch { times: Arc::new(times.into()), columns: columns.collect() })?;
         }
@@ -175,7 +183,11 @@ impl Matcher {
     pub fn memory_bytes(&self) -> usize {
         let each = size_of::<Search>() + size_of::<Note>();
         let sets = (self.deadlines.len() + self.claims.len()) * 48;
-        self.bytes + self.partitions.memory_bytes() + self.searches.capacity() * each + sets + self.automaton.memory_bytes
+        self.bytes
+            + self.partitions.memory_bytes()
+            + self.searches.capacity() * each
+            + sets
+            + self.automaton.memory_bytes
     }
 
     pub fn store(&self, out: &mut Vec<u8>) {
@@ -186,7 +198,8 @@ impl Matcher {
     }
 
     pub fn load(&mut self, stored: &mut Reader<'_>) -> Result<(), Corrupt> {
-        ((self.rows_seen, self.watermark), (self.partitions, self.searches)) = Stored::load(stored)?;
+        ((self.rows_seen, self.watermark), (self.partitions, self.searches)) =
+            Stored::load(stored)?;
         self.decide(Stored::load(stored)?);
         if self.searches.len() != self.partitions.bound() {
             return Err(UNSOUND);

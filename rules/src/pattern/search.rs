@@ -74,13 +74,18 @@ impl History<'_> {
 
     /// The place in the output of a match that is ordered by its last row.
     fn turn(&self, first: u64, last: u64) -> Turn {
-        Turn { micros: self.row(last).micros, last_row: self.row(last).number, first_row: self.row(first).number }
+        Turn {
+            micros: self.row(last).micros,
+            last_row: self.row(last).number,
+            first_row: self.row(first).number,
+        }
     }
 
     /// The match's output, and the row at which the search goes on.
     fn conclude(&self, first: u64, last: u64, memories: &[Memory]) -> (Match, u64) {
         let pattern = &self.automaton.pattern;
-        let values: Vec<Value> = pattern.outputs.iter().map(|output| evaluate(output, self, last, memories)).collect();
+        let values: Vec<Value> =
+            pattern.outputs.iter().map(|output| evaluate(output, self, last, memories)).collect();
         let mut turn = self.turn(first, last);
         if let Some(Value::Time(micros)) = pattern.ordered_by.map(|output| &values[output]) {
             turn.micros = *micros;
@@ -88,7 +93,9 @@ impl History<'_> {
         let resume = match pattern.skip {
             Skip::PastLastRow => last + 1,
             Skip::ToNextRow => first,
-            Skip::To(register) => memories[register].row(pattern.registers[register].pick).unwrap_or(first),
+            Skip::To(register) => {
+                memories[register].row(pattern.registers[register].pick).unwrap_or(first)
+            }
         };
         ((turn, values), resume.max(first + 1))
     }
@@ -150,7 +157,10 @@ impl Search {
             for next in &automaton.states[state].1 {
                 match *next {
                     Next::Accept => self.promising = self.promising.max(start + 1),
-                    Next::Take(next) if self.scout[before..].iter().any(|(state, _)| *state == usize::from(next)) => {}
+                    Next::Take(next)
+                        if self.scout[before..]
+                            .iter()
+                            .any(|(state, _)| *state == usize::from(next)) => {}
                     Next::Take(next) => self.scout.push((next.into(), start)),
                 }
             }
@@ -169,17 +179,27 @@ impl Search {
         } else if automaton.pattern.within_micros.is_none() {
             self.untried = self.untried.max(end.saturating_sub(automaton.states.len() as u64));
         }
-        while self.kept.get(self.untried).is_some_and(|row| automaton.deadline(row.micros) < watermark) {
+        while self
+            .kept
+            .get(self.untried)
+            .is_some_and(|row| automaton.deadline(row.micros) < watermark)
+        {
             self.untried += 1;
         }
     }
 
     /// Adds to `found` the matches that no row from `watermark` on can change.
-    pub fn settle(&mut self, automaton: &Automaton, watermark: i64, found: &mut Vec<Match>) -> Result<(), String> {
+    pub fn settle(
+        &mut self,
+        automaton: &Automaton,
+        watermark: i64,
+        found: &mut Vec<Match>,
+    ) -> Result<(), String> {
         let history = History { automaton, kept: &self.kept };
         let Self { attempts, untried, promising, .. } = self;
         let try_next = |untried: &mut u64| {
-            (*untried < *promising).then(|| Attempt::new(automaton, std::mem::replace(untried, *untried + 1)))
+            (*untried < *promising)
+                .then(|| Attempt::new(automaton, std::mem::replace(untried, *untried + 1)))
         };
         while let Some(mut first) = attempts.pop_front().or_else(|| try_next(untried)) {
             first.catch_up(&history, watermark)?;
@@ -205,9 +225,13 @@ impl Search {
         attempts.retain(|attempt| !attempt.is_decided() || attempt.best.is_some());
 
         self.pass_over_stale_starts(automaton, watermark);
-        let unneeded = self.earliest_start().saturating_sub(automaton.depth as u64).saturating_sub(self.kept.first);
+        let unneeded = self
+            .earliest_start()
+            .saturating_sub(automaton.depth as u64)
+            .saturating_sub(self.kept.first);
         self.kept.rows.drain(..unneeded as usize);
-        let values = self.kept.values.drain(..unneeded as usize * automaton.pattern.arguments.len());
+        let values =
+            self.kept.values.drain(..unneeded as usize * automaton.pattern.arguments.len());
         self.kept.text_bytes -= values.map(|value| text_bytes(&value)).sum::<usize>();
         self.kept.first += unneeded;
         Ok(())
@@ -228,7 +252,9 @@ impl Search {
             return Some(Turn { micros: first.micros, last_row: 0, first_row: 0 });
         }
         let history = History { automaton, kept: &self.kept };
-        let turn = |attempt: &Attempt| attempt.best.as_ref().map(|(last, _)| history.turn(attempt.start, *last));
+        let turn = |attempt: &Attempt| {
+            attempt.best.as_ref().map(|(last, _)| history.turn(attempt.start, *last))
+        };
         self.attempts.iter().filter_map(turn).min()
     }
 

@@ -58,14 +58,19 @@ impl Stored for Cell {
     }
 
     fn load(stored: &mut Reader<'_>) -> Result<Self, Corrupt> {
-        Ok(if bool::load(stored)? { Self::Text(stored.text()?.into()) } else { Self::Word(stored.signed()?) })
+        Ok(if bool::load(stored)? {
+            Self::Text(stored.text()?.into())
+        } else {
+            Self::Word(stored.signed()?)
+        })
     }
 }
 
 /// A column of `cells`, in which a text that repeats from row to row is held once.
 fn cell_column(cells: Vec<Option<Cell>>, data_type: DataType) -> Column {
     let runs: Vec<_> = cells.chunk_by(|one, other| one == other).collect();
-    let values = runs.iter().map(|run| run[0].as_ref().map_or(Value::Null, |cell| cell.value(data_type)));
+    let values =
+        runs.iter().map(|run| run[0].as_ref().map_or(Value::Null, |cell| cell.value(data_type)));
     let rows = (0..).zip(&runs).flat_map(|(row, run)| std::iter::repeat_n(row, run.len()));
     crate::rows::take_column(&Column::from_values(data_type, values), &Vec::from_iter(rows))
 }
@@ -129,7 +134,8 @@ impl Accumulator for TextExtreme {
     }
 
     fn enter(&self, unbeaten: &mut Self::State, cell: &Cell) {
-        let is_beaten = |earlier: &mut Cell| if self.greatest { *earlier < *cell } else { *earlier > *cell };
+        let is_beaten =
+            |earlier: &mut Cell| if self.greatest { *earlier < *cell } else { *earlier > *cell };
         while unbeaten.pop_back_if(is_beaten).is_some() {}
         unbeaten.push_back(cell.clone());
     }
@@ -200,7 +206,8 @@ impl Accumulator for Quantile {
 
     fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<i64> {
         const DROPPED: u64 = (1 << 42) - 1;
-        let bucket = |number: f64| number.to_bits() & if number.is_subnormal() { !0 } else { !DROPPED };
+        let bucket =
+            |number: f64| number.to_bits() & if number.is_subnormal() { !0 } else { !DROPPED };
         doubles(&arguments[0]).into_iter().map(|number| sortable(bucket(number) as i64)).collect()
     }
 
@@ -282,7 +289,9 @@ impl Accumulator for Top {
     fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<Self::Item> {
         let weight = |row| match arguments.get(1).map(|weights| weights.value(row)) {
             Some(Value::Int(weight)) => weight,
-            Some(Value::Float(weight)) => (weight.clamp(-1.0, i64::MAX as f64) * PARTS).floor() as i128,
+            Some(Value::Float(weight)) => {
+                (weight.clamp(-1.0, i64::MAX as f64) * PARTS).floor() as i128
+            }
             _ => 1,
         };
         Cell::all(&arguments[0], MAX_KEY_BYTES).into_iter().zip((0..).map(weight)).collect()
@@ -299,14 +308,20 @@ impl Accumulator for Top {
     fn result(&self, weights: &mut Weights, _: &Ring<Self::Item>, _: usize) -> Value {
         /// With a list for each row of a batch, this bounds the batch.
         const MAX_LIST_BYTES: usize = 4 << 10;
-        let number = |total: i128| if self.whole { Value::Int(total) } else { Value::Float(total as f64 / PARTS) };
+        let number = |total: i128| {
+            if self.whole { Value::Int(total) } else { Value::Float(total as f64 / PARTS) }
+        };
         let mut bytes = 0;
         let listed = weights.ranked.iter().take(self.k).take_while(|(_, cell)| {
             let has_room = bytes < MAX_LIST_BYTES;
             bytes += cell.extra_bytes() - 16;
             has_room
         });
-        let items = listed.map(|(total, cell)| TopItem { value: cell.value(self.data_type), count: number(total.0), error: Value::Int(0) });
+        let items = listed.map(|(total, cell)| TopItem {
+            value: cell.value(self.data_type),
+            count: number(total.0),
+            error: Value::Int(0),
+        });
         serde_json::to_string(&Vec::from_iter(items)).map_or(Value::Null, Value::Text)
     }
 

@@ -21,7 +21,9 @@ pub(super) fn words(column: &Column) -> Vec<i64> {
     match &column.values {
         Values::Bool(all) => all.iter().map(|flag| i64::from(*flag)).collect(),
         Values::Int(all) | Values::Time(all) => all.clone(),
-        Values::Float(all) => all.iter().map(|number| sortable((number + 0.0).to_bits() as i64)).collect(),
+        Values::Float(all) => {
+            all.iter().map(|number| sortable((number + 0.0).to_bits() as i64)).collect()
+        }
         Values::Text(_) => Vec::new(),
     }
 }
@@ -102,7 +104,9 @@ impl Accumulator for IntegerSum {
 
     fn column(&self, totals: Vec<(i128, usize)>) -> Column {
         if self.mean {
-            return double_column(totals.iter().map(|(total, count)| *total as f64 / *count as f64).collect());
+            return double_column(
+                totals.iter().map(|(total, count)| *total as f64 / *count as f64).collect(),
+            );
         }
         let sum = |(total, count)| if count == 0 { Value::Null } else { Value::Int(total) };
         Column::from_values(DataType::Int, totals.into_iter().map(sum))
@@ -149,7 +153,8 @@ impl<F: Fold> Accumulator for TwoStacks<F> {
 
     #[inline]
     fn enter(&self, stacks: &mut Self::State, item: &F::Item) {
-        stacks.running = Some(stacks.running.map_or(*item, |running| self.0.combine(running, *item)));
+        stacks.running =
+            Some(stacks.running.map_or(*item, |running| self.0.combine(running, *item)));
     }
 
     #[inline]
@@ -237,7 +242,8 @@ impl Fold for Extreme {
     }
 
     fn column(&self, outputs: Vec<Option<i64>>) -> Column {
-        let value = |best: Option<i64>| best.map_or(Value::Null, |word| from_word(word, self.data_type));
+        let value =
+            |best: Option<i64>| best.map_or(Value::Null, |word| from_word(word, self.data_type));
         Column::from_values(self.data_type, outputs.into_iter().map(value))
     }
 }
@@ -261,27 +267,37 @@ impl Fold for Stddev {
     type Output = f64;
 
     fn items(&self, argument: &Column) -> Vec<Moments> {
-        let alone = |origin_word| Moments { count: 1.0, origin_word, mean_offset: 0.0, squared_deviations: 0.0 };
+        let alone = |origin_word| Moments {
+            count: 1.0,
+            origin_word,
+            mean_offset: 0.0,
+            squared_deviations: 0.0,
+        };
         words(argument).into_iter().map(alone).collect()
     }
 
     fn combine(&self, earlier: Moments, later: Moments) -> Moments {
-        let origins = match (from_word(earlier.origin_word, self.0), from_word(later.origin_word, self.0)) {
-            (Value::Float(earlier), Value::Float(later)) => later - earlier,
-            _ => (i128::from(later.origin_word) - i128::from(earlier.origin_word)) as f64,
-        };
-        let (gap, count) = (origins + later.mean_offset - earlier.mean_offset, earlier.count + later.count);
+        let origins =
+            match (from_word(earlier.origin_word, self.0), from_word(later.origin_word, self.0)) {
+                (Value::Float(earlier), Value::Float(later)) => later - earlier,
+                _ => (i128::from(later.origin_word) - i128::from(earlier.origin_word)) as f64,
+            };
+        let (gap, count) =
+            (origins + later.mean_offset - earlier.mean_offset, earlier.count + later.count);
         let shift = gap * (later.count / count);
         Moments {
             count,
             origin_word: earlier.origin_word,
             mean_offset: earlier.mean_offset + shift,
-            squared_deviations: earlier.squared_deviations + later.squared_deviations + gap * shift * earlier.count,
+            squared_deviations: earlier.squared_deviations
+                + later.squared_deviations
+                + gap * shift * earlier.count,
         }
     }
 
     fn finish(&self, moments: Option<Moments>, _: usize) -> f64 {
-        moments.map_or(f64::NAN, |moments| (moments.squared_deviations / (moments.count - 1.0)).sqrt())
+        moments
+            .map_or(f64::NAN, |moments| (moments.squared_deviations / (moments.count - 1.0)).sqrt())
     }
 
     fn column(&self, outputs: Vec<f64>) -> Column {

@@ -41,12 +41,15 @@ fn new_slider(call: &WindowCall) -> Option<Box<dyn Slider>> {
         (Function::Sum | Function::Avg, DataType::Int) => slider(IntegerSum { mean }),
         (Function::Sum | Function::Avg, _) => slider(TwoStacks(FloatSum { mean })),
         (Function::Min | Function::Max, DataType::Text) => slider(TextExtreme { greatest }),
-        (Function::Min | Function::Max, data_type) => slider(TwoStacks(Extreme { greatest, data_type })),
+        (Function::Min | Function::Max, data_type) => {
+            slider(TwoStacks(Extreme { greatest, data_type }))
+        }
         (Function::Stddev, data_type) => slider(TwoStacks(Stddev(data_type))),
         (Function::CountDistinct, _) => slider(Distinct),
         (Function::Quantile(q), _) => slider(Quantile(q)),
         (Function::Top(k), data_type) => {
-            let whole = call.arguments.get(1).is_none_or(|weight| weight.data_type() == DataType::Int);
+            let whole =
+                call.arguments.get(1).is_none_or(|weight| weight.data_type() == DataType::Int);
             slider(Top { k, data_type, whole })
         }
         (Function::First, data_type) => slider(First(data_type)),
@@ -57,7 +60,13 @@ impl Windows {
     pub fn new(stage: &Stage, window: usize) -> Self {
         let calls = stage.calls.iter().enumerate().filter(|(_, call)| call.window == window);
         let sliders = calls.map(|(index, call)| (index, new_slider(call))).collect();
-        Self { window, partitions: Partitions::default(), latest: Vec::new(), sliders, rows_until_sweep: 0 }
+        Self {
+            window,
+            partitions: Partitions::default(),
+            latest: Vec::new(),
+            sliders,
+            rows_until_sweep: 0,
+        }
     }
 
     /// Fills in the batch's columns for this window's calls.
@@ -77,7 +86,12 @@ impl Windows {
             }
         };
         let (Values::Time(positions) | Values::Int(positions)) = &along.values else { return };
-        let placed = Placed { ids: &ids, positions, partitions: self.latest.len(), peers: window.axis == Axis::Time };
+        let placed = Placed {
+            ids: &ids,
+            positions,
+            partitions: self.latest.len(),
+            peers: window.axis == Axis::Time,
+        };
         for (index, slider) in &mut self.sliders {
             batch.columns[stage.width + *index] = match slider {
                 Some(slider) => Arc::new(slider.slide(&stage.calls[*index], batch, &placed)),
@@ -85,7 +99,9 @@ impl Windows {
             };
         }
         if window.axis != Axis::Rows {
-            ids.iter().zip(positions).for_each(|(id, position)| self.latest[*id as usize] = *position);
+            ids.iter()
+                .zip(positions)
+                .for_each(|(id, position)| self.latest[*id as usize] = *position);
             self.rows_until_sweep = self.rows_until_sweep.saturating_sub(ids.len());
             if let (0, Some(now)) = (self.rows_until_sweep, positions.last()) {
                 self.sweep(stage, *now);
@@ -100,7 +116,10 @@ impl Windows {
         for (id, latest) in self.latest.iter().enumerate() {
             if *latest < earliest && self.partitions.is_used(id) {
                 self.partitions.release(id as u32);
-                self.sliders.iter_mut().flat_map(|(_, slider)| slider).for_each(|slider| slider.clear(id));
+                self.sliders
+                    .iter_mut()
+                    .flat_map(|(_, slider)| slider)
+                    .for_each(|slider| slider.clear(id));
             }
         }
         // So a sweep costs each row the same, however many partitions there are.
@@ -108,8 +127,11 @@ impl Windows {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let sliders = self.sliders.iter().flat_map(|(_, slider)| slider).map(|slider| slider.memory_bytes());
-        self.partitions.memory_bytes() + self.latest.capacity() * size_of::<i64>() + sliders.sum::<usize>()
+        let sliders =
+            self.sliders.iter().flat_map(|(_, slider)| slider).map(|slider| slider.memory_bytes());
+        self.partitions.memory_bytes()
+            + self.latest.capacity() * size_of::<i64>()
+            + sliders.sum::<usize>()
     }
 
     pub fn store(&self, out: &mut Vec<u8>) {
@@ -123,6 +145,9 @@ impl Windows {
         if self.latest.len() != self.partitions.bound() {
             return Err(UNSOUND);
         }
-        self.sliders.iter_mut().flat_map(|(_, slider)| slider).try_for_each(|slider| slider.load(stored))
+        self.sliders
+            .iter_mut()
+            .flat_map(|(_, slider)| slider)
+            .try_for_each(|slider| slider.load(stored))
     }
 }

@@ -25,7 +25,12 @@ pub(super) trait Accumulator: Send + 'static {
     fn enter(&self, state: &mut Self::State, item: &Self::Item);
     /// The first of the ring's `framed` items is about to go.
     fn leave(&self, state: &mut Self::State, ring: &mut Ring<Self::Item>, framed: usize);
-    fn result(&self, state: &mut Self::State, ring: &Ring<Self::Item>, framed: usize) -> Self::Output;
+    fn result(
+        &self,
+        state: &mut Self::State,
+        ring: &Ring<Self::Item>,
+        framed: usize,
+    ) -> Self::Output;
     fn column(&self, outputs: Vec<Self::Output>) -> Column;
 
     /// What an item may cost beyond its place in the ring.
@@ -113,7 +118,9 @@ impl<A: Accumulator> Frame<A> {
             }
             *held_bytes -= self.ring.pop_front().map_or(0, |(_, item)| A::extra_bytes(&item));
         }
-        while let Some((_, item)) = self.ring.get(self.framed).filter(|(position, _)| *position <= last) {
+        while let Some((_, item)) =
+            self.ring.get(self.framed).filter(|(position, _)| *position <= last)
+        {
             accumulator.enter(&mut self.state, item);
             self.framed += 1;
         }
@@ -124,7 +131,8 @@ impl<A: Accumulator> Frame<A> {
 fn counted(call: &WindowCall, batch: &Batch, nullable: &[Arc<Column>]) -> Option<Vec<bool>> {
     let filter = call.filter.as_ref().map(|filter| filter.eval(&batch.columns, batch.rows()));
     let counts = |row| {
-        filter.as_ref().is_none_or(|filter| filter.is_true(row)) && nullable.iter().all(|column| column.is_valid(row))
+        filter.as_ref().is_none_or(|filter| filter.is_true(row))
+            && nullable.iter().all(|column| column.is_valid(row))
     };
     let may_skip = filter.is_some() || nullable.iter().any(|column| column.valid.is_some());
     may_skip.then(|| (0..batch.rows()).map(counts).collect())
@@ -147,7 +155,12 @@ impl<A: Accumulator> Slider for Frames<A> {
                 pushed += 1;
             }
             let frame = &mut frames[*id as usize];
-            frame.move_to(position - call.farthest, position - call.nearest, accumulator, held_bytes);
+            frame.move_to(
+                position - call.farthest,
+                position - call.nearest,
+                accumulator,
+                held_bytes,
+            );
             outputs.push(accumulator.result(&mut frame.state, &frame.ring, frame.framed));
         }
         accumulator.column(outputs)
@@ -171,12 +184,14 @@ impl<A: Accumulator> Slider for Frames<A> {
 
     fn load(&mut self, stored: &mut Reader<'_>) -> Result<(), Corrupt> {
         for _ in 0..stored.count()? {
-            let ((framed, rewritten), ring): ((usize, usize), Ring<A::Item>) = Stored::load(stored)?;
+            let ((framed, rewritten), ring): ((usize, usize), Ring<A::Item>) =
+                Stored::load(stored)?;
             if rewritten > framed || framed > ring.len() {
                 return Err(UNSOUND);
             }
             let mut state = A::resume(rewritten);
-            ring.range(rewritten..framed).for_each(|(_, item)| self.accumulator.enter(&mut state, item));
+            ring.range(rewritten..framed)
+                .for_each(|(_, item)| self.accumulator.enter(&mut state, item));
             let frame = Frame { ring, framed, state };
             self.held_bytes += frame.held_bytes();
             self.frames.push(frame);
