@@ -1,0 +1,2 @@
+-- Streams, views and rules. The node applies this file when it starts, if the file has changed.
+-- /usr/share/doc/cougar/examples has some to start from, and `cougar infer FILE` writes more.
