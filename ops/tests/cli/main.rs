@@ -3,8 +3,11 @@
 mod bench;
 mod commands;
 mod demo;
+mod deployment;
+mod examples;
 mod hbase;
 mod load;
+mod manual;
 mod nginx;
 mod serve;
 mod store;

@@ -203,16 +203,25 @@ fn launch(args: &[&str], listen: &str, folder: &Path) -> (Process, String) {
     command.args(["--listen", listen, "--log-format", "json", "--data"]).arg(folder.join("data"));
     let mut process =
         Process::spawn(command.stdout(Stdio::null()).stderr(File::create(&log).unwrap()));
-    let address = eventually("the node is ready", || {
+    let address = await_ready(&mut process, &log);
+    (process, address)
+}
+
+/// `log` is the node's standard error, in JSON.
+pub fn await_ready(process: &mut Process, log: &Path) -> String {
+    eventually("the node is ready", || {
         let exit = process.0.try_wait().unwrap();
-        let text = read(&log);
+        let text = read(log);
         assert!(exit.is_none(), "the node ended with {exit:?}:\n{text}");
         let lines: Vec<Value> =
             text.lines().filter_map(|it| serde_json::from_str(it).ok()).collect();
         let logged = |message: &str| lines.iter().find(|line| line["message"] == message);
         logged("ready").and(logged("listening")?["address"].as_str().map(String::from))
-    });
-    (process, address)
+    })
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 fn read(path: &Path) -> String {

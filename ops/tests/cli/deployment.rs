@@ -1,0 +1,123 @@
+//! The files for systemd, Docker, Prometheus and Grafana name only what the binary really has.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Node, SCHEMA, cougar, finish, repository};
+
+fn read(path: &str) -> String {
+    fs::read_to_string(repository().join(path)).unwrap()
+}
+
+/// The names in `text` that start with `prefix`.
+fn names<'a>(text: &'a str, prefix: &str) -> BTreeSet<&'a str> {
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+    let names: BTreeSet<_> = words.filter(|it| it.starts_with(prefix) && *it != prefix).collect();
+    assert!(!names.is_empty(), "nothing starts with {prefix} in:\n{text}");
+    names
+}
+
+fn metrics() -> String {
+    let node = Node::start(&[]);
+    node.run(&["sql", SCHEMA]).ok();
+    // No event comes, so the webhook is never called.
+    let webhook = format!("http://{}/healthz", node.address);
+    let rule = format!("CREATE RULE r WITH (webhook = '{webhook}') AS SELECT ts, k FROM s");
+    node.run(&["sql", &rule]).ok();
+    node.client.metrics().unwrap()
+}
+
+#[test]
+fn alerts_and_panels_use_real_metrics_and_labels() {
+    let (page, source) = (metrics(), read("api/src/routes/metrics.rs"));
+    let series = page.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("\n");
+    for file in ["ops/monitoring/alerts.yml", "ops/monitoring/grafana.json", "docs/operations.md"] {
+        let text = read(file);
+        let mut unknown = &names(&text, "cougar_") - &names(&series, "cougar_");
+        // A node that is in no cluster leaves these out.
+        unknown.retain(|name| match name.strip_prefix("cougar_cluster_") {
+            Some(rest) => !source.contains(&format!("\"cluster_{rest}\"")),
+            None => true,
+        });
+        assert!(unknown.is_empty(), "{file} has {unknown:?}");
+    }
+    for selector in [
+        r#"cougar_lines_total{stream="s",outcome="accepted"}"#,
+        r#"cougar_lines_total{stream="s",outcome="rejected"}"#,
+        r#"cougar_lines_total{stream="s",outcome="skipped"}"#,
+        "cougar_source_lag_bytes{stream=",
+        "cougar_memory_bytes{use=",
+        "cougar_rule_stopped{rule=",
+        "cougar_webhook_pending{rule=",
+        "cougar_shard_events_total{shard=",
+    ] {
+        assert!(series.contains(selector), "{selector} is not in:\n{series}");
+    }
+}
+
+#[test]
+fn every_alert_has_a_test_and_a_remedy() {
+    let (rules, manual) = (read("ops/monitoring/alerts.yml"), read("docs/operations.md"));
+    let tests = read("ops/monitoring/alerts.test.yml");
+    assert_eq!(names(&rules, "Cougar"), names(&tests, "Cougar"));
+    assert_eq!(names(&rules, "Cougar"), names(&manual, "Cougar"));
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn prometheus_accepts_the_alerts_the_panels_and_the_metrics() {
+    let folder = tempfile::tempdir().unwrap();
+    let promtool = |args: &[&str]| {
+        let mut promtool = Command::new("promtool");
+        promtool.args(args).current_dir(repository().join("ops/monitoring"));
+        promtool
+    };
+    finish(&mut promtool(&["test", "rules", "alerts.test.yml"])).ok();
+
+    let page = folder.path().join("metrics");
+    fs::write(&page, metrics()).unwrap();
+    finish(promtool(&["check", "metrics"]).stdin(fs::File::open(page).unwrap())).ok();
+
+    let dashboard = read("ops/monitoring/grafana.json");
+    let dashboard = dashboard.replace("$__rate_interval", "1m").replace("$__range", "6h");
+    let dashboard: serde_json::Value = serde_json::from_str(&dashboard).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let queries = panels.flat_map(|panel| panel["targets"].as_array().unwrap()).enumerate();
+    let rules =
+        queries.map(|(n, it)| serde_json::json!({"record": format!("q{n}"), "expr": it["expr"]}));
+    let rules = serde_json::json!({"groups": [{"name": "panels", "rules": Vec::from_iter(rules)}]});
+    let file = folder.path().join("panels.yml");
+    fs::write(&file, rules.to_string()).unwrap();
+    finish(promtool(&["check", "rules"]).arg(file)).ok();
+}
+
+#[test]
+fn units_and_images_set_only_variables_that_are_read() {
+    for (command, files) in [
+        (
+            "serve",
+            &[
+                "systemd/cougar.service",
+                "systemd/node.env",
+                "docker/Dockerfile",
+                "docker/compose.yaml",
+            ][..],
+        ),
+        ("tail", &["systemd/nginx.env"]),
+    ] {
+        let help = finish(&mut cougar(&[command, "--help"])).ok();
+        for text in files.iter().map(|file| read(&format!("ops/{file}"))) {
+            for variable in names(&text, "COUGAR_") {
+                let flag = variable.replace("COUGAR", "-").replace('_', "-").to_lowercase();
+                assert!(help.split_whitespace().any(|it| it == flag), "{command} has no {flag}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_node_starts_on_the_packaged_definitions() {
+    let file = repository().join("ops/systemd/definitions.sql");
+    assert!(Node::start(&["--sql", file.to_str().unwrap()]).terminate().success());
+}

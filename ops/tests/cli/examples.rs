@@ -1,0 +1,105 @@
+//! The files in `examples/`: each takes some lines, and gives the answers that they should.
+
+use std::fs;
+
+use crate::support::{Node, finish, repository};
+
+pub const ACCESS_LOG: &str = r#"192.0.2.1 - - [01/Mar/2026:10:00:00 +0000] "GET /docs/sql?x=1 HTTP/1.1" 200 900 "https://search.example/?q=a" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+192.0.2.1 - - [01/Mar/2026:10:00:01 +0000] "GET /docs/site.CSS HTTP/1.1" 200 50 "-" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+192.0.2.2 - - [01/Mar/2026:10:02:00 +0000] "GET /docs/http HTTP/1.1" 304 0 "-" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+192.0.2.2 - - [01/Mar/2026:10:03:00 +0000] "POST /order HTTP/1.1" 502 20 "-" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+192.0.2.3 - - [01/Mar/2026:10:04:00 +0000] "GET /docs/sql HTTP/1.1" 200 900 "-" "curl/8.5.0"
+"#;
+
+const PAGE_EVENTS: &str = r#"{"ts": "2026-03-01T09:30:00Z", "action": "view", "url": "https://blog.shop.example/a", "user": {"id": "u1", "age": 34, "gender": "f", "country": "PT"}}
+{"ts": "2026-03-01T09:31:00Z", "action": "like", "url": "https://blog.shop.example/a?ref=x", "user": {"id": "u1", "age": 34, "gender": "f", "country": "PT"}}
+{"ts": "2026-03-01T09:32:00Z", "action": "view", "url": "https://shop.example/", "user": {"id": "u2", "age": 28, "gender": "m", "country": "FR"}}
+{"ts": "2026-03-01T09:33:00Z", "action": "click", "url": "https://shop.example/", "user": {"id": "u2", "age": 28, "gender": "m", "country": "FR"}}
+{"ts": "2026-03-01T09:34:00Z", "action": "view", "url": "https://news.example/"}
+"#;
+
+const TAPS: &str = "Time,Station,Gate,Card,Direction,Result,Fare,Origin
+2026-03-01 08:01:00,Museum,M1,c81,in,ok,,
+2026-03-01 08:02:00,Museum,M2,c7,in,unreadable,,
+2026-03-01 08:02:10,Museum,M1,c7,in,ok,,
+2026-03-01 08:15:10,Harbour,H2,c81,out,ok,185,Museum
+2026-03-01 08:16:00,Harbour,H2,c7,out,ok,95,Museum
+";
+
+struct Example {
+    file: &'static str,
+    stream: &'static str,
+    lines: &'static str,
+    /// The arguments of `cougar query`, and the rows of its CSV.
+    answers: &'static [(&'static str, &'static str)],
+}
+
+const EXAMPLES: [Example; 3] = [
+    Example {
+        file: "insights.sql",
+        stream: "page_events",
+        lines: PAGE_EVENTS,
+        answers: &[
+            (
+                "domains --by domain --select click_rate,people",
+                "news.example,0,0 shop.example,0.5,2",
+            ),
+            ("demographics --by age_band,gender --having people>0", "20,m,1,0,1 30,f,1,1,1"),
+            ("pages --by url --order=-likes --limit 1", "blog.shop.example/a,1,0,1"),
+        ],
+    },
+    Example {
+        file: "metro.sql",
+        stream: "taps",
+        lines: TAPS,
+        answers: &[
+            (
+                "ridership --by station --select net_entries,takings_cents",
+                "Harbour,-2,280 Museum,2,",
+            ),
+            ("journeys --by origin,destination", "Museum,Harbour,2,140"),
+            ("gates --by gate --select attempts --having refusal_rate>0.2", "M2,1"),
+        ],
+    },
+    Example {
+        file: "nginx.sql",
+        stream: "nginx",
+        lines: ACCESS_LOG,
+        answers: &[
+            (
+                "traffic --by robot --select clients,bytes,error_rate",
+                "false,2,970,0.25 true,1,900,0",
+            ),
+            ("audience --by section,browser --select page_views,visitors", "/docs,Firefox,2,2"),
+        ],
+    },
+];
+
+#[test]
+fn each_example_answers_as_it_should() {
+    let folder = repository().join("examples");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), EXAMPLES.len(), "give each file a case");
+    // The views have a retention, so the lines must be recent.
+    let day = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48);
+    let day = |pattern| day.strftime(pattern).to_string();
+    // One node takes them all, which shows that their names do not clash.
+    let node = Node::start(&[]);
+    for Example { file, stream, lines, answers } in EXAMPLES {
+        let path = folder.join(file);
+        finish(node.command(&["sql", "-f"]).arg(&path)).ok();
+        let lines =
+            lines.replace("2026-03-01", &day("%F")).replace("01/Mar/2026", &day("%d/%b/%Y"));
+        assert_eq!(node.ingest(stream, &lines).accepted, 5, "{file}");
+        for (query, rows) in answers {
+            let csv = finish(node.command(&["query", "--format=csv"]).args(query.split(' '))).ok();
+            assert_eq!(Vec::from_iter(csv.lines().skip(1)).join(" "), *rows, "{query}");
+        }
+        // The queries that the file's comments suggest.
+        let text = fs::read_to_string(&path).unwrap();
+        for query in text.lines().filter_map(|line| line.strip_prefix("--   cougar query ")) {
+            let script = format!("exec \"$0\" query --url {} {query}", node.address);
+            let mut shell = std::process::Command::new("sh");
+            finish(shell.env_clear().args(["-c", &script, env!("CARGO_BIN_EXE_cougar")])).ok();
+        }
+    }
+}
