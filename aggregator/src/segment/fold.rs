@@ -200,6 +200,8 @@ fn find_groups(
     };
     let rekeyed = regroup.keys(keys)?;
     let keys = rekeyed.keys.as_ref().unwrap_or(keys);
+    // As for a total. With AVX-512, `memcmp` of two unallocated slices takes about 200 ns.
+    let all_empty = keys.bytes.is_empty();
 
     let hasher = GroupHasher::new();
     let (mut name, mut bucket) = (Vec::new(), Span::NONE);
@@ -213,8 +215,8 @@ fn find_groups(
         }
         // Rows are sorted, so most join the same group as the row before.
         let same_bucket = bucket.contains(row.bucket);
-        let same_key =
-            previous_key.is_some_and(|other| other == key || keys.get(other) == keys.get(key));
+        let same_key = previous_key
+            .is_some_and(|other| other == key || all_empty || keys.get(other) == keys.get(key));
         if !(same_bucket && same_key) {
             if !same_bucket {
                 bucket = regroup.bucket(row.bucket);
