@@ -57,8 +57,10 @@ impl Health {
         ended_micros: i64,
     ) {
         let error = saved.as_ref().err().map(Error::to_string);
+        // Each try names a file or page of its own, which does not make it another trouble.
+        let gist = |cause: &str| cause.replace(|letter: char| letter.is_ascii_hexdigit(), "");
         match &error {
-            Some(cause) if error != self.store_error => {
+            Some(cause) if Some(gist(cause)) != self.store_error.as_deref().map(gist) => {
                 tracing::warn!(error = %cause, "cannot checkpoint")
             }
             None if self.store_error.is_some() => {

@@ -34,7 +34,7 @@ impl HBase {
         let status = services(&["status", GATEWAY]);
         assert!(status.contains(&gateway), "is COUGAR_SERVICES_DIR that of {gateway}?\n{status}");
         let hbase = Self { gateway, _alone };
-        hbase.await_answer();
+        hbase.await_table(&hbase.new_table());
         hbase
     }
 
@@ -48,9 +48,10 @@ impl HBase {
         }
     }
 
-    fn await_answer(&self) {
-        let answers = || store(&["verify", &self.new_table()]).stderr.contains("no checkpoint");
-        eventually("HBase answers", || answers().then_some(()));
+    /// After a kill HBase replays its own log, which on a busy machine takes minutes.
+    fn await_table(&self, table: &str) {
+        let answers = |_| !store(&["verify", table]).stderr.contains("not available");
+        assert!((0..30).any(answers), "HBase does not answer");
     }
 }
 
@@ -85,6 +86,7 @@ fn killing_the_gateway_and_then_hbase_in_checkpoints_loses_nothing() {
             services(&["kill", service]);
             await_status(&node, "checkpoints fail", |status| status.store.error.is_some());
             services(&["start", service]);
+            hbase.await_table(&table);
         }
         await_checkpoints(&node);
     });
