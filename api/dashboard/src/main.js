@@ -3,6 +3,7 @@
 import { ADDRESS_CHANGED, address, followLinks } from "./address.js";
 import { ApiError, get } from "./api.js";
 import { ConsolePage } from "./console/page.js";
+import { RulesPage } from "./console/rules.js";
 import { h, update } from "./dom.js";
 import { ExplorePage, shownView } from "./explore/page.js";
 import { Pacer } from "./pacer.js";
@@ -21,6 +22,7 @@ const [welcome, explore] = [new WelcomePage(), new ExplorePage()];
 /** @type {Map<string | null, Page>} */
 const namedPages = new Map();
 namedPages.set("console", new ConsolePage());
+namedPages.set("rules", new RulesPage());
 
 /** @type {Page | undefined} */
 let shown;

@@ -52,7 +52,12 @@ export function topbar({ views, view, page, liveness, togglePause }) {
       { class: "views", "aria-label": "Views" },
       views.map(({ name }) => tab(name.slice(shared.length), { view: name }, name === view)),
     ),
-    h("nav", { "aria-label": "Node" }, tab("Console", { page: "console" }, page === "console")),
+    h(
+      "nav",
+      { "aria-label": "Node" },
+      tab("Rules", { page: "rules" }, page === "rules"),
+      tab("Console", { page: "console" }, page === "console"),
+    ),
     h(
       "div",
       { class: "switches" },

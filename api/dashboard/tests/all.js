@@ -6,6 +6,7 @@ import { closeBrowser } from "./support.js";
 import "./explore.js";
 import "./odd-data.js";
 import "./console.js";
+import "./rules.js";
 import "./access.js";
 import "./commands.js";
 

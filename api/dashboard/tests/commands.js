@@ -33,5 +33,7 @@ test("cougar demo opens on a week of traffic, with age by gender", async (contex
     await shows(card(page, "Age band by gender").locator(".legend li"), "female", "male");
     await eventually(async () => assert.equal(await page.locator(".panel .body").count(), 8));
     assert.equal(await page.locator(".placeholder, .notice").count(), 0);
+    await page.getByRole("link", { name: "Rules" }).click();
+    await card(page, "Latest matches of slow_responses").locator("tbody tr").nth(49).waitFor();
   });
 });

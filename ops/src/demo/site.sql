@@ -26,3 +26,9 @@ SELECT server, status,
        topk(url_path(url), 8) FILTER (WHERE latency_ms > 1000) AS slow_pages
 FROM events WHERE action = 'view'
 GROUP BY ALL;
+
+CREATE RULE slow_responses WITH (lateness = '3s') AS
+SELECT ts, server, url_path(url) AS page, country, latency_ms,
+       avg(latency_ms) OVER (PARTITION BY server ORDER BY ts ROWS 99 PRECEDING) AS usual_ms
+FROM events WHERE action = 'view'
+QUALIFY latency_ms > 2 * usual_ms;

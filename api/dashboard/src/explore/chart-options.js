@@ -1,6 +1,6 @@
 // How the chart looks: its axes, its lines, and the marks on steps that are incomplete.
 
-import { measured, unitOf } from "../format.js";
+import { measured, number, unitOf } from "../format.js";
 import { colour } from "../theme.js";
 
 /** @import Plot from "uplot" */
@@ -72,12 +72,22 @@ export function chartOptions({ lines, measure, period }, isPartial) {
         grid: { stroke: colour("grid"), width: 1 },
         space: 40,
         size: (_, labels) => 16 + 7 * Math.max(3, ...(labels ?? []).map(({ length }) => length)),
-        values: (_, values) => values.map((value) => measured(measure, value, 1e4)),
+        values: (_, values) => tickLabels(measure, values),
       },
     ],
     series: [{}, ...lines.map((line) => series(line, isAlone))],
     hooks: { draw: [(plot) => markPartial(plot, isPartial, shade, veil)] },
   };
+}
+
+/**
+ * @param {Measure} measure
+ * @param {number[]} ticks
+ */
+function tickLabels(measure, ticks) {
+  // Such as a heart rate, whose lowest ticks should not read as percentages.
+  const isPlain = unitOf(measure) === "fraction" && ticks.some((tick) => Math.abs(tick) > 1);
+  return ticks.map((tick) => (isPlain ? number(tick, 1e4) : measured(measure, tick, 1e4)));
 }
 
 /**

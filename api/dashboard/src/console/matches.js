@@ -1,0 +1,117 @@
+// A rule's latest rows, as they arrive. This is the only connection that the page holds open.
+
+import { parseJson, request } from "../api.js";
+import { h, update } from "../dom.js";
+import { keyText } from "../format.js";
+import { notice, placeholder, table } from "../widgets.js";
+
+const MOST_ROWS = 50;
+/** A busy rule emits faster than anyone reads. */
+const REDRAW_MS = 250;
+
+export class Matches {
+  element = h("div", { class: "stack" });
+  /** @type {Rule | undefined} */
+  #rule;
+  /** Newest first. @type {Row[]} */
+  #rows = [];
+  #problem = "";
+  /** @type {AbortController | undefined} */
+  #connection;
+  #isDrawDue = false;
+
+  /**
+   * Connects, unless it is following this rule already.
+   * @param {Rule} rule
+   */
+  follow(rule) {
+    if (this.#connection && rule.sql === this.#rule?.sql) return;
+    this.stop();
+    const connection = (this.#connection = new AbortController());
+    [this.#rule, this.#rows] = [rule, []];
+    this.#read(rule, connection.signal)
+      .catch((error) => connection.signal.aborted || (this.#problem = error.message))
+      .finally(() => {
+        if (this.#connection === connection) this.#connection = undefined;
+        this.#drawSoon();
+      });
+  }
+
+  stop() {
+    this.#connection?.abort();
+    this.#connection = undefined;
+  }
+
+  /**
+   * @param {Rule} rule
+   * @param {AbortSignal} signal
+   */
+  async #read({ name }, signal) {
+    const reply = await request(`v1/subscribe/${encodeURIComponent(name)}?recent=${MOST_ROWS}`, {
+      signal,
+    });
+    this.#problem = "";
+    this.#drawSoon();
+    for await (const { kind, data } of events(reply)) {
+      if (signal.aborted) return;
+      if (kind) this.#problem = data.error?.message ?? kind;
+      else this.#rows = [data, ...this.#rows.slice(0, MOST_ROWS - 1)];
+      this.#drawSoon();
+    }
+  }
+
+  #drawSoon() {
+    if (this.#isDrawDue) return;
+    this.#isDrawDue = true;
+    setTimeout(() => {
+      this.#isDrawDue = false;
+      this.#draw();
+    }, REDRAW_MS);
+  }
+
+  #draw() {
+    const columns = this.#rule?.columns ?? [];
+    const headers = columns.map(({ name, type }) =>
+      type === "BIGINT" || type === "DOUBLE" ? `#${name}` : name,
+    );
+    /** @param {Row} row */
+    const cells = (row) =>
+      columns.map(({ name }) => {
+        const value = row[name];
+        const isFraction = typeof value === "number" && !Number.isInteger(value);
+        const text = keyText(isFraction ? Number(value.toPrecision(9)) : value);
+        return h("bdi", { title: keyText(value) }, text);
+      });
+    update(
+      this.element,
+      this.#problem !== "" && notice("warning", this.#problem),
+      this.#rows.length
+        ? table(headers, this.#rows.map(cells))
+        : placeholder("None yet. Matches appear here as they happen."),
+    );
+  }
+}
+
+/**
+ * The server-sent events of a reply. `EventSource` cannot send a token.
+ * @param {Response} reply
+ */
+async function* events({ body }) {
+  const reader = /** @type {ReadableStream} */ (body)
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
+  let rest = "";
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const messages = (rest + piece.value).split("\n\n");
+    rest = messages.pop() ?? "";
+    for (const lines of messages.map((message) => message.split("\n"))) {
+      const [kind, data] = ["event:", "data:"].map((field) =>
+        lines
+          .find((line) => line.startsWith(field))
+          ?.slice(field.length)
+          .trim(),
+      );
+      if (data) yield { kind, data: parseJson(data) };
+    }
+  }
+}

@@ -1,0 +1,127 @@
+// The rules, and the live matches of one of them.
+
+import { address, link } from "../address.js";
+import { get } from "../api.js";
+import { h, update } from "../dom.js";
+import { ago, bytes, exact } from "../format.js";
+import { card, notice, table } from "../widgets.js";
+import { edit, editButton } from "./editor.js";
+import { Matches } from "./matches.js";
+
+const EXAMPLE = `CREATE RULE server_errors AS
+SELECT ts, client, path, status FROM access WHERE status >= 500;`;
+
+/** @implements {Page} */
+export class RulesPage {
+  #list = h("div", { class: "stack" });
+  #heading = h("span");
+  #definition = h("pre");
+  #matches = new Matches();
+  #opened = card(
+    this.#heading,
+    h("details", {}, h("summary", {}, "Its definition"), this.#definition),
+    this.#matches.element,
+  );
+  element = h(
+    "div",
+    { class: "stack" },
+    h(
+      "div",
+      { class: "title" },
+      h("h1", {}, "Rules"),
+      h("p", {}, "Standing queries over single events"),
+    ),
+    this.#list,
+    this.#opened,
+  );
+
+  constructor() {
+    this.#opened.hidden = true;
+  }
+
+  /**
+   * @param {View[]} _views
+   * @param {AbortSignal} signal
+   */
+  async refresh(_views, signal) {
+    /** @type {{ rules: Rule[] }} */
+    const { rules } = await get("v1/rules", signal);
+    const opened = rules.find(({ name }) => name === address().get("rule")) ?? rules.at(0);
+    this.#opened.hidden = !opened;
+    update(this.#list, rules.map(troubles), opened ? ruleCard(rules, opened) : invitation());
+    if (!opened) return this.rest();
+    update(this.#heading, `Latest matches of ${opened.name}`);
+    update(this.#definition, opened.sql);
+    this.#matches.follow(opened);
+  }
+
+  rest() {
+    this.#matches.stop();
+  }
+}
+
+/** @param {Rule} rule */
+function troubles({ name, error, webhook }) {
+  return [
+    error && notice("error", `${name} has stopped: ${error}`),
+    webhook?.error && notice("warning", `The webhook of ${name} is failing: ${webhook.error}`),
+  ];
+}
+
+/**
+ * @param {Rule[]} rules
+ * @param {Rule} opened
+ */
+function ruleCard(rules, opened) {
+  return card(
+    "All rules",
+    table(
+      [
+        "Rule",
+        "Reads",
+        "State",
+        "#Events",
+        "#Late",
+        "#Matches",
+        "#Clock",
+        "#Backlog",
+        "#Memory",
+        "#Webhook",
+        "#Definition",
+      ],
+      rules.map((rule) => [
+        h(
+          "a",
+          { href: link({ rule: rule.name }), "aria-current": rule === opened && "true" },
+          rule.name,
+        ),
+        rule.inputs.join(", "),
+        h("span", { class: rule.state === "running" ? "good" : "bad" }, rule.state),
+        exact(rule.events),
+        exact(rule.late),
+        exact(rule.emitted),
+        rule.clock ? ago(rule.clock) : "–",
+        bytes(rule.backlog_bytes),
+        bytes(rule.memory_bytes),
+        rule.webhook
+          ? `${exact(rule.webhook.delivered)} sent, ${exact(rule.webhook.pending)} due, ${exact(rule.webhook.dropped)} dropped`
+          : "–",
+        editButton(rule),
+      ]),
+    ),
+  );
+}
+
+function invitation() {
+  return card(
+    "No rules yet",
+    h(
+      "p",
+      { class: "muted" },
+      "A rule watches a stream for a threshold, a pair of events, a silence or a pattern, ",
+      "and can call a webhook when it finds one.",
+    ),
+    h("pre", {}, EXAMPLE),
+    h("button", { class: "button primary", onclick: () => edit(EXAMPLE) }, "Try it in the console"),
+  );
+}
