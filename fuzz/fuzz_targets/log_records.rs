@@ -10,7 +10,8 @@ static RECORDS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     let claim = Claim::Source { id: "file".into(), from: 0, to: Position::default() };
     let mut events = RecordBuilder::default();
     events.add(&BATCH);
-    let catalog = Entry::Catalog { catalog: Arc::new(CATALOG.clone()), now_micros: NOW_MICROS };
+    let (catalog, warm_from) = (Arc::new(CATALOG.clone()), Default::default());
+    let catalog = Entry::Catalog { catalog, now_micros: NOW_MICROS, warm_from };
     [
         events.finish(&Entry::Events(Events { claim, ..Events::default() })),
         RecordBuilder::default().finish(&catalog),

@@ -9,7 +9,7 @@ use cougar_aggregator::segment::{MemorySegment, Merge, Summary};
 use cougar_aggregator::span::Span;
 use cougar_fuzz::{SEGMENT, ask, edit, memory, view};
 
-const QUERIES: [&str; 3] = ["", "by=k,odd,b&step=1d&tz=Europe/Paris", "by=b&step=1h&window=2h"];
+const QUERIES: [&str; 3] = ["by=", "by=k,odd,b&step=1d&tz=Europe/Paris", "by=b&step=1h&window=2h"];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let apply = |parts: &[u8], bytes: &mut Vec<u8>| {
@@ -30,7 +30,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let segment = Arc::new(segment);
     for query in QUERIES {
-        assert!(ask(query, &segment).is_ok() || input.len() >= 4);
+        let answer = ask(query, &segment);
+        assert!(answer.is_ok() || input.len() >= 4, "with no edits: {answer:?}");
     }
     let states = &view().states;
     let merge = Merge { states, bucket_seconds: 3_600, keep: Span::ALL, table_bytes: 1 };
