@@ -141,7 +141,7 @@ impl World {
         assert_eq!(error.kind, ErrorKind::Unavailable, "{error}");
         self.meet("a refusal for want of room", true);
         if !self.troubled && !self.machine.pause.is_holding() {
-            self.checkpoint();
+            self.node().checkpoint().unwrap();
             retry(&self.node()).expect("there is room after a checkpoint");
             self.history.push(next);
         }
