@@ -126,3 +126,21 @@ fn explain(error: thrift::Error) -> anyhow::Error {
     let message = message.unwrap_or_else(|| format!("{error:?}"));
     anyhow!("HBase failed: {}", message.lines().next().unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs HBase"]
+    fn increments_add_up_and_the_table_goes_with_its_owner() {
+        let gateway = std::env::var("COUGAR_TEST_HBASE").expect("see `ops/services env`");
+        let table = Table::reserve(&gateway).unwrap();
+        let mut connection = table.connect().unwrap();
+        connection.create_counters().unwrap();
+        ["a", "b", "a"].into_iter().for_each(|row| connection.increment(row).unwrap());
+        assert_eq!(connection.total().unwrap(), 3);
+        drop(table);
+        assert!(!connection.client.get_table_names().unwrap().contains(&connection.table));
+    }
+}

@@ -68,6 +68,6 @@ pub fn run(harness: &Harness, client: Option<Client>, input: Input, load: &Load)
         (None, Input::File { .. }) => Query::default(),
     };
     let mut report = load::send(&mut session, &bodies, &load, Some(&query))?;
-    report.checked = session.finish()?;
+    report.views_checked = session.finish()?;
     Ok(report)
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use cougar_aggregator::query::Parameters;
 use cougar_aggregator::sql::parse_duration;
+use cougar_engine::Status;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
@@ -17,7 +18,8 @@ use crate::report::{Latency, Report, Sample, short};
 use crate::schedule::{Schedule, join};
 use crate::session::Session;
 
-const QUERY_CLIENTS: usize = 8;
+/// Clients for queries, and as many for probes, so that a slow one does not hold up the next.
+const READERS: usize = 16;
 const PROBES_PER_SECOND: f64 = 10.0;
 const LONGEST_STALENESS: Duration = Duration::from_secs(60);
 const MOST_SAMPLES: usize = 1_000;
@@ -113,6 +115,9 @@ pub(crate) fn send(
         session,
         bodies,
         load,
+        status_before: session.client.status()?.node,
+        node_before: session.usage(),
+        own_before: Usage::own(),
         began: Instant::now(),
         ingests: Schedule::new(requests_per_second, requests, load.duration),
         queries: Schedule::new(Some(load.queries.into()), None, None),
@@ -130,6 +135,9 @@ struct Run<'a> {
     session: &'a Session<'a>,
     bodies: &'a Bodies,
     load: &'a Load,
+    status_before: Status,
+    node_before: Option<Usage>,
+    own_before: Option<Usage>,
     began: Instant,
     ingests: Schedule,
     queries: Schedule,
@@ -141,9 +149,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn measure(&self, reading: Option<(Asker, &Definitions)>) -> Result<Report> {
-        let Self { session, load, began, .. } = self;
-        let (node_before, own_before, status_before) =
-            (session.usage(), Usage::own(), session.client.status()?);
+        let Self { session, load, status_before, node_before, own_before, began, .. } = self;
         let (timeline, ingested, queries, freshness) = std::thread::scope(|scope| {
             let ingests = scope.spawn(|| self.ingest());
             // With no readers left there is no point in sending on.
@@ -167,7 +173,7 @@ impl Run<'_> {
         let checkpoint_seconds = checkpoint_began.elapsed().as_secs_f64();
 
         let (sent, node) = (*self.sent.lock(), session.usage());
-        let cpu_seconds = node.zip(node_before).map(|(now, then)| now.cpu_seconds_since(then));
+        let cpu_seconds = node.zip(*node_before).map(|(now, then)| now.cpu_seconds_since(then));
         // Flat out, work that is put off until the checkpoint must not pass for speed.
         let seconds = sending_seconds + if load.rate.is_none() { checkpoint_seconds } else { 0.0 };
         Ok(Report {
@@ -182,12 +188,12 @@ impl Run<'_> {
             events_per_cpu_second: cpu_seconds.map(|seconds| sent.accepted as f64 / seconds),
             cpu_seconds,
             generator_cpu_seconds: Usage::own()
-                .zip(own_before)
+                .zip(*own_before)
                 .map(|(now, then)| now.cpu_seconds_since(then)),
             peak_memory_bytes: node.map(|usage| usage.peak_bytes),
-            checkpoints: status.checkpoint.made.saturating_sub(status_before.node.checkpoint.made),
-            syncs: status.log.syncs.saturating_sub(status_before.node.log.syncs),
-            checked: 0,
+            checkpoints: status.checkpoint.made.saturating_sub(status_before.checkpoint.made),
+            syncs: status.log.syncs.saturating_sub(status_before.log.syncs),
+            views_checked: 0,
             acknowledgement,
             queries,
             freshness,
@@ -225,25 +231,30 @@ impl Run<'_> {
             let query = asker(number, self.load.first_request + self.ingests.latest());
             self.session.query(self.session.definitions.first_view(), &query).map(drop)
         };
-        self.drive(&self.queries, [client; QUERY_CLIENTS])
+        self.drive(&self.queries, [client; READERS])
     }
 
-    /// Each probe is one event, and lasts until a query counts it.
+    /// A probe is one event under its client's own key, and lasts until a query counts it.
     fn probe(&self, probe: &Definitions) -> Result<Latency> {
-        let client = |earlier| {
-            self.session.ingest(&probe.stream().name, br#"{"probe":1}"#)?;
-            let acknowledged = Instant::now();
-            let ask = || self.session.query(probe.first_view(), &Query::default());
-            while ask()?["rows"][0]["n"].as_u64().unwrap_or(0) <= earlier {
-                ensure!(
-                    acknowledged.elapsed() < LONGEST_STALENESS,
-                    "an acknowledged event is not counted"
-                );
-                self.session.harness.sleep(Duration::from_millis(1))?;
+        let client = |key| {
+            let line = format!(r#"{{"client":{key}}}"#);
+            let (query, mut sent) = (Query::from([("where", format!("client = {key}"))]), 0);
+            move |_| {
+                self.session.ingest(&probe.stream().name, line.as_bytes())?;
+                sent += 1;
+                let ask = || self.session.query(probe.first_view(), &query);
+                let acknowledged = Instant::now();
+                while ask()?["rows"][0]["n"].as_u64().unwrap_or(0) < sent {
+                    ensure!(
+                        acknowledged.elapsed() < LONGEST_STALENESS,
+                        "an acknowledged event is not counted"
+                    );
+                    self.session.harness.sleep(Duration::from_millis(1))?;
+                }
+                Ok(())
             }
-            Ok(())
         };
-        self.drive(&self.probes, [client])
+        self.drive(&self.probes, (0..READERS).map(client))
     }
 
     fn drive<C: FnMut(u64) -> Result<()> + Send>(

@@ -61,8 +61,9 @@ impl<'a> Session<'a> {
     pub fn define_probe(&mut self) -> Result<Definitions> {
         let name = unused_name();
         let probe = Definitions::parse(&format!(
-            "CREATE STREAM {name} (probe BIGINT) WITH (format = 'json');
-             CREATE VIEW {name}_probes WITH (bucket = '1h') AS SELECT count(*) AS n FROM {name};"
+            "CREATE STREAM {name} (client BIGINT) WITH (format = 'json');
+             CREATE VIEW {name}_probes WITH (bucket = '1h') AS
+             SELECT client, count(*) AS n FROM {name} GROUP BY client;"
         ))?;
         self.client.sql(&probe.sql)?;
         self.undo += &probe.drop_sql();

@@ -28,8 +28,7 @@ pub struct Report {
     pub checkpoints: u64,
     pub syncs: u64,
     /// The views whose totals were checked, beside the ledger's.
-    #[serde(rename = "views_checked")]
-    pub checked: usize,
+    pub views_checked: usize,
     pub acknowledgement: Latency,
     pub queries: Option<Latency>,
     /// From when an event was due to be sent until a query's reply counted it.

@@ -10,8 +10,9 @@ use crate::short;
 pub struct Finding {
     /// What the target is set for.
     pub result: Figure,
-    pub target: Target,
-    pub met: bool,
+    /// Neither is known where the yardstick is a system that the harness does not run.
+    pub target: Option<Target>,
+    pub met: Option<bool>,
     /// What the result was worked out from, and what helps to read it.
     pub figures: Vec<Figure>,
 }
@@ -40,7 +41,11 @@ impl Finding {
             Target::AtLeast(least) => result.value >= least,
             Target::Under(limit) => result.value < limit,
         };
-        Self { result, target, met, figures: Vec::new() }
+        Self { target: Some(target), met: Some(met), ..Self::plain(result) }
+    }
+
+    pub(super) fn plain(result: Figure) -> Self {
+        Self { result, target: None, met: None, figures: Vec::new() }
     }
 
     pub(super) fn ratio(label: impl Into<String>, of: Figure, to: Figure, target: Target) -> Self {

@@ -6,7 +6,9 @@ mod growth;
 mod latency;
 mod memory;
 mod puma2;
+mod rules;
 mod throughput;
+mod ticks;
 
 use std::time::Duration;
 
@@ -42,6 +44,10 @@ pub enum Benchmark {
     Memory,
     /// A node with nothing to do
     Idle,
+    /// A time window, a length window and 1,000 filters, in the rule engine alone
+    Rules,
+    /// A rule's cost with a window 100 times as long
+    WindowLength,
     /// Against one HBase increment for each event; needs --hbase
     Puma2,
 }
@@ -81,6 +87,8 @@ impl Benchmark {
             Self::StoredGroups => suite.stored_groups(),
             Self::Memory => suite.memory(),
             Self::Idle => suite.idle(),
+            Self::Rules => suite.rules(),
+            Self::WindowLength => suite.window_length(),
             Self::Puma2 => suite.puma2(),
         }
     }

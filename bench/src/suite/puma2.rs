@@ -13,7 +13,7 @@ use crate::hbase::Table;
 use crate::schedule::Schedule;
 use crate::{Shape, Workload};
 
-const CONNECTIONS: [usize; 6] = [2, 4, 8, 16, 32, 64];
+const CONNECTIONS: [usize; 7] = [4, 8, 16, 32, 64, 128, 256];
 
 impl Suite<'_> {
     pub(super) fn puma2(&self) -> Result<Vec<Finding>> {
@@ -30,16 +30,17 @@ impl Suite<'_> {
         table.connect()?.create_counters()?;
         // The JVMs compile as they run.
         let (mut sent, _) = self.increment(&table, &rows, 16, self.seconds(15.0))?;
-        let mut sweep = Vec::new();
+        let (mut sweep, mut best) = (Vec::new(), 0.0);
         for connections in CONNECTIONS {
             let (events, seconds) =
                 self.increment(&table, &rows, connections, self.seconds(3.0))?;
             sent += events;
-            sweep.push(figure(
-                format!("puma2, {connections} connections"),
-                events as f64 / seconds,
-                "events/s",
-            ));
+            let speed = events as f64 / seconds;
+            sweep.push(figure(format!("puma2, {connections} connections"), speed, "events/s"));
+            if connections >= 64 && speed < best {
+                break;
+            }
+            best = speed.max(best);
         }
         let counted = table.connect()?.total()?;
         ensure!(counted == sent, "wrong total: HBase counted {counted} of {sent} events");
@@ -49,11 +50,7 @@ impl Suite<'_> {
         let report =
             self.ingest(&workload.sql(), &self.bodies(&workload)?, &lasting(self.seconds(11.0)))?;
         let cougar = figure("Cougar", report.events_per_second, "events/s");
-        let best = figure(
-            "puma2 at its best",
-            sweep.iter().map(|it| it.value).fold(0.0, f64::max),
-            "events/s",
-        );
+        let best = figure("puma2 at its best", best, "events/s");
         Ok(vec![
             Finding::ratio("speed against puma2", cougar, best, Target::AtLeast(200.0)).with(sweep),
         ])

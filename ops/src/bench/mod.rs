@@ -6,16 +6,21 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::ValueEnum;
 use cougar_bench::suite::{self, Benchmark};
 use cougar_bench::{Harness, Input, Load, Workload};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 
 use crate::connect::{ClientArgs, read_text};
+use crate::serve::Signals;
 use crate::terminal;
+
+/// Signals this close together count as one.
+const ECHO: Duration = Duration::from_millis(200);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,7 +37,8 @@ pub struct Args {
     command: Option<Command>,
 
     /// Replay this file, which may be gzipped, in place of generated events
-    #[arg(conflicts_with_all = ["format", "view", "views", "keys", "skew", "hot", "users", "lateness", "lap", "span", "seed"])]
+    #[arg(conflicts_with_all = ["format", "view", "views", "keys", "skew", "hot", "users"])]
+    #[arg(conflicts_with_all = ["lateness", "lap", "span", "seed"])]
     file: Option<PathBuf>,
 
     /// The stream and views for the file [default: inferred]
@@ -183,7 +189,7 @@ fn with_harness<T>(
     if cfg!(debug_assertions) {
         terminal::note("warning", "this is a debug build, whose figures mean nothing");
     }
-    let interrupted = catch_signals().context("cannot catch signals")?;
+    let interrupted = catch_signals()?;
     let style = ProgressStyle::with_template("{spinner} {prefix}{wide_msg}")?;
     let progress =
         ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
@@ -203,22 +209,26 @@ fn with_harness<T>(
     })
 }
 
-/// A flag that the first signal sets. Ctrl-C a second time ends the process at once.
-fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+/// A flag that the first signal sets. A second ends the process at once.
+fn catch_signals() -> anyhow::Result<Arc<AtomicBool>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (_context, interrupted) = (runtime.enter(), interrupted.clone());
-        let mut signals = signal(kind)?;
-        runtime.spawn(async move {
-            while signals.recv().await.is_some() {
-                if interrupted.swap(true, Ordering::Relaxed) && kind == SignalKind::interrupt() {
-                    terminal::note("error", "stopped at a second Ctrl-C, without cleaning up");
-                    std::process::exit(1);
+    let (mut signals, interrupted) = (Signals::catch(&runtime)?, Arc::new(AtomicBool::new(false)));
+    let flag = interrupted.clone();
+    std::thread::spawn(move || {
+        runtime.block_on(signals.next());
+        flag.store(true, Ordering::Relaxed);
+        // `timeout` signals a command and then its group, which is one request to stop.
+        runtime.block_on(async {
+            let _ = timeout(ECHO, async {
+                loop {
+                    signals.next().await
                 }
-            }
+            })
+            .await;
+            signals.next().await;
         });
-    }
-    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+        terminal::note("error", "stopped at a second signal, without cleaning up");
+        std::process::exit(1);
+    });
     Ok(interrupted)
 }

@@ -44,7 +44,7 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     writeln!(out)?;
     latencies.write(out)?;
-    match report.checked {
+    match report.views_checked {
         0 => writeln!(out, "\nThe ledger's totals are right. No view counts every event for ever."),
         1 => writeln!(out, "\nThe totals are right in the ledger and in 1 view."),
         views => writeln!(out, "\nThe totals are right in the ledger and in {views} views."),
@@ -57,13 +57,10 @@ pub fn findings(
     out: &mut impl Write,
 ) -> io::Result<()> {
     for Finding { result, target, met, figures } in findings {
-        let verdict = if *met { "met" } else { "MISSED" };
-        writeln!(
-            out,
-            "{:13}  {}: {result}; target {target}: {verdict}",
-            benchmark.name(),
-            result.label
-        )?;
+        let verdict = if *met == Some(true) { "met" } else { "MISSED" };
+        let verdict =
+            target.map_or(String::new(), |target| format!("; target {target}: {verdict}"));
+        writeln!(out, "{:13}  {}: {result}{verdict}", benchmark.name(), result.label)?;
         for figure in figures {
             writeln!(out, "{:15}  {:36}{figure}", "", figure.label)?;
         }

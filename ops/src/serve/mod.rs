@@ -177,20 +177,20 @@ fn on_thread<T: Send + 'static>(
     }
 }
 
-struct Signals {
+pub struct Signals {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl Signals {
-    fn catch(runtime: &Runtime) -> anyhow::Result<Self> {
+    pub fn catch(runtime: &Runtime) -> anyhow::Result<Self> {
         let _context = runtime.enter();
         let catch = |kind| signal(kind).context("cannot catch signals");
         let terminate = catch(SignalKind::terminate())?;
         Ok(Self { terminate, interrupt: catch(SignalKind::interrupt())? })
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}

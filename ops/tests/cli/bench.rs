@@ -121,6 +121,8 @@ fn every_benchmark_gives_its_findings() {
         "stored-groups",
         "memory",
         "idle",
+        "rules",
+        "window-length",
     ];
     names.extend((std::thread::available_parallelism().unwrap().get() > 1).then_some("cores"));
     std::thread::scope(|scope| {
