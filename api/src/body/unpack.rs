@@ -15,6 +15,8 @@ const ZSTD_WINDOW_LOG: u32 = 23;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Encoding {
+    /// The first bytes will tell.
+    Unnamed,
     Identity,
     Gzip,
     Zstd,
@@ -22,14 +24,15 @@ pub(crate) enum Encoding {
 
 impl Encoding {
     pub fn of(headers: &HeaderMap) -> Result<Self, Error> {
-        let mut encoding = Self::Identity;
+        let mut encoding = Self::Unnamed;
         for value in headers.get_all(header::CONTENT_ENCODING) {
             let list = String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase();
             for name in list.split(',').map(str::trim) {
                 encoding = match (encoding, name) {
+                    (Self::Unnamed, "identity") => Self::Identity,
                     (_, "" | "identity") => encoding,
-                    (Self::Identity, "gzip" | "x-gzip") => Self::Gzip,
-                    (Self::Identity, "zstd") => Self::Zstd,
+                    (Self::Unnamed | Self::Identity, "gzip" | "x-gzip") => Self::Gzip,
+                    (Self::Unnamed | Self::Identity, "zstd") => Self::Zstd,
                     _ => {
                         return Err(ErrorKind::Unsupported.because(format!(
                             "cannot unpack Content-Encoding \"{list}\"; use one of gzip and zstd, \
@@ -52,9 +55,9 @@ impl Encoding {
     ) -> Result<Payload, Error> {
         // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
         let encoding = match (self, &packed[..]) {
-            (Self::Identity, [0x1f, 0x8b, 0x08, ..]) => Self::Gzip,
-            (Self::Identity, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Self::Zstd,
-            (Self::Identity, _) | (_, []) => return Ok(packed),
+            (Self::Unnamed, [0x1f, 0x8b, 0x08, ..]) => Self::Gzip,
+            (Self::Unnamed, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Self::Zstd,
+            (Self::Unnamed | Self::Identity, _) | (_, []) => return Ok(packed),
             _ => self,
         };
         // One reservation covers both forms, so that a large body alone is never in its own way.

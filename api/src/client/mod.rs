@@ -95,6 +95,10 @@ impl Client {
             // As bytes, since a header made from a string must be ASCII.
             request = request.header(name, value.as_bytes());
         }
+        if matches!(delivery, Delivery::Source(_)) {
+            // Junk in the middle of a log can start as an archive does.
+            request = request.header("content-encoding", "identity");
+        }
         self.json(self.send(request, body, Pace::Quick)?)
     }
 

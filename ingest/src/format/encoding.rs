@@ -24,17 +24,21 @@ impl Encoding {
         }
     }
 
+    /// Like [`of`](Self::of), but refuses a start that shows the data not to be lines of text.
+    pub fn of_readable(head: &[u8]) -> Result<Self, Unreadable> {
+        refuse_binary(head).map(|()| Self::of(head))
+    }
+
     /// The text of `body`, with U+FFFD for whatever is invalid. Usual UTF-8 is not copied.
-    pub fn decode(self, body: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
+    pub fn decode(self, body: &[u8]) -> Cow<'_, str> {
         let text = if self == Self::Utf8 {
-            refuse_binary(body)?;
             let valid = simdutf8::basic::from_utf8(body);
             valid.map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed)
         } else {
             let letters = char::decode_utf16(self.units(body));
             letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
         };
-        Ok(if has_mac_line_ends(text.as_bytes()) { text.replace('\r', "\n").into() } else { text })
+        if has_mac_line_ends(text.as_bytes()) { text.replace('\r', "\n").into() } else { text }
     }
 
     /// The start of a file and a part of it, with one byte for each code unit. ASCII is itself and
@@ -89,7 +93,17 @@ fn refuse_binary(body: &[u8]) -> Result<(), Unreadable> {
         [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => {
             "seems to be UTF-16 without a byte-order mark; save it with one, or as UTF-8"
         }
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => "is UTF-32; save it as UTF-8",
+        [b'-', b'-', ..] if is_form(body) => {
+            "is a multipart form; send the file as the body, as with curl --data-binary @FILE"
+        }
         _ => return Ok(()),
     };
     Err(Unreadable::Other(format!("the data {problem}")))
+}
+
+fn is_form(body: &[u8]) -> bool {
+    const PART: &[u8] = b"content-disposition: form-data";
+    let second_line = memchr::memchr(b'\n', body).and_then(|end| body[end + 1..].get(..PART.len()));
+    second_line.is_some_and(|start| start.eq_ignore_ascii_case(PART))
 }

@@ -163,14 +163,14 @@ impl Decoder {
             return Err(Unreadable::Other("the body is over 512 MiB; send it in parts".into()));
         }
         let mut carry = match carry {
-            None => Carry { encoding: Encoding::of(body), ..Carry::default() },
+            None => Carry { encoding: Encoding::of_readable(body)?, ..Carry::default() },
             Some(carry) => serde_json::from_str(carry).map_err(|error| {
                 Unreadable::Other(format!(
                     "what is remembered of this source is damaged ({error}); forget the source"
                 ))
             })?,
         };
-        let text = carry.encoding.decode(body)?;
+        let text = carry.encoding.decode(body);
         let mut counts = Decoded::default();
         let unwrapped = self.envelope.as_ref().map(|it| it.open(&text, &mut carry, &mut counts));
         let unwrapped = unwrapped.transpose().map_err(Unreadable::Other)?;
@@ -183,9 +183,8 @@ impl Decoder {
         self.format.read(&mut lines, &mut rows, &mut carry).map_err(Unreadable::Other)?;
         rows.flush();
         batches.flush();
-        if carry != Carry::default() {
-            counts.carry = serde_json::to_string(&carry).ok();
-        }
+        // Always given, so that junk which opens a later body is never taken for a file's start.
+        counts.carry = serde_json::to_string(&carry).ok();
         Ok(counts)
     }
 

@@ -19,7 +19,7 @@ use crate::format::{Decoded, Decoder, Formats};
 
 /// SQL for `sample`, the start of a file. The same sample gives the same SQL.
 pub fn infer(stream_name: &str, sample: &[u8], now_micros: i64) -> Result<String, String> {
-    let text = Encoding::of(sample).decode(sample).map_err(|error| error.to_string())?;
+    let text = Encoding::of_readable(sample).map_err(|error| error.to_string())?.decode(sample);
     if text.trim_matches(|it: char| it.is_whitespace() || "\0\u{feff}".contains(it)).is_empty() {
         return Err("the sample is empty; give a file with at least one line".into());
     }

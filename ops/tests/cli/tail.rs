@@ -175,3 +175,16 @@ fn watch_needs_no_token_of_its_own() {
     node.client = cougar_api::Client::new(&node.address, Some(token), None).unwrap();
     await_accepted(&node, "app", 3);
 }
+
+#[test]
+fn junk_that_looks_like_another_kind_of_file_costs_one_line() {
+    let (node, folder) = (node(), TempDir::new().unwrap());
+    let log = folder.path().join("app.log");
+    for (id, junk) in (0..).zip([&b""[..], b"\xff\xfeab", b"\x1f\x8b\x08", b"\x93\xe9t"]) {
+        File::options().append(true).create(true).open(&log).unwrap().write_all(junk).unwrap();
+        append(&log, &format!("\n{}", lines(id..id + 1)));
+        finish(&mut tail(&node, &["--once"], &log)).ok();
+    }
+    assert_counted(&node, 4);
+    assert_eq!(node.client.stream("s").unwrap().rejected, 3);
+}

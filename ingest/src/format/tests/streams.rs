@@ -139,4 +139,19 @@ fn binary_bodies_are_named() {
     assert!(refusal(TIMED, b"\x1f\x8b\x08\0").contains("Content-Encoding: gzip"));
     assert!(refusal(TIMED, b"PK\x03\x04").contains("save it as CSV"));
     assert!(refusal(TIMED, b"{\0\"\0k\0").contains("byte-order mark"));
+    assert!(refusal(TIMED, b"\xff\xfe\0\0{\0\0\0").contains("UTF-32"));
+    let form = "--x\r\nContent-Disposition: form-data; name=\"f\"\r\n\r\n{}\r\n--x--\r\n";
+    assert!(refusal(TIMED, form).contains("--data-binary"));
+}
+
+#[test]
+fn junk_that_opens_a_later_body_costs_one_line() {
+    let decoder = decoder("(k TEXT) WITH (format = 'json')");
+    let (_, first) = batches(&decoder, b"{}\n", None);
+    for junk in [&b"\xff\xfeab"[..], b"\x93\xe9t", b"\x1f\x8b\x08", b"a\0b\0c\0", b"PK\x03\x04"] {
+        let body = [junk, b"\n{\"k\":\"after\"}\n"].concat();
+        let (batches, counts) = batches(&decoder, &body, first.carry.as_deref());
+        assert_eq!((rows(&batches), counts.rejected), (vec!["after".to_owned()], 1));
+        assert_eq!(counts.carry, first.carry);
+    }
 }
