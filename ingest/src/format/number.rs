@@ -164,7 +164,7 @@ fn read<T>(text: &str, spelling: Spelling, parse: impl Fn(&str) -> Option<T>) ->
 }
 
 /// Whether the only mark in `text` could be decimal or could part thousands.
-fn is_ambiguous(text: &str) -> bool {
+pub fn is_ambiguous(text: &str) -> bool {
     let digits = text.trim_start_matches(['-', '+', '−']);
     digits.split_once(['.', ',']).is_some_and(|(whole, rest)| {
         (1..=3).contains(&whole.len())

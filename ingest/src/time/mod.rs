@@ -143,6 +143,10 @@ impl<'a> TimeReader<'a> {
         if let Some(timestamp) = time.timestamp() {
             return Ok(timestamp.as_microsecond());
         }
+        // `%Y` would take the 25 of 01/02/25 for the first century.
+        if time.year().is_some_and(|year| year < 1_000 && !text.contains(&format!("{year:04}"))) {
+            return Err("the year does not have four digits; %y reads one of two".into());
+        }
         if time.iana_time_zone().is_some() {
             let zoned = time.to_zoned_datetime().map_err(|error| error.to_string())?;
             return Ok(zoned.timestamp().as_microsecond());

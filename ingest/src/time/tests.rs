@@ -106,6 +106,9 @@ fn a_pattern_settles_a_form() {
     assert_eq!(with("%s", "45356"), "1970-01-01T12:35:56Z");
     assert_eq!(with("%d/%m/%Y", "2024-03-05T10:00:00Z"), "2024-03-05T10:00:00Z");
     assert!(with("%d/%m/%Y", "03/25/2024").starts_with("does not fit time_format"));
+    assert!(with("%d/%m/%Y", "01/02/24").ends_with("%y reads one of two"));
+    assert_eq!(with("%d/%m/%y", "02/02/24"), "2024-02-01T23:00:00Z");
+    assert_eq!(with("%d/%m/%Y", "02/02/0024"), "0024-02-01T23:00:00Z");
 }
 
 #[test]

@@ -16,8 +16,12 @@ use super::options::{self, Options};
 use super::rows::{Cell, Row, Rows, Slot, UNWANTED, quoted};
 use super::{Carry, Format, MAX_LINE_BYTES};
 
-/// How many records of a body are searched for a number that shows the decimal mark.
+/// How many records of a body are searched for a number that shows the decimal mark, unless they
+/// leave a doubt.
 const RECORDS_FOR_DECIMAL_MARK: usize = 64;
+
+/// Control-Z, which `copy a.csv+b.csv` leaves on a last line.
+const DOS_END_OF_FILE: u8 = 0x1a;
 
 /// What the start of a source settled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -157,6 +161,12 @@ impl Csv {
         }
         let slots = self.slots(names);
         let row = quoted(&text[record.range.clone()]);
+        if !text.contains('\n') && self.runs_into_rows(names, &slots) {
+            return Err(format!(
+                "the header {row} runs on into the rows, with no line end; curl -d removes \
+                 newlines, and --data-binary keeps them"
+            ));
+        }
         if !self.positions.is_empty() && slots.iter().all(|slot| *slot == UNWANTED) {
             let wanted: Vec<_> = self.wanted.iter().map(|(name, _)| name).take(16).collect();
             return Err(format!(
@@ -174,6 +184,18 @@ impl Csv {
         }
     }
 
+    /// Whether the stream's fields are followed by values, or by a field with a value joined on.
+    fn runs_into_rows(&self, names: &[String], slots: &[Slot]) -> bool {
+        let missing = self.wanted.iter().filter(|(_, slot)| !slots.contains(slot));
+        let missing: Vec<_> = missing.map(|(name, _)| name.to_lowercase()).collect();
+        let is_joined =
+            |name: &String| missing.iter().any(|it| name.to_lowercase().starts_with(it));
+        let is_value = |name: &String| name.starts_with(|first: char| first.is_ascii_digit());
+        let after_the_named = slots.iter().rposition(|slot| *slot != UNWANTED).map(|at| at + 1);
+        let rest = &names[after_the_named.unwrap_or(names.len())..];
+        rest.len() > 1 && rest.iter().any(|name| is_joined(name) || is_value(name))
+    }
+
     /// People also head a column "Latency (ms)" for `latency_ms`, so punctuation is tried last.
     fn slots(&self, header: &[String]) -> Vec<Slot> {
         fn letters(name: &str) -> impl Iterator<Item = char> {
@@ -186,7 +208,8 @@ impl Csv {
         slots
     }
 
-    /// The one decimal mark that the first records' numbers show, if they agree.
+    /// The one decimal mark that the first records' numbers show, if they agree. Where they show
+    /// none and it may matter, the first number in the body that does.
     fn decimal_mark(
         &self,
         text: &str,
@@ -195,16 +218,23 @@ impl Csv {
         slots: &[Slot],
     ) -> Option<DecimalMark> {
         let (mut point, mut comma) = (false, false);
-        for _ in 0..RECORDS_FOR_DECIMAL_MARK {
+        // Spreadsheets write semicolons where the comma is taken for decimals.
+        let delimiter = splitter.dialect.delimiter;
+        let mut in_doubt = delimiter == b';';
+        for record in 1.. {
             let look = &mut |index: usize, piece: Piece| {
                 if slots.get(index).is_some_and(|slot| self.number_slots.contains(slot)) {
-                    let mark = number::evident_mark(text[piece.range].trim());
+                    let number = text[piece.range].trim();
+                    let mark = number::evident_mark(number);
+                    in_doubt |=
+                        number::is_ambiguous(number) && (delimiter != b',' || number.contains(','));
                     point |= mark == Some(DecimalMark::Point);
                     comma |= mark == Some(DecimalMark::Comma);
                 }
             };
             start = splitter.record(start, look).next;
-            if start == text.len() {
+            let is_enough = record >= RECORDS_FOR_DECIMAL_MARK && (point || comma || !in_doubt);
+            if start == text.len() || is_enough {
                 break;
             }
         }
@@ -217,7 +247,9 @@ impl Table {
     #[inline(always)]
     fn is_no_data(&self, bytes: &[u8], record: &Record, width: usize) -> bool {
         let line = &bytes[record.range.clone()];
-        let is_blank = |byte: &u8| *byte == self.dialect.delimiter || byte.is_ascii_whitespace();
+        let is_blank = |byte: &u8| {
+            [self.dialect.delimiter, DOS_END_OF_FILE].contains(byte) || byte.is_ascii_whitespace()
+        };
         let Some(&first) = line.first() else { return true };
         let unquoted = &line[usize::from(first == b'"')..];
         is_blank(&first) && line.iter().all(is_blank)

@@ -36,7 +36,11 @@ pub fn read(tree: &Tree, range: Range<usize>, row: &mut Row) -> Result<(), Strin
         Failure::NotAnObject => "the line is not a JSON object; check the stream's format".into(),
         Failure::Syntax(JiterError { error_type, index }) => match error_type {
             JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => {
-                format!("more follows the JSON object, at byte {}; put one on each line", index + 1)
+                format!(
+                    "more follows the JSON object, at byte {}; put one on each line (curl -d \
+                     removes newlines, and --data-binary keeps them)",
+                    index + 1
+                )
             }
             _ if matches!(
                 bytes.get(index..),

@@ -11,6 +11,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         "\u{feff}site,latency_ms,n\r\nnorth,12.5,1200\r\nsouth,0.25,4",
         "site,latency_ms,n\rnorth,12.5,1200\rsouth,0.25,4\r",
         "site;latency_ms;n\nnorth;12,5;1.200\nsouth;0,25;4\n",
+        "site,latency_ms,n\r\nnorth,12.5,1200\r\nsouth,0.25,4\r\n\x1a",
         "sep=:\nsite:latency_ms:n\nnorth:12.5:1200\nsouth:0.25:4\n",
         "site\tlatency_ms\tn\nnorth\t12.5\t1,200\nsouth\t0.25\t4\n",
         "N|extra|Latency (ms)| SITE \n1200|x|12.5|north\n4|x|0.25|south\n",
@@ -106,4 +107,25 @@ fn a_column_added_later_finds_its_field_in_the_remembered_header() {
     let (batches, second) = batches(&altered, b"paid;1,250\n", first.carry.as_deref());
     assert_eq!(rows(&batches), ["NULL|1.25|NULL|paid"]);
     assert_eq!(second.carry, first.carry);
+}
+
+#[test]
+fn a_number_far_down_settles_the_decimal_mark() {
+    for (delimiter, early, late) in
+        [(";", "1.234", "0,5"), ("\t", "1.234", "0,5"), (",", "\"1,234\"", "0.5")]
+    {
+        let row = |number: &str| format!("a{delimiter}{number}\n");
+        let body = format!("site{delimiter}latency_ms\n{}{}", row(early).repeat(100), row(late));
+        check(TABLE, body, &[vec!["a|1234|NULL"; 100], vec!["a|0.5|NULL"]].concat());
+    }
+    let body = format!("site;latency_ms\n{}b;1.234\nc;0,5\n", "a;7\n".repeat(100));
+    check(TABLE, body, &[vec!["a|7|NULL"; 100], vec!["b|1234|NULL", "c|0.5|NULL"]].concat());
+}
+
+#[test]
+fn a_table_that_lost_its_newlines_is_refused() {
+    for body in ["site,latency_ms,nnorth,12.5,3south,1,2", "n,site,other3,north,x4,south,5"] {
+        assert!(refusal(TABLE, body).contains("--data-binary"), "{body}");
+    }
+    assert_eq!(check(TABLE, "site,notes", &[]).skipped, 1);
 }
