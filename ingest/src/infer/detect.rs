@@ -2,7 +2,7 @@
 
 use cougar_aggregator::catalog::StreamColumn;
 use cougar_aggregator::value::DataType;
-use jiter::JsonValue;
+use jiter::{Jiter, JiterResult, Peek};
 
 use super::name::{sql_name, unused};
 use super::{Draft, Sample};
@@ -47,7 +47,9 @@ pub(super) fn detect(sample: Sample) -> Draft {
     }
     json(sample)
         .or_else(|| fixed_layout(sample))
-        .or_else(|| table(sample, true).filter(|_| logfmt(sample).is_none()))
+        .or_else(|| {
+            table(sample, true).filter(|_| logfmt(sample).is_none() && !starts_timed(sample))
+        })
         .or_else(|| logfmt(sample))
         .or_else(|| table(sample, false).filter(|draft| is_more_than_text(draft, sample)))
         .unwrap_or_else(|| text_lines(sample))
@@ -98,29 +100,27 @@ fn lines(sample: Sample<'_>) -> impl Iterator<Item = &str> {
 }
 
 fn json(sample: Sample) -> Option<Draft> {
-    fn add(fields: &mut Fields, parent: &str, value: &JsonValue, depth: usize) {
-        let JsonValue::Object(members) = value else { return };
-        for (key, value) in members.iter() {
+    /// Passes over values unread, since a number may be too long for any type.
+    fn add(fields: &mut Fields, json: &mut Jiter, parent: &str, depth: usize) -> JiterResult<()> {
+        let mut next = json.next_object()?.map(str::to_owned);
+        while let Some(key) = next {
             let pointer = format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"));
-            match value {
-                JsonValue::Object(_) if depth < MAX_JSON_DEPTH => {
-                    add(fields, &pointer, value, depth + 1)
-                }
-                _ if depth == 1 && !key.starts_with('/') => fields.add(key),
-                _ => fields.add(&pointer),
+            if json.peek()? == Peek::Object && depth < MAX_JSON_DEPTH {
+                add(fields, json, &pointer, depth + 1)?;
+            } else {
+                fields.add(if depth == 1 && !key.starts_with('/') { &key } else { &pointer });
+                json.next_skip()?;
             }
+            next = json.next_key()?.map(str::to_owned);
         }
+        Ok(())
     }
     let draft = Draft::new("json");
     fits(&draft, sample).then_some(())?;
     let mut fields = Fields::default();
     json::for_each_record(sample.text, |record| {
-        add(
-            &mut fields,
-            "",
-            &JsonValue::parse(record.as_bytes(), false).unwrap_or(JsonValue::Null),
-            1,
-        );
+        // A record with a fault still shows the fields before it.
+        add(&mut fields, &mut Jiter::new(record.as_bytes()), "", 1).ok();
     });
     Some(fields.into_columns(draft))
 }
@@ -191,6 +191,12 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
 /// A log line with a comma in its time or its message is no table.
 fn is_more_than_text(table: &Draft, sample: Sample) -> bool {
     table.option("format") == "tsv" || !fits(&timed_lines(), sample)
+}
+
+/// Nor is a log's first line a header, though every line may have as many commas.
+fn starts_timed(sample: Sample) -> bool {
+    let is_timed = |text| fits(&timed_lines(), Sample { text, ..sample });
+    lines(sample).next().is_some_and(is_timed) && is_timed(sample.text)
 }
 
 fn timed_lines() -> Draft {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use cougar_aggregator::batch::{Batch, Values};
 use cougar_aggregator::value::{DataType, MICROS_PER_SECOND};
+use jiff::civil::{Date, Time};
 
 use super::name::has_word;
 use super::{Draft, Sample};
@@ -165,7 +166,8 @@ fn settle_time(
         };
         if count > 0 && count * 4 >= rows * 3 {
             let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
-            let rank = (rows - count, rank.unwrap_or(usize::MAX), !has_word(name, TIME_WORDS));
+            let is_named = has_word(name, TIME_WORDS);
+            let rank = (rows - count, rank.unwrap_or(usize::MAX), !is_named, are_dates(values));
             candidates.push((rank, index, pattern));
         }
     }
@@ -176,9 +178,26 @@ fn settle_time(
         }
         return None;
     };
+    let is_clock = |values: &Counts| {
+        !values.is_empty()
+            && values.keys().all(|it| it.contains(':') && it.parse::<Time>().is_ok())
+            && values.keys().all(|it| it.parse::<Date>().is_err())
+    };
+    if let Some(clock) = columns.iter().position(is_clock).filter(|_| are_dates(&columns[index])) {
+        let (date, clock) = (&draft.columns[index].name, &draft.columns[clock].name);
+        draft.notes.push(format!(
+            "Events count at midnight on their {date}. For the time of day in {clock} to count, \
+             join the two in one field."
+        ));
+    }
     draft.options.push(("time", draft.columns[index].name.clone()));
     draft.options.extend((!pattern.is_empty()).then_some(("time_format", pattern)));
     Some(index)
+}
+
+/// Whether these times are days alone, with no time of day.
+fn are_dates(values: &Counts) -> bool {
+    values.keys().all(|text| !text.contains(':') && text.parse::<f64>().is_err())
 }
 
 /// The patterns that a column needs, if its dates are not recognised unaided on every day of the year.

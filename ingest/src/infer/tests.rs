@@ -31,6 +31,8 @@ fn each_format_is_told_apart() {
         ("2024-03-05T10:00:00+01:00 web kernel: up", "(format = 'syslog')"),
         (r#"t=2024-03-05T10:00:00Z msg="a, b" n=1"#, "(format = 'logfmt', time = 't')"),
         ("2024-03-05 10:00:00,250 INFO job: done", "ts TIMESTAMP, level TEXT, message TEXT"),
+        ("2024/03/05 10:00:00 [error] 7#7: gone, client: a, host: b", "ts TIMESTAMP, level TEXT"),
+        (r#"{"trace":18446744073709551615,"n":1}"#, "( trace TEXT, n BIGINT )"),
         ("[Tue Mar 05 10:00:00.1 2024] [error] gone", "time = 'ts'"),
         ("2024-03-05T10:00:00Z,a,1", "(format = 'csv', header = 'false', time = 'field_1')"),
         ("just some words", "No known format fits"),
@@ -106,4 +108,12 @@ fn only_columns_with_few_values_become_keys() {
 fn a_sample_with_no_events_is_refused() {
     assert!(infer("log", b"\n \n", NOW).unwrap_err().contains("empty"));
     assert!(infer("log", b"a,b\n", NOW).unwrap_err().contains("only a header"));
+}
+
+#[test]
+fn a_time_of_day_is_preferred_and_one_in_its_own_field_is_pointed_out() {
+    let sql = inferred("birth_date,signup_time\n1980-01-01,2024-03-05 10:00\n", 1);
+    assert!(sql.contains("time = 'signup_time'"), "{sql}");
+    let sql = inferred("date,clock\n2024-03-05,10:00:00\n", 1);
+    assert!(sql.starts_with("-- Events count at midnight on their date"), "{sql}");
 }
