@@ -12,6 +12,10 @@ use crate::key::Keys;
 /// holds an entry for each.
 pub(super) const BLOCK_BYTES: usize = 16 << 10;
 
+/// A block also ends once its rows' keys, written out in full as a table holds them, come to this
+/// many times [`BLOCK_BYTES`]. Long keys that start alike take next to nothing here.
+const MOST_KEY_GROWTH: usize = 32;
+
 /// LZ4 cannot do better than this.
 const BEST_COMPRESSION: usize = 255;
 
@@ -21,13 +25,21 @@ pub(super) struct BlockBuilder {
     /// The caller appends each row's states here.
     pub states: Vec<Vec<u8>>,
     bucket: i64,
+    full_key_bytes: usize,
     plain: Vec<u8>,
 }
 
 impl BlockBuilder {
     pub fn new(states: usize) -> Self {
         let states = vec![Vec::new(); states];
-        Self { keys: Vec::new(), rows: Vec::new(), states, bucket: 0, plain: Vec::new() }
+        Self {
+            keys: Vec::new(),
+            rows: Vec::new(),
+            states,
+            bucket: 0,
+            full_key_bytes: 0,
+            plain: Vec::new(),
+        }
     }
 
     /// Adds a row whose key shares its first `shared` bytes with the key of the row before.
@@ -44,11 +56,14 @@ impl BlockBuilder {
         let zigzag = ((distance << 1) ^ (distance >> 63)) as u64;
         self.rows.put_varint(zigzag << 1 | u64::from(new_key));
         self.bucket = bucket;
+        self.full_key_bytes += key.len();
     }
 
+    /// How much of [`BLOCK_BYTES`] is used.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.keys.len() + self.rows.len() + self.states.iter().map(Vec::len).sum::<usize>()
+        let states: usize = self.states.iter().map(Vec::len).sum();
+        (self.keys.len() + self.rows.len() + states).max(self.full_key_bytes / MOST_KEY_GROWTH)
     }
 
     /// Appends the compressed block to `out`, starts the next, and returns the plain size.
@@ -58,7 +73,7 @@ impl BlockBuilder {
             self.plain.put_bytes(section);
             section.clear();
         }
-        self.bucket = 0;
+        (self.bucket, self.full_key_bytes) = (0, 0);
         out.extend_from_slice(&lz4_flex::compress(&self.plain));
         self.plain.len()
     }

@@ -106,7 +106,9 @@ impl Slice {
             let row_bytes = 48 + 32 * scan.index.state_ids.len() as u64;
             blocks.extend(wanted.iter().flat_map(|slice| scan.blocks(slice)).map(|number| {
                 let block = &scan.index.blocks[number];
-                let rows = block.rows.saturating_mul(row_bytes);
+                // A table holds each row's key in full. The block's edges are a sample of them.
+                let [first, next] = [number, number + 1].map(|at| scan.index.edge(at).0.len());
+                let rows = block.rows.saturating_mul(row_bytes + first.max(next) as u64);
                 (scan.index.edge(number), rows.saturating_add(block.plain_bytes.saturating_mul(4)))
             }));
         }

@@ -37,6 +37,18 @@ fn keys_beyond_memory_are_all_kept_and_can_be_ranked() {
 }
 
 #[test]
+fn long_keys_that_start_alike_can_be_ranked() {
+    let rig = Rig::new(|config| config.memory_bytes = 16 << 20);
+    rig.sql(SCHEMA);
+    let start = "x".repeat(2_000);
+    for part in 0..4 {
+        rig.send("s", &lines(part * 800..(part + 1) * 800, |n| format!("{start}{}", n % 3_199)));
+        rig.node().checkpoint().unwrap();
+    }
+    assert_eq!(rig.rows("v?by=k&order=-n&limit=1"), [format!("{start}0 | 2")]);
+}
+
+#[test]
 fn what_a_trimmed_log_cannot_fill_is_flagged_or_null() {
     let rig = Rig::new(|config| config.log_bytes = 64 << 10);
     rig.sql(SCHEMA);
