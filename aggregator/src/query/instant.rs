@@ -1,6 +1,6 @@
 //! Reads a query's `from` and `to`.
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
@@ -15,6 +15,13 @@ pub(super) enum Instant {
 
 impl Instant {
     pub fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Self, String> {
+        // As seconds it is in 1970, which would quietly select all the data or none.
+        if text.len() == 8
+            && text.starts_with("20")
+            && let Ok(date) = text.parse::<Date>()
+        {
+            return Err(format!("{text} may be a date or epoch seconds; write the date as {date}"));
+        }
         let relative = || match text.strip_prefix("now").unwrap_or(text) {
             "" => Some(now),
             ago => before(now, Length::parse(ago.strip_prefix('-')?).ok()?, zone),
@@ -50,7 +57,10 @@ fn written(text: &str, zone: &TimeZone) -> Option<Timestamp> {
         format!("{time}+{offset}").parse().ok()
     };
     let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    text.parse().ok().or_else(with_plus).or_else(local)
+    // The usual way to write "no end" lies a day past the last instant that can be held.
+    let last = || Timestamp::from_second(Timestamp::MAX.as_second()).ok();
+    let no_end = || text.starts_with("9999-12-31").then(last)?;
+    text.parse().ok().or_else(with_plus).or_else(local).or_else(no_end)
 }
 
 /// Days and months go by the calendar, so that `-7d` is this time of day whatever the clocks did.

@@ -39,15 +39,22 @@ pub(super) struct Order {
 impl Query {
     pub fn plan(view: Arc<View>, asked: &Parameters, now_micros: i64) -> Result<Self, QueryError> {
         let (keys, all_measures) = (fields(&view.keys), fields(&view.measures));
-        let predicate = |name, text: &Option<String>, scope| {
-            let predicate = text.as_deref().map(|text| sql::predicate(text, scope));
-            predicate.transpose().map_err(|cause| QueryError::invalid(name, cause))
+        let predicate = |name, text: &Option<String>, scope, other_scope, remedy| {
+            let Some(text) = text else { return Ok(None) };
+            sql::predicate(text, scope).map(Some).map_err(|cause| {
+                match sql::predicate(text, other_scope) {
+                    Ok(_) => QueryError::invalid(name, remedy),
+                    Err(_) => QueryError::invalid(name, cause),
+                }
+            })
         };
-        let filter = predicate("where", &asked.filter, &keys)?;
-        let having = predicate("having", &asked.having, &all_measures)?;
+        let remedy = "this tests measures, not keys; put it in `having`";
+        let filter = predicate("where", &asked.filter, &keys, &all_measures, remedy)?;
+        let remedy = "this tests keys, not measures; put it in `where`";
+        let having = predicate("having", &asked.having, &all_measures, &keys, remedy)?;
         let by = asked.by.as_deref().map_or(Ok(Vec::new()), |text| by(text, &keys, &all_measures));
         let by = by.map_err(|cause| QueryError::invalid("by", cause))?;
-        let measures = match &asked.select {
+        let measures = match asked.select.as_deref().filter(|text| *text != "*") {
             Some(text) => {
                 select(text, &by, &view).map_err(|cause| QueryError::invalid("select", cause))?
             }
@@ -100,6 +107,11 @@ impl Query {
             }
             (None, None) if find(&self.view.keys, name).is_some() => {
                 return Err(format!("the key {name} is merged away; add it to `by`"));
+            }
+            (None, None)
+                if [" desc", " asc"].iter().any(|it| name.to_lowercase().ends_with(it)) =>
+            {
+                return Err("there is no ASC or DESC; put - before a name to descend".into());
             }
             (None, None) => {
                 let hint = suggest::hint(name, names(&self.by).chain(names(&self.view.measures)));

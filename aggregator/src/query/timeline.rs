@@ -1,6 +1,7 @@
 //! The time side of a query: its range, zone, steps and window.
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::calendar::{self, Length, Steps};
@@ -21,6 +22,8 @@ pub(super) struct Timeline {
     pub read: Span,
     /// As asked. An open end is that of `Span::ALL`.
     asked: Span,
+    /// An open end lies no earlier than this, even if the data does.
+    least_end: Option<i64>,
     retained: Span,
     zone: TimeZone,
     bucket_seconds: i64,
@@ -47,7 +50,12 @@ impl Timeline {
             let instant = text.as_deref().map(|text| Instant::parse(text, &zone, now));
             instant.transpose().map_err(|cause| QueryError::invalid(name, cause))
         };
-        let start = match (instant("from", &asked.from)?, &steps) {
+        let from = instant("from", &asked.from)?;
+        // Filling "the last hour" must show that its latest steps are empty.
+        let fills_to_now = asked.fill && matches!(from, Some(Instant::Relative(_)));
+        let least_end =
+            steps.as_ref().filter(|_| fills_to_now).map(|it| it.at(now.as_second()).end);
+        let start = match (from, &steps) {
             (Some(Instant::Relative(time)), Some(steps)) => steps.at(time.as_second()).start,
             (Some(Instant::Relative(time)), None) => {
                 span::floor(time.as_second(), view.bucket_seconds)
@@ -69,6 +77,7 @@ impl Timeline {
             window,
             read: read.intersection(retained),
             asked: Span { start, end },
+            least_end,
             retained,
             zone,
             bucket_seconds: view.bucket_seconds,
@@ -110,7 +119,7 @@ impl Timeline {
         let from = Some(self.asked.start).filter(|start| *start != Span::ALL.start);
         let to = Some(self.asked.end).filter(|end| *end != Span::ALL.end);
         let from = from.or(data.map(|data| around(data.start).start));
-        let to = to.or(data.map(|data| around(data.end - 1).end));
+        let to = to.or(data.map(|data| around(data.end - 1).end).max(self.least_end));
         (from.map(|from| from.min(to.unwrap_or(from))), to.map(|to| to.max(from.unwrap_or(to))))
     }
 
@@ -168,7 +177,10 @@ impl Timeline {
 }
 
 fn zone(name: &str) -> Result<TimeZone, QueryError> {
-    TimeZone::get(name).map_err(|_| {
+    // A `+` that was not escaped in the address arrives as a space, and is trimmed away.
+    let sign = if name.starts_with(['+', '-']) { "" } else { "+" };
+    let offset = |_| DateTimeParser::new().parse_time_zone(format!("{sign}{name}"));
+    TimeZone::get(name).or_else(offset).map_err(|_| {
         let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
         let city = format!("/{}", name.to_lowercase().replace(' ', "_"));
         let hint = match known.iter().find(|known| known.to_lowercase().ends_with(&city)) {

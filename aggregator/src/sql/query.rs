@@ -6,7 +6,7 @@ use super::script::fragment;
 use super::select::Item;
 use super::{Fields, Name, Scope, SqlError, bind, condition, start};
 use crate::expr::Expr;
-use crate::value::Field;
+use crate::value::{DataType, Field};
 
 /// Each item may be as costly as one expression can be.
 const MAX_ITEMS: usize = 128;
@@ -41,6 +41,31 @@ impl Scope for Replied<'_> {
             Some(column) if qualifier.is_none() => Ok(column),
             _ => Fields { fields: self.0, relation: None }.column(qualifier, name),
         }
+    }
+
+    /// Names the usual slip: text in double quotes, or in single ones that a shell has taken away.
+    fn special(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+        use ast::BinaryOperator::{Eq, NotEq};
+        let ast::Expr::BinaryOp { left, op: Eq | NotEq, right } = node else { return Ok(None) };
+        let (ast::Expr::Identifier(name), parts) = (
+            &**left,
+            match &**right {
+                ast::Expr::Identifier(word) => std::slice::from_ref(word),
+                ast::Expr::CompoundIdentifier(parts) => parts,
+                _ => return Ok(None),
+            },
+        ) else {
+            return Ok(None);
+        };
+        let is_text = self.column(None, name).is_ok_and(|it| it.data_type() == DataType::Text);
+        if !is_text || bind(right, self).is_ok() {
+            return Ok(None);
+        }
+        let text = Vec::from_iter(parts.iter().map(|part| part.value.as_str())).join(".");
+        Err(SqlError::at(
+            start(right),
+            format!("there is no column \"{text:.60}\"; text goes in single quotes: '{text:.60}'"),
+        ))
     }
 }
 
