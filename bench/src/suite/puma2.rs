@@ -28,8 +28,7 @@ impl Suite<'_> {
 
         let table = Table::reserve(gateway)?;
         table.connect()?.create_counters()?;
-        // The JVMs compile as they run.
-        let (mut sent, _) = self.increment(&table, &rows, 16, self.seconds(15.0))?;
+        let mut sent = self.warm_up(&table, &rows)?;
         let (mut sweep, mut best) = (Vec::new(), 0.0);
         for connections in CONNECTIONS {
             let (events, seconds) =
@@ -54,6 +53,21 @@ impl Suite<'_> {
         Ok(vec![
             Finding::ratio("speed against puma2", cougar, best, Target::AtLeast(200.0)).with(sweep),
         ])
+    }
+
+    /// The JVMs compile as they run, so this goes on while they gain speed. Gives the events counted.
+    fn warm_up(&self, table: &Table, rows: &[String]) -> Result<u64> {
+        let (mut sent, mut best) = (0, 0.0);
+        for stretch in 1..=20 {
+            let (events, seconds) = self.increment(table, rows, 16, self.seconds(5.0))?;
+            sent += events;
+            let speed = events as f64 / seconds;
+            if stretch >= 3 && speed < 1.03 * best {
+                break;
+            }
+            best = speed.max(best);
+        }
+        Ok(sent)
     }
 
     /// The events counted, and the seconds that it took.
