@@ -16,6 +16,9 @@ const START: i64 = 1_773_964_800;
 const DAYS: i64 = 16;
 const BUCKET: i64 = 300;
 
+/// Each value comes after whether it is NULL, so that NULL sorts last.
+type Key = Vec<(bool, Option<i64>)>;
+
 struct Event {
     bucket: i64,
     keys: [Option<i64>; 2],
@@ -93,7 +96,7 @@ fn question(rng: &mut Rng, events: &[Event]) -> (String, Vec<String>) {
 
     let date = |second| Timestamp::from_second(second).unwrap().in_tz(zone).unwrap().date();
     let back = |day: Date| (1..window).fold(day, |day, _| day.yesterday().unwrap());
-    let mut groups: BTreeMap<Vec<(bool, Option<i64>)>, Vec<(Date, i64)>> = BTreeMap::new();
+    let mut groups: BTreeMap<Key, Vec<(Date, i64)>> = BTreeMap::new();
     if by.is_empty() {
         groups.insert(Vec::new(), Vec::new());
     }

@@ -20,7 +20,7 @@ use self::definitions::Definitions;
 pub use self::flags::NodeArgs;
 
 const FAILURE_POLL: Duration = Duration::from_millis(200);
-const QUIET_TIME: Duration = Duration::from_secs(5);
+const QUIET_TIME: Duration = Duration::from_millis(200);
 /// How long a hook has to return once it is asked to.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
@@ -153,10 +153,14 @@ async fn supervise(
 /// mimalloc gives freed pages back to the system only in the course of later allocations, so a
 /// node that fell quiet would stay at its peak.
 async fn return_memory_when_quiet(service: Arc<dyn Service>) {
+    /// Queries and merges free memory too, and change nothing.
+    const LOOKS_BETWEEN_RETURNS: u64 = 25;
+    let mut quiet_looks = 0;
     loop {
         let changes = service.changes();
         sleep(QUIET_TIME).await;
-        if service.changes() == changes {
+        quiet_looks = if service.changes() == changes { quiet_looks + 1 } else { 0 };
+        if quiet_looks % LOOKS_BETWEEN_RETURNS == 1 {
             mimalloc::collect(true);
         }
     }
