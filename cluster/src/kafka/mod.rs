@@ -4,6 +4,8 @@ mod group;
 mod log;
 mod pieces;
 mod producer;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -223,18 +225,4 @@ pub fn list(topic: &str, places: impl IntoIterator<Item = (u32, Offset)>) -> Top
         let _ = list.add_partition(topic, partition as i32).set_offset(offset);
     }
     list
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wrong_property_is_named_without_its_value() {
-        let config = KafkaConfig::new("", "# SCRAM\n\nsasl.pasword = a=b \n").unwrap();
-        assert_eq!(config.properties["sasl.pasword"], "a=b");
-        let message = Kafka::connect(config).err().unwrap().message;
-        assert!(message.contains("sasl.pasword") && !message.contains("a=b"), "{message}");
-        assert_eq!(KafkaConfig::new("", "a=1\nsecret").err().unwrap(), "line 2 is not NAME=VALUE");
-    }
 }

@@ -1,6 +1,8 @@
 //! The real `cougar` binary, run as a user would run it.
 
 mod bench;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commands;
 mod demo;
 mod deployment;

@@ -147,3 +147,15 @@ impl Drop for SetOnDrop<'_> {
         self.0.store(true, SeqCst);
     }
 }
+
+#[test]
+fn a_node_that_is_in_no_cluster_says_what_it_would_need() {
+    let node = Node::start(&[]);
+    assert!(node.client.cluster().unwrap_err().to_string().contains("--zookeeper"));
+    let refusal = node.client.sql("CREATE STREAM s (k TEXT) WITH (format = 'json', topic = 'web')");
+    assert!(refusal.unwrap_err().to_string().contains("start it with --kafka"));
+    if !cfg!(feature = "cluster") {
+        let mut serve = cougar(&["serve", "--listen", "127.0.0.1:0", "--kafka", "127.0.0.1:1"]);
+        finish(&mut serve).failed_with(1, "--features cluster");
+    }
+}

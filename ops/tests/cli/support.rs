@@ -128,8 +128,12 @@ impl Node {
 
     /// For any command that takes `serve`'s flags. `args` starts with its name.
     pub fn start_command(args: &[&str]) -> Self {
+        Self::start_at("127.0.0.1:0", args)
+    }
+
+    pub fn start_at(listen: &str, args: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let (process, address) = launch(args, "127.0.0.1:0", folder.path());
+        let (process, address) = launch(args, listen, folder.path());
         Self { process, client: Client::new(&address, None, None).unwrap(), address, folder }
     }
 

@@ -1,0 +1,171 @@
+//! Nodes and services that come and go under load.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::load::Load;
+use super::rig::Cluster;
+use crate::support::{Node, SCHEMA, eventually};
+
+fn start(nodes: usize) -> Cluster {
+    let cluster = Cluster::start(nodes, &["--partitions", "6", "--checkpoint-every", "1s"]);
+    cluster.nodes[0].client.sql(SCHEMA).unwrap();
+    cluster
+}
+
+fn total(node: &Node) -> (u64, String) {
+    let answer: Value = node.client.query("totals", &[]).unwrap();
+    (answer["rows"][0]["n"].as_u64().unwrap(), answer["warnings"].to_string())
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_killed_node_is_answered_for_and_then_replaced() {
+    let mut cluster = start(3);
+    let load = Load::start(&cluster.nodes);
+    load.advance();
+    let saved = load.acknowledged();
+    cluster.nodes[0].client.checkpoint().unwrap();
+    cluster.nodes.pop();
+    let (counted, warnings) = total(&cluster.nodes[0]);
+    assert!(counted >= saved && warnings.contains("from the last checkpoint"), "{warnings}");
+    cluster.settle(2);
+    load.advance();
+    cluster.add();
+    cluster.settle(3);
+    load.check(&cluster.nodes);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_paused_node_is_replaced_and_does_no_harm_when_it_wakes() {
+    let cluster = start(3);
+    // Some senders are caught in the paused node, which appends their bodies once it wakes.
+    let load = Load::start(&cluster.nodes);
+    load.advance();
+    cluster.nodes[2].process.signal("STOP");
+    cluster.settle(2);
+    let acknowledged = load.acknowledged();
+    cluster.nodes[2].process.signal("CONT");
+    if let Ok(answer) = cluster.nodes[2].client.query::<Value>("totals", &[]) {
+        let is_whole = answer["rows"][0]["n"].as_u64().unwrap() >= acknowledged;
+        assert!(is_whole || answer["warnings"] != json!([]), "{answer}");
+    }
+    // It needs a new ZooKeeper session to be listed again.
+    cluster.settle(3);
+    cluster.nodes[0].client.sql("CREATE VIEW later AS SELECT count(*) AS n FROM s").unwrap();
+    load.check(&cluster.nodes);
+    assert_eq!(cluster.nodes[2].rows("later", &[])[0]["n"], total(&cluster.nodes[0]).0);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_rolling_restart_fails_no_query() {
+    let mut cluster = start(3);
+    let load = Load::start(&cluster.nodes);
+    for restarted in 0..3 {
+        let (client, is_done) =
+            (cluster.nodes[(restarted + 1) % 3].client.clone(), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually("the restart is over", || {
+                    let acknowledged = load.acknowledged();
+                    let answer: Value = client.query("totals", &[]).unwrap();
+                    assert_eq!(answer["warnings"], json!([]));
+                    assert!(answer["rows"][0]["n"].as_u64().unwrap() >= acknowledged);
+                    std::thread::sleep(Duration::from_millis(30));
+                    is_done.load(Relaxed).then_some(())
+                })
+            });
+            assert!(cluster.nodes[restarted].terminate().success());
+            cluster.restart(restarted);
+            cluster.settle(3);
+            is_done.store(true, Relaxed);
+        });
+    }
+    load.check(&cluster.nodes);
+}
+
+/// Starts the service again when dropped, so that one failing test does not fail the rest.
+struct Outage(&'static str);
+
+fn services(action: &str, service: &str) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/services");
+    let output = Command::new(script).args([action, service]).output().unwrap();
+    assert!(output.status.success(), "is COUGAR_SERVICES_DIR that of the services? {output:?}");
+}
+
+impl Outage {
+    fn of(service: &'static str) -> Self {
+        services("status", service);
+        services("kill", service);
+        Self(service)
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        services("start", self.0);
+    }
+}
+
+fn await_problem(node: &Node, naming: &str) {
+    eventually("the node names the problem", || {
+        std::thread::sleep(Duration::from_millis(100));
+        let report = node.client.cluster().unwrap();
+        let of_partitions = report.partitions.into_iter().filter_map(|it| it.problem);
+        report.problems.into_iter().chain(of_partitions).find(|it| it.contains(naming))
+    });
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn without_kafka_queries_go_on_and_say_so() {
+    let cluster = start(2);
+    let load = Load::start(&cluster.nodes);
+    load.advance();
+    let (acknowledged, outage) = (load.acknowledged(), Outage::of("kafka"));
+    await_problem(&cluster.nodes[0], "Kafka");
+    let (counted, warnings) = total(&cluster.nodes[0]);
+    assert!(counted >= acknowledged && warnings.contains("Kafka"), "{warnings}");
+    drop(outage);
+    load.advance();
+    cluster.settle(2);
+    load.check(&cluster.nodes);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn without_zookeeper_only_definitions_have_to_wait() {
+    let cluster = start(2);
+    let load = Load::start(&cluster.nodes);
+    let (change, outage) = ("CREATE VIEW later AS SELECT count(*) FROM s", Outage::of("zookeeper"));
+    await_problem(&cluster.nodes[0], "ZooKeeper");
+    assert!(cluster.nodes[0].client.sql(change).unwrap_err().is_passing());
+    load.advance();
+    assert_eq!(total(&cluster.nodes[0]).1, "[]");
+    drop(outage);
+    eventually("the change is taken", || cluster.nodes[0].client.sql(change).ok());
+    eventually("the other node has it", || cluster.nodes[1].client.view("later").ok());
+    cluster.settle(2);
+    load.check(&cluster.nodes);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn without_hbase_only_checkpoints_have_to_wait() {
+    let mut cluster = start(2);
+    let load = Load::start(&cluster.nodes);
+    load.advance();
+    let outage = Outage::of("hbase-master");
+    load.advance();
+    assert_eq!(total(&cluster.nodes[0]).1, "[]");
+    drop(outage);
+    eventually("a checkpoint is made", || cluster.nodes[0].client.checkpoint().ok());
+    // What was saved across the outage is now read back.
+    assert!(cluster.nodes[1].terminate().success());
+    load.check(&cluster.nodes[..1]);
+}

@@ -1,0 +1,74 @@
+//! Someone else's topic, and their producer.
+
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::FromClientConfig;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::rig::{new_name, service};
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Topic {
+    pub name: String,
+    admin: AdminClient<DefaultClientContext>,
+}
+
+pub fn client<Client: FromClientConfig>(properties: &[(&str, &str)]) -> Client {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", service("KAFKA"));
+    for (name, value) in properties {
+        config.set(*name, *value);
+    }
+    config.create().unwrap()
+}
+
+fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work)
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().operation_timeout(Some(TIMEOUT))
+}
+
+impl Topic {
+    pub fn new(partitions: i32) -> Self {
+        let topic = Self { name: new_name(), admin: client(&[]) };
+        topic.create(partitions);
+        topic
+    }
+
+    pub fn create(&self, partitions: i32) {
+        let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
+        wait(self.admin.create_topics([&new], &options())).unwrap().remove(0).unwrap();
+    }
+
+    pub fn grow(&self, partitions: usize) {
+        let more = NewPartitions::new(&self.name, partitions);
+        wait(self.admin.create_partitions([&more], &options())).unwrap().remove(0).unwrap();
+    }
+
+    pub fn delete(&self) {
+        wait(self.admin.delete_topics(&[&self.name], &options())).unwrap().remove(0).unwrap();
+    }
+
+    /// As retention would, in partition 0.
+    pub fn drop_before(&self, offset: i64) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.name, 0, Offset::Offset(offset)).unwrap();
+        wait(self.admin.delete_records(&list, &options())).unwrap();
+    }
+
+    /// Returns once Kafka has them. An empty message is sent as a tombstone.
+    pub fn send(&self, producer: &BaseProducer, partition: i32, messages: &[impl AsRef<[u8]>]) {
+        for message in messages.iter().map(AsRef::as_ref) {
+            let mut record = BaseRecord::<(), [u8]>::to(&self.name).partition(partition);
+            record.payload = Some(message).filter(|message| !message.is_empty());
+            producer.send(record).map_err(|(cause, _)| cause).unwrap();
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+}

@@ -1,0 +1,10 @@
+//! Clusters of real nodes on the real servers that `ops/services` starts.
+
+mod access;
+mod answers;
+mod definitions;
+mod failures;
+mod kafka;
+mod load;
+mod rig;
+mod topics;

@@ -1,0 +1,91 @@
+//! A cluster with a name, topic and table of its own.
+
+use std::net::TcpListener;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use cougar_engine::{MemberState, PartitionState};
+
+use crate::support::{Node, eventually};
+
+/// The address of `KAFKA`, `ZOOKEEPER` or `HBASE`.
+pub fn service(name: &str) -> String {
+    std::env::var(format!("COUGAR_TEST_{name}"))
+        .expect("run `ops/services start`, and then `eval \"$(ops/services env)\"`")
+}
+
+/// Some tests stop the services, so only one uses them at a time.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn new_name() -> String {
+    format!("test_{:x}", fastrand::u64(..))
+}
+
+pub struct Cluster {
+    pub nodes: Vec<Node>,
+    /// The chroot.
+    pub name: String,
+    pub store: String,
+    flags: Vec<String>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Cluster {
+    /// Returns once the nodes have shared out the partitions.
+    pub fn start(nodes: usize, flags: &[&str]) -> Self {
+        let (_turn, name) = (take_turn(), new_name());
+        let store = format!("hbase://{}/{name}", service("HBASE"));
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        let mut cluster = Self { nodes: Vec::new(), name, store, flags, _turn };
+        (0..nodes).for_each(|_| cluster.add());
+        if nodes > 0 {
+            cluster.settle(nodes);
+        }
+        cluster
+    }
+
+    /// The command line of a node at this address.
+    pub fn args(&self, address: &str) -> Vec<String> {
+        let scheme = if self.flags.contains(&"--tls-cert".into()) { "https" } else { "http" };
+        let args = [
+            "serve".into(),
+            format!("--kafka={}", service("KAFKA")),
+            format!("--zookeeper={}/{}", service("ZOOKEEPER"), self.name),
+            format!("--store={}", self.store),
+            format!("--advertise={scheme}://{address}"),
+        ];
+        [&args, &self.flags[..]].concat()
+    }
+
+    pub fn add(&mut self) {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        self.nodes.push(Node::start_at(&address, &as_strs(&self.args(&address))));
+    }
+
+    pub fn restart(&mut self, node: usize) {
+        let args = self.args(&self.nodes[node].address);
+        self.nodes[node].restart_command(&as_strs(&args));
+    }
+
+    /// Waits until this many nodes serve all the partitions, in equal shares.
+    #[track_caller]
+    pub fn settle(&self, nodes: usize) {
+        eventually("the partitions are shared out", || {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            let report = self.nodes[0].client.cluster().ok()?;
+            let share = report.partitions.len() / nodes;
+            let mut members = report.nodes.iter();
+            let is_settled = (report.nodes.len() == nodes && report.problems.is_empty())
+                && members
+                    .all(|it| it.state == MemberState::Serving && it.partitions.len() == share)
+                && report.partitions.iter().all(|it| it.state == PartitionState::Serving);
+            is_settled.then_some(())
+        });
+    }
+}
+
+pub fn as_strs(texts: &[String]) -> Vec<&str> {
+    texts.iter().map(String::as_str).collect()
+}
