@@ -91,21 +91,29 @@ fn cpu() {
     let lines = page_events();
     let body = lines.concat();
     println!("{} bytes a line", body.len() / lines.len());
-    let topics = [1, 10, 100].map(|lines_per_message| {
+    let topics = [1, 10].map(|lines_per_message| {
         let (topic, producer) = (Topic::new(2), client(&[]));
         let messages = Vec::from_iter(lines.chunks(lines_per_message).map(<[String]>::concat));
         (0..BODIES as i32).for_each(|body| topic.send(&producer, body % 2, &messages));
         (lines_per_message, topic)
     });
     let single = || Node::start(&["--kafka", &service("KAFKA")]);
+    // Any isolation level but the usual one turns the fast path off, as TLS would.
+    let properties = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&properties, "isolation.level=read_uncommitted").unwrap();
+    let (path, mut library) = (properties.path().to_str().unwrap(), Vec::new());
     let (mut http, mut read) = (Vec::new(), topics.each_ref().map(|_| Vec::new()));
     for _ in 0..5 {
         http.push(nanoseconds_per_event(&[single()], &body, None, false));
+        let node = Node::start(&["--kafka", &service("KAFKA"), "--kafka-config", path]);
+        library.push(nanoseconds_per_event(&[node], &body, Some(&topics[0].1), false));
         for (figures, (_, topic)) in read.iter_mut().zip(&topics) {
             figures.push(nanoseconds_per_event(&[single()], &body, Some(topic), false));
         }
     }
     let http = report("one node, HTTP: ns of CPU an event", http);
+    let library = report("one node, a topic with 1 to a message, through librdkafka", library);
+    println!("  {:.2} times HTTP", library / http);
     for (figures, (lines, _)) in read.into_iter().zip(&topics) {
         let read = report(&format!("one node, a topic with {lines} to a message"), figures);
         println!("  {:.2} times HTTP", read / http);

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -35,13 +37,21 @@ impl LogArgs {
             // Reporting a failed write to standard error, there, would panic.
             .log_internal_errors(false)
             .with_target(false);
+        // These clients report every attempt to connect. The node says once what that means for it.
+        let is_debugging = self.log_level >= LevelFilter::DEBUG;
+        let calm = filter_fn(move |event| {
+            let clients = ["librdkafka", "rdkafka", "zookeeper_client"];
+            is_debugging || !clients.iter().any(|client| event.target().starts_with(client))
+        });
         let _ = match self.log_format {
-            LogFormat::Text => {
-                log.with_ansi(crate::terminal::wants_colour(io::stderr().is_terminal())).try_init()
-            }
+            LogFormat::Text => log
+                .with_ansi(crate::terminal::wants_colour(io::stderr().is_terminal()))
+                .finish()
+                .with(calm)
+                .try_init(),
             LogFormat::Json => {
                 IS_JSON.store(self.log_level != LevelFilter::OFF, Ordering::Relaxed);
-                log.json().flatten_event(true).try_init()
+                log.json().flatten_event(true).finish().with(calm).try_init()
             }
         };
     }

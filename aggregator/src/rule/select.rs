@@ -155,7 +155,10 @@ impl Planner<'_> {
             }
             TableFactor::MatchRecognize { alias, .. } => (pattern::plan(self, factor)?, alias),
             _ => {
-                return Err(refusal(factor, "expected a stream's name, or a SELECT in parentheses"));
+                return Err(refusal(
+                    factor,
+                    "expected a stream's name, or a SELECT in parentheses",
+                ));
             }
         };
         if let Some(alias) = alias {

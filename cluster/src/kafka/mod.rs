@@ -1,5 +1,7 @@
 //! Kafka's clients, and their settings.
 
+mod batch;
+mod direct;
 mod group;
 mod log;
 mod pieces;
@@ -19,6 +21,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
+pub use self::direct::DirectFetcher;
 pub use self::group::{Assignment, follow_group};
 pub use self::log::{KafkaLog, LogTopic};
 use crate::unavailable;
@@ -159,8 +162,12 @@ impl Kafka {
             }
         }
         // A new topic takes a moment to reach every broker.
+        let all = Vec::from_iter(0..partitions);
         for _ in 0..50 {
-            if self.partitions(topic).is_ok() {
+            let has_fewer = self.partitions(topic).map(|found| found < partitions);
+            if has_fewer
+                .is_ok_and(|has_fewer| has_fewer || self.offsets(topic, &all, Offset::End).is_ok())
+            {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;

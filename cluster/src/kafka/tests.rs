@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 
 use cougar_ingest::log::{Log, LogError};
+use rdkafka::Message;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 
 use super::pieces::PIECE_BYTES;
 use super::*;
@@ -66,4 +68,40 @@ fn appends_stop_before_retention_could_take_what_is_needed() {
     assert!(matches!(log.append(&[&record]), Err(LogError::Full(_))));
     log.trim(log.end()).unwrap();
     assert_eq!(log.append(&[&record]).unwrap()[0].end, 2);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn the_fast_path_reads_what_librdkafka_does_in_every_codec() {
+    let (topic, mut rng) = (topic(1 << 30), fastrand::Rng::with_seed(1));
+    let LogTopic { kafka, name, .. } = &*topic;
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        let settings = [("compression.codec", codec)];
+        let producer: BaseProducer =
+            client(&kafka.config, &settings, DefaultProducerContext).unwrap();
+        for _ in 0..1_000 {
+            let value = rng.u64(..).to_string().repeat(rng.usize(..60));
+            let mut record = BaseRecord::<str, str>::to(name);
+            record.key = rng.bool().then_some("key");
+            record.payload = rng.bool().then_some(&value);
+            producer.send(record).unwrap();
+        }
+        producer.flush(SLOW_TIMEOUT).unwrap();
+    }
+    let wait = Duration::from_millis(10);
+    for from in [0, 1_234, 4_999] {
+        let fetcher = kafka.fetcher(wait).unwrap();
+        fetcher.assign(&list(name, [(0, Offset::Offset(from as i64))])).unwrap();
+        let expected = fetcher.iter().map_while(Result::ok);
+        let expected =
+            expected.map(|it| (it.offset() as u64, it.payload().unwrap_or_default().to_vec()));
+        let (expected, mut found) = (Vec::from_iter(expected), Vec::new());
+        let mut direct = DirectFetcher::connect(kafka, name, &[(0, from)], wait).unwrap();
+        for _ in 0..10 {
+            direct.fetch(|_, offset, value| found.push((offset, value.to_vec()))).unwrap();
+        }
+        assert!(found.len() as u64 == 5_000 - from && found == expected, "from {from}");
+    }
+    let mut past_the_end = DirectFetcher::connect(kafka, name, &[(0, 6_000)], wait).unwrap();
+    assert_eq!(past_the_end.fetch(|_, _, _| {}), None);
 }

@@ -13,7 +13,7 @@ use rdkafka::error::RDKafkaErrorCode::AutoOffsetReset;
 use rdkafka::{Message, Offset};
 
 use super::{Control, Share, share_of, source_id};
-use crate::kafka::{Fetcher, Kafka, list};
+use crate::kafka::{DirectFetcher, Fetcher, Kafka, list};
 use crate::unavailable;
 
 /// Of all partitions together. Each body costs a record in the log, and a sync.
@@ -23,6 +23,7 @@ const FETCH_WAIT: Duration = Duration::from_millis(250);
 /// For new partitions, each one's end, and positions that someone has forgotten.
 const LOOK_AROUND_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+const TRY_DIRECT_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Reader {
     pub kafka: Arc<Kafka>,
@@ -48,10 +49,28 @@ struct Source {
     is_cut_short: bool,
 }
 
+impl Source {
+    /// A tombstone becomes a blank line, which is skipped.
+    fn add(&mut self, offset: u64, value: &[u8]) {
+        self.body.extend_from_slice(value);
+        if !value.ends_with(b"\n") {
+            self.body.push(b'\n');
+        }
+        self.ends.push((self.body.len(), offset + 1));
+    }
+}
+
+enum Client {
+    Direct(DirectFetcher),
+    Library(Fetcher),
+}
+
 impl Reader {
     pub fn run(self) {
+        // When the fast path last met something that it leaves to librdkafka.
+        let mut gave_up = None;
         while self.is_wanted() {
-            match self.read() {
+            match self.read(&mut gave_up) {
                 Ok(()) => {}
                 // Another owner has read on, or the position has been forgotten.
                 Err(Error { kind: ErrorKind::WrongOffset { .. }, .. }) => {}
@@ -77,30 +96,48 @@ impl Reader {
     }
 
     /// Reads from the ledger's positions, until there is a reason to start from those again.
-    fn read(&self) -> Result<(), Error> {
+    fn read(&self, gave_up: &mut Option<Instant>) -> Result<(), Error> {
         let mut sources = self.positions()?;
         self.look_at_ends(&mut sources)?;
         self.pass_over_losses(&mut sources)?;
         let readable = sources.iter().filter(|(_, source)| !source.is_cut_short);
-        let places =
-            readable.map(|(partition, it)| (*partition, Offset::Offset(it.position as i64)));
-        let places = list(&self.topic, places);
-        if places.count() == 0 {
+        let places = Vec::from_iter(readable.map(|(partition, it)| (*partition, it.position)));
+        if places.is_empty() {
             std::thread::sleep(LOOK_AROUND_EVERY);
             return Ok(());
         }
-        let fetcher = self.kafka.fetcher(FETCH_WAIT)?;
-        fetcher.assign(&places).map_err(unavailable)?;
-        let mut looked = Instant::now();
+        let is_direct = gave_up.is_none_or(|when| when.elapsed() > TRY_DIRECT_EVERY);
+        let direct =
+            is_direct.then(|| DirectFetcher::connect(&self.kafka, &self.topic, &places, BODY_TIME));
+        let mut client = match direct.flatten() {
+            Some(direct) => Client::Direct(direct),
+            None => {
+                let places =
+                    places.iter().map(|(it, offset)| (*it, Offset::Offset(*offset as i64)));
+                let fetcher = self.kafka.fetcher(FETCH_WAIT)?;
+                fetcher.assign(&list(&self.topic, places)).map_err(unavailable)?;
+                Client::Library(fetcher)
+            }
+        };
+        let (began, mut looked) = (Instant::now(), Instant::now());
         loop {
-            let fetched = self.fetch(&fetcher, &mut sources);
+            let add = |partition, offset, value: &[u8]| {
+                sources.entry(partition).and_modify(|source| source.add(offset, value));
+            };
+            let fetched = match &mut client {
+                Client::Direct(direct) => {
+                    *gave_up = direct.fetch(add).is_none().then(Instant::now);
+                    Ok(gave_up.is_none())
+                }
+                Client::Library(fetcher) => fetch(fetcher, add),
+            };
             if !self.is_wanted() {
                 return Ok(());
             }
             sources
                 .iter_mut()
                 .try_for_each(|(partition, source)| self.deliver(*partition, source))?;
-            if !fetched? {
+            if !fetched? || (gave_up.is_some() && began.elapsed() > TRY_DIRECT_EVERY) {
                 return Ok(());
             }
             if looked.elapsed() >= LOOK_AROUND_EVERY {
@@ -109,7 +146,9 @@ impl Reader {
                     return Ok(());
                 }
                 self.look_at_ends(&mut sources)?;
-                self.pass_over_markers(&fetcher, &mut sources)?;
+                if let Client::Library(fetcher) = &client {
+                    self.pass_over_markers(fetcher, &mut sources)?;
+                }
                 looked = Instant::now();
             }
         }
@@ -185,33 +224,6 @@ impl Reader {
         Ok(())
     }
 
-    /// Fills the bodies. False if a partition no longer has the offset that comes next.
-    fn fetch(&self, fetcher: &Fetcher, sources: &mut BTreeMap<u32, Source>) -> Result<bool, Error> {
-        let (deadline, mut bytes) = (Instant::now() + BODY_TIME, 0);
-        while bytes < BODY_BYTES {
-            let wait = deadline.saturating_duration_since(Instant::now());
-            let message = match fetcher.poll(wait) {
-                None => break,
-                Some(Ok(message)) => message,
-                Some(Err(KafkaError::PartitionEOF(_))) => continue,
-                Some(Err(cause)) if cause.rdkafka_error_code() == Some(AutoOffsetReset) => {
-                    return Ok(false);
-                }
-                Some(Err(cause)) => return Err(unavailable(cause)),
-            };
-            let Some(source) = sources.get_mut(&(message.partition() as u32)) else { continue };
-            // A tombstone becomes a blank line, which is skipped.
-            let value = message.payload().unwrap_or_default();
-            source.body.extend_from_slice(value);
-            if !value.ends_with(b"\n") {
-                source.body.push(b'\n');
-            }
-            source.ends.push((source.body.len(), message.offset() as u64 + 1));
-            bytes += value.len() + 1;
-        }
-        Ok(true)
-    }
-
     fn deliver(&self, partition: u32, source: &mut Source) -> Result<(), Error> {
         let (mut body, mut ends) =
             (std::mem::take(&mut source.body), std::mem::take(&mut source.ends));
@@ -276,4 +288,25 @@ impl Reader {
             }
         }
     }
+}
+
+/// Visits a body's worth of messages. False if a partition no longer has the offset that comes next.
+fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<bool, Error> {
+    let (deadline, mut bytes) = (Instant::now() + BODY_TIME, 0);
+    while bytes < BODY_BYTES {
+        match fetcher.poll(deadline.saturating_duration_since(Instant::now())) {
+            None => break,
+            Some(Ok(message)) => {
+                let value = message.payload().unwrap_or_default();
+                visit(message.partition() as u32, message.offset() as u64, value);
+                bytes += value.len() + 1;
+            }
+            Some(Err(KafkaError::PartitionEOF(_))) => {}
+            Some(Err(cause)) if cause.rdkafka_error_code() == Some(AutoOffsetReset) => {
+                return Ok(false);
+            }
+            Some(Err(cause)) => return Err(unavailable(cause)),
+        }
+    }
+    Ok(true)
 }

@@ -11,8 +11,8 @@ use cougar_ingest::record::Position;
 
 use super::Core;
 use super::books::Books;
-use crate::Error;
 use crate::reports::*;
+use crate::{Error, ErrorKind};
 
 /// Counts and troubles since the start. Each change of a trouble is logged once.
 #[derive(Default)]
@@ -60,6 +60,8 @@ impl Health {
         // Each try names a file or page of its own, which does not make it another trouble.
         let gist = |cause: &str| cause.replace(|letter: char| letter.is_ascii_hexdigit(), "");
         match &error {
+            // Whoever runs the node reports that, and for a cluster's partition it is routine.
+            Some(_) if saved.as_ref().is_err_and(|error| error.kind == ErrorKind::Fatal) => {}
             Some(cause) if Some(gist(cause)) != self.store_error.as_deref().map(gist) => {
                 tracing::warn!(error = %cause, "cannot checkpoint")
             }

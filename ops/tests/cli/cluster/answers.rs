@@ -70,7 +70,7 @@ fn every_node_gives_the_answers_of_a_single_one() {
     assert!(status.contains("nodes: 3, 6 of 6 partitions served"), "{status}");
     assert!(client.metrics().unwrap().contains("cougar_cluster_partitions{state=\"serving\"} 6"));
     let partition = format!("{}?partition=5", cluster.store);
-    finish(&mut cougar(&["store", "verify", "--store", &partition])).ok();
+    finish(&mut cougar(&["store", "verify", &partition])).ok();
 }
 
 #[test]
