@@ -73,6 +73,10 @@ impl Reader {
         segment.source(&self.pages)
     }
 
+    pub fn read_bytes(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
+        self.pages.read_all(blob)
+    }
+
     pub fn read_json<T: DeserializeOwned>(&self, blob: &Blob) -> Result<T, Error> {
         self.pages.read_json(blob)
     }

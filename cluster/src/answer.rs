@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cougar_engine::{Delivery, Error, ErrorKind, Service, Sink};
+use cougar_engine::{Delivery, Error, ErrorKind, RowsFrom, RuleReport, Service, Sink};
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Held;
@@ -43,6 +43,11 @@ pub enum Question {
     Rejects {
         stream: String,
     },
+    Rules,
+    RuleRows {
+        rule: String,
+        from: RowsFrom,
+    },
     /// One answer for the node, as is the next.
     Report,
     Changes,
@@ -68,6 +73,7 @@ impl Shared {
             Question::Ingest { .. } | Question::Define | Question::Report | Question::Changes => {
                 None
             }
+            Question::Rules | Question::RuleRows { .. } => None,
             _ => self.catch_up(&held).err().map(|error| error.message),
         };
         held.retain(|held| held.is_sound());
@@ -102,6 +108,14 @@ impl Shared {
             Question::Rejects { stream } => each.read(|held| {
                 know(held, stream)?;
                 held.node.rejects(stream)
+            }),
+            Question::Rules => each.read(|held| {
+                let here = |report| RuleReport { node: Some(self.url.clone()), ..report };
+                Ok(Vec::from_iter(held.node.rules()?.into_iter().map(here)))
+            }),
+            Question::RuleRows { rule, from } => each.read(|held| {
+                know(held, rule)?;
+                held.node.rule_rows(rule, from)
             }),
             Question::Report => Ok(about_the_node(self.report_here())),
             Question::Changes => Ok(about_the_node(self.own_changes())),

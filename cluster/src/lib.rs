@@ -12,6 +12,7 @@
 //! | `partition` | Opens, tends and gives up one partition |
 //! | `gather`, `answer` | The two ends of a call to partitions' owners |
 //! | `service`, `ingest`, `query`, `report` | The routes, built on such calls |
+//! | `rules` | The leases on rules, and the calls to the nodes that run them |
 //! | `topics` | Reads topics that others write, in a cluster or on a single node |
 #![cfg(feature = "cluster")]
 
@@ -25,6 +26,7 @@ mod kafka;
 mod partition;
 mod query;
 mod report;
+mod rules;
 mod service;
 mod shared;
 mod spool;

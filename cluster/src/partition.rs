@@ -12,6 +12,7 @@ use cougar_engine::{Error, Node, Parts, Service};
 use cougar_ingest::log::Log;
 
 use crate::kafka::{Assignment, KafkaLog};
+use crate::rules::RulePeers;
 use crate::shared::Shared;
 use crate::topics::{Share, Topics};
 
@@ -37,19 +38,26 @@ pub struct Held {
     pub partition: u32,
     pub node: Arc<Node>,
     pub log: Arc<KafkaLog>,
+    peers: Arc<RulePeers>,
     /// The log's end at the last catching up. Pieces of an unfinished record may lie just before it.
     read_to: AtomicU64,
 }
 
 impl Held {
-    fn open(shared: &Shared, partition: u32) -> Result<Self, Error> {
+    fn open(shared: &Arc<Shared>, partition: u32) -> Result<Self, Error> {
         let log = shared.open_log(partition)?;
         let mut parts = Parts::new(log.clone(), shared.stores[partition as usize].clone());
         parts.requests = Some(shared.requests.clone());
         parts.misfit_remedy = Some(MISFIT_REMEDY.into());
+        let peers = Arc::new(RulePeers::new(shared, partition));
+        parts.peers = Some(peers.clone());
+        // A rule sees the events of every partition, and few partitions have rules.
+        let rules_bytes =
+            (shared.config.memory_bytes / 32).max(shared.partition_config.memory_bytes / 8);
+        parts.rules_bytes = usize::try_from(rules_bytes).ok();
         let read_to = log.end().into();
         let node = Arc::new(Node::assemble(shared.partition_config.clone(), parts)?);
-        Ok(Self { partition, node, log, read_to })
+        Ok(Self { partition, node, log, peers, read_to })
     }
 
     pub fn is_sound(&self) -> bool {
@@ -149,6 +157,7 @@ impl Shared {
         }
 
         slot.lock().held = None;
+        held.peers.close();
         self.directory.change_own(|own| own.epochs.retain(|each, _| *each != partition));
         match held.node.failure().filter(|_| slot.lock().assigned.is_some()) {
             Some(failure) => self.note(partition, Some(failure.message)),

@@ -94,6 +94,7 @@ impl Shared {
             store.pages_read += part.store.pages_read;
             store.bytes_written += part.store.bytes_written;
             all.memory.tables_bytes += part.memory.tables_bytes;
+            all.memory.rules_bytes += part.memory.rules_bytes;
             all.memory.cache_bytes += part.memory.cache_bytes;
             all.shard_events.extend(part.shard_events);
         }

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_engine::{
-    ClusterReport, Delivery, Error, ErrorKind, Member, Receipt, RejectedLine, Service, Sink,
-    SourceReport, Status, StreamReport, ViewReport, plan_change,
+    ClusterReport, Delivery, Error, ErrorKind, Member, Receipt, RejectedLine, RowsFrom, RuleReport,
+    RuleRows, Service, Sink, SourceReport, Status, StreamReport, ViewReport, plan_change,
 };
 use subtle::ConstantTimeEq;
 
@@ -75,6 +75,14 @@ impl Service for Cluster {
 
     fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
         self.shared.rejects(stream)
+    }
+
+    fn rules(&self) -> Result<Vec<RuleReport>, Error> {
+        self.shared.rules()
+    }
+
+    fn rule_rows(&self, rule: &str, from: &RowsFrom) -> Result<RuleRows, Error> {
+        self.shared.rule_rows(rule, from)
     }
 
     fn status(&self) -> Status {

@@ -14,7 +14,7 @@ mod service;
 pub use config::Config;
 pub use error::{Error, ErrorKind};
 pub use member::*;
-pub use node::{Clock, Node, Parts, Progress, Saved, Snapshot, plan_change};
+pub use node::{Clock, Home, Node, Parts, Peers, Progress, Saved, Snapshot, plan_change};
 pub use reports::*;
 pub use rule_reports::*;
 pub use service::{Delivery, Service, SourceRange};

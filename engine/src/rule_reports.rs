@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::ColumnReport;
 
 /// Counts are since the rule was created.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RuleReport {
     pub name: String,
     pub sql: String,
@@ -32,9 +32,10 @@ pub struct RuleReport {
     pub node: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuleState {
+    #[default]
     Running,
     /// It stays so until it is replaced.
     Stopped,

@@ -4,7 +4,10 @@ use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Receipt, RejectedLine, SourceReport, Status, StreamReport, ViewReport};
+use crate::{
+    Error, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SourceReport, Status,
+    StreamReport, ViewReport,
+};
 
 /// Every call may block, except where it says otherwise.
 pub trait Service: Send + Sync {
@@ -34,14 +37,10 @@ pub trait Service: Send + Sync {
     /// The latest rejected lines, newest first.
     fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error>;
 
-    fn rules(&self) -> Result<Vec<crate::RuleReport>, Error> {
-        Ok(Vec::new())
-    }
+    fn rules(&self) -> Result<Vec<RuleReport>, Error>;
 
     /// Some of a rule's rows, in order. It does not wait for any.
-    fn rule_rows(&self, rule: &str, _from: &crate::RowsFrom) -> Result<crate::RuleRows, Error> {
-        Err(Error::not_found("rule", rule, []))
-    }
+    fn rule_rows(&self, rule: &str, from: &RowsFrom) -> Result<RuleRows, Error>;
 
     fn status(&self) -> Status;
 

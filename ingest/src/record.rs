@@ -36,6 +36,7 @@ impl Entry {
     pub fn latest_micros(&self) -> Option<i64> {
         match self {
             Self::Events(events) => events.latest_micros,
+            Self::Rules(RuleNote::Relayed(relayed)) => relayed.events.map(|it| it.latest_micros),
             _ => None,
         }
     }
@@ -47,9 +48,33 @@ impl Entry {
 pub enum RuleNote {
     /// The rules whose last events came in the record that ends at `after` have had no more for this
     /// much uptime.
-    Silence { after: u64, micros: i64 },
+    Silence {
+        after: u64,
+        micros: i64,
+    },
     /// A rule's webhook needs none of its first so many rows again.
-    Delivered { rule: u64, rows: u64 },
+    Delivered {
+        rule: u64,
+        rows: u64,
+    },
+    Relayed(Relayed),
+}
+
+/// In a cluster, a stretch of some partition's log, with the events in it that this one's rules read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Relayed {
+    pub partition: u32,
+    /// It counts only if the last stretch ended here. `None` is the start for a partition's first rule.
+    pub from: Option<u64>,
+    pub to: u64,
+    pub events: Option<RelayedEvents>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct RelayedEvents {
+    pub stream: u64,
+    pub arrival_micros: i64,
+    pub latest_micros: i64,
 }
 
 /// One ingest request. Whether it is a repeat is decided when it is applied, in log order.
@@ -108,6 +133,10 @@ pub struct RecordBuilder {
 }
 
 impl RecordBuilder {
+    pub fn with_batches_of(record: &[u8]) -> Result<Self, Corrupt> {
+        Ok(Self { bytes: split(record)?.0.to_vec() })
+    }
+
     pub fn add(&mut self, batch: &Batch) {
         batch.write(&mut self.bytes);
     }

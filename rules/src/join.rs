@@ -11,7 +11,7 @@ use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_aggregator::codec::{Corrupt, Reader};
 use cougar_aggregator::rule::{Join, JoinKind, Plan};
 
-use crate::machine::Emit;
+use crate::machine::{Emit, MAX_CANDIDATES};
 use crate::partitions::{ABSENT, Partitions};
 use crate::rows::{self, Pick};
 use crate::stored::Stored;
@@ -104,7 +104,14 @@ impl Partners {
                 .take_while(|partner| partner.micros <= time.saturating_add(to_micros));
             let partners =
                 within.take(if one_is_enough { 1 } else { usize::MAX }).copied().map(Some);
-            for partner in partners.chain((kind != JoinKind::Inner).then_some(None)) {
+            for (tried, partner) in
+                partners.chain((kind != JoinKind::Inner).then_some(None)).enumerate()
+            {
+                if tried > MAX_CANDIDATES && self.join.residual.is_some() {
+                    return Err(format!(
+                        "one event had over {MAX_CANDIDATES} others to be tried against; replace it with one that has a shorter span, or an equality between its sides"
+                    ));
+                }
                 pairs.push((row as u32, partner));
                 if pairs.len() == MAX_BATCH_ROWS {
                     self.judge(anchors, std::mem::take(&mut pairs), &mut matched, emit)?;

@@ -8,7 +8,7 @@ use cougar_aggregator::codec::Corrupt;
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::span::Span;
 use cougar_ingest::ledger::Verdict;
-use cougar_ingest::record::{self, Entry, Events};
+use cougar_ingest::record::{self, Entry, Events, RuleNote};
 
 use super::Core;
 use super::backfill::Backfill;
@@ -49,10 +49,15 @@ impl Core {
             }
             Entry::Catalog { catalog, now_micros, warm_from } => {
                 if catalog.version() > state.books.catalog.version() {
-                    state.install_rules(&catalog, end, warm_from);
+                    state.install_rules(self.home, &catalog, end, warm_from);
                     self.install(&mut state, catalog, now_micros, prepared)?;
                 }
                 state.pin = None;
+            }
+            Entry::Rules(RuleNote::Relayed(relayed)) => {
+                if !state.books.rules.follow(&relayed) {
+                    state.books.refused.insert(end);
+                }
             }
             Entry::Rules(_) => {}
             Entry::ForgetSource { stream, source } => {

@@ -46,14 +46,25 @@ pub(super) struct ViewBook {
 
 impl Books {
     pub fn load(checkpoints: &Checkpoints) -> Result<Self, Error> {
-        let checkpoint = checkpoints.current();
+        Self::read(
+            &checkpoints.current(),
+            |blob| checkpoints.read_json(blob),
+            |blob| checkpoints.read_bytes(blob),
+        )
+    }
+
+    pub fn read(
+        checkpoint: &Checkpoint,
+        read_json: impl FnOnce(&Blob) -> Result<Self, cougar_checkpoint::Error>,
+        read_bytes: impl Fn(&Blob) -> Result<Vec<u8>, cougar_checkpoint::Error>,
+    ) -> Result<Self, Error> {
         let state = &checkpoint.contents.state;
-        let mut books = Self::without_keys(&checkpoint, |blob| checkpoints.read_json(blob))?;
+        let mut books = Self::without_keys(checkpoint, read_json)?;
         for (id, stream) in &mut books.streams {
             stream.ledger.keys.load(|version| {
                 let name = keys_name(*id, version);
                 let missing = || ErrorKind::Damaged.because(format!("the checkpoint lacks {name}"));
-                Ok::<_, Error>(checkpoints.read_bytes(state.get(&name).ok_or_else(missing)?)?)
+                Ok::<_, Error>(read_bytes(state.get(&name).ok_or_else(missing)?)?)
             })?;
         }
         if books.log != checkpoint.log().id {

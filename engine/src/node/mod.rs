@@ -44,6 +44,7 @@ pub use self::define::plan_change;
 pub use self::open::Parts;
 pub use self::query::Snapshot;
 use self::report::Health;
+pub use self::rules::{Home, Peers};
 pub use self::share::{Progress, Saved};
 use self::state::State;
 use self::upkeep::Bells;
@@ -82,6 +83,8 @@ struct Core {
     checkpointing: Mutex<()>,
     writing: Mutex<()>,
     rules: rules::RuleParts,
+    home: Home,
+    peers: Option<Arc<dyn Peers>>,
     bells: Bells,
     health: Mutex<Health>,
     changes: AtomicU64,

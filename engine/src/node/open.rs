@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::books::Books;
 use super::report::Health;
-use super::rules::RuleParts;
+use super::rules::{Home, Peers, RuleParts};
 use super::state::State;
 use super::{Clock, Core, Node, upkeep, writer};
 use crate::config::Budget;
@@ -35,6 +35,9 @@ pub struct Parts {
     pub requests: Option<Pool>,
     /// What to do when the log and the store do not fit, if the log is not in the data folder.
     pub misfit_remedy: Option<String>,
+    /// The cluster that it is a partition of, and its rules' memory if that is not the usual share.
+    pub peers: Option<Arc<dyn Peers>>,
+    pub rules_bytes: Option<usize>,
 }
 
 impl Parts {
@@ -48,6 +51,8 @@ impl Parts {
             small_segment_bytes: 64 << 10,
             requests: None,
             misfit_remedy: None,
+            peers: None,
+            rules_bytes: None,
         }
     }
 }
@@ -78,6 +83,7 @@ impl Node {
     pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
         let mut budget = Budget::new(config.memory_bytes);
         budget.requests = parts.requests.unwrap_or(budget.requests);
+        budget.rules_bytes = parts.rules_bytes.unwrap_or(budget.rules_bytes);
         let remedy = parts.misfit_remedy.as_deref();
         let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config, remedy);
         let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
@@ -101,6 +107,8 @@ impl Node {
             checkpointing: Mutex::new(()),
             writing: Mutex::new(()),
             rules,
+            home: parts.peers.as_ref().map_or(Home::ALONE, |peers| peers.home()),
+            peers: parts.peers,
             bells: upkeep::Bells::default(),
             changes: 0.into(),
             stopping: false.into(),
@@ -158,17 +166,27 @@ impl Core {
         &self,
         from: u64,
         to: u64,
-        mut visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
+        visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let mut result = Ok(());
-        self.log.read(from, to, &mut |position, record| {
-            visit(position, record).unwrap_or_else(|error| {
-                result = Err(error);
-                ControlFlow::Break(())
-            })
-        })?;
-        result
+        read_log(&*self.log, from, to, visit)
     }
+}
+
+/// As [`Log::read`], for a visitor that can fail.
+pub(super) fn read_log(
+    log: &dyn Log,
+    from: u64,
+    to: u64,
+    mut visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
+) -> Result<(), Error> {
+    let mut result = Ok(());
+    log.read(from, to, &mut |position, record| {
+        visit(position, record).unwrap_or_else(|error| {
+            result = Err(error);
+            ControlFlow::Break(())
+        })
+    })?;
+    result
 }
 
 /// Where the store's checkpoint lies in `log`. Only an empty log can take up a checkpoint that was

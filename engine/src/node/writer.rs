@@ -52,6 +52,11 @@ impl Core {
             .collect()
     }
 
+    /// As [`submit_all`](Self::submit_all), where it only matters whether all were logged.
+    pub(super) fn submit_each(&self, records: Vec<(RecordBuilder, Entry)>) -> Result<(), Error> {
+        self.submit_all(records).into_iter().try_for_each(|outcome| outcome.map(drop))
+    }
+
     fn enqueue(
         &self,
         record: RecordBuilder,

@@ -5,3 +5,4 @@ mod fixture;
 mod golden;
 mod model;
 mod rig;
+mod rules;

@@ -11,6 +11,8 @@ use cougar_ingest::log::{FolderDisk, LocalLog};
 pub struct Rig {
     node: Option<Node>,
     pub config: Config,
+    /// For a log that has to be made anew.
+    pub log_id: u128,
     now_micros: Arc<AtomicI64>,
     _folder: tempfile::TempDir,
 }
@@ -20,7 +22,8 @@ impl Rig {
         let folder = tempfile::tempdir().unwrap();
         let mut config = Config::new(folder.path());
         configure(&mut config);
-        let mut rig = Self { node: None, config, now_micros: Arc::default(), _folder: folder };
+        let mut rig =
+            Self { node: None, config, log_id: 1, now_micros: Arc::default(), _folder: folder };
         rig.set_clock("2026-06-01T00:00:00Z");
         rig.restart();
         rig
@@ -30,7 +33,7 @@ impl Rig {
     pub fn restart(&mut self) {
         self.node = None;
         let disk = Arc::new(FolderDisk::open(&self.config.data.join("log")).unwrap());
-        let log = Arc::new(LocalLog::open(disk, self.config.log_bytes, 1).unwrap());
+        let log = Arc::new(LocalLog::open(disk, self.config.log_bytes, self.log_id).unwrap());
         let mut parts = Parts::new(log, store::open("embedded", &self.config.data).unwrap());
         let now_micros = self.now_micros.clone();
         parts.clock = Arc::new(move || now_micros.load(Relaxed));

@@ -11,6 +11,7 @@ mod hbase;
 mod load;
 mod manual;
 mod nginx;
+mod rules;
 mod serve;
 mod store;
 mod support;

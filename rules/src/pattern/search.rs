@@ -14,6 +14,7 @@ use cougar_aggregator::value::Value;
 use super::attempt::{Attempt, Memory, evaluate};
 use super::automaton::{Automaton, Needs, Next};
 use super::{Match, Turn};
+use crate::machine::MAX_CANDIDATES;
 use crate::stored::{Stored, stored_fields};
 
 #[derive(Clone, Copy)]
@@ -139,6 +140,16 @@ impl Search {
         }
         self.kept.rows.push_back(row);
         self.scout_ahead(automaton, index, row.variables);
+        // A match that skips past its last row settles all the starts within it at once.
+        let overlapping = match automaton.pattern.skip {
+            Skip::PastLastRow => 0,
+            _ => self.promising.saturating_sub(self.untried) as usize,
+        };
+        if self.attempts.len() + overlapping > MAX_CANDIDATES {
+            return Err(format!(
+                "one partition had over {MAX_CANDIDATES} matches open at once; replace it with one that has a shorter within, or more partitions"
+            ));
+        }
         self.settle(automaton, row.micros, found)
     }
 

@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::Catalog;
+use cougar_ingest::record::Relayed;
 use serde::{Deserialize, Serialize};
 
+use super::Home;
 use crate::node::state::State;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(in crate::node) struct RuleBooks {
-    /// By rule id: the position just before the record that created it.
+    /// By id, for each rule that runs here: the position just before the record that created it.
     pub since: BTreeMap<u64, u64>,
     /// By catalog version: where the rules that it replaces are warmed from, until that is saved.
     pub warming: BTreeMap<u64, u64>,
     pub saved: Option<SavedRunner>,
+    /// In a cluster, how far each partition's log has been relayed.
+    pub relayed: BTreeMap<u32, u64>,
 }
 
 /// Where the runner was at the latest checkpoint, and which blob has its state.
@@ -22,6 +26,9 @@ pub(in crate::node) struct RuleBooks {
 pub(in crate::node) struct SavedRunner {
     pub place: Place,
     pub version: u64,
+    /// It had not reached the checkpoint's own position.
+    #[serde(default)]
+    pub is_behind: bool,
 }
 
 /// All the records up to `position` have been read, and so many batches of the next.
@@ -35,13 +42,14 @@ impl State {
     /// Follows the change of definitions in the next record, which ends at `end`.
     pub(in crate::node) fn install_rules(
         &mut self,
+        home: Home,
         catalog: &Catalog,
         end: u64,
         warm_from: Option<u64>,
     ) {
         let books = &mut self.books.rules;
         let since = |id| books.since.get(&id).copied().unwrap_or(self.position);
-        books.since = catalog.rules().map(|rule| (rule.id, since(rule.id))).collect();
+        books.since = home.rules(catalog).map(|rule| (rule.id, since(rule.id))).collect();
         books.warming.extend(warm_from.map(|from| (catalog.version(), from)));
         self.rule_records.retain(|rule| books.is_rule(rule));
         self.catalog_end = end;
@@ -49,6 +57,16 @@ impl State {
 }
 
 impl RuleBooks {
+    /// Moves on past a relayed stretch, and says whether it counts.
+    pub fn follow(&mut self, relayed: &Relayed) -> bool {
+        let position = self.relayed.entry(relayed.partition).or_default();
+        let counts = relayed.from.map_or(self.since.is_empty(), |from| from == *position);
+        if counts {
+            *position = relayed.to;
+        }
+        counts
+    }
+
     pub fn is_rule(&self, stream: u64) -> bool {
         self.since.contains_key(&stream)
     }
@@ -63,7 +81,13 @@ impl RuleBooks {
     pub fn change_log(&mut self, position: u64) {
         self.since.values_mut().for_each(|since| *since = position);
         self.warming.clear();
+        self.relayed.clear();
         if let Some(saved) = &mut self.saved {
+            if saved.is_behind {
+                tracing::warn!(
+                    "the rules were behind the checkpoint, and miss the events in between"
+                );
+            }
             saved.place = Place { position, batches: 0 };
         }
     }

@@ -59,9 +59,7 @@ impl Core {
         let note = |(after, micros)| {
             (RecordBuilder::default(), Entry::Rules(RuleNote::Silence { after, micros }))
         };
-        self.submit_all(due.into_iter().map(note).collect())
-            .into_iter()
-            .try_for_each(|outcome| outcome.map(drop))?;
+        self.submit_each(due.into_iter().map(note).collect())?;
         Ok(rest)
     }
 }

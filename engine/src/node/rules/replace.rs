@@ -23,6 +23,15 @@ const MOST_WARMING_BYTES: u64 = 1 << 30;
 impl Core {
     /// Pins and returns the position that the rules which `catalog` replaces are to be warmed from.
     pub(in crate::node) fn prepare_rules(&self, catalog: &Catalog) -> Result<Option<u64>, Error> {
+        if let Some(peers) = &self.peers {
+            let current = self.state.lock().books.catalog.clone();
+            let is_changed = |rule: &Arc<Rule>| {
+                current.rule(&rule.name).is_none_or(|old| old.revision != rule.revision)
+            };
+            if self.home.rules(catalog).any(is_changed) {
+                self.drain_relay(&**peers)?;
+            }
+        }
         let mut state = self.state.lock();
         let is_replaced = |rule: &&Arc<Rule>| {
             state
@@ -31,8 +40,11 @@ impl Core {
                 .rule(&rule.name)
                 .is_some_and(|old| old.id == rule.id && old.revision != rule.revision)
         };
-        let created =
-            catalog.rules().filter(is_replaced).map(|rule| state.books.rules.since[&rule.id]);
+        let created = self
+            .home
+            .rules(catalog)
+            .filter(is_replaced)
+            .map(|rule| state.books.rules.since[&rule.id]);
         let Some(created) = created.min() else { return Ok(None) };
         state.books.rules.warming.insert(catalog.version(), 0);
         self.release_log(&state)?;
@@ -63,7 +75,7 @@ impl Runner {
         let mut running: BTreeMap<u64, u64> =
             self.rules.standings().map(|each| (each.rule.id, each.rule.revision)).collect();
         let (mut created, mut warmed) = (Vec::new(), Vec::new());
-        for rule in catalog.rules() {
+        for rule in core.home.rules(&catalog) {
             match running.remove(&rule.id) {
                 None => created.push(rule),
                 Some(revision) if revision != rule.revision => {
@@ -78,7 +90,7 @@ impl Runner {
             self.rules.absorb(replacement);
         }
         created.into_iter().for_each(|rule| self.rules.add(rule));
-        core.rules.hooks.lock().follow(&catalog);
+        core.rules.hooks.lock().follow(&self.rules);
         self.catalog = catalog;
         self.collect();
         Ok(())
@@ -91,6 +103,8 @@ impl Runner {
         let Some(from) = from else { return Ok(warming) };
         let state = core.state.lock();
         let from = from.max(state.books.rules.since.get(&rule.id).copied().unwrap_or(0));
+        // Only Kafka lets go of records that are pinned.
+        let from = from.max(core.log.start());
         let refused: BTreeSet<u64> = state.books.refused.range(from..).copied().collect();
         drop(state);
         let earliest =

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_aggregator::value::Value;
 use cougar_rules::Counts;
 
@@ -76,18 +77,10 @@ impl Core {
     pub(in crate::node) fn rule_reports(&self) -> Vec<RuleReport> {
         let (catalog, backlog_bytes) =
             (self.state.lock().books.catalog.clone(), self.rules_backlog_bytes());
-        let names: BTreeMap<u64, &String> =
-            catalog.streams().map(|stream| (stream.id, &stream.name)).collect();
         let (hooks, board) = (self.rules.hooks.lock(), self.rules.board.lock());
-        let reports = catalog.rules().map(|rule| {
+        let reports = self.home.rules(&catalog).map(|rule| {
             let figures = board.figures.get(&rule.id).cloned().unwrap_or_default();
-            let columns =
-                rule.plan.columns().iter().map(|each| column(&each.name, each.expr.data_type()));
             RuleReport {
-                name: rule.name.clone(),
-                sql: rule.sql.clone(),
-                inputs: rule.streams().iter().map(|id| names[id].clone()).collect(),
-                columns: columns.collect(),
                 state: if figures.stopped.is_some() {
                     RuleState::Stopped
                 } else {
@@ -101,9 +94,26 @@ impl Core {
                 memory_bytes: figures.memory_bytes as u64,
                 backlog_bytes,
                 webhook: rule.webhook.as_ref().map(|_| hooks.report(rule.id)),
-                node: None,
+                ..RuleReport::of(&catalog, rule)
             }
         });
         reports.collect()
+    }
+}
+
+impl RuleReport {
+    /// All that the definition alone says.
+    pub fn of(catalog: &Catalog, rule: &Rule) -> Self {
+        let streams = rule.streams();
+        let inputs = catalog.streams().filter(|stream| streams.contains(&stream.id));
+        let columns =
+            rule.plan.columns().iter().map(|each| column(&each.name, each.expr.data_type()));
+        Self {
+            name: rule.name.clone(),
+            sql: rule.sql.clone(),
+            inputs: inputs.map(|stream| stream.name.clone()).collect(),
+            columns: columns.collect(),
+            ..Self::default()
+        }
     }
 }

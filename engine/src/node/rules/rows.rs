@@ -148,7 +148,7 @@ impl Core {
         let (catalog, end) = (state.books.catalog.clone(), state.position);
         let known = catalog.rules().map(|rule| rule.name.as_str());
         let rule = catalog.rule(name).ok_or_else(|| Error::not_found("rule", name, known))?;
-        let since = state.books.rules.since[&rule.id];
+        let since = state.books.rules.since.get(&rule.id).copied().unwrap_or(end);
         let listed = state.rule_records.by_rule.get(&rule.id).cloned().unwrap_or_default();
         let unlisted_to = listed.forgotten.max(state.rule_records.started_at);
         drop(state);

@@ -42,7 +42,13 @@ impl Runner {
     }
 
     pub fn has_rules(&self) -> bool {
-        self.catalog.rules().next().is_some()
+        self.rules.standings().next().is_some()
+    }
+
+    pub fn stop_all(&mut self, cause: &str) {
+        let ids = Vec::from_iter(self.rules.standings().map(|each| each.rule.id));
+        ids.into_iter().for_each(|id| self.rules.stop(id, cause));
+        self.collect();
     }
 
     /// Reads one stretch towards `end`, or less if that leaves over `most_unwritten_bytes` to write.
@@ -59,7 +65,21 @@ impl Runner {
         }
         let refused: BTreeSet<u64> =
             state.books.refused.range(self.place.position..).copied().collect();
+        let catalog = state.books.catalog.clone();
+        // Dropping a slow rule must not wait until it has read the log up to its own end.
+        let ids = self.rules.standings().map(|each| each.rule.id);
+        let dropped = Vec::from_iter(ids.filter(|id| !state.books.rules.is_rule(*id)));
         drop(state);
+        for id in dropped {
+            self.rules.remove(id);
+            core.rules.hooks.lock().follow(&self.rules);
+            self.collect();
+        }
+        if self.place.position < core.log.start().min(end) {
+            self.adopt(core, catalog, None)?;
+            self.stop_all("the log lost events before it had read them; replace it");
+            self.place = Place { position: end, batches: 0 };
+        }
         if self.place.position >= end || self.unwritten_bytes > most_unwritten_bytes {
             return Ok(());
         }
@@ -155,7 +175,12 @@ impl Core {
     /// The stream and the time of arrival of the events that a record has for the rules.
     pub(super) fn rule_input(&self, entry: &Entry) -> Option<(u64, i64)> {
         match entry {
-            Entry::Events(events) => Some((events.stream, events.arrival_micros)),
+            Entry::Events(events) if self.peers.is_none() => {
+                Some((events.stream, events.arrival_micros))
+            }
+            Entry::Rules(RuleNote::Relayed(relayed)) => {
+                relayed.events.map(|events| (events.stream, events.arrival_micros))
+            }
             _ => None,
         }
     }

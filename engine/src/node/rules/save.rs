@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Catalog;
@@ -78,8 +78,11 @@ impl HeldRunner<'_> {
             }
         }
         core.publish(runner);
-        let saved = (!books.rules.since.is_empty())
-            .then_some(SavedRunner { place: runner.place, version: runner.version });
+        let saved = (!books.rules.since.is_empty()).then_some(SavedRunner {
+            place: runner.place,
+            version: runner.version,
+            is_behind: runner.place.position < position,
+        });
         let warmed =
             if saved.is_some() { runner.catalog.version() } else { books.catalog.version() };
         let mut state = core.state.lock();
@@ -123,7 +126,7 @@ impl RuleParts {
         let checkpoint = checkpoints.current();
         let mut runner = Runner::new(checkpoint.log().position, budget.rules_bytes);
         let mut hooks = Hooks::default();
-        if let Some(SavedRunner { place, version }) = books.rules.saved {
+        if let Some(SavedRunner { place, version, .. }) = books.rules.saved {
             let name = blob_name(version);
             let missing = || ErrorKind::Damaged.because(format!("the checkpoint lacks {name}"));
             let bytes = checkpoints
@@ -135,11 +138,13 @@ impl RuleParts {
             runner.unwritten =
                 (0..stored.count()?).map(|_| Output::read(stored)).collect::<Result<_, _>>()?;
             runner.keep_unwritten(|_| true);
-            hooks = Hooks::load(stored, &catalog)?;
+            hooks = Hooks::load(stored, &runner.rules)?;
             runner = Runner { place, version, catalog, ..runner };
         }
         Ok(Self {
             silences: Mutex::default(),
+            relay: Mutex::default(),
+            lacks_leases: false.into(),
             runner: Mutex::new(runner),
             hooks: Mutex::new(hooks),
             board: Mutex::default(),
@@ -159,6 +164,7 @@ impl Core {
         if runner.place.position == position && runner.catalog.version() < catalog.version() {
             runner.adopt(self, catalog, None)?;
         }
+        self.rules.lacks_leases.store(self.peers.is_some(), Relaxed);
         self.publish(&runner);
         Ok(())
     }

@@ -7,4 +7,5 @@ mod failures;
 mod kafka;
 mod load;
 mod rig;
+mod rules;
 mod topics;

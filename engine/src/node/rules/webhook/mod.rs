@@ -10,9 +10,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use cougar_aggregator::batch::Batch;
-use cougar_aggregator::catalog::{Catalog, Rule};
+use cougar_aggregator::catalog::Rule;
 use cougar_aggregator::codec::{Corrupt, Put, Reader};
 use cougar_ingest::record;
+use cougar_rules::Rules;
 
 use super::rows::RowId;
 use crate::node::Core;
@@ -87,9 +88,9 @@ impl Queue {
 }
 
 impl Hooks {
-    pub fn follow(&mut self, catalog: &Catalog) {
+    pub fn follow(&mut self, rules: &Rules) {
         let mut old = std::mem::take(&mut self.queues);
-        for rule in catalog.rules().filter(|rule| rule.webhook.is_some()) {
+        for rule in rules.standings().map(|each| each.rule).filter(|rule| rule.webhook.is_some()) {
             let mut queue = old.remove(&rule.id).unwrap_or_else(|| Queue::new(rule));
             if queue.rule.webhook != rule.webhook {
                 queue.sending.forgive();
@@ -166,9 +167,9 @@ impl Hooks {
         }
     }
 
-    pub fn load(stored: &mut Reader<'_>, catalog: &Catalog) -> Result<Self, Corrupt> {
+    pub fn load(stored: &mut Reader<'_>, rules: &Rules) -> Result<Self, Corrupt> {
         let mut hooks = Self::default();
-        hooks.follow(catalog);
+        hooks.follow(rules);
         for queue in hooks.queues.values_mut() {
             (queue.queued, queue.done, queue.dropped) =
                 (stored.varint()?, stored.varint()?, stored.varint()?);

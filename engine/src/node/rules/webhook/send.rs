@@ -161,7 +161,7 @@ impl Queue {
 impl Core {
     pub(in crate::node) fn keep_calling_webhooks(&self) {
         // Until the runner has replayed the log, it has not heard of the last run's deliveries.
-        let replayed_at = self.log.end();
+        let replayed_at = self.state.lock().position;
         let (mut agent_in_use, mut logged, mut turn) = (None, Instant::now(), 0);
         while self.is_running() {
             let mut hooks = self.rules.hooks.lock();
@@ -170,9 +170,9 @@ impl Core {
                 hooks.queues.values().filter(|queue| queue.sending.sender.is_some()).count();
             let mut due = Vec::from_iter(hooks.queues.values_mut().filter(|queue| queue.is_due()));
             due.sort_by_key(|queue| queue.rule.id <= turn);
-            for queue in
-                due.into_iter().filter(|_| self.rules.position.load(Relaxed) >= replayed_at)
-            {
+            let may_send = self.rules.position.load(Relaxed) >= replayed_at
+                && !self.rules.lacks_leases.load(Relaxed);
+            for queue in due.into_iter().filter(|_| may_send) {
                 if senders < MOST_SENDERS {
                     queue.start_sender(agent_in_use.get_or_insert_with(agent));
                     (senders, turn) = (senders + 1, queue.rule.id);

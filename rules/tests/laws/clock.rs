@@ -1,0 +1,142 @@
+//! Lateness, silence, replacement, and the bound on memory.
+
+use cougar_rules::Rules;
+
+use crate::rig::{
+    Event, LATENESS, Rig, SECOND, apply, assert_rows, define, int, random_log, run, seeds, time,
+};
+
+#[test]
+fn an_event_from_the_future_waits_and_makes_no_other_late() {
+    let mut rig = Rig::new("CREATE RULE r WITH (lateness = '2s') AS SELECT ts FROM t");
+    rig.arrival_micros = 100 * SECOND;
+    rig.push(&[
+        Event::at(5_000, "a", 0),
+        Event::at(98, "a", 0),
+        Event::at(97, "a", 0),
+        Event::at(99, "a", 0),
+    ]);
+    assert_eq!(rig.rows("r"), [[time(98)]]);
+    assert_eq!(
+        (rig.standing("r").clock_micros, rig.standing("r").counts.late),
+        (Some(100 * SECOND), 1)
+    );
+    rig.finish();
+    assert_eq!(rig.rows("r"), [[time(99)], [time(5_000)]]);
+}
+
+#[test]
+fn silence_counts_only_after_idle_and_only_until_the_next_event() {
+    let mut rig = Rig::new(
+        "CREATE RULE r WITH (lateness = '2s', idle = '5s') AS SELECT ts FROM t WHERE v = 1",
+    );
+    rig.push(&[Event::at(0, "a", 0)]);
+    assert_eq!(rig.rules.awaited().count(), 0);
+    rig.push(&[Event::at(1, "a", 1)]);
+    assert_eq!(rig.rules.awaited().next().unwrap().needed_micros, 5 * SECOND);
+    rig.rules.pass_time(rig.position, 4 * SECOND);
+    rig.rules.pass_time(rig.position - 1, 60 * SECOND);
+    assert!(rig.rows("r").is_empty());
+    (0..2).for_each(|_| rig.rules.pass_time(rig.position, 5 * SECOND));
+    assert_eq!(
+        (rig.rows("r"), rig.standing("r").clock_micros),
+        (vec![vec![time(1)]], Some(6 * SECOND))
+    );
+}
+
+#[test]
+fn a_later_rule_sees_only_later_events_and_keeps_its_own_time() {
+    let mut rig = Rig::new("CREATE RULE old AS SELECT ts FROM t");
+    rig.push(&[Event::at(100, "a", 0)]);
+    rig.catalog = apply(&rig.catalog, "CREATE RULE new AS SELECT ts FROM t").unwrap();
+    rig.rules.add(rig.catalog.rule("new").unwrap());
+    rig.push(&[Event::at(5, "a", 0)]);
+    rig.push(&[Event::at(101, "a", 0)]);
+    rig.finish();
+    assert_eq!(rig.rows("old"), [[time(100)], [time(101)]]);
+    assert_eq!(rig.rows("new"), [[time(5)], [time(101)]]);
+}
+
+fn replace(rig: &mut Rig, sql: &str, past: &[Event]) {
+    let catalog = apply(&rig.catalog, sql).unwrap();
+    let (rule, mut warming) =
+        (catalog.rule("r").unwrap().clone(), Rig::of(catalog.clone(), usize::MAX));
+    warming.rules = Rules::new(usize::MAX);
+    warming.rules.add_replacement(&rule, rig.rules.handover(rule.id).unwrap());
+    warming.push(past);
+    rig.rules.remove(rule.id);
+    rig.rules.absorb(warming.rules);
+    rig.catalog = catalog;
+}
+
+#[test]
+fn a_replacement_that_means_the_same_changes_no_row() {
+    let selects = [
+        ("", "ts, seq FROM t WHERE v > 2"),
+        (
+            "",
+            "ts, seq, sum(v) OVER (PARTITION BY id ORDER BY ts RANGE INTERVAL '9' SECOND PRECEDING) AS n FROM t",
+        ),
+        ("", "ts, seq, sum(v) OVER (PARTITION BY id ORDER BY ts ROWS 3 PRECEDING) AS n FROM t"),
+        (
+            "",
+            "a.ts, b.seq FROM t a JOIN t b ON a.v = b.v AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '4' SECOND",
+        ),
+        (
+            ", within = '4s'",
+            "* FROM t MATCH_RECOGNIZE (PARTITION BY id MEASURES LAST(ts) AS ts, count(*) AS n PATTERN (a b+) DEFINE b AS v > a.v)",
+        ),
+    ];
+    seeds(60, |rng| {
+        let ((options, select), log) =
+            (selects[rng.usize(..selects.len())], random_log(rng, 80, &["t"]));
+        let sql = |idle| {
+            format!(
+                "CREATE OR REPLACE RULE r WITH ({LATENESS}, idle = '{idle}s' {options}) AS SELECT {select}"
+            )
+        };
+        let (past, future) = log.split_at(rng.usize(..log.len()));
+        let mut rig = Rig::new(&sql(1));
+        rig.push_roughly(past, rng);
+        replace(&mut rig, &sql(2), past);
+        rig.push_roughly(future, rng);
+        rig.finish();
+        assert_rows(select, &rig.rows("r"), &run(&sql(1), &log, rng), 0.0);
+        assert_eq!(rig.standing("r").counts.events as usize, log.len());
+    });
+}
+
+#[test]
+fn a_change_of_lateness_neither_repeats_a_row_nor_skips_one() {
+    for (before, after) in [(2, 10), (10, 2)] {
+        let sql = |lateness| {
+            format!("CREATE OR REPLACE RULE r WITH (lateness = '{lateness}s') AS SELECT v FROM t")
+        };
+        let log = Vec::from_iter((0..40).map(|second| Event::at(second, "a", second)));
+        let mut rig = Rig::new(&sql(before));
+        rig.push(&log[..20]);
+        replace(&mut rig, &sql(after), &log[..20]);
+        rig.push(&log[20..]);
+        rig.finish();
+        assert_eq!(rig.rows("r"), Vec::from_iter((0..40).map(|v| [int(v)])));
+    }
+}
+
+#[test]
+fn only_the_rule_that_outgrows_the_memory_stops() {
+    let catalog = define(
+        "CREATE RULE wide WITH (lateness = '0s') AS SELECT ts FROM t QUALIFY count(*) OVER (PARTITION BY seq ROWS 1 PRECEDING) > 1;
+         CREATE RULE loud WITH (lateness = '0s') AS SELECT a.ts, b.seq FROM t a JOIN t b ON a.ts = b.ts;
+         CREATE RULE small WITH (lateness = '0s') AS SELECT seq FROM t WHERE seq % 1000 = 0",
+    );
+    let mut rig = Rig::of(catalog.unwrap(), 100 << 10);
+    for second in 0..20 {
+        rig.push(&Vec::from_iter(
+            (0..200).map(|row| Event { seq: second * 200 + row, ..Event::at(second, "a", 0) }),
+        ));
+    }
+    rig.reload();
+    assert!(rig.standing("wide").stopped.unwrap().contains("outgrew their 100 KiB of --memory"));
+    assert!(rig.standing("loud").stopped.unwrap().contains("more rows at once"));
+    assert_eq!(rig.rows("small"), [0, 1_000, 2_000, 3_000].map(|seq| [int(seq)]));
+}

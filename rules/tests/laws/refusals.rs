@@ -1,0 +1,124 @@
+//! What is refused when a rule is created, and how rules stand among the other definitions.
+
+use cougar_aggregator::catalog::Catalog;
+
+use crate::rig::{apply, define};
+
+/// A SELECT, and part of the reason that it is refused with.
+const REFUSED: &str = "
+ts, sum(v) OVER (ORDER BY ts) AS n FROM t => this window is unbounded
+ts, sum(v) OVER (ORDER BY ts ROWS UNBOUNDED PRECEDING) AS n FROM t => this window is unbounded
+ts, sum(v) OVER (ORDER BY ts ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) AS n FROM t => cannot look ahead
+ts, sum(v) OVER (ORDER BY ts ROWS BETWEEN 1 PRECEDING AND 2 PRECEDING) AS n FROM t => ends before it starts
+ts, sum(v) OVER (ORDER BY ts RANGE 5 PRECEDING) AS n FROM t => expected a length of time
+ts, sum(v) OVER (ORDER BY v ROWS 5 PRECEDING) AS n FROM t => write ORDER BY ts
+ts, sum(v) OVER (ORDER BY ts DESC ROWS 5 PRECEDING) AS n FROM t => write ORDER BY ts
+ts, sum(v) OVER w AS n FROM t => there is no window \"w\"
+ts, rank() OVER (ORDER BY ts) AS n FROM t => cannot take OVER
+ts, sum(id) OVER (ROWS 5 PRECEDING) AS n FROM t => needs a BIGINT or DOUBLE
+ts FROM t WHERE count(*) OVER (ROWS 5 PRECEDING) > 1 => use QUALIFY
+count(*) AS n FROM t => never ends
+id FROM t GROUP BY id => would wait for ever
+DISTINCT id FROM t => keep every row for ever
+ts FROM t ORDER BY v => cannot be sorted
+ts FROM t LIMIT 5 => no LIMIT
+ts FROM t UNION ALL SELECT ts FROM u => one SELECT
+ts FROM t WHERE v IN (SELECT v FROM u) => every event for ever
+v AS ts FROM t => which is a BIGINT here
+v + 1 FROM t => needs a name
+ts, ts FROM t => appears twice
+tss FROM t => did you mean
+ts FROM r => there is no stream \"r\"
+1 AS one => add FROM
+t.ts FROM t JOIN u ON t.id = u.id => keep events for ever
+t.ts FROM t JOIN u ON t.ts < u.ts => keep events for ever
+t.ts FROM t JOIN u ON t.ts = u.ts OR t.v = 1 => keep events for ever
+t.ts FROM t JOIN u ON t.ts < u.ts AND t.ts > u.ts => no two events
+t.ts FROM t FULL JOIN u ON t.ts = u.ts => JOIN and LEFT JOIN
+t.ts FROM t JOIN t ON t.ts = t.ts => give each an alias
+t.ts FROM t, u, t c => joins two streams
+ts FROM t JOIN u ON t.ts = u.ts => say which
+t.ts, count(*) OVER (ROWS 1 PRECEDING) AS n FROM t JOIN u ON t.ts = u.ts => cannot follow a join
+ts FROM t WHERE NOT EXISTS (SELECT 1 FROM u WHERE u.id = t.id) => keep events for ever
+ts FROM t WHERE EXISTS (SELECT count(*) FROM u WHERE u.ts = t.ts) => SELECT 1 FROM
+ts FROM t WHERE v = 1 OR EXISTS (SELECT 1 FROM u WHERE u.ts = t.ts) => joined to the rest of its WHERE by AND
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a+ b) DEFINE a AS v = 1) => within = '60s'
+* FROM t MATCH_RECOGNIZE (MEASURES FIRST(ts) AS ts PATTERN (a b) DEFINE a AS v = 1) => wait for ever for their turn
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a*) DEFINE a AS v = 1) => matches everywhere
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (^ a) DEFINE a AS v = 1) => no first or last row
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a{4000000000}) DEFINE a AS v = 1) => over 2000 steps
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a) DEFINE b AS v = 1) => no pattern variable \"b\"
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a) DEFINE a AS NEXT(v) = 1) => NEXT would wait
+* FROM t MATCH_RECOGNIZE (MEASURES sum(a.v + b.v) AS v PATTERN (a b) DEFINE a AS true) => the same variable
+* FROM t MATCH_RECOGNIZE (MEASURES v AS v ALL ROWS PER MATCH PATTERN (a) DEFINE a AS true) => ONE ROW PER MATCH";
+
+#[track_caller]
+fn assert_refused(catalog: &Catalog, sql: &str, reason: &str) {
+    let error = apply(catalog, sql).err().unwrap_or_else(|| panic!("{sql} was accepted"));
+    assert!(error.to_string().contains(reason) && error.position().is_some(), "{sql}\n{error}");
+}
+
+#[test]
+fn what_cannot_run_is_refused_with_its_reason_and_place() {
+    let catalog = define("").unwrap();
+    for (select, reason) in REFUSED.lines().filter_map(|line| line.split_once(" => ")) {
+        assert_refused(&catalog, &format!("CREATE RULE r AS SELECT {select}"), reason);
+    }
+    let options = [
+        ("latenes = '1s'", "did you mean"),
+        ("idle = 'soon'", "not a duration"),
+        ("within = '1s'", "this rule has none"),
+        ("webhook = 'example.com'", "http:// or https://"),
+    ];
+    for (option, reason) in options {
+        assert_refused(
+            &catalog,
+            &format!("CREATE RULE r WITH ({option}) AS SELECT ts FROM t"),
+            reason,
+        );
+    }
+}
+
+#[test]
+fn a_rule_is_a_stream_that_only_its_own_statements_change() {
+    let catalog = define(
+        "CREATE RULE r AS SELECT ts FROM t; CREATE RULE s AS SELECT ts FROM r; CREATE VIEW v AS SELECT count(*) AS n FROM s",
+    );
+    let catalog = catalog.unwrap();
+    for (sql, reason) in [
+        ("CREATE OR REPLACE RULE r AS SELECT ts FROM s", "makes a cycle"),
+        ("CREATE OR REPLACE RULE r AS SELECT ts FROM r", "makes a cycle"),
+        ("CREATE OR REPLACE RULE r AS SELECT ts, v FROM t", "cannot change from (ts TIMESTAMP)"),
+        ("CREATE RULE r AS SELECT ts FROM u", "use CREATE OR REPLACE RULE"),
+        ("CREATE RULE t AS SELECT ts FROM u", "already a stream"),
+        ("CREATE STREAM r (ts TIMESTAMP)", "already a rule"),
+        ("ALTER STREAM r ADD COLUMN v BIGINT", "is a rule"),
+        ("DROP STREAM r", "use DROP RULE"),
+        ("DROP RULE v", "use DROP VIEW"),
+        ("DROP STREAM t", "read by r; DROP RULE"),
+        ("DROP RULE r", "read by s; DROP RULE"),
+        ("DROP RULE s", "read by v; DROP VIEW"),
+    ] {
+        assert_refused(&catalog, sql, reason);
+    }
+    let dropped =
+        apply(&catalog, "DROP VIEW v; DROP RULE s; DROP RULE r; DROP RULE IF EXISTS r").unwrap();
+    assert_eq!((dropped.rules().count(), dropped.streams().count()), (0, 2));
+}
+
+#[test]
+fn a_file_can_be_applied_again_and_an_added_column_changes_no_rule() {
+    let file =
+        "CREATE RULE r AS SELECT * FROM t; CREATE OR REPLACE RULE r AS SELECT * FROM t WHERE v = 1;
+                CREATE OR REPLACE RULE r AS select * from t where v = 2";
+    let catalog = define(file).unwrap();
+    assert_eq!(apply(&catalog, file).unwrap().version(), catalog.version());
+    let wider = apply(&catalog, "ALTER STREAM t ADD COLUMN more TEXT").unwrap();
+    let loaded: Catalog = serde_json::from_str(&serde_json::to_string(&wider).unwrap()).unwrap();
+    let [before, after] = [&catalog, &loaded].map(|catalog| catalog.rule("r").unwrap());
+    assert_eq!((&before.plan, before.revision), (&after.plan, after.revision));
+    assert_eq!(
+        apply(&loaded, "CREATE RULE r AS SELECT * FROM t").unwrap().version(),
+        loaded.version()
+    );
+}
