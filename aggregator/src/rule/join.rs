@@ -9,7 +9,7 @@ use super::scope::{Relation, Row, conjuncts, require};
 use super::select::{Planner, plain_select, refusal};
 use super::{Input, Plan, Source, Stage, TIME_COLUMN};
 use crate::expr::Expr;
-use crate::sql::{SqlError, bind, condition, interval_micros};
+use crate::sql::{SqlError, bind, condition, interval_micros, time_gap};
 use crate::value::DataType;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +39,7 @@ impl Join {
     pub(super) fn follow_output_time(&mut self, stage: &Stage, relations: &[Relation]) {
         let (JoinKind::Inner, [left, right]) = (self.kind, relations) else { return };
         let time = stage.columns.iter().find(|column| column.name == TIME_COLUMN);
-        let right_time = Vec::from_iter(right.time().map(|time| left.fields.len() + time));
+        let right_time = Vec::from_iter(right.time().map(|time| left.width + time));
         if time.is_some_and(|time| time.expr.columns() == right_time) {
             (self.anchor, self.from_micros, self.to_micros) =
                 (1, -self.to_micros, -self.from_micros);
@@ -150,11 +150,9 @@ fn other_side<'a>(
             ));
         }
     }
-    let exists = conditions.iter().enumerate().find_map(|(index, node)| match node {
-        Node::Exists { subquery, negated } => Some((index, subquery, *negated)),
-        _ => None,
-    });
-    let Some((index, subquery, negated)) = exists else { return Ok(None) };
+    let found =
+        conditions.iter().enumerate().find_map(|(index, node)| Some((index, exists(node)?)));
+    let Some((index, (subquery, negated))) = found else { return Ok(None) };
     conditions.remove(index);
     let inner = plain_select(subquery)?;
     let is_plain = |item: &ast::SelectItem| {
@@ -175,6 +173,18 @@ fn other_side<'a>(
             Ok(Some((kind, &only.relation, conjuncts(inner.selection.as_ref()))))
         }
         _ => Err(refusal(inner, "write this subquery as SELECT 1 FROM stream WHERE ...")),
+    }
+}
+
+/// The subquery of an EXISTS, and whether it is negated.
+fn exists(node: &Node) -> Option<(&ast::Query, bool)> {
+    match node {
+        Node::Exists { subquery, negated } => Some((subquery, *negated)),
+        Node::Nested(inner) => exists(inner),
+        Node::UnaryOp { op: ast::UnaryOperator::Not, expr } => {
+            exists(expr).map(|(subquery, negated)| (subquery, !negated))
+        }
+        _ => None,
     }
 }
 
@@ -223,12 +233,20 @@ impl Sides<'_> {
 
     /// Narrows the span, if this compares the two sides' times.
     fn narrow(&mut self, left: &Node, operator: &Operator, right: &Node) -> bool {
-        let (Some((side, shift)), Some((other, other_shift))) = (self.time(left), self.time(right))
+        let (left, right, length) = match (time_gap(left, right), time_gap(right, left)) {
+            (Some((later, earlier, length)), _) => (later, earlier, interval_micros(length)),
+            (_, Some((later, earlier, length))) => {
+                (earlier, later, interval_micros(length).map(|length| -length))
+            }
+            _ => (left, right, Ok(0)),
+        };
+        let (Some((side, shift)), Some((other, other_shift)), Ok(length)) =
+            (self.time(left), self.time(right), length)
         else {
             return false;
         };
         // Bounds on the time on the left of the operator less the time on its right.
-        let gap = other_shift - shift;
+        let gap = other_shift + length - shift;
         let (low, high) = match operator {
             _ if side == other => return false,
             Operator::Gt => (Some(gap + 1), None),

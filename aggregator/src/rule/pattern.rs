@@ -9,7 +9,6 @@ use super::terms::{Matched, Pick, Register, Tables, Term, variable};
 use super::window::place;
 use super::{Plan, Source, Stage, TIME_COLUMN};
 use crate::expr::Expr;
-use crate::sql::select::own_name;
 use crate::sql::{Name, SqlError, bind, condition, start};
 use crate::value::{DataType, Field, Value};
 
@@ -165,15 +164,20 @@ pub(super) fn plan(
 
     let (mut names, mut outputs) = (Vec::new(), Vec::new());
     for key in partition_by {
-        let is_column = matches!(key, ast::Expr::Identifier(_));
+        let column = match key {
+            ast::Expr::Identifier(name) => Some(name),
+            ast::Expr::CompoundIdentifier(parts) => parts.last(),
+            _ => None,
+        };
         let unnamed = || {
             SqlError::at(
                 start(key),
                 "a pattern is partitioned by columns; compute this one in a rule before it",
             )
         };
-        names.push(own_name(key).filter(|_| is_column).ok_or_else(unnamed)?);
-        outputs.push(define(key, None, &mut tables)?);
+        let column = column.ok_or_else(unnamed)?;
+        names.push(column.into());
+        outputs.push(define(&ast::Expr::Identifier(column.clone()), None, &mut tables)?);
     }
     for ast::Measure { expr, alias } in measures {
         names.push(alias.into());
@@ -221,5 +225,5 @@ pub(super) fn plan(
         source: Source::Pattern(Box::new(pattern)),
         stages: Vec::new(),
     };
-    Ok((plan, Relation { name: None, fields, sorted: Vec::new() }))
+    Ok((plan, Relation::new(fields, Vec::new())))
 }

@@ -10,8 +10,12 @@ use crate::value::Field;
 #[derive(Clone)]
 pub(super) struct Relation {
     pub name: Option<String>,
+    /// Those that can be named, and the column of each. A subquery that a join or a pattern reads
+    /// may show only some of the `width` columns of its stream.
     pub fields: Vec<Field>,
-    /// The fields that rows are known to be sorted by.
+    pub columns: Vec<usize>,
+    pub width: usize,
+    /// The columns that rows are known to be sorted by.
     pub sorted: Vec<(usize, Sorted)>,
 }
 
@@ -22,6 +26,11 @@ pub(super) enum Sorted {
 }
 
 impl Relation {
+    pub fn new(fields: Vec<Field>, sorted: Vec<(usize, Sorted)>) -> Self {
+        let width = fields.len();
+        Self { name: None, fields, columns: (0..width).collect(), width, sorted }
+    }
+
     pub fn time(&self) -> Option<usize> {
         self.sorted.iter().find(|(_, how)| *how == Sorted::ByTime).map(|(field, _)| *field)
     }
@@ -41,14 +50,14 @@ impl<'a> Row<'a> {
     }
 
     pub fn width(self) -> usize {
-        self.relations.iter().map(|relation| relation.fields.len()).sum()
+        self.relations.iter().map(|relation| relation.width).sum()
     }
 
-    /// Each relation, with the index of its first field.
+    /// Each relation, with the index of its first column.
     pub fn placed(self) -> impl Iterator<Item = (usize, &'a Relation)> {
         self.relations.iter().scan(0, |next, relation| {
-            *next += relation.fields.len();
-            Some((*next - relation.fields.len(), relation))
+            *next += relation.width;
+            Some((*next - relation.width, relation))
         })
     }
 
@@ -77,13 +86,14 @@ impl<'a> Row<'a> {
             return Ok(sorted);
         }
         let relation = &self.relations[0];
-        let remedy = match relation.time() {
-            Some(time) => format!(
-                "write ORDER BY {}, and ties keep the order of the log",
-                relation.fields[time].name
-            ),
-            None => "this input has no time column, so leave ORDER BY out".into(),
-        };
+        let remedy =
+            match relation.columns.iter().position(|column| Some(*column) == relation.time()) {
+                Some(time) => format!(
+                    "write ORDER BY {}, and ties keep the order of the log",
+                    relation.fields[time].name
+                ),
+                None => "this input has no time column, so leave ORDER BY out".into(),
+            };
         let message = format!("a rule takes events in time order, and cannot sort them; {remedy}");
         Err(SqlError::at(start(&first.expr), message))
     }
@@ -93,7 +103,7 @@ impl Scope for Row<'_> {
     fn column(&mut self, qualifier: Option<&Ident>, name: &Ident) -> Result<Expr, SqlError> {
         let find = |(offset, relation): (usize, &Relation)| {
             let column = Fields { fields: &relation.fields, relation: None }.column(None, name)?;
-            Ok(column.renumbered(|index| index + offset))
+            Ok(column.renumbered(|index| relation.columns[index] + offset))
         };
         if let Some(qualifier) = qualifier {
             return find(self.named(qualifier)?);

@@ -8,10 +8,12 @@ use super::{Input, Plan, Source, Stage, TIME_COLUMN, join, pattern};
 use crate::catalog::{Named, Stream};
 use crate::expr::Expr;
 use crate::sql::select::own_name;
-use crate::sql::{Name, SqlError, bind, condition, start};
+use crate::sql::{Name, SqlError, bind, condition, start, subquery};
 use crate::value::DataType;
 
 const MAX_COLUMNS: usize = 1_000;
+/// Each may read the one before, and planning recurses through them.
+const MAX_NAMED_SUBQUERIES: usize = 16;
 
 /// Finds a stream by its name.
 pub(crate) type Streams<'a> = &'a dyn Fn(&Name) -> Result<Stream, SqlError>;
@@ -19,6 +21,8 @@ pub(crate) type Streams<'a> = &'a dyn Fn(&Name) -> Result<Stream, SqlError>;
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     streams: Streams<'a>,
+    /// Those of the WITH clause that are in sight.
+    named: &'a [ast::Cte],
     pub within_micros: Option<i64>,
 }
 
@@ -27,7 +31,14 @@ pub(crate) fn plan(
     streams: Streams<'_>,
     within_micros: Option<i64>,
 ) -> Result<Plan, SqlError> {
-    let (plan, _) = Planner { streams, within_micros }.query(query)?;
+    let mut query = query;
+    while let (ast::SetExpr::Query(inner), None, None, None, None) =
+        (&*query.body, &query.with, &query.order_by, &query.limit_clause, &query.fetch)
+    {
+        query = inner;
+    }
+    let planner = Planner { streams, named: named_subqueries(query)?, within_micros };
+    let (plan, _) = planner.query(&ast::Query { with: None, ..query.clone() })?;
     match plan.time().map(|time| plan.columns()[time].expr.data_type()) {
         None | Some(DataType::Time) => Ok(plan),
         Some(other) => Err(refusal(
@@ -37,6 +48,18 @@ pub(crate) fn plan(
             ),
         )),
     }
+}
+
+fn named_subqueries(query: &ast::Query) -> Result<&[ast::Cte], SqlError> {
+    let Some(with) = &query.with else { return Ok(&[]) };
+    let names = Vec::from_iter(with.cte_tables.iter().map(|each| Name::from(&each.alias.name)));
+    Name::all_different(&names, "subquery", "rename one")?;
+    if with.recursive || names.len() > MAX_NAMED_SUBQUERIES {
+        let limit =
+            format!("a WITH has at most {MAX_NAMED_SUBQUERIES} subqueries, and is not RECURSIVE");
+        return Err(SqlError::at(with.with_token.0.span.start, limit));
+    }
+    Ok(&with.cte_tables)
 }
 
 pub(super) fn refusal(at: &impl Spanned, message: impl Into<String>) -> SqlError {
@@ -61,17 +84,14 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError>
         || !query.locks.is_empty()
         || query.for_clause.is_some();
     let refused = [
-        (
-            query.with.is_some(),
-            "a rule has no WITH; put the subquery in FROM, or in a rule of its own",
-        ),
+        (query.with.is_some(), "a subquery has no WITH; move it to the start of the rule"),
         (sorted, "a rule's rows come in time order, and cannot be sorted; remove ORDER BY"),
         (
             query.limit_clause.is_some() || query.fetch.is_some(),
             "a rule never ends, so it has no LIMIT; remove it",
         ),
         (
-            select.distinct.is_some(),
+            !matches!(select.distinct, None | Some(ast::Distinct::All)),
             "DISTINCT would keep every row for ever; use QUALIFY count(*) OVER (...) = 1",
         ),
         (
@@ -130,7 +150,7 @@ impl Planner<'_> {
         let sorted =
             columns.filter_map(|(index, column)| Some((index, scope.sorted(&column.expr)?)));
         let fields = scope.stage.columns.iter().map(Named::field).collect();
-        let relation = Relation { name: None, fields, sorted: sorted.collect() };
+        let relation = Relation::new(fields, sorted.collect());
         let stage = Stage { qualify, ..scope.stage };
         if let (Source::Join(join), []) = (&mut plan.source, &plan.stages[..]) {
             join.follow_output_time(&stage, &relations);
@@ -148,11 +168,9 @@ impl Planner<'_> {
                 let [ast::ObjectNamePart::Identifier(name)] = &name.0[..] else {
                     return Err(refusal(factor, "a stream's name has one part; remove the dot"));
                 };
-                (events(&(self.streams)(&name.into())?), alias)
+                (self.table(&name.into())?, alias)
             }
-            TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
-                (self.query(subquery)?, alias)
-            }
+            _ if let Some((subquery, alias)) = subquery(factor) => (self.query(subquery)?, alias),
             TableFactor::MatchRecognize { alias, .. } => (pattern::plan(self, factor)?, alias),
             _ => {
                 return Err(refusal(
@@ -162,41 +180,58 @@ impl Planner<'_> {
             }
         };
         if let Some(alias) = alias {
-            if !alias.columns.is_empty() {
-                return Err(refusal(
-                    alias,
-                    "an alias cannot rename columns; do that with AS in a SELECT",
-                ));
-            }
-            relation.name = Some(Name::from(&alias.name).text);
+            relation.name = Some(alias_name(alias)?);
         }
         Ok((plan, relation))
     }
 
-    /// A stream as it is, or only filtered: what a join or a pattern can read.
+    /// A subquery of the WITH clause, or else a stream.
+    fn table(self, name: &Name) -> Result<(Plan, Relation), SqlError> {
+        let is_it = |each: &ast::Cte| Name::from(&each.alias.name).text == name.text;
+        let Some(index) = self.named.iter().position(is_it) else {
+            return Ok(events(&(self.streams)(name)?));
+        };
+        let ast::Cte { alias, query, .. } = &self.named[index];
+        let (plan, relation) = Self { named: &self.named[..index], ..self }.query(query)?;
+        Ok((plan, Relation { name: Some(alias_name(alias)?), ..relation }))
+    }
+
+    /// A stream as it is, or only some of its rows and columns: what a join or a pattern can read.
     pub fn input(self, factor: &TableFactor) -> Result<(Input, Relation), SqlError> {
         let (mut plan, relation) = self.factor(factor)?;
         let input = plan.inputs.swap_remove(0);
-        let passes_on = |stage: &Stage| {
-            let columns = stage.columns.iter().map(|column| column.expr.as_column());
-            stage.filter.is_none()
-                && stage.qualify.is_none()
-                && columns.eq((0..input.fields.len()).map(Some))
+        let width = input.fields.len();
+        let pick = |columns: Vec<usize>, stage: &Stage| -> Option<Vec<usize>> {
+            let picked =
+                stage.columns.iter().map(|each| columns.get(each.expr.as_column()?).copied());
+            (stage.filter.is_none() && stage.qualify.is_none()).then(|| picked.collect())?
         };
-        if plan.source == Source::Events && plan.stages.iter().all(passes_on) {
-            return Ok((input, relation));
+        if plan.source == Source::Events
+            && let Some(columns) = plan.stages.iter().try_fold((0..width).collect(), pick)
+        {
+            let sorted =
+                relation.sorted.iter().map(|(field, how)| (columns[*field], *how)).collect();
+            return Ok((input, Relation { columns, width, sorted, ..relation }));
         }
         Err(refusal(
             factor,
-            "a join or a pattern reads a stream, or (SELECT * FROM stream WHERE ...); make this a rule of its own, and read that",
+            "a join or a pattern reads a stream, or (SELECT columns FROM stream WHERE ...); make this a rule of its own, and read that",
         ))
     }
+}
+
+fn alias_name(alias: &ast::TableAlias) -> Result<String, SqlError> {
+    if alias.columns.is_empty() {
+        return Ok(Name::from(&alias.name).text);
+    }
+    Err(refusal(alias, "an alias cannot rename columns; do that with AS in a SELECT"))
 }
 
 fn events(stream: &Stream) -> (Plan, Relation) {
     let input = Input { stream: stream.id, fields: stream.fields(), filter: None };
     let sorted = Vec::from_iter(stream.time.map(|time| (time, Sorted::ByTime)));
-    let relation = Relation { name: Some(stream.name.clone()), fields: stream.fields(), sorted };
+    let relation =
+        Relation { name: Some(stream.name.clone()), ..Relation::new(stream.fields(), sorted) };
     (Plan { inputs: vec![input], source: Source::Events, stages: Vec::new() }, relation)
 }
 
@@ -220,8 +255,9 @@ fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Exp
         _ => return Err(refusal(item, "expected an expression, * or alias.*")),
     };
     let at = item.span().start;
-    let fields =
-        relations.into_iter().flat_map(|(offset, relation)| (offset..).zip(&relation.fields));
+    let fields = relations.into_iter().flat_map(|(offset, relation)| {
+        relation.columns.iter().map(move |column| offset + column).zip(&relation.fields)
+    });
     let column = |(index, field): (usize, &crate::value::Field)| {
         (Name { text: field.name.clone(), at }, Expr::column(index, field.data_type))
     };

@@ -4,7 +4,7 @@ use sqlparser::ast::{self, Ident, WindowFrameBound as Bound, WindowFrameUnits as
 
 use super::Stage;
 use super::scope::{Row, Sorted, whole_number};
-use crate::expr::Expr;
+use crate::expr::{Comparison, Expr};
 use crate::sql::{Call, Name, Scope, SqlError, bind, interval_micros, start};
 use crate::value::{DataType, Value};
 
@@ -62,6 +62,7 @@ pub enum WindowFunction {
     Top(usize),
     /// The value in the frame's first row. With a frame of one row, this is `lag`.
     First,
+    Last,
     RowNumber,
 }
 
@@ -87,21 +88,36 @@ impl Scope for Windowed<'_> {
         let ast::Expr::Function(function @ ast::Function { over: Some(over), .. }) = node else {
             return self.row.special(node);
         };
-        let call = Call::new(function)?;
+        let mut call = Call::new(function)?;
         if !self.over_events {
             return Err(call.name.error(
                 "a window cannot follow a join or a pattern in one rule; read that rule from another",
             ));
         }
+        let has_default = call.name.text == "lag" && call.arguments.len() == 3;
+        let default = call.arguments.pop_if(|_| has_default);
         let planned = self.call(&call, &self.specification(over)?)?;
-        let (data_type, calls) = (planned.data_type, &mut self.stage.calls);
-        let index = place(calls, planned);
-        if index >= MAX_CALLS {
-            return Err(call
-                .name
-                .error(format!("a SELECT has at most {MAX_CALLS} calls with OVER; split it")));
-        }
-        Ok(Some(Expr::column(self.stage.width + index, data_type)))
+        let (window, rows) = (planned.window, planned.farthest);
+        let result = self.result(&call.name, planned)?;
+        let Some(default) = default else { return Ok(Some(result)) };
+
+        // The default stands for a row that is missing, not for a NULL.
+        let numbering = WindowCall {
+            window,
+            function: WindowFunction::RowNumber,
+            arguments: Vec::new(),
+            filter: None,
+            farthest: 0,
+            nearest: 0,
+            data_type: DataType::Int,
+        };
+        let (number, default) =
+            (self.result(&call.name, numbering)?, bind(default, &mut self.row)?);
+        let rows = Expr::constant(Value::Int(rows.into()), DataType::Int);
+        let chosen = number
+            .compare(Comparison::Greater, rows)
+            .and_then(|has_row| Expr::case(vec![(has_row, result)], default));
+        chosen.map(Some).map_err(|cause| call.name.error(cause))
     }
 }
 
@@ -122,6 +138,18 @@ impl Windowed<'_> {
         let call = &self.stage.calls[call];
         let counts_all = self.stage.windows[call.window].partition.is_empty();
         (call.function == WindowFunction::RowNumber && counts_all).then_some(Sorted::ByRowNumber)
+    }
+
+    /// The column that has this call's result.
+    fn result(&mut self, name: &Name, call: WindowCall) -> Result<Expr, SqlError> {
+        let data_type = call.data_type;
+        match place(&mut self.stage.calls, call) {
+            MAX_CALLS.. => {
+                Err(name
+                    .error(format!("a SELECT has at most {MAX_CALLS} calls with OVER; split it")))
+            }
+            index => Ok(Expr::column(self.stage.width + index, data_type)),
+        }
     }
 
     /// The window as written, completed from those of the WINDOW clause that it names.
@@ -162,9 +190,8 @@ impl Windowed<'_> {
         let partition = partition.collect::<Result<_, _>>()?;
         let frame = || frame(&call.name, over.window_frame.as_ref(), order);
         let plain = !call.distinct && !call.star && call.filter.is_none();
-        let mut first = |node| {
-            bind(node, &mut row).map(|x| (WindowFunction::First, x.data_type(), vec![x], None))
-        };
+        let end = if name == "last_value" { WindowFunction::Last } else { WindowFunction::First };
+        let mut at_end = |node| bind(node, &mut row).map(|x| (end, x.data_type(), vec![x], None));
         let ((function, data_type, arguments, filter), (axis, farthest, nearest)) = match (
             name,
             &call.arguments[..],
@@ -173,15 +200,15 @@ impl Windowed<'_> {
             ("row_number", []) if plain => {
                 ((WindowFunction::RowNumber, DataType::Int, Vec::new(), None), (Axis::Rows, 0, 0))
             }
-            ("first_value", [x]) if plain => (first(x)?, frame()?),
-            ("lag", [x]) if plain => (first(x)?, (Axis::Rows, 1, 1)),
+            ("first_value" | "last_value", [x]) if plain => (at_end(x)?, frame()?),
+            ("lag", [x]) if plain => (at_end(x)?, (Axis::Rows, 1, 1)),
             ("lag", [x, rows]) if plain => {
                 let rows = whole_number(rows, 0..=MAX_FRAME_ROWS)?;
-                (first(x)?, (Axis::Rows, rows, rows))
+                (at_end(x)?, (Axis::Rows, rows, rows))
             }
             _ => {
                 return Err(call.name.error(format!(
-                        "this {name} cannot take OVER; use a measure, row_number(), first_value(x), lag(x) or lag(x, rows)"
+                        "this {name} cannot take OVER; use a measure, row_number(), first_value(x), last_value(x) or lag(x [, rows [, default]])"
                     )));
             }
         };

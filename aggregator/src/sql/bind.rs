@@ -54,6 +54,25 @@ pub fn start(mut node: &Node) -> Location {
     node.span().start
 }
 
+/// The parts of `later - earlier` and an INTERVAL. No value is a length of time, so comparing the two
+/// compares `later` with `earlier` plus the INTERVAL.
+pub(crate) fn time_gap<'a>(
+    difference: &'a Node,
+    length: &'a Node,
+) -> Option<(&'a Node, &'a Node, &'a ast::Interval)> {
+    match (difference, length) {
+        (Node::Nested(inner), _) => time_gap(inner, length),
+        (Node::BinaryOp { left, op: BinaryOperator::Minus, right }, Node::Interval(length)) => {
+            Some((left, right, length))
+        }
+        _ => None,
+    }
+}
+
+fn shifted(time: Expr, length: &ast::Interval) -> Result<Expr, SqlError> {
+    time.shift(interval_micros(length)?).map_err(|cause| SqlError::at(start(&length.value), cause))
+}
+
 fn binary(
     left: &Node,
     operator: &BinaryOperator,
@@ -72,7 +91,17 @@ fn binary(
         (_, Sql::Or, _) => return Ok(condition(left, scope)?.or(condition(right, scope)?)),
         _ => {}
     }
-    let (left, right) = (bind(left, scope)?, bind(right, scope)?);
+    let compares =
+        matches!(operator, Sql::Eq | Sql::NotEq | Sql::Lt | Sql::LtEq | Sql::Gt | Sql::GtEq);
+    let (left, right) = match (time_gap(left, right), time_gap(right, left)) {
+        (Some((later, earlier, length)), _) if compares => {
+            (bind(later, scope)?, shifted(bind(earlier, scope)?, length)?)
+        }
+        (_, Some((later, earlier, length))) if compares => {
+            (shifted(bind(earlier, scope)?, length)?, bind(later, scope)?)
+        }
+        _ => (bind(left, scope)?, bind(right, scope)?),
+    };
     Ok(match operator {
         Sql::Plus => left.arithmetic(Arithmetic::Add, right),
         Sql::Minus => left.arithmetic(Arithmetic::Subtract, right),
@@ -134,6 +163,13 @@ fn test(node: &Node, scope: &mut dyn Scope) -> Result<Option<(Built, bool)>, Sql
         Node::IsNotFalse(inner) => (operand(inner)?.not().and_then(Expr::is_true), true),
         Node::IsNotDistinctFrom(left, right) => (operand(left)?.same_as(operand(right)?), false),
         Node::IsDistinctFrom(left, right) => (operand(left)?.same_as(operand(right)?), true),
+        Node::Between { expr, negated, low, high }
+            if let Some(((later, earlier, low), (.., high))) =
+                time_gap(expr, low).zip(time_gap(expr, high)) =>
+        {
+            let (later, earlier) = (operand(later)?, operand(earlier)?);
+            (later.between(shifted(earlier.clone(), low)?, shifted(earlier, high)?), *negated)
+        }
         Node::Between { expr, negated, low, high } => {
             (operand(expr)?.between(operand(low)?, operand(high)?), *negated)
         }

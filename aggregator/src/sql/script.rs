@@ -9,6 +9,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use super::SqlError;
 use super::dialect::{Cougar, is_only_a_name};
 use super::reader::Reader;
+use super::respell::respelled;
 use super::statement::Statement;
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
@@ -32,7 +33,7 @@ pub(crate) fn each_statement(
         let statements = tokens.split(|token| token.token == Token::SemiColon);
         statements.filter(|tokens| !tokens.is_empty()).try_for_each(|tokens| {
             check_limits(tokens)?;
-            run(Statement::read(&mut Reader::new(tokens), &mut cursor)?)
+            run(Statement::read(&mut Reader::new(&respelled(tokens)), &mut cursor)?)
         })
     })
 }
@@ -97,7 +98,7 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
     Ok(tokens)
 }
 
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 

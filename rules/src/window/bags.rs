@@ -1,5 +1,5 @@
 //! The functions that need the frame's values themselves: distinct counts, quantiles, `topk`, the
-//! least or greatest text, and the first value. A frame holds its rows anyway, so only the quantile
+//! least or greatest text, and the first or last value. A frame holds its rows anyway, so only the quantile
 //! is approximate.
 
 use std::cmp::Reverse;
@@ -157,9 +157,12 @@ impl Accumulator for TextExtreme {
     }
 }
 
-pub(super) struct First(pub DataType);
+pub(super) struct End {
+    pub last: bool,
+    pub data_type: DataType,
+}
 
-impl Accumulator for First {
+impl Accumulator for End {
     type Item = Option<Cell>;
     type State = ();
     type Output = Option<Cell>;
@@ -175,11 +178,12 @@ impl Accumulator for First {
     fn leave(&self, (): &mut (), _: &mut Ring<Option<Cell>>, _: usize) {}
 
     fn result(&self, (): &mut (), ring: &Ring<Option<Cell>>, framed: usize) -> Option<Cell> {
-        ring.front().filter(|_| framed > 0).and_then(|(_, first)| first.clone())
+        let last = framed.checked_sub(1)?;
+        ring[if self.last { last } else { 0 }].1.clone()
     }
 
     fn column(&self, cells: Vec<Option<Cell>>) -> Column {
-        cell_column(cells, self.0)
+        cell_column(cells, self.data_type)
     }
 
     fn extra_bytes(cell: &Option<Cell>) -> usize {

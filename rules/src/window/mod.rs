@@ -31,7 +31,7 @@ pub(crate) struct Windows {
 }
 
 fn new_slider(call: &WindowCall) -> Option<Box<dyn Slider>> {
-    use bags::{Distinct, First, Quantile, TextExtreme, Top};
+    use bags::{Distinct, End, Quantile, TextExtreme, Top};
     use folds::{Count, Extreme, FloatSum, IntegerSum, Stddev, TwoStacks};
     let input = call.arguments.first().map_or(DataType::Int, |argument| argument.data_type());
     let (mean, greatest) = (call.function == Function::Avg, call.function == Function::Max);
@@ -52,7 +52,9 @@ fn new_slider(call: &WindowCall) -> Option<Box<dyn Slider>> {
                 call.arguments.get(1).is_none_or(|weight| weight.data_type() == DataType::Int);
             slider(Top { k, data_type, whole })
         }
-        (Function::First, data_type) => slider(First(data_type)),
+        (Function::First | Function::Last, data_type) => {
+            slider(End { last: call.function == Function::Last, data_type })
+        }
     })
 }
 

@@ -7,4 +7,5 @@ mod joins;
 mod patterns;
 mod refusals;
 mod rig;
+mod spellings;
 mod windows;

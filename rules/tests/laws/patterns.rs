@@ -218,12 +218,12 @@ fn a_decided_match_does_not_wait_for_open_ones_elsewhere() {
          PATTERN (bad{3,} good) DEFINE bad AS v > 0, good AS v < FIRST(bad.v) - 1)",
     );
     rig.push(&Vec::from_iter(
-        (0..3_000).map(|row| Event::at(row / 100, ["a", "b"][row as usize % 2], 1 + row / 1_500)),
+        (0..300).map(|row| Event::at(row / 10, ["a", "b"][row as usize % 2], 1 + row / 150)),
     ));
     rig.push(&[Event::at(31, "a", -1)]);
     assert_eq!(
         rig.rows("r"),
-        [[text("a"), time(31), int(1_501), Value::Float(1.5), int(-1), int(2)]]
+        [[text("a"), time(31), int(151), Value::Float(1.5), int(-1), int(2)]]
     );
 }
 

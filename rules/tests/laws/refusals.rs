@@ -35,6 +35,11 @@ t.ts FROM t JOIN u ON t.ts < u.ts => keep events for ever
 t.ts FROM t JOIN u ON t.ts = u.ts OR t.v = 1 => keep events for ever
 t.ts FROM t JOIN u ON t.ts < u.ts AND t.ts > u.ts => no two events
 t.ts FROM t FULL JOIN u ON t.ts = u.ts => JOIN and LEFT JOIN
+a.ts FROM (SELECT ts, v FROM t) a JOIN u ON a.ts = u.ts AND a.id = u.id => there is no column \"id\"
+u.ts FROM (SELECT v FROM t) a JOIN u ON a.v = u.v => needs a time column
+a.ts FROM (SELECT ts, v + 1 AS v FROM t) a JOIN u ON a.ts = u.ts => a rule of its own
+ts FROM (WITH a AS (SELECT ts FROM t) SELECT ts FROM a) => start of the rule
+ts FROM t WHERE v - 1 > INTERVAL '1' SECOND => TIMESTAMP
 t.ts FROM t JOIN t ON t.ts = t.ts => give each an alias
 t.ts FROM t, u, t c => joins two streams
 ts FROM t JOIN u ON t.ts = u.ts => say which

@@ -19,7 +19,7 @@ const COLUMNS: [(&str, DataType); 5] = [
     ("x", DataType::Float),
 ];
 
-const CALLS: [&str; 23] = [
+const CALLS: [&str; 24] = [
     "count(*)",
     "count(v)",
     "sum(v)",
@@ -43,6 +43,7 @@ const CALLS: [&str; 23] = [
     "topk(id, 3, v)",
     "first_value(id)",
     "first_value(x)",
+    "last_value(v)",
 ];
 
 fn evaluate(call: &str, frame: &[Event]) -> Value {
@@ -70,8 +71,10 @@ fn evaluate(call: &str, frame: &[Event]) -> Value {
             }
         })
         .unzip();
-    if name == "first_value" {
-        return if frame.is_empty() { Value::Null } else { columns[0].value(0) };
+    if name.ends_with("_value") {
+        let row =
+            frame.len().checked_sub(1).map(|last| if name == "last_value" { last } else { 0 });
+        return row.map_or(Value::Null, |row| columns[0].value(row));
     }
     let aggregate = measure::bind(name, arguments.starts_with("DISTINCT"), &described).unwrap();
     let inputs = Vec::from_iter(aggregate.inputs().iter().map(|input| columns[*input].clone()));
@@ -89,7 +92,7 @@ fn check_a_window(rng: &mut Rng, call: &str) {
     let log = random_log(rng, 90, &["t"]);
     let (axis, keys, nearest) = (rng.usize(..3), rng.usize(..3), rng.i64(0..4) / 2);
     let farthest = nearest + rng.i64(0..9);
-    let is_filtered = rng.bool() && !call.starts_with("first_value");
+    let is_filtered = rng.bool() && !call.contains("_value");
     let frame = match axis {
         0 => format!(
             "ts RANGE BETWEEN INTERVAL '{farthest}' SECOND PRECEDING AND INTERVAL '{nearest}' SECOND PRECEDING"
