@@ -52,12 +52,17 @@ impl Cohort {
         self.indexes.clear();
     }
 
-    pub fn handover(&self, id: u64) -> Option<Handover> {
-        let machine = self.members.iter().find(|machine| machine.rule.id == id)?;
-        Some(machine.handover(self.watermark()))
+    pub fn handover(&self, next: &Rule) -> Option<Handover> {
+        let machine = self.members.iter().find(|machine| machine.rule.id == next.id)?;
+        Some(machine.handover(self.clock, next))
     }
 
-    pub fn finish_warming(&mut self) {
+    /// The log may no longer have what set the old definition's clock, and a clock never goes back.
+    pub fn finish_warming(&mut self, old: Option<Clock>, outputs: &mut Outputs) {
+        if let Some(old) = old.filter(|old| old.now() >= self.clock.now()) {
+            self.clock = old;
+            self.advance(outputs);
+        }
         let watermark = self.watermark();
         self.members.iter_mut().for_each(|machine| machine.finish_warming(watermark));
     }

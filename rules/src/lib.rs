@@ -74,21 +74,25 @@ impl Rules {
         self.cohorts.retain(|cohort| !cohort.members.is_empty());
     }
 
-    /// How far a rule has come, for its replacement.
-    pub fn handover(&self, id: u64) -> Option<Handover> {
-        self.cohorts.iter().find_map(|cohort| cohort.handover(id))
+    /// How far a rule has come, for its `next` definition.
+    pub fn handover(&self, next: &Rule) -> Option<Handover> {
+        self.cohorts.iter().find_map(|cohort| cohort.handover(next))
     }
 
     /// Starts a rule's new definition. Give it past events to warm it, and it stays silent about the
     /// times that the old one had dealt with. Then let the running rules [`absorb`](Self::absorb) it.
-    pub fn add_replacement(&mut self, rule: &Arc<Rule>, handover: Handover) {
+    pub fn add_replacement(&mut self, rule: &Arc<Rule>, handover: &Handover) {
         self.join(Cohort::of(Machine::replacing(rule, handover)));
     }
 
+    /// Puts a warmed replacement in place of the old definition.
     pub fn absorb(&mut self, mut warmed: Self) {
         self.outputs.append(warmed.take_output());
         for mut cohort in warmed.cohorts {
-            cohort.finish_warming();
+            let rule = cohort.members[0].rule.clone();
+            let clock = self.handover(&rule).and_then(|handover| handover.clock);
+            self.remove(rule.id);
+            cohort.finish_warming(clock, &mut self.outputs);
             self.join(cohort);
         }
         self.keep_within_memory();

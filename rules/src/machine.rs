@@ -9,6 +9,7 @@ use cougar_aggregator::codec::{Corrupt, Reader};
 use cougar_aggregator::expr::Expr;
 use cougar_aggregator::rule::{Plan, Source};
 
+use crate::clock::Clock;
 use crate::join::Partners;
 use crate::output::{Output, Outputs};
 use crate::pattern::Matcher;
@@ -36,17 +37,13 @@ pub struct Counts {
 stored_fields!(Counts: events, late, emitted);
 
 /// What a rule's next definition needs to know of the last.
-#[derive(Debug, Clone, Copy)]
 pub struct Handover {
     counts: Counts,
-    done_micros: i64,
-}
-
-impl Handover {
-    /// The rows up to this time have been emitted.
-    pub fn done_micros(&self) -> i64 {
-        self.done_micros
-    }
+    /// The rows up to this time have been dealt with. `None` if the two have no stream in common, so
+    /// that their times are unrelated.
+    pub done_micros: Option<i64>,
+    /// If the two read the same streams.
+    pub(crate) clock: Option<Clock>,
 }
 
 /// How far a rule's output has come.
@@ -69,7 +66,8 @@ pub(crate) struct Machine {
     /// It has taken events since it last advanced.
     pub has_news: bool,
     pub memory_bytes: usize,
-    warming: bool,
+    /// While it is being warmed: the size of the rows that it has given, which nobody takes until then.
+    warming_bytes: Option<usize>,
     progress: Progress,
     /// Or why it has stopped.
     state: Result<Box<State>, String>,
@@ -102,29 +100,35 @@ impl Machine {
             due: None,
             has_news: false,
             memory_bytes: 0,
-            warming: false,
+            warming_bytes: None,
             progress: Progress { rows: 0, latest_micros: i64::MIN, muted_micros: i64::MIN },
             state: Ok(Box::new(State::new(&rule.plan))),
         }
     }
 
-    pub fn replacing(rule: &Arc<Rule>, handover: Handover) -> Self {
-        let mut machine = Self { counts: handover.counts, warming: true, ..Self::new(rule) };
-        machine.progress.muted_micros = handover.done_micros;
+    pub fn replacing(rule: &Arc<Rule>, handover: &Handover) -> Self {
+        let mut machine =
+            Self { counts: handover.counts, warming_bytes: Some(0), ..Self::new(rule) };
+        machine.progress.muted_micros = handover.done_micros.unwrap_or(i64::MAX);
         machine
     }
 
-    pub fn handover(&self, watermark: i64) -> Handover {
+    pub fn handover(&self, clock: Clock, next: &Rule) -> Handover {
+        let (streams, next_streams) = (self.rule.streams(), next.streams());
+        let done_micros = self.done_micros(clock.watermark(self.rule.lateness_micros));
+        let is_related = streams.iter().any(|stream| next_streams.contains(stream));
         Handover {
             counts: self.counts,
-            done_micros: self.done_micros(watermark).max(self.progress.muted_micros),
+            done_micros: is_related.then(|| done_micros.max(self.progress.muted_micros)),
+            clock: (streams == next_streams).then_some(clock),
         }
     }
 
     /// Once it has caught up with the old definition, any further row of that last time is new.
     pub fn finish_warming(&mut self, watermark: i64) {
-        self.warming = false;
-        if self.done_micros(watermark) >= self.progress.muted_micros {
+        self.warming_bytes = None;
+        let muted_micros = self.progress.muted_micros;
+        if muted_micros == i64::MAX || self.done_micros(watermark) >= muted_micros {
             self.progress.muted_micros = i64::MIN;
         }
     }
@@ -132,7 +136,8 @@ impl Machine {
     fn done_micros(&self, watermark: i64) -> i64 {
         let through = match &self.state {
             Ok(state) => state.done_micros(&self.rule.plan, watermark),
-            Err(_) => i64::MIN,
+            // The rows of all the time that it has been stopped would come at once, and stale.
+            Err(_) => watermark,
         };
         through.max(self.progress.latest_micros)
     }
@@ -149,7 +154,7 @@ impl Machine {
     }
 
     pub fn count(&mut self, events: usize, late: usize) {
-        if self.state.is_ok() && !self.warming {
+        if self.state.is_ok() && self.warming_bytes.is_none() {
             self.counts.events += events as u64;
             self.counts.late += late as u64;
         }
@@ -179,7 +184,7 @@ impl Machine {
     pub fn advance(&mut self, watermark: i64, outputs: &mut Outputs) {
         let Ok(state) = &mut self.state else { return };
         let (rule, mut progress, mut emitted, mut bytes) =
-            (&self.rule, self.progress, Vec::new(), 0);
+            (&self.rule, self.progress, Vec::new(), self.warming_bytes.unwrap_or(0));
         let mut emit = |batch: Batch| {
             let times = batch.micros();
             progress.latest_micros = times.last().copied().unwrap_or(progress.latest_micros);
@@ -212,6 +217,7 @@ impl Machine {
         }
         self.counts.emitted += progress.rows - self.progress.rows;
         (self.progress, self.has_news) = (progress, false);
+        self.warming_bytes = self.warming_bytes.and(Some(bytes));
         outputs.append(emitted);
         self.take_stock();
     }

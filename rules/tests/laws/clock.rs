@@ -58,13 +58,16 @@ fn a_later_rule_sees_only_later_events_and_keeps_its_own_time() {
 }
 
 fn replace(rig: &mut Rig, sql: &str, past: &[Event]) {
+    replace_within(usize::MAX, rig, sql, past);
+}
+
+fn replace_within(memory_bytes: usize, rig: &mut Rig, sql: &str, past: &[Event]) {
     let catalog = apply(&rig.catalog, sql).unwrap();
     let (rule, mut warming) =
         (catalog.rule("r").unwrap().clone(), Rig::of(catalog.clone(), usize::MAX));
-    warming.rules = Rules::new(usize::MAX);
-    warming.rules.add_replacement(&rule, rig.rules.handover(rule.id).unwrap());
-    warming.push(past);
-    rig.rules.remove(rule.id);
+    warming.rules = Rules::new(memory_bytes);
+    warming.rules.add_replacement(&rule, &rig.rules.handover(&rule).unwrap());
+    past.chunks(16).for_each(|batch| warming.push(batch));
     rig.rules.absorb(warming.rules);
     rig.catalog = catalog;
 }
@@ -120,6 +123,50 @@ fn a_change_of_lateness_neither_repeats_a_row_nor_skips_one() {
         rig.finish();
         assert_eq!(rig.rows("r"), Vec::from_iter((0..40).map(|v| [int(v)])));
     }
+}
+
+fn copy(lateness: &str, stream: &str) -> String {
+    format!("CREATE OR REPLACE RULE r WITH (lateness = '{lateness}') AS SELECT v FROM {stream}")
+}
+
+#[test]
+fn a_replacement_keeps_the_clock_when_the_log_has_nothing_to_warm_it() {
+    let mut rig = Rig::new(&copy("0s", "t"));
+    rig.push(&[Event::at(100, "a", 1)]);
+    replace(&mut rig, &copy("0s", "t WHERE v > 0"), &[]);
+    rig.push(&[Event::at(50, "a", 2), Event::at(100, "a", 3)]);
+    assert_eq!(
+        (rig.rows("r"), rig.standing("r").counts.late),
+        (vec![vec![int(1)], vec![int(3)]], 1)
+    );
+}
+
+#[test]
+fn a_replacement_on_another_stream_emits_its_future_and_none_of_its_past() {
+    for start in [0, 200] {
+        let other = |second| Event { stream: "u", ..Event::at(start + second, "a", second) };
+        let mut rig = Rig::new(&copy("0s", "t"));
+        rig.push(&[Event::at(100, "a", 0)]);
+        replace(&mut rig, &copy("0s", "u"), &[other(1), other(2)]);
+        rig.push(&[other(3)]);
+        assert_eq!(rig.rows("r"), [[int(0)], [int(3)]]);
+    }
+}
+
+#[test]
+fn a_replacement_holds_no_more_rows_than_fit() {
+    let log = Vec::from_iter((0..5_000).map(|second| Event::at(second, "a", second)));
+    let mut rig = Rig::new(&copy("2h", "t"));
+    rig.push(&log[..4_000]);
+    replace_within(20 << 10, &mut rig, &copy("0s", "t"), &log[..4_000]);
+    assert!(rig.standing("r").stopped.unwrap().contains("more rows at once"));
+    assert!(rig.rows("r").len() < 1_300);
+
+    // Once it has stopped, its replacement goes on from the present.
+    rig.push(&log[4_000..4_999]);
+    replace_within(20 << 10, &mut rig, &copy("0s", "t WHERE v > 0"), &log[..4_999]);
+    rig.push(&log[4_999..]);
+    assert_eq!(rig.rows("r"), [[int(4_999)]]);
 }
 
 #[test]

@@ -73,7 +73,8 @@ impl Core {
     /// Copies some events, and says whether that has left none waiting.
     pub(super) fn relay(&self, peers: &dyn Peers) -> Result<bool, Error> {
         let logs = peers.logs()?;
-        self.relay_to(peers, &logs, &Vec::from_iter(logs.iter().map(|log| log.end())))
+        let ends = Vec::from_iter(logs.iter().map(|log| log.end()));
+        self.relay_to(peers, &logs, &ends, NOTE_POSITION_EVERY)
     }
 
     /// Before the rules here change: what was acknowledged earlier goes to the old ones, or to none.
@@ -84,8 +85,11 @@ impl Core {
             let starts = (0..).zip(ends).map(|(partition, end)| note(partition, None, end));
             return self.submit_each(starts.collect());
         }
-        // Failing at this only lets a new rule see a few events from just before it.
-        while self.relay_to(peers, &logs, &ends) == Ok(false) && began.elapsed() < DRAIN_PATIENCE {
+        // The positions are noted at once, because a stream that no rule has read yet is copied from
+        // them on. Failing at this only lets a new rule see a few events from just before it.
+        while self.relay_to(peers, &logs, &ends, Duration::ZERO) == Ok(false)
+            && began.elapsed() < DRAIN_PATIENCE
+        {
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
@@ -96,6 +100,7 @@ impl Core {
         peers: &dyn Peers,
         logs: &[Arc<dyn Log>],
         ends: &[u64],
+        note_after: Duration,
     ) -> Result<bool, Error> {
         let mut relay = self.rules.relay.lock();
         if self.rules_backlog_bytes() > self.config.log_bytes / 4 {
@@ -135,7 +140,7 @@ impl Core {
             relay.feeds.clear();
             return Err(error);
         }
-        self.submit_each(relay.merge(ends))?;
+        self.submit_each(relay.merge(ends, note_after))?;
         Ok(relay
             .feeds
             .iter()
@@ -147,7 +152,7 @@ impl Core {
 impl Relay {
     /// The copies that can go now, in order of arrival. After a pause, one partition's backlog then
     /// does not make every other's late.
-    fn merge(&mut self, ends: &[u64]) -> Vec<(RecordBuilder, Entry)> {
+    fn merge(&mut self, ends: &[u64], note_after: Duration) -> Vec<(RecordBuilder, Entry)> {
         let mut records = Vec::new();
         while self
             .feeds
@@ -166,7 +171,7 @@ impl Relay {
             let relayed = Relayed { partition, from, to: copy.end, events: Some(copy.events) };
             records.push((copy.batches, Entry::Rules(RuleNote::Relayed(relayed))));
         }
-        if self.noted.get_or_insert_with(Instant::now).elapsed() > NOTE_POSITION_EVERY {
+        if self.noted.get_or_insert_with(Instant::now).elapsed() >= note_after {
             self.noted = None;
             let idle = (0..)
                 .zip(&mut self.feeds)

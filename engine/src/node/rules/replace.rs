@@ -79,16 +79,13 @@ impl Runner {
             match running.remove(&rule.id) {
                 None => created.push(rule),
                 Some(revision) if revision != rule.revision => {
-                    warmed.push((rule.id, self.warm(core, rule, warm_from)?))
+                    warmed.push(self.warm(core, rule, warm_from)?)
                 }
                 Some(_) => {}
             }
         }
         running.into_keys().for_each(|dropped| self.rules.remove(dropped));
-        for (id, replacement) in warmed {
-            self.rules.remove(id);
-            self.rules.absorb(replacement);
-        }
+        warmed.into_iter().for_each(|replacement| self.rules.absorb(replacement));
         created.into_iter().for_each(|rule| self.rules.add(rule));
         core.rules.hooks.lock().follow(&self.rules);
         self.catalog = catalog;
@@ -98,8 +95,8 @@ impl Runner {
 
     fn warm(&self, core: &Core, rule: &Arc<Rule>, from: Option<u64>) -> Result<Rules, Error> {
         let mut warming = Rules::new(core.budget.rules_bytes);
-        let Some(handover) = self.rules.handover(rule.id) else { return Ok(warming) };
-        warming.add_replacement(rule, handover);
+        let Some(handover) = self.rules.handover(rule) else { return Ok(warming) };
+        warming.add_replacement(rule, &handover);
         let Some(from) = from else { return Ok(warming) };
         let state = core.state.lock();
         let from = from.max(state.books.rules.since.get(&rule.id).copied().unwrap_or(0));
@@ -107,8 +104,8 @@ impl Runner {
         let from = from.max(core.log.start());
         let refused: BTreeSet<u64> = state.books.refused.range(from..).copied().collect();
         drop(state);
-        let earliest =
-            rule.plan.reach_micros().map(|reach| handover.done_micros().saturating_sub(reach));
+        let reach = handover.done_micros.zip(rule.plan.reach_micros());
+        let earliest = reach.map(|(done, reach)| done.saturating_sub(reach));
         // Records are passed over only until the first that matters, since even old events set the clock.
         let mut has_begun = earliest.is_none();
         core.read_log(from, self.place.position, |end, record| {

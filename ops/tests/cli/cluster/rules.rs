@@ -64,6 +64,22 @@ fn a_fare_of_400_is_changed_to_500_on_three_running_nodes() {
             .all(|it| (it.events, it.late, it.emitted, &it.node) == (14, 0, 7, &reports[0].node)),
         "{reports:?}"
     );
+
+    // A second rule in that partition sees only what comes after it, of a stream that is new there too.
+    let client = &nodes[0].client;
+    let warn =
+        |second| client.ingest("w", event(second, "a", 0).as_bytes(), &Delivery::AtLeastOnce);
+    client.sql(&STREAM.replace(" s ", " w ")).unwrap();
+    warn(999).unwrap();
+    client.sql("CREATE RULE pairs AS SELECT s.ts FROM s JOIN w ON s.ts = w.ts").unwrap();
+    warn(1_000).unwrap();
+    let report = eventually("the later event is read", || {
+        client
+            .rule("pairs")
+            .ok()
+            .filter(|it| it.clock.as_ref().is_some_and(|at| at.contains(":30:00")))
+    });
+    assert_eq!(report.events, 1);
 }
 
 #[test]
