@@ -10,8 +10,9 @@ use super::load::Load;
 use super::rig::Cluster;
 use crate::support::{Node, SCHEMA, eventually};
 
-fn start(nodes: usize) -> Cluster {
-    let cluster = Cluster::start(nodes, &["--partitions", "6", "--checkpoint-every", "1s"]);
+const FLAGS: &[&str] = &["--partitions", "6", "--checkpoint-every", "1s"];
+
+fn with_schema(cluster: Cluster) -> Cluster {
     cluster.nodes[0].client.sql(SCHEMA).unwrap();
     cluster
 }
@@ -24,7 +25,7 @@ fn total(node: &Node) -> (u64, String) {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn a_killed_node_is_answered_for_and_then_replaced() {
-    let mut cluster = start(3);
+    let mut cluster = with_schema(Cluster::start(3, FLAGS));
     let load = Load::start(&cluster.nodes);
     load.advance();
     let saved = load.acknowledged();
@@ -42,7 +43,7 @@ fn a_killed_node_is_answered_for_and_then_replaced() {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn a_paused_node_is_replaced_and_does_no_harm_when_it_wakes() {
-    let cluster = start(3);
+    let cluster = with_schema(Cluster::start(3, FLAGS));
     // Some senders are caught in the paused node, which appends their bodies once it wakes.
     let load = Load::start(&cluster.nodes);
     load.advance();
@@ -64,7 +65,7 @@ fn a_paused_node_is_replaced_and_does_no_harm_when_it_wakes() {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn a_rolling_restart_fails_no_query() {
-    let mut cluster = start(3);
+    let mut cluster = with_schema(Cluster::start(3, FLAGS));
     let load = Load::start(&cluster.nodes);
     for restarted in 0..3 {
         let (client, is_done) =
@@ -124,7 +125,7 @@ fn await_problem(node: &Node, naming: &str) {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn without_kafka_queries_go_on_and_say_so() {
-    let cluster = start(2);
+    let cluster = with_schema(Cluster::start_alone(2, FLAGS));
     let load = Load::start(&cluster.nodes);
     load.advance();
     let (acknowledged, outage) = (load.acknowledged(), Outage::of("kafka"));
@@ -140,7 +141,7 @@ fn without_kafka_queries_go_on_and_say_so() {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn without_zookeeper_only_definitions_have_to_wait() {
-    let cluster = start(2);
+    let cluster = with_schema(Cluster::start_alone(2, FLAGS));
     let load = Load::start(&cluster.nodes);
     let (change, outage) = ("CREATE VIEW later AS SELECT count(*) FROM s", Outage::of("zookeeper"));
     await_problem(&cluster.nodes[0], "ZooKeeper");
@@ -157,7 +158,7 @@ fn without_zookeeper_only_definitions_have_to_wait() {
 #[test]
 #[ignore = "needs the cluster's services"]
 fn without_hbase_only_checkpoints_have_to_wait() {
-    let mut cluster = start(2);
+    let mut cluster = with_schema(Cluster::start_alone(2, FLAGS));
     let load = Load::start(&cluster.nodes);
     load.advance();
     let outage = Outage::of("hbase-master");

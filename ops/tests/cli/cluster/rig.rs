@@ -1,7 +1,8 @@
 //! A cluster with a name, topic and table of its own.
 
+use std::any::Any;
 use std::net::TcpListener;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{PoisonError, RwLock};
 
 use cougar_engine::{MemberState, PartitionState};
 
@@ -13,10 +14,11 @@ pub fn service(name: &str) -> String {
         .expect("run `ops/services start`, and then `eval \"$(ops/services env)\"`")
 }
 
-/// Some tests stop the services, so only one uses them at a time.
-pub fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+/// Tests mostly wait, so they share the services. One that stops a service has them to itself.
+static TURNS: RwLock<()> = RwLock::new(());
+
+pub fn take_turn() -> Box<dyn Any> {
+    Box::new(TURNS.read().unwrap_or_else(PoisonError::into_inner))
 }
 
 pub fn new_name() -> String {
@@ -29,13 +31,23 @@ pub struct Cluster {
     pub name: String,
     pub store: String,
     flags: Vec<String>,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Box<dyn Any>,
 }
 
 impl Cluster {
     /// Returns once the nodes have shared out the partitions.
     pub fn start(nodes: usize, flags: &[&str]) -> Self {
-        let (_turn, name) = (take_turn(), new_name());
+        Self::start_in(take_turn(), nodes, flags)
+    }
+
+    /// For a test that stops a service.
+    pub fn start_alone(nodes: usize, flags: &[&str]) -> Self {
+        let turn = TURNS.write().unwrap_or_else(PoisonError::into_inner);
+        Self::start_in(Box::new(turn), nodes, flags)
+    }
+
+    fn start_in(_turn: Box<dyn Any>, nodes: usize, flags: &[&str]) -> Self {
+        let name = new_name();
         let store = format!("hbase://{}/{name}", service("HBASE"));
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut cluster = Self { nodes: Vec::new(), name, store, flags, _turn };
