@@ -119,14 +119,19 @@ impl Shared {
             self.gather::<Vec<T>>(self.partitions(), question, &[])?;
         let mut answers: Vec<T> = replies.into_iter().flat_map(|(reply, _)| reply.answer).collect();
         for partition in missing.into_keys() {
-            answers.push(self.saved(partition)?.as_ref().map(&read).unwrap_or_default());
+            answers.push(self.with_saved(partition, |saved| Ok(read(&saved)))?.unwrap_or_default());
         }
         Ok(answers)
     }
 
-    pub fn saved(&self, partition: u32) -> Result<Option<Saved>, Error> {
+    /// `None` if the partition has never had an owner.
+    pub fn with_saved<T>(
+        &self,
+        partition: u32,
+        work: impl FnMut(Saved) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
         let store = self.stores[partition as usize].clone();
-        Saved::read(&Arc::new(Reader::new(store, SAVED_CACHE_BYTES)))
+        Saved::with_newest(&Arc::new(Reader::new(store, SAVED_CACHE_BYTES)), work)
     }
 
     /// Calls these nodes at once, each about its partitions.

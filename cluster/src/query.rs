@@ -103,11 +103,7 @@ impl Shared {
         }
         let mut by_cause = BTreeMap::<String, Vec<u32>>::new();
         for (partition, cause) in missing {
-            let mut bulk = Spool::new(&self.config.data, &self.queries);
-            let snapshot = self.saved(partition)?.and_then(|saved| saved.snapshot(view.id));
-            let write = &mut |piece: &[u8]| bulk.write(piece);
-            let part = self.fold(view, query, asked, snapshot.into_iter().collect(), write)?;
-            parts.push((part, bulk));
+            parts.push(self.fold_saved(partition, view, query, asked)?);
             by_cause.entry(cause).or_default().push(partition);
         }
         warnings.extend(by_cause.into_iter().map(|(cause, partitions)| {
@@ -115,6 +111,22 @@ impl Shared {
             format!("{partitions} answered from the last checkpoint, without later events: {cause}")
         }));
         Ok((parts, warnings))
+    }
+
+    fn fold_saved(
+        &self,
+        partition: u32,
+        view: &View,
+        query: &Query,
+        asked: &PartQuery,
+    ) -> Result<(Part, Spool), Error> {
+        let fold = |snapshot: Option<Snapshot>| {
+            let mut bulk = Spool::new(&self.config.data, &self.queries);
+            let write = &mut |piece: &[u8]| bulk.write(piece);
+            Ok((self.fold(view, query, asked, Vec::from_iter(snapshot), write)?, bulk))
+        };
+        let folded = self.with_saved(partition, |saved| fold(saved.snapshot(view.id)))?;
+        folded.map_or_else(|| fold(None), Ok)
     }
 
     /// Folds those of `held` that are still this node's, and says which they are.

@@ -104,13 +104,8 @@ impl KafkaLog {
     pub fn open(topic: &Arc<LogTopic>, partition: u32) -> Result<Self, Error> {
         let (start, end, sizes) = Default::default();
         let log = Self { topic: topic.clone(), partition, start, end, sizes };
-        log.refresh().map(|()| log)
-    }
-
-    /// Learns what others have appended, and what Kafka has dropped.
-    pub fn refresh(&self) -> Result<(), Error> {
-        self.topic.refresh(&[self], Offset::Beginning)?;
-        self.topic.refresh(&[self], Offset::End)
+        topic.refresh(&[&log], Offset::Beginning)?;
+        topic.refresh(&[&log], Offset::End).map(|()| log)
     }
 
     /// Sends a record. Returns its last piece, and the offsets of the others.
@@ -233,6 +228,10 @@ impl Log for KafkaLog {
 
     fn end(&self) -> u64 {
         self.end.load(SeqCst)
+    }
+
+    fn look_for_end(&self) -> Result<(), LogError> {
+        self.topic.refresh(&[self], Offset::End).map_err(|it| LogError::Unavailable(it.message))
     }
 
     fn append(&self, records: &[&[u8]]) -> Result<Vec<Span>, LogError> {

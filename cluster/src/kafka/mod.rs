@@ -1,6 +1,5 @@
 //! Kafka's clients, and their settings.
 
-mod batch;
 mod direct;
 mod group;
 mod log;
@@ -10,13 +9,13 @@ mod producer;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use cougar_engine::{Error, ErrorKind};
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
@@ -26,6 +25,7 @@ pub use self::group::{Assignment, follow_group};
 pub use self::log::{KafkaLog, LogTopic};
 use crate::unavailable;
 
+const CLIENT_ID: &str = "cougar";
 /// For a question that a broker answers from memory.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(3);
 const SLOW_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,15 +54,23 @@ impl KafkaConfig {
 }
 
 /// Keeps a client's latest complaint, which is where a wrong password or certificate shows.
-#[derive(Clone, Default)]
-pub struct Complaints(Arc<Mutex<String>>);
+#[derive(Default)]
+pub struct Complaints {
+    latest: Mutex<String>,
+    log_lines: AtomicU64,
+}
 
 impl ClientContext for Complaints {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
+        tracing::debug!(facility, line, "a Kafka client logs");
+        self.log_lines.fetch_add(1, Relaxed);
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
         if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
             tracing::debug!(%error, reason, "a Kafka client complains");
-            reason.clone_into(&mut self.0.lock());
+            reason.clone_into(&mut self.latest.lock());
         }
     }
 }
@@ -131,6 +139,8 @@ impl Kafka {
         let asked = list(topic, partitions.iter().map(|partition| (*partition, at)));
         let found = self.asker.offsets_for_times(asked, QUICK_TIMEOUT);
         let found = found.map_err(|cause| self.explain(cause))?;
+        // Those about other brokers would pile up, and be blamed for a later failure.
+        self.take_complaint();
         let offset = |partition: &u32| {
             let entry = found.find_partition(topic, *partition as i32);
             match entry.map(|entry| entry.error().map(|()| entry.offset())) {
@@ -187,10 +197,19 @@ impl Kafka {
         Ok(setting("retention.bytes").and_then(|kept| kept.parse().ok()).unwrap_or(bytes))
     }
 
+    /// Complaints queue up among log lines, and a poll that meets a log line returns nothing.
+    fn take_complaint(&self) -> String {
+        let Complaints { latest, log_lines } = &**self.asker.context();
+        let has_event = |_: &u32| {
+            let before = log_lines.load(Relaxed);
+            self.asker.poll(Duration::ZERO).is_some() || log_lines.load(Relaxed) > before
+        };
+        (0..1_000).take_while(has_event).for_each(drop);
+        std::mem::take(&mut *latest.lock())
+    }
+
     fn explain(&self, cause: impl std::fmt::Display) -> Error {
-        // Complaints arrive as events. There are only so many, however long Kafka has been away.
-        (0..1_000).take_while(|_| self.asker.poll(Duration::ZERO).is_some()).for_each(drop);
-        let complaint = std::mem::take(&mut *self.asker.context().0.lock());
+        let complaint = self.take_complaint();
         let cause = if complaint.is_empty() { cause.to_string() } else { complaint };
         unavailable(format!("Kafka at {} is not available: {cause}", self.config.brokers))
     }
@@ -203,7 +222,7 @@ fn client<Context: ClientContext, Client: FromClientConfigAndContext<Context>>(
     context: Context,
 ) -> Result<Client, Error> {
     let defaults = [
-        ("client.id", "cougar"),
+        ("client.id", CLIENT_ID),
         ("enable.metrics.push", "false"),
         ("reconnect.backoff.max.ms", "1000"),
         ("socket.keepalive.enable", "true"),

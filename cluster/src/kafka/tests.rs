@@ -1,10 +1,13 @@
 //! The log on a real broker.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
+use cougar_engine::{Config, Delivery, Node, Parts, Service};
 use cougar_ingest::log::{Log, LogError};
 use rdkafka::Message;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use tempfile::TempDir;
 
 use super::pieces::PIECE_BYTES;
 use super::*;
@@ -14,8 +17,18 @@ fn topic(kept_bytes: u64) -> Arc<LogTopic> {
     let kafka = Kafka::connect(KafkaConfig::new(&brokers, "").unwrap()).unwrap();
     let topic =
         LogTopic::open(kafka.into(), format!("test_{:x}", fastrand::u64(..)), 1, kept_bytes);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(topic).unwrap().into()
+    wait(topic).unwrap().into()
+}
+
+fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(work)
+}
+
+/// Its store is in `folder`.
+fn start(log: KafkaLog, folder: &TempDir) -> Node {
+    let config = Config::new(folder.path());
+    let store = cougar_checkpoint::store::open(&config.store, &config.data).unwrap();
+    Node::assemble(config, Parts::new(Arc::new(log), store)).unwrap()
 }
 
 #[test]
@@ -68,6 +81,48 @@ fn appends_stop_before_retention_could_take_what_is_needed() {
     assert!(matches!(log.append(&[&record]), Err(LogError::Full(_))));
     log.trim(log.end()).unwrap();
     assert_eq!(log.append(&[&record]).unwrap()[0].end, 2);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_successor_takes_over_a_checkpoint_that_was_made_while_it_opened() {
+    let (topic, folder) = (topic(1 << 30), tempfile::tempdir().unwrap());
+    let [first_log, second_log] = [(); 2].map(|()| KafkaLog::open(&topic, 0).unwrap());
+    let former = start(first_log, &folder);
+    former.sql("CREATE STREAM s (v BIGINT) WITH (format = 'json')", false).unwrap();
+    former.ingest("s", b"{}", Delivery::AtLeastOnce).unwrap();
+    former.checkpoint().unwrap();
+    let successor = start(second_log, &folder);
+    // The former owner can still append, and both judge a repeat alike.
+    let send = |node: &Node| node.ingest("s", b"{}", Delivery::IdempotencyKey("once".into()));
+    assert!(!send(&former).unwrap().duplicate && send(&successor).unwrap().duplicate);
+    assert_eq!(successor.streams().unwrap()[0].accepted, 2);
+    assert_eq!(former.checkpoint().unwrap_err().kind, ErrorKind::Fatal);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_view_is_filled_from_a_log_that_retention_has_cut_within_a_record() {
+    let (topic, folder) = (topic(1 << 30), tempfile::tempdir().unwrap());
+    let (node, mut rng) =
+        (start(KafkaLog::open(&topic, 0).unwrap(), &folder), fastrand::Rng::with_seed(1));
+    let stream = "CREATE STREAM s (ts TIMESTAMP, k TEXT) WITH (format = 'logfmt', time = 'ts')";
+    node.sql(stream, false).unwrap();
+    let mut key = || String::from_iter((0..1_000).map(|_| rng.alphanumeric()));
+    let large = String::from_iter((0..1_000).map(|_| format!("ts=1700000000 k={}\n", key())));
+    for body in [&large, "ts=1750000000 k=a"] {
+        node.ingest("s", body.as_bytes(), Delivery::AtLeastOnce).unwrap();
+    }
+    node.checkpoint().unwrap();
+    assert_eq!(node.progress().saved, 4, "the large record takes offsets 1 and 2");
+    let admin: AdminClient<_> = client(&topic.kafka.config, &[], Complaints::default()).unwrap();
+    let before = list(&topic.name, [(0, Offset::Offset(2))]);
+    wait(admin.delete_records(&before, &AdminOptions::new())).unwrap();
+
+    node.sql("CREATE VIEW v WITH (bucket = '1d') AS SELECT count(*) FROM s", false).unwrap();
+    let view = node.views().unwrap().remove(0);
+    assert_eq!(view.complete_from.as_deref(), Some("2023-11-15T00:00:00Z"));
+    assert_eq!(view.data_from.as_deref(), Some("2025-06-15T00:00:00Z"));
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub struct Reader {
 struct Source {
     /// Where the ledger has it.
     position: u64,
+    /// Whether the ledger has it at all.
+    is_known: bool,
     /// Where the partition was last seen to end.
     size: u64,
     /// The messages after the position, each ending in a line break.
@@ -63,6 +65,21 @@ impl Source {
 enum Client {
     Direct(DirectFetcher),
     Library(Fetcher),
+}
+
+impl Client {
+    /// Each partition that it has got to, and the offset that comes next.
+    fn places(&self) -> Result<Vec<(u32, u64)>, Error> {
+        let list = match self {
+            Self::Direct(direct) => return Ok(direct.places().collect()),
+            Self::Library(fetcher) => fetcher.position().map_err(unavailable)?,
+        };
+        let places = list.elements().into_iter().filter_map(|entry| match entry.offset() {
+            Offset::Offset(next @ 0..) => Some((entry.partition() as u32, next as u64)),
+            _ => None,
+        });
+        Ok(places.collect())
+    }
 }
 
 impl Reader {
@@ -106,19 +123,7 @@ impl Reader {
             std::thread::sleep(LOOK_AROUND_EVERY);
             return Ok(());
         }
-        let is_direct = gave_up.is_none_or(|when| when.elapsed() > TRY_DIRECT_EVERY);
-        let direct =
-            is_direct.then(|| DirectFetcher::connect(&self.kafka, &self.topic, &places, BODY_TIME));
-        let mut client = match direct.flatten() {
-            Some(direct) => Client::Direct(direct),
-            None => {
-                let places =
-                    places.iter().map(|(it, offset)| (*it, Offset::Offset(*offset as i64)));
-                let fetcher = self.kafka.fetcher(FETCH_WAIT)?;
-                fetcher.assign(&list(&self.topic, places)).map_err(unavailable)?;
-                Client::Library(fetcher)
-            }
-        };
+        let mut client = self.connect(&places, gave_up)?;
         let (began, mut looked) = (Instant::now(), Instant::now());
         loop {
             let add = |partition, offset, value: &[u8]| {
@@ -141,17 +146,37 @@ impl Reader {
                 return Ok(());
             }
             if looked.elapsed() >= LOOK_AROUND_EVERY {
-                let position = |(partition, source): (&u32, &Source)| (*partition, source.position);
+                let position = |(number, it): (&u32, &Source)| (*number, it.position, it.is_known);
                 if !self.positions()?.iter().map(position).eq(sources.iter().map(position)) {
                     return Ok(());
                 }
                 self.look_at_ends(&mut sources)?;
-                if let Client::Library(fetcher) = &client {
-                    self.pass_over_markers(fetcher, &mut sources)?;
+                self.pass_over_gaps(&client, &mut sources)?;
+                if matches!(&client, Client::Direct(it) if it.has_former_leader(&self.kafka)) {
+                    return Ok(());
                 }
                 looked = Instant::now();
             }
         }
+    }
+
+    fn connect(
+        &self,
+        places: &[(u32, u64)],
+        gave_up: &mut Option<Instant>,
+    ) -> Result<Client, Error> {
+        if DirectFetcher::suits(&self.kafka)
+            && gave_up.is_none_or(|when| when.elapsed() > TRY_DIRECT_EVERY)
+        {
+            match DirectFetcher::connect(&self.kafka, &self.topic, places, BODY_TIME) {
+                Some(direct) => return Ok(Client::Direct(direct)),
+                None => *gave_up = Some(Instant::now()),
+            }
+        }
+        let places = places.iter().map(|(it, offset)| (*it, Offset::Offset(*offset as i64)));
+        let fetcher = self.kafka.fetcher(FETCH_WAIT)?;
+        fetcher.assign(&list(&self.topic, places)).map_err(unavailable)?;
+        Ok(Client::Library(fetcher))
     }
 
     fn positions(&self) -> Result<BTreeMap<u32, Source>, Error> {
@@ -159,8 +184,9 @@ impl Reader {
         let partitions = 0..self.kafka.partitions(&self.topic)?;
         let own = partitions.filter(|partition| share_of(&self.topic, *partition, of) == index);
         let source = |partition| {
-            let position = self.node.position(self.stream.id, &source_id(&self.topic, partition));
-            (partition, Source { position, ..Source::default() })
+            let known = self.node.position(self.stream.id, &source_id(&self.topic, partition));
+            let (position, is_known) = (known.unwrap_or(0), known.is_some());
+            (partition, Source { position, is_known, ..Source::default() })
         };
         Ok(own.map(source).collect())
     }
@@ -180,8 +206,9 @@ impl Reader {
         let (starts, mut problem) = (self.offsets(sources, Offset::Beginning)?, None);
         for ((&partition, source), start) in sources.iter_mut().zip(starts) {
             let (id, position) = (source_id(&self.topic, partition), source.position);
-            if position == 0 && start > 0 {
-                // What had gone before the stream first read the partition was never its to count.
+            if !source.is_known {
+                // What had gone before the stream first saw the partition was never its to count. Even
+                // an empty partition is entered, so that whatever goes from now on is a loss.
                 self.send(partition, source, &[], start, Some(String::new()))?;
             } else if position < start {
                 let last = start - 1;
@@ -206,19 +233,15 @@ impl Reader {
         Ok(())
     }
 
-    /// Transaction markers and aborted messages take offsets too, and would show as lag.
-    fn pass_over_markers(
+    /// Transaction markers, aborted messages and compacted ones take offsets too, and would show as lag.
+    fn pass_over_gaps(
         &self,
-        fetcher: &Fetcher,
+        client: &Client,
         sources: &mut BTreeMap<u32, Source>,
     ) -> Result<(), Error> {
-        for entry in fetcher.position().map_err(unavailable)?.elements() {
-            let partition = entry.partition() as u32;
-            if let (Offset::Offset(read), Some(source)) =
-                (entry.offset(), sources.get_mut(&partition))
-                && read as u64 > source.position
-            {
-                self.send(partition, source, &[], read as u64, Some(String::new()))?;
+        for (partition, next) in client.places()? {
+            if let Some(source) = sources.get_mut(&partition).filter(|it| it.position < next) {
+                self.send(partition, source, &[], next, Some(String::new()))?;
             }
         }
         Ok(())
@@ -283,7 +306,7 @@ impl Reader {
         match receipt.offset {
             Some(offset) if offset != end => Err(ErrorKind::WrongOffset { offset }.because("")),
             _ => {
-                source.position = end;
+                (source.position, source.is_known) = (end, true);
                 Ok(())
             }
         }

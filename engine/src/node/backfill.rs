@@ -19,10 +19,11 @@ use super::ingest::route;
 use super::open::no_thread;
 use super::state::State;
 use super::unsaved::Piece;
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// The log behind a backfill is let go after each stretch of this length, so a full log never stalls ingest for long.
 const STRETCH_BYTES: usize = 8 << 20;
+const MOST_STARTS: usize = 8;
 
 pub(super) struct Backfill {
     catalog_version: u64,
@@ -45,6 +46,18 @@ struct Build {
 impl Core {
     /// Builds what `catalog` adds, up to nearly the log's end, without holding up ingest.
     pub(super) fn backfill(&self, catalog: &Catalog) -> Result<Backfill, Error> {
+        // Kafka heeds no pin. It may have dropped the oldest records, or part of one, unannounced.
+        for _ in 1..MOST_STARTS {
+            let start = self.log.start();
+            match self.backfill_once(catalog) {
+                Err(error) if error.kind == ErrorKind::Damaged && self.log.start() > start => {}
+                outcome => return outcome,
+            }
+        }
+        self.backfill_once(catalog)
+    }
+
+    fn backfill_once(&self, catalog: &Catalog) -> Result<Backfill, Error> {
         let mut backfill = Backfill::begin(self, &mut self.state.lock(), catalog)?;
         let mut more = true;
         loop {

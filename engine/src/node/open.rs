@@ -197,6 +197,10 @@ fn fit(
     config: &Config,
     remedy: Option<&str>,
 ) -> Result<LogPosition, String> {
+    // In a log that others can write, the former owner goes on appending and saving until it is fenced.
+    if stored.is_some_and(|stored| stored.position > log.end()) {
+        log.look_for_end().map_err(|cause| cause.to_string())?;
+    }
     let (id, start, end) = (log.id(), log.start(), log.end());
     let folder = config.data.join("log");
     let set_aside = format!(

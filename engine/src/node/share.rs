@@ -30,11 +30,11 @@ impl Node {
         self.core.is_running()
     }
 
-    /// Where a source of the stream with this id stands.
-    pub fn position(&self, stream: u64, source: &str) -> u64 {
+    /// Where a source of the stream with this id stands, if the ledger knows it.
+    pub fn position(&self, stream: u64, source: &str) -> Option<u64> {
         let state = self.core.state.lock();
         let known = state.books.streams.get(&stream).and_then(|it| it.ledger.sources.get(source));
-        known.map_or(0, |position| position.offset)
+        known.map(|position| position.offset)
     }
 
     /// Takes definitions that were made elsewhere, unless it has later ones.
@@ -79,13 +79,27 @@ pub struct Saved {
 impl Saved {
     /// `None` if no node has ever started on the store.
     pub fn read(reader: &Arc<Reader>) -> Result<Option<Self>, Error> {
-        let saved = reader.with_newest(|checkpoint| {
+        Self::with_newest(reader, Ok)
+    }
+
+    /// As [`read`](Self::read), for work that reads segments. It starts again from a newer checkpoint
+    /// if the store's owner cleans up some of this one meanwhile.
+    pub fn with_newest<T>(
+        reader: &Arc<Reader>,
+        mut work: impl FnMut(Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let done = reader.with_newest(|checkpoint| {
             let books = Books::without_keys(checkpoint, |blob| reader.read_json(blob))?;
-            Ok(Self { reader: reader.clone(), checkpoint: checkpoint.clone(), books })
+            match work(Self { reader: reader.clone(), checkpoint: checkpoint.clone(), books }) {
+                Err(Error { kind: ErrorKind::Damaged, message }) => {
+                    Err(cougar_checkpoint::Error::Damaged(message))
+                }
+                done => Ok(done),
+            }
         });
-        match saved {
+        match done {
             Err(cougar_checkpoint::Error::Refused(_)) => Ok(None),
-            saved => Ok(Some(saved?)),
+            done => done?.map(Some),
         }
     }
 

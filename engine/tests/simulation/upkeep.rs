@@ -1,8 +1,10 @@
 //! A node that runs for a long time: its store and log stay bounded, and its answers stay the same.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cougar_engine::{Delivery, Error, ErrorKind, Service};
+use cougar_checkpoint::tools::Reader;
+use cougar_engine::{Delivery, Error, ErrorKind, Saved, Service};
 use serde_json::{Value, json};
 
 use crate::check::{needed_pages, rows};
@@ -138,6 +140,26 @@ fn ingest_compaction_and_recent_queries_read_no_page() {
     assert_eq!(process.count(), json!(30 * 60));
     let status = process.node.status();
     assert!(status.checkpoint.compactions > 0 && status.store.pages_read == 0, "{status:?}");
+}
+
+#[test]
+fn a_reader_that_clean_up_overtakes_starts_again_from_the_newest_checkpoint() {
+    let server = Server::default();
+    let process = start(&Machine::new(&server), "bucket = '1m'");
+    process.run_hours(1);
+    let view = process.node.catalog().view("sizes").unwrap().id;
+    let (reader, mut starts) = (Arc::new(Reader::new(server.connect_plainly(), 0)), 0);
+    let accepted = Saved::with_newest(&reader, |saved| {
+        starts += 1;
+        if starts == 1 {
+            process.run_hours(20);
+        }
+        for source in saved.snapshot(view).unwrap().sources {
+            source.segment.index()?;
+        }
+        Ok(saved.streams()[0].accepted)
+    });
+    assert_eq!((accepted, starts), (Ok(Some(21 * 60)), 2));
 }
 
 #[test]

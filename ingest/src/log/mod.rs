@@ -29,6 +29,11 @@ pub trait Log: Send + Sync {
     /// The end of the last synced record.
     fn end(&self) -> u64;
 
+    /// Brings [`end`](Log::end) up to date, in a log that others can write.
+    fn look_for_end(&self) -> Result<(), LogError> {
+        Ok(())
+    }
+
     /// Appends the records with one sync for all. Readers and the other calls never wait for it.
     fn append(&self, records: &[&[u8]]) -> Result<Vec<Span>, LogError>;
 

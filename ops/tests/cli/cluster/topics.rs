@@ -96,6 +96,21 @@ fn what_a_topic_has_lost_is_reported() {
 
 #[test]
 #[ignore = "needs the cluster's services"]
+fn a_loss_is_reported_even_if_nothing_had_been_read() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    let (topic, mut node) = (Topic::new(1), Node::start(&flags));
+    node.client.sql(&schema(&topic)).unwrap();
+    eventually("the empty partition is seen", || node.client.sources("s").unwrap().pop());
+    node.process.kill();
+    topic.send(&client(&[]), 0, &messages("a", 10));
+    topic.drop_before(7);
+    node.restart(&flags);
+    assert_eq!(ledger_at(&node, 10), [3, 1, 0]);
+    assert!(node.client.rejects("s").unwrap()[0].reason.contains("lost offsets 0 to 6"));
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
 fn a_cluster_reads_a_topic_exactly_once_while_its_partitions_move() {
     let mut cluster = Cluster::start(1, &["--partitions", "4"]);
     let (topic, producer) = (Topic::new(6), client(&[]));

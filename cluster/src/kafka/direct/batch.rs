@@ -1,4 +1,4 @@
-//! Reads Kafka's record batches, of format 2, for [`direct`](super::direct). No I/O.
+//! Reads Kafka's record batches, of format 2. No I/O.
 
 use std::io::Read;
 use std::ops::ControlFlow;
