@@ -48,9 +48,10 @@ pub enum Question {
         rule: String,
         from: RowsFrom,
     },
-    /// One answer for the node, as is the next.
+    /// One answer for the node, as are the rest.
     Report,
     Changes,
+    Fit,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,7 +74,7 @@ impl Shared {
             Question::Ingest { .. } | Question::Define | Question::Report | Question::Changes => {
                 None
             }
-            Question::Rules | Question::RuleRows { .. } => None,
+            Question::Rules | Question::RuleRows { .. } | Question::Fit => None,
             _ => self.catch_up(&held).err().map(|error| error.message),
         };
         held.retain(|held| held.is_sound());
@@ -119,6 +120,7 @@ impl Shared {
             }),
             Question::Report => Ok(about_the_node(self.report_here())),
             Question::Changes => Ok(about_the_node(self.own_changes())),
+            Question::Fit => Ok(about_the_node(self.is_fit())),
         }
     }
 }

@@ -52,6 +52,7 @@ impl Cluster {
         shared.spawn("directory", |shared| shared.directory.follow(|| shared.is_running()))?;
         shared.spawn("group", Shared::stay_in_group)?;
         shared.spawn("offsets", |shared| shared.watch_kafka())?;
+        shared.spawn("fitness", |shared| shared.watch_fitness())?;
         shared.spawn("changes", |shared| shared.watch_changes())?;
         if !shared.wait_until(|| shared.partitions().all(|it| shared.directory.owner(it).is_some()))
         {
@@ -112,6 +113,7 @@ impl Shared {
             queries: Pool::new(quarter.min(2 << 30)),
             clients: Default::default(),
             kafka_problem: Default::default(),
+            aside: Default::default(),
             others_changes: 0.into(),
             is_watched: false.into(),
             is_leaving: false.into(),
@@ -122,9 +124,14 @@ impl Shared {
     }
 
     fn stay_in_group(self: &Arc<Self>) {
-        let stays = || self.is_running() && !self.is_leaving.load(Relaxed);
-        while stays() {
-            if let Err(error) = follow_group(&self.topic, &self.name, stays, |it| self.assign(it)) {
+        let is_member = || self.is_running() && !self.is_leaving.load(Relaxed);
+        let stays = || is_member() && !self.is_aside();
+        while is_member() {
+            if self.is_aside() {
+                std::thread::sleep(WATCH_KAFKA_EVERY);
+            } else if let Err(error) =
+                follow_group(&self.topic, &self.name, stays, |it| self.assign(it))
+            {
                 tracing::warn!(%error, "joining the consumer group again");
                 std::thread::sleep(WATCH_KAFKA_EVERY);
             }

@@ -10,6 +10,7 @@
 //! | `zookeeper`, `directory` | The session; the settings, catalog and nodes that are kept in it |
 //! | `join`, `shared` | Starting and leaving; what the threads share |
 //! | `partition` | Opens, tends and gives up one partition |
+//! | `fitness` | Gives them all up while this node alone lacks ZooKeeper or HBase |
 //! | `gather`, `answer` | The two ends of a call to partitions' owners |
 //! | `service`, `ingest`, `query`, `report` | The routes, built on such calls |
 //! | `rules` | The leases on rules, and the calls to the nodes that run them |
@@ -19,6 +20,7 @@
 mod answer;
 mod bell;
 mod directory;
+mod fitness;
 mod gather;
 mod ingest;
 mod join;

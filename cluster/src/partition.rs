@@ -33,6 +33,12 @@ pub struct Slot {
     has_keeper: bool,
 }
 
+impl Slot {
+    pub fn cannot_open(&self) -> bool {
+        self.held.is_none() && self.problem.is_some()
+    }
+}
+
 /// An open partition.
 pub struct Held {
     pub partition: u32,

@@ -144,7 +144,9 @@ impl Shared {
                 url: node.url,
             }
         });
-        let problems = [self.kafka_problem.lock().clone(), self.directory.problem()];
+        let kafka_problem = self.kafka_problem.lock().clone();
+        let aside = self.aside.lock().clone();
+        let problems = [kafka_problem, aside.or(self.directory.problem())];
         ClusterReport {
             name: self.name.clone(),
             node: self.url.clone(),

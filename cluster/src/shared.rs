@@ -38,6 +38,8 @@ pub struct Shared {
     pub clients: Mutex<BTreeMap<(String, String), Client>>,
     /// Why Kafka did not answer when it was last asked.
     pub kafka_problem: Mutex<Option<String>>,
+    /// Why it is staying out of the consumer group.
+    pub aside: Mutex<Option<String>>,
     /// The sum of the other nodes' changes, and whether anyone has wanted it lately.
     pub others_changes: AtomicU64,
     pub is_watched: AtomicBool,

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::cable::Cable;
 use super::load::Load;
-use super::rig::Cluster;
+use super::rig::{Cluster, service};
 use crate::support::{Node, SCHEMA, eventually};
 
 const FLAGS: &[&str] = &["--partitions", "6", "--checkpoint-every", "1s"];
@@ -60,6 +61,38 @@ fn a_paused_node_is_replaced_and_does_no_harm_when_it_wakes() {
     cluster.nodes[0].client.sql("CREATE VIEW later AS SELECT count(*) AS n FROM s").unwrap();
     load.check(&cluster.nodes);
     assert_eq!(cluster.nodes[2].rows("later", &[])[0]["n"], total(&cluster.nodes[0]).0);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_node_that_alone_loses_zookeeper_or_hbase_is_replaced_until_it_has_them_again() {
+    let mut cluster = with_schema(Cluster::start(1, FLAGS));
+    let [zookeeper, hbase] = ["ZOOKEEPER", "HBASE"].map(|name| Cable::to(service(name)));
+    cluster.add_with(|arg| {
+        arg.replace(&service("ZOOKEEPER"), &zookeeper.address)
+            .replace(&service("HBASE"), &hbase.address)
+    });
+    cluster.settle(2);
+    let load = Load::start(&cluster.nodes[..1]);
+    for (cable, name) in [(zookeeper, "ZooKeeper"), (hbase, "HBase")] {
+        load.advance();
+        cable.cut();
+        eventually("the other node has every partition", || {
+            std::thread::sleep(Duration::from_millis(100));
+            let report = cluster.nodes[0].client.cluster().unwrap();
+            report
+                .nodes
+                .iter()
+                .find(|it| it.url == report.node && it.partitions.len() == 6)
+                .map(drop)
+        });
+        let problems = cluster.nodes[1].client.cluster().unwrap().problems.concat();
+        assert!(problems.contains("to the others") && problems.contains(name), "{problems}");
+        load.advance();
+        cable.mend();
+        cluster.settle(2);
+    }
+    load.check(&cluster.nodes);
 }
 
 #[test]

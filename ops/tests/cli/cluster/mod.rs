@@ -2,6 +2,7 @@
 
 mod access;
 mod answers;
+mod cable;
 mod definitions;
 mod failures;
 mod kafka;

@@ -72,8 +72,14 @@ impl Cluster {
     }
 
     pub fn add(&mut self) {
+        self.add_with(|arg| arg);
+    }
+
+    /// Adds a node whose arguments have been through `change`.
+    pub fn add_with(&mut self, change: impl Fn(String) -> String) {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        self.nodes.push(Node::start_at(&address, &as_strs(&self.args(&address))));
+        let args = Vec::from_iter(self.args(&address).into_iter().map(change));
+        self.nodes.push(Node::start_at(&address, &as_strs(&args)));
     }
 
     pub fn restart(&mut self, node: usize) {
