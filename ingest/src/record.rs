@@ -8,6 +8,7 @@ use std::sync::Arc;
 use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::codec::{Corrupt, Reader};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Reject;
@@ -158,6 +159,23 @@ pub fn entry(record: &[u8]) -> Result<Entry, Corrupt> {
     serde_json::from_slice(split(record)?.1).map_err(|_| Corrupt("its entry cannot be read"))
 }
 
+/// The entry, if it is one of events. It passes over definitions, which [`entry`] has to plan again.
+pub fn events(record: &[u8]) -> Result<Option<Events>, Corrupt> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    enum Skimmed {
+        Events(Box<Events>),
+        Catalog(IgnoredAny),
+        ForgetSource(IgnoredAny),
+        Rules(IgnoredAny),
+    }
+    match serde_json::from_slice(split(record)?.1) {
+        Ok(Skimmed::Events(events)) => Ok(Some(*events)),
+        Ok(_) => Ok(None),
+        Err(_) => Err(Corrupt("its entry cannot be read")),
+    }
+}
+
 /// Reads the batches one at a time, so that a large request never needs all its columns in memory.
 pub fn batches(record: &[u8]) -> impl Iterator<Item = Result<Batch, Corrupt>> {
     let mut rest = Some(split(record).map(|(batches, _)| Reader::new(batches)));
@@ -173,4 +191,25 @@ fn split(record: &[u8]) -> Result<(&[u8], &[u8]), Corrupt> {
         rest.split_at_checked(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?)
     });
     parts.ok_or(Corrupt("it is too short for its entry"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn looking_for_events_reads_no_definitions() {
+        let record = |json: &str| [json.as_bytes(), &(json.len() as u32).to_le_bytes()].concat();
+        let stream = |record: &[u8]| events(record).map(|it| it.map(|it| it.stream)).ok();
+        let unplannable = record(r#"{"catalog":{"catalog":7}}"#);
+        assert!(entry(&unplannable).is_err() && stream(&unplannable) == Some(None));
+        assert_eq!(stream(&record(r#"{"unknown":{}}"#)), None);
+        for (entry, expected) in [
+            (Entry::Events(Events { stream: 3, ..Events::default() }), Some(3)),
+            (Entry::ForgetSource { stream: 3, source: "web".into() }, None),
+            (Entry::Rules(RuleNote::Delivered { rule: 3, rows: 1 }), None),
+        ] {
+            assert_eq!(stream(&RecordBuilder::default().finish(&entry)), Some(expected));
+        }
+    }
 }

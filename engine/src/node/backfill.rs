@@ -11,7 +11,7 @@ use cougar_aggregator::memory::Pool;
 use cougar_aggregator::shard::Shards;
 use cougar_aggregator::span::Span;
 use cougar_aggregator::value::MICROS_PER_SECOND;
-use cougar_ingest::record::{self, Entry};
+use cougar_ingest::record;
 
 use super::Core;
 use super::apply::damaged;
@@ -153,8 +153,7 @@ impl Backfill {
     }
 
     fn add(&mut self, end: u64, record: &[u8]) -> Result<(), Error> {
-        let Entry::Events(events) = record::entry(record).map_err(|cause| damaged(end, &cause))?
-        else {
+        let Some(events) = record::events(record).map_err(|cause| damaged(end, &cause))? else {
             return Ok(());
         };
         let reads = |build: &Build| build.view.stream == events.stream;
