@@ -31,7 +31,7 @@ pub(crate) fn read(
     let definitions = match sql {
         Some(sql) => Definitions::parse(sql)?,
         None => Definitions::parse(
-            &infer("events", whole_lines(text, SAMPLE_BYTES), now_micros)
+            &infer("events", whole_lines(text, SAMPLE_BYTES), now_micros, None)
                 .map_err(|cause| anyhow!("cannot tell what {} holds: {cause}", path.display()))?,
         )?,
     };

@@ -39,7 +39,7 @@ static DECODERS: LazyLock<[Decoder; STREAMS.len()]> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
     [] => {}
     [b'z', sample @ ..] => {
-        if let Ok(sql) = infer("sample", sample, NOW_MICROS) {
+        if let Ok(sql) = infer("sample", sample, NOW_MICROS, Some("Asia/Tokyo")) {
             let applied = Catalog::default().apply(&sql, &Formats);
             assert!(applied.is_ok(), "{sql}\n{:?}", applied.err());
         }

@@ -56,7 +56,8 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 pub fn statements(stream: &str, sample: &[u8]) -> anyhow::Result<String> {
     let now_micros = jiff::Timestamp::now().as_microsecond();
-    infer(stream, sample, now_micros).map_err(|cause| anyhow!(cause))
+    let zone = jiff::tz::TimeZone::system();
+    infer(stream, sample, now_micros, zone.iana_name()).map_err(|cause| anyhow!(cause))
 }
 
 /// A name that the inferred SQL can hold as it is.

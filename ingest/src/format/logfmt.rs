@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lines::Lines;
 use super::names::{KeyCache, Keys, Wanted};
-use super::options::Options;
+use super::options::{OWN_TIME, Options};
 use super::rows::{Cell, Field, Row, Rows, UNWANTED};
 use super::{Carry, Format, simd};
 
@@ -21,8 +21,13 @@ pub(super) fn build(_: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, Str
 impl Format for Logfmt {
     fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
         let mut cache = KeyCache::default();
-        rows.read_lines(lines, |line, row| {
+        let time_slot = self.slots.exact(OWN_TIME).unwrap_or(UNWANTED);
+        rows.read_lines(lines, |mut line, row| {
             let text = row.text;
+            if let Some(length) = leading_time(&text.as_bytes()[line.clone()]) {
+                row.cells[time_slot] = Cell::new(line.start..line.start + length);
+                line.start += length;
+            }
             let mut is_logfmt = false;
             pairs(text.as_bytes(), line, |key, value| {
                 let key = Field { source: text, start: key.start, length: key.len() };
@@ -51,6 +56,19 @@ pub enum Value {
     Plain(Range<usize>),
     /// Within quotes, with backslashes.
     Escaped(Range<usize>),
+}
+
+/// The length of the time that many loggers write before the pairs, with no key: `2024-03-05T10:00Z`
+/// or `2024/03/05 10:00:00`.
+#[inline(always)]
+pub fn leading_time(line: &[u8]) -> Option<usize> {
+    let [b'1' | b'2', _, _, _, b'-' | b'/', _, _, b'-' | b'/', _, _, b'T' | b' ', _, _, b':', ..] =
+        line
+    else {
+        return None;
+    };
+    let end = simd::find(line, 13, line.len(), b' ', b'\t');
+    (!line[..end].contains(&b'=')).then_some(end)
 }
 
 /// Calls `visit` with each key of `line` and its value.

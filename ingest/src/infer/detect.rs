@@ -4,8 +4,8 @@ use cougar_aggregator::catalog::StreamColumn;
 use cougar_aggregator::value::DataType;
 use jiter::{Jiter, JiterResult, Peek};
 
-use super::name::{sql_name, unused};
-use super::{Draft, Sample};
+use super::name::{column_name, unused};
+use super::{Draft, Sample, text};
 use crate::format::csv::header::{self, Candidate};
 use crate::format::lines::{Lines, padding, whole_lines};
 use crate::format::names::alike;
@@ -14,22 +14,22 @@ use crate::format::unwrap::Envelope;
 use crate::format::{json, logfmt};
 use crate::time::{TimeReader, TimeRules};
 
-const MAX_COLUMNS: usize = 64;
+pub(super) const MAX_COLUMNS: usize = 64;
 const MAX_FIELD_NAME_BYTES: usize = 200;
 const MAX_JSON_DEPTH: usize = 4;
 
 /// A format is tried on this much of the sample.
 const TRIAL_BYTES: usize = 128 << 10;
 
-const VHOST_COMBINED: &str = r#"%v:%p %h %l %u %t "%r" %>s %O "%{Referer}i" "%{User-Agent}i""#;
+/// Debian's layout for virtual hosts, and the same without the port.
+const VHOST_LAYOUTS: [&str; 2] = [
+    r#"%v:%p %h %l %u %t "%r" %>s %O "%{Referer}i" "%{User-Agent}i""#,
+    r#"%v %h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i""#,
+];
 
-/// A time, perhaps a level, and a message: how most programs' own logs look.
-const TIMED_LINE: &str = concat!(
-    r"^\[?(?P<ts>(?:\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\w{2,3}[-/.]\d{4})[T :]\d\d?:\d\d:\d\d",
-    r"(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?|\w{3} \w{3} [ \d]\d [\d:.]{8,} \d{4})\]?[\s:|-]+",
-    r"(?:\[?(?P<level>(?i:trace|debug|info|notice|warn|warning|error|crit|critical|fatal))\b\]?",
-    r"[\s:|-]*)?(?P<message>.*)$"
-);
+/// Behind proxies, the list of addresses that a request came through stands for its client.
+pub(super) const FORWARDED_LAYOUT: &str =
+    r#"%{X-Forwarded-For}i %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i""#;
 
 pub(super) fn detect(sample: Sample) -> Draft {
     // Containers' lines always come out of their envelopes; a shipper's only if they have a format.
@@ -39,7 +39,9 @@ pub(super) fn detect(sample: Sample) -> Draft {
         let inner = Sample { text: &inner, ..sample };
         let draft = match needs_format {
             true => json(inner).or_else(|| fixed_layout(inner)),
-            false => json(inner).or_else(|| line_format(inner)).or_else(|| Some(text_lines(inner))),
+            false => {
+                json(inner).or_else(|| line_format(inner)).or_else(|| Some(text::any_lines(inner)))
+            }
         };
         if let Some(draft) = draft {
             return draft.with("unwrap", unwrap);
@@ -52,7 +54,7 @@ pub(super) fn detect(sample: Sample) -> Draft {
         })
         .or_else(|| logfmt(sample))
         .or_else(|| table(sample, false).filter(|draft| is_more_than_text(draft, sample)))
-        .unwrap_or_else(|| text_lines(sample))
+        .unwrap_or_else(|| text::any_lines(sample))
 }
 
 fn line_format(sample: Sample) -> Option<Draft> {
@@ -60,7 +62,7 @@ fn line_format(sample: Sample) -> Option<Draft> {
 }
 
 /// Whether `draft` reads most lines at the start of the sample.
-fn fits(draft: &Draft, sample: Sample) -> bool {
+pub(super) fn fits(draft: &Draft, sample: Sample) -> bool {
     let head = &sample.text.as_bytes()[..sample.text.len().min(TRIAL_BYTES)];
     let end = if head.len() < sample.text.len() { whole_lines(head) } else { 0 };
     let text = if end == 0 { sample.text } else { &sample.text[..end] };
@@ -70,7 +72,12 @@ fn fits(draft: &Draft, sample: Sample) -> bool {
 
 fn fixed_layout(sample: Sample) -> Option<Draft> {
     let access = Draft::new("access");
-    let mut drafts = vec![access.clone(), access.with("log_format", VHOST_COMBINED)];
+    let mut drafts = vec![access.clone()];
+    let is_forwarded = |line: &str| line.split(' ').take(1).any(|word| word.ends_with(','));
+    let is_forwarded = lines(sample).take(100).any(is_forwarded);
+    let layouts = if is_forwarded { &[FORWARDED_LAYOUT][..] } else { &VHOST_LAYOUTS };
+    drafts.extend(layouts.iter().map(|layout| access.clone().with("log_format", layout)));
+    drafts.extend(text::w3c_extended(sample));
     // Any line that starts with a time reads as syslog, so look for its priority or its tag.
     let is_syslog = |line: &&str| {
         let words =
@@ -131,12 +138,14 @@ fn logfmt(sample: Sample) -> Option<Draft> {
         let (mut keys, mut bare) = (Vec::new(), 0);
         let is_key =
             |key: &str| key.chars().all(|it| it.is_alphanumeric() || "_-.@#/".contains(it));
-        let read = logfmt::pairs(line.as_bytes(), 0..line.len(), |key, value| match &line[key] {
+        let time_length = logfmt::leading_time(line.as_bytes());
+        let rest = time_length.unwrap_or(0)..line.len();
+        let read = logfmt::pairs(line.as_bytes(), rest, |key, value| match &line[key] {
             key if value != logfmt::Value::Bare && is_key(key) => keys.push(key),
             _ => bare += 1,
         });
         if read.is_ok() && keys.len() > bare {
-            keys.into_iter().for_each(|key| fields.add(key));
+            time_length.map(|_| "ts").into_iter().chain(keys).for_each(|key| fields.add(key));
             paired_lines += 1;
         } else {
             other_lines += 1;
@@ -190,31 +199,18 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
 
 /// A log line with a comma in its time or its message is no table.
 fn is_more_than_text(table: &Draft, sample: Sample) -> bool {
-    table.option("format") == "tsv" || !fits(&timed_lines(), sample)
+    table.option("format") == "tsv" || text::timed_lines(sample).is_none()
 }
 
-/// Nor is a log's first line a header, though every line may have as many commas.
+/// Nor is a log's first line a header, though every line may have as many commas. A title may hold
+/// a time too, but the header under it does not.
 fn starts_timed(sample: Sample) -> bool {
-    let is_timed = |text| fits(&timed_lines(), Sample { text, ..sample });
-    lines(sample).next().is_some_and(is_timed) && is_timed(sample.text)
-}
-
-fn timed_lines() -> Draft {
-    let fields =
-        Fields { names: ["ts", "level", "message"].map(String::from).into(), left_out: false };
-    fields.into_columns(Draft::new("regex").with("pattern", TIMED_LINE))
-}
-
-fn text_lines(sample: Sample) -> Draft {
-    if fits(&timed_lines(), sample) {
-        return timed_lines();
-    }
-    let fields = Fields { names: vec!["message".into()], left_out: false };
-    let mut draft = fields.into_columns(Draft::new("regex").with("pattern", "^(?P<message>.*)$"));
-    draft
-        .notes
-        .push("No known format fits. Add named groups to the pattern for more columns.".into());
-    draft
+    text::timed_lines(sample).is_some_and(|draft| {
+        let is_timed = |text| fits(&draft, Sample { text, ..sample });
+        let mut lines = lines(sample);
+        lines.next().is_some_and(is_timed)
+            && lines.next().is_none_or(|second| is_timed(second) || !second.contains(['\t', '|']))
+    })
 }
 
 /// Fields' names and pointers, in order of first appearance.
@@ -239,7 +235,7 @@ impl Fields {
     fn into_columns(self, mut draft: Draft) -> Draft {
         for field in self.names {
             let is_taken = |name: &str| draft.columns.iter().any(|column| column.name == name);
-            let name = unused(sql_name(&field.replace("~1", "/").replace("~0", "~")), is_taken);
+            let name = unused(column_name(&field.replace("~1", "/").replace("~0", "~")), is_taken);
             let from = (name != field).then_some(field);
             draft.columns.push(StreamColumn { name, data_type: DataType::Text, from });
         }

@@ -8,6 +8,7 @@ mod name;
 mod profile;
 #[cfg(test)]
 mod tests;
+mod text;
 mod views;
 
 use cougar_aggregator::batch::Batch;
@@ -16,9 +17,16 @@ use cougar_aggregator::catalog::{Formats as _, Stream, StreamColumn};
 pub use self::name::sql_name;
 use crate::format::encoding::Encoding;
 use crate::format::{Decoded, Decoder, Formats};
+use crate::time::MICROS_PER_DAY;
 
-/// SQL for `sample`, the start of a file. The same sample gives the same SQL.
-pub fn infer(stream_name: &str, sample: &[u8], now_micros: i64) -> Result<String, String> {
+/// SQL for `sample`, the start of a file. Times that name no zone are taken to be in `local_zone`,
+/// or else in UTC.
+pub fn infer(
+    stream_name: &str,
+    sample: &[u8],
+    now_micros: i64,
+    local_zone: Option<&str>,
+) -> Result<String, String> {
     let text = Encoding::of_readable(sample).map_err(|error| error.to_string())?.decode(sample);
     if text.trim_matches(|it: char| it.is_whitespace() || "\0\u{feff}".contains(it)).is_empty() {
         return Err("the sample is empty; give a file with at least one line".into());
@@ -26,6 +34,16 @@ pub fn infer(stream_name: &str, sample: &[u8], now_micros: i64) -> Result<String
     let sample = Sample { text: &text, now_micros };
     let mut draft = detect::detect(sample);
     let profiles = profile::settle_types(&mut draft, sample)?;
+    if let Some(zone) = local_zone.filter(|zone| draft.depends_on_zone(zone, sample)) {
+        draft = draft.with("timezone", zone);
+        draft
+            .notes
+            .push(format!("The times name no zone, and are read as {zone}, this machine's."));
+    }
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        let note = "Some bytes are not UTF-8, so their letters are lost. Save the file as UTF-8.";
+        draft.notes.push(note.into());
+    }
     let counts = draft.decode(sample, &mut drop)?;
     if counts.accepted == 0 {
         return Err(match counts.rejects.first() {
@@ -40,7 +58,7 @@ pub fn infer(stream_name: &str, sample: &[u8], now_micros: i64) -> Result<String
         ));
     }
     let name = sql_name(stream_name);
-    let views = views::for_stream(&name, draft.option("format"), &profiles);
+    let views = views::for_stream(&name, &draft, &profiles, sample.text);
     Ok([draft.sql(&name)].into_iter().chain(views).collect::<Vec<_>>().join("\n"))
 }
 
@@ -84,6 +102,23 @@ impl Draft {
         let decoded =
             Decoder::new(&stream)?.decode(sample.text.as_bytes(), sample.now_micros, None, emit);
         decoded.map_err(|error| error.to_string())
+    }
+
+    /// Whether `zone` moves the events. Dates alone stay in UTC, where queries cut days by default.
+    fn depends_on_zone(&self, zone: &str, sample: Sample) -> bool {
+        if !self.option("timezone").is_empty() {
+            return false;
+        }
+        let times = |draft: &Self| {
+            let mut times = Vec::new();
+            let read = draft.decode(sample, &mut |batch| times.extend_from_slice(batch.micros()));
+            read.map(|_| times)
+        };
+        let (Ok(plain), Ok(zoned)) = (times(self), times(&self.clone().with("timezone", zone)))
+        else {
+            return false;
+        };
+        plain != zoned && plain.iter().any(|micros| micros % MICROS_PER_DAY != 0)
     }
 
     fn sql(&self, name: &str) -> String {

@@ -14,21 +14,26 @@ const RESERVED: &str = "all and any array as asc between both by case cast check
 /// `text` in lower-case ASCII words joined by underscores: `User-Agent` and `userAgent` both give
 /// `user_agent`. Such a name stays as it is.
 pub fn sql_name(text: &str) -> String {
+    column_name(&text.replace(|letter: char| !letter.is_ascii(), " "))
+}
+
+/// The same, with the letters of every alphabet.
+pub fn column_name(text: &str) -> String {
     let mut name = String::new();
     let mut previous = '_';
     for letter in text.chars().take(4 * MAX_NAME_BYTES) {
-        let starts_word = !previous.is_ascii_alphanumeric()
-            || previous.is_ascii_lowercase() && letter.is_ascii_uppercase();
-        if letter.is_ascii_alphanumeric() {
+        let starts_word =
+            !previous.is_alphanumeric() || previous.is_lowercase() && letter.is_uppercase();
+        if letter.is_alphanumeric() {
             name.extend((starts_word && !name.is_empty()).then_some('_'));
-            name.push(letter.to_ascii_lowercase());
+            name.extend(letter.to_lowercase().filter(|it| it.is_alphanumeric()));
         }
         previous = letter;
     }
-    if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+    if !name.starts_with(char::is_alphabetic) {
         name.insert_str(0, "field_");
     }
-    name.truncate(MAX_NAME_BYTES);
+    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
     let name = name.trim_end_matches('_');
     let is_reserved = RESERVED.split(' ').any(|word| word == name);
     if is_reserved { format!("{name}_value") } else { name.to_owned() }

@@ -7,6 +7,7 @@ use cougar_aggregator::value::{DataType, MICROS_PER_SECOND};
 use jiff::civil::{Date, Time};
 
 use super::name::has_word;
+use super::views::is_amount_or_label;
 use super::{Draft, Sample};
 use crate::format::number::{self, DecimalMark, Misfit, Spelling};
 use crate::format::rows::quoted;
@@ -42,7 +43,8 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
     let mut profiles = Vec::new();
     for (index, (column, values)) in draft.columns.iter_mut().zip(&columns).enumerate() {
         let filled = values.values().sum();
-        let times = || count_times(&column.name, values, &rules, sample.now_micros, i64::MAX);
+        let is_named = is_named_as_time(&column.name);
+        let times = || count_times(is_named, values, &rules, sample.now_micros, i64::MAX);
         // Dates that read today only because their day is over 12 would be rejected next month.
         let needed = patterns(values);
         let is_settled = needed.is_empty() || needed.contains(&pattern);
@@ -147,8 +149,10 @@ fn settle_time(
     let mut doubt = None;
     for (index, (column, values)) in draft.columns.iter().zip(columns).enumerate() {
         let name = &column.name;
+        let is_named = is_named_as_time(name);
+        let may_be_epoch = is_named || !is_amount_or_label(name);
         let count = |pattern: &str| {
-            count_times(name, values, &time_rules(draft, pattern), now_micros, latest)
+            count_times(may_be_epoch, values, &time_rules(draft, pattern), now_micros, latest)
         };
         let mut readings: Vec<_> =
             patterns(values).into_iter().map(|it| (count(&it), it)).collect();
@@ -164,10 +168,12 @@ fn settle_time(
             [.., best] => best.clone(),
             [] => (count(""), String::new()),
         };
-        if count > 0 && count * 4 >= rows * 3 {
+        // Under any other name, a number must be an epoch throughout, and is the last resort.
+        let is_guess = !is_named && values.keys().any(|text| is_number(text));
+        if count > 0 && count * 4 >= rows * 3 && !(is_guess && count < values.values().sum()) {
             let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
-            let is_named = has_word(name, TIME_WORDS);
-            let rank = (rows - count, rank.unwrap_or(usize::MAX), !is_named, are_dates(values));
+            let rank =
+                (is_guess, rows - count, rank.unwrap_or(usize::MAX), !is_named, are_dates(values));
             candidates.push((rank, index, pattern));
         }
     }
@@ -224,21 +230,28 @@ fn time_rules(draft: &Draft, pattern: &str) -> TimeRules {
     TimeRules::new(None, Some(pattern).filter(|it| !it.is_empty()), is_table).unwrap_or_default()
 }
 
-/// How many rows hold a time up to `latest`. A number is one only under a name that says so.
+fn is_named_as_time(name: &str) -> bool {
+    has_word(name, TIME_WORDS) || name.ends_with("time") || name.ends_with("stamp")
+}
+
+fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| b"0123456789+-eE,.".contains(&byte))
+        && text.replace(',', ".").parse::<f64>().is_ok()
+}
+
+/// How many rows hold a time up to `latest`.
 fn count_times(
-    name: &str,
+    may_be_epoch: bool,
     values: &Counts,
     rules: &TimeRules,
     now_micros: i64,
     latest: i64,
 ) -> usize {
     let mut reader = TimeReader::new(rules, now_micros);
-    let is_named = has_word(name, TIME_WORDS) || name.ends_with("time") || name.ends_with("stamp");
     let epochs = EARLIEST_EPOCH_MICROS..=now_micros.saturating_add(MICROS_PER_DAY);
     let mut is_time = |text: &str| {
-        let is_number = text.bytes().all(|byte| b"0123456789+-eE,.".contains(&byte))
-            && text.replace(',', ".").parse::<f64>().is_ok();
-        (is_named || !is_number)
+        let is_number = is_number(text);
+        (may_be_epoch || !is_number)
             && reader
                 .read(text)
                 .is_ok_and(|at| if is_number { epochs.contains(&at) } else { at <= latest })

@@ -6,7 +6,7 @@ use crate::format::tests::NOW;
 /// Runs the inferred SQL, reads the sample with it, and gives the SQL on one line.
 #[track_caller]
 fn inferred(sample: &str, accepted: u64) -> String {
-    let sql = infer("log", sample.as_bytes(), NOW).unwrap();
+    let sql = infer("log", sample.as_bytes(), NOW, None).unwrap();
     let applied =
         Catalog::default().apply(&sql, &Formats).unwrap_or_else(|it| panic!("{it}\n{sql}"));
     let decoder = Decoder::new(applied.catalog.stream("log").unwrap()).unwrap();
@@ -35,6 +35,16 @@ fn each_format_is_told_apart() {
         (r#"{"trace":18446744073709551615,"n":1}"#, "( trace TEXT, n BIGINT )"),
         ("[Tue Mar 05 10:00:00.1 2024] [error] gone", "time = 'ts'"),
         ("2024-03-05T10:00:00Z,a,1", "(format = 'csv', header = 'false', time = 'field_1')"),
+        (&format!("site {access}"), "log_format = '%v %h"),
+        (&format!("10.0.0.1, {access}"), "split_part(http_x_forwarded_for, ',', 1)"),
+        ("INFO 2024-03-05 10:00:00,250 done", "GROUP BY level"),
+        ("I, [2024-03-05T10:00:00.1 #12]  INFO -- : done", "GROUP BY level"),
+        ("2024-03-05 10:00:00,250 - app.db - INFO - done", "GROUP BY level"),
+        ("2024-03-05 10:00:00.250 [main] WARN  a.App - done", "GROUP BY level"),
+        ("1:M 05 Mar 2024 10:00:00.250 * saved", "time = 'ts'"),
+        ("2024-03-05T10:00:00Z at=info n=1", "(format = 'logfmt', time = 'ts')"),
+        ("bob,2024-03-05 10:00:00 +0100,1", "header = 'false', time = 'field_2'"),
+        ("<13>Mar  5 10:00:00 web app: up", "GROUP BY severity"),
         ("just some words", "No known format fits"),
     ] {
         let sql = inferred(&format!("{line}\n").repeat(3), 3);
@@ -106,8 +116,8 @@ fn only_columns_with_few_values_become_keys() {
 
 #[test]
 fn a_sample_with_no_events_is_refused() {
-    assert!(infer("log", b"\n \n", NOW).unwrap_err().contains("empty"));
-    assert!(infer("log", b"a,b\n", NOW).unwrap_err().contains("only a header"));
+    assert!(infer("log", b"\n \n", NOW, None).unwrap_err().contains("empty"));
+    assert!(infer("log", b"a,b\n", NOW, None).unwrap_err().contains("only a header"));
 }
 
 #[test]
@@ -116,4 +126,63 @@ fn a_time_of_day_is_preferred_and_one_in_its_own_field_is_pointed_out() {
     assert!(sql.contains("time = 'signup_time'"), "{sql}");
     let sql = inferred("date,clock\n2024-03-05,10:00:00\n", 1);
     assert!(sql.starts_with("-- Events count at midnight on their date"), "{sql}");
+}
+
+#[test]
+fn a_w3c_log_gets_the_fields_that_it_names() {
+    for gap in [" ", "\t"] {
+        let row = "2024-03-05 10:00:00 /a - 200\n".replace(' ', gap);
+        let head = "#Version: 1.0\n#Fields: date time cs-uri-stem cs(Referer) sc-status\n";
+        let sql = inferred(&format!("{head}{row}{head}{row}"), 2);
+        let wanted = "( ts TIMESTAMP, cs_uri_stem TEXT, cs_referer TEXT, sc_status BIGINT )";
+        assert!(sql.starts_with("CREATE") && sql.contains(wanted), "{sql}");
+    }
+}
+
+#[test]
+fn a_title_with_a_time_does_not_make_a_table_a_log() {
+    let rows = "2024-03-05 10:00:00\t1\n".repeat(5);
+    let sql = inferred(&format!("Saved 2024-03-06 09:00:00 by Ann\nat\tn\n{rows}"), 5);
+    assert!(sql.contains("( at TIMESTAMP, n BIGINT ) WITH (format = 'tsv'"), "{sql}");
+}
+
+#[test]
+fn an_epoch_under_an_unusual_name_is_the_last_resort() {
+    for (sample, wanted) in [
+        ("id,created\n1709632800,1709632800\n", "time = 'created'"),
+        ("created,day\n1709632800,2024-03-05\n", "time = 'day'"),
+        ("id,bytes\n1709632800,1709632800\n", "No time was found"),
+    ] {
+        let sql = inferred(sample, 1);
+        assert!(sql.contains(wanted), "{sql}");
+    }
+}
+
+#[test]
+fn only_times_of_day_with_no_zone_take_the_local_one() {
+    for (sample, is_local) in [
+        ("Mar  5 10:00:00 web app: up", true),
+        ("ts,n\n2024-03-05 10:00:00,1", true),
+        ("ts,n\n2024-03-05T10:00:00Z,1", false),
+        ("ts,n\n2024-03-05,1", false),
+        ("a,n\nb,1", false),
+        ("#Fields: date time n\n2024-03-05 10:00:00 1", false),
+    ] {
+        let sql = infer("log", sample.as_bytes(), NOW, Some("Asia/Tokyo")).unwrap();
+        assert_eq!(sql.contains("timezone = 'Asia/Tokyo'"), is_local, "{sql}");
+    }
+}
+
+#[test]
+fn names_keep_their_letters() {
+    let sql = inferred(&format!("Größe,駅,İl\n{}", "1,東京,x\n".repeat(4)), 4);
+    for wanted in ["größe BIGINT FROM 'Größe', 駅 TEXT, il TEXT", "VIEW log_by_駅"] {
+        assert!(sql.contains(wanted), "{sql}");
+    }
+}
+
+#[test]
+fn another_encoding_is_pointed_out() {
+    let sql = infer("log", b"city,n\nK\xf6ln,1\n", NOW, None).unwrap();
+    assert!(sql.contains("Save the file as UTF-8"), "{sql}");
 }

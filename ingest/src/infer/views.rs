@@ -2,6 +2,8 @@
 
 use cougar_aggregator::value::DataType;
 
+use super::Draft;
+use super::detect::FORWARDED_LAYOUT;
 use super::name::{has_word, unused};
 use super::profile::Profile;
 
@@ -16,11 +18,12 @@ const COUNT_BUCKET: &str = "1m";
 const SKETCH_BUCKET: &str = "15m";
 
 const CATEGORY_WORDS: &str = "level lvl severity status code response method action type kind \
-    env environment region country gender outcome result";
+    env environment region country gender outcome result priority";
 const OPEN_ENDED_WORDS: &str = "id uuid user username client ip addr address email session \
     visitor account url uri path referer referrer agent useragent query msg message error err";
 const IDENTITY_WORDS: &str = "user username client ip addr email session visitor account host";
-const LABEL_WORDS: &str = "id pid port zip year version lat latitude lon lng longitude";
+const LABEL_WORDS: &str =
+    "id pid uid gid port zip phone number year version timestamp lat latitude lon lng longitude";
 const AMOUNT_WORDS: &str = "bytes size length count amount total quantity qty revenue n";
 const DURATION_WORDS: &str = "latency duration elapsed took time ms us ns seconds";
 
@@ -49,30 +52,51 @@ SELECT browser(agent) AS browser, os(agent) AS os,
 FROM @ WHERE is_bot(agent) IS NOT TRUE GROUP BY browser, os;
 
 CREATE VIEW @_bots WITH (bucket = '15m') AS
-SELECT count(*) AS hits, sum(bytes) AS bytes, topk(agent, 10) AS top_bots
+SELECT count(*) AS hits, sum(bytes) AS bytes,
+       topk(coalesce(regexp_extract(agent, 'compatible. ([\\w /.!-]+)'), agent), 10) AS top_bots
 FROM @ WHERE is_bot(agent);
 ";
 
-const SYSLOG: &str = "\
+const SYSLOG_SEVERITIES: &str = "\
 CREATE VIEW @_by_severity WITH (bucket = '1m') AS
 SELECT severity, count(*) AS events
 FROM @ GROUP BY severity;
+";
+
+const SYSLOG: &str = "\
+CREATE VIEW @_by_app WITH (bucket = '1m') AS
+SELECT app, count(*) AS events
+FROM @ GROUP BY app;
 
 CREATE VIEW @_top WITH (bucket = '15m') AS
-SELECT topk(app, 10) AS top_apps, topk(host, 10) AS top_hosts, topk(message, 10) AS top_messages
+SELECT topk(host, 10) AS top_hosts, topk(message, 10) AS top_messages
 FROM @;
 ";
 
-pub fn for_stream(stream: &str, format: &str, columns: &[Profile]) -> Vec<String> {
-    match format {
+pub(super) fn for_stream(
+    stream: &str,
+    draft: &Draft,
+    columns: &[Profile],
+    sample: &str,
+) -> Vec<String> {
+    match draft.option("format") {
+        "access" if draft.option("log_format") == FORWARDED_LAYOUT => {
+            let sql = ACCESS.replace("(client", "(split_part(http_x_forwarded_for, ',', 1)");
+            return vec![sql.replace('@', stream)];
+        }
         "access" => return vec![ACCESS.replace('@', stream)],
-        "syslog" => return vec![SYSLOG.replace('@', stream)],
+        "syslog" => {
+            // The files in /var/log have no priority, and so no severity.
+            let has_priority = sample.starts_with('<') || sample.contains("\"<");
+            let views = [SYSLOG].into_iter().chain(has_priority.then_some(SYSLOG_SEVERITIES));
+            return views.map(|sql| sql.replace('@', stream)).collect();
+        }
         _ => {}
     }
     // Rare fields make empty charts, and `time` is every view's own.
     let usual = || columns.iter().filter(|it| it.filled * 4 >= it.rows && it.name != "time");
     let mut keys: Vec<&Profile> = usual().filter(|column| is_key(column)).collect();
-    keys.sort_by_key(|key| !has_word(&key.name, CATEGORY_WORDS));
+    keys.sort_by_key(|key| (key.distinct == 1, !has_word(&key.name, CATEGORY_WORDS)));
     keys.truncate(MAX_KEYS);
 
     let mut numbers: Vec<&Profile> = usual().filter(|column| is_quantity(column)).collect();
@@ -105,7 +129,10 @@ pub fn for_stream(stream: &str, format: &str, columns: &[Profile]) -> Vec<String
             && (it.data_type == DataType::Text || it.data_type == DataType::Int && is_identity(it))
     };
     let mut sketches = Vec::new();
-    for column in usual().filter(is_sketched).take(MAX_SKETCHES) {
+    let mut sketched: Vec<&Profile> = usual().filter(is_sketched).collect();
+    // A list of one value, or of values that never repeat, says little.
+    sketched.sort_by_key(|it| it.distinct == 1 || it.distinct == it.filled);
+    for column in sketched.into_iter().take(MAX_SKETCHES) {
         let name = &column.name;
         sketches.push((format!("topk({name}, 10)"), format!("top_{name}")));
         if is_identity(column) {
@@ -131,6 +158,13 @@ fn is_key(column: &Profile) -> bool {
 
 fn is_measured(name: &str) -> bool {
     has_word(name, AMOUNT_WORDS) || has_word(name, DURATION_WORDS)
+}
+
+/// Whether a number under this name is something other than a time, however large it is.
+pub fn is_amount_or_label(name: &str) -> bool {
+    [AMOUNT_WORDS, LABEL_WORDS, IDENTITY_WORDS, "duration elapsed latency"]
+        .iter()
+        .any(|words| has_word(name, words))
 }
 
 fn is_quantity(column: &Profile) -> bool {

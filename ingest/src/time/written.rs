@@ -57,6 +57,10 @@ pub struct Seconds {
 /// `year_last` allows, and only if day and month cannot be confused.
 pub fn parse(text: &str, year_last: bool) -> Result<Option<Written>, String> {
     let mut parser = Parser { bytes: text.as_bytes(), year_last, ..Parser::default() };
+    // As Apache's `%t` writes it.
+    if let [b'[', .., b']'] = parser.bytes {
+        (parser.bytes, parser.at) = (&parser.bytes[..text.len() - 1], 1);
+    }
     if parser.all().is_none() {
         return Ok(None);
     }
@@ -177,7 +181,7 @@ impl<'a> Parser<'a> {
     }
 
     fn clock(&mut self) -> Option<()> {
-        self.take(b"Tt :_,")?;
+        self.take(b"Tt :_,\t")?;
         let is_compact = matches!(self.skip(b" ").digits_ahead(), 6);
         let mut hour = if is_compact { self.fixed(2)? } else { self.number(1, 2)? };
         (is_compact || self.take(b":").is_some()).then_some(())?;

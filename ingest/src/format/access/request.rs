@@ -19,7 +19,9 @@ pub fn split(bytes: &[u8], request: Range<usize>) -> [Part; 4] {
         [b' ', target @ .., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _]
         | [b' ', target @ .., b' ', b'H', b'T', b'T', b'P', b'/', _] => (target, true),
         // HTTP/0.9 names no protocol.
-        [b' ', target @ ..] if target.starts_with(b"/") => (target, false),
+        [b' ', target @ ..] if target.starts_with(b"/") && !target.contains(&b' ') => {
+            (target, false)
+        }
         _ => return Default::default(),
     };
     if target.is_empty() {

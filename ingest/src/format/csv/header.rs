@@ -72,7 +72,8 @@ pub fn rows(bytes: &[u8], mut start: usize, delimiter: u8) -> impl Iterator<Item
 }
 
 /// The row with the highest `score`, up to `best_possible`. Any row above it must be a comment or
-/// narrower, so that data which happens to hold a column's name is not taken for a header.
+/// narrower, so that data which happens to hold a column's name is not taken for a header. One
+/// title with delimiters in it may stand above a row that scores more than once.
 pub fn find(
     bytes: &[u8],
     (delimiters, start): (Vec<u8>, usize),
@@ -81,13 +82,15 @@ pub fn find(
 ) -> Option<Candidate> {
     let mut best: Option<(usize, Candidate)> = None;
     for delimiter in delimiters {
-        let mut widest_above = 0;
+        let mut widths_above = Vec::new();
         for row in rows(bytes, start, delimiter) {
             let (width, score) = (row.filled(), score(&row));
-            let may_be_header = width > widest_above || width == 1 && row.names.len() == 1;
-            if !row.is_comment() {
-                widest_above = widest_above.max(width);
-            }
+            let as_wide = widths_above.iter().filter(|above| **above >= width).count();
+            let is_first_to_score = best.as_ref().is_none_or(|(best, _)| *best == 0);
+            let may_be_header = as_wide == 0
+                || as_wide == 1 && score > 1 && is_first_to_score
+                || width == 1 && row.names.len() == 1;
+            widths_above.extend((!row.is_comment()).then_some(width));
             if may_be_header && best.as_ref().is_none_or(|(best, _)| score > *best) {
                 if score >= best_possible {
                     return Some(row);

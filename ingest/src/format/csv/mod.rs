@@ -133,9 +133,16 @@ impl Csv {
             };
             return header::find(bytes, (delimiters, start), self.wanted.width() - 1, matches);
         }
-        let firsts = delimiters.into_iter().filter_map(|delimiter| {
-            header::rows(bytes, start, delimiter).find(|row| !row.is_comment())
-        });
+        // A first field may well start with `#`, as a colour, a channel or an order's number does.
+        let is_data = |row: &Candidate| {
+            !row.is_comment()
+                || row.names.len() >= self.positions.len()
+                    && !row.names[0].starts_with("# ")
+                    && self.slots(&row.names).iter().all(|slot| *slot == UNWANTED)
+        };
+        let firsts = delimiters
+            .into_iter()
+            .filter_map(|delimiter| header::rows(bytes, start, delimiter).find(is_data));
         firsts.min_by_key(|row| self.positions.len().max(2).saturating_sub(row.names.len()))
     }
 

@@ -113,6 +113,7 @@ fn damaged_files_are_read_without_a_panic() {
                 "s",
                 &file[..file.len() * usize::from(random.u8(..100) == 0)],
                 NOW,
+                Some("Asia/Tokyo"),
             ));
         }
     }

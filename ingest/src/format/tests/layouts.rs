@@ -36,6 +36,13 @@ hello"#;
 }
 
 #[test]
+fn a_request_in_another_protocol_is_malformed() {
+    let line = r#"h - - [05/Mar/2024:10:00:00 +0000] "OPTIONS / RTSP/1.0" 400 5"#;
+    let definition = "(method TEXT, path TEXT) WITH (format = 'access')";
+    check(definition, line, &["NULL|NULL|2024-03-05T10:00:00Z"]);
+}
+
+#[test]
 fn a_column_list_picks_from_a_format_and_keeps_its_time() {
     let definition =
         "(ip TEXT FROM 'remote_addr', client TEXT, status TEXT) WITH (format = 'access')";
@@ -116,6 +123,19 @@ only words"#;
         "line 5: the line has no key=value pair",
     ];
     check("(url TEXT, msg TEXT, cached BOOLEAN) WITH (format = 'logfmt')", body, &wanted);
+}
+
+#[test]
+fn a_time_before_logfmt_pairs_is_ts_unless_a_pair_is() {
+    let body = "2024-03-05T10:00:00Z app[web]: n=1\n2024/03/05 11:00:00 n=2\n\
+                2024-03-05T10:00:00Z ts=60 n=3\n2024-03-05T10:00:00Z words";
+    let wanted = [
+        "2024-03-05T10:00:00Z|1",
+        "2024-03-05T11:00:00Z|2",
+        "1970-01-01T00:01:00Z|3",
+        "line 4: the line has no key=value pair",
+    ];
+    check("(ts TIMESTAMP, n BIGINT) WITH (format = 'logfmt', time = 'ts')", body, &wanted);
 }
 
 #[test]

@@ -18,6 +18,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         "site, latency_ms, n\nnorth, \"12,5\", 1200\nsouth, \"0,25\", 4\n",
         "\"site\",\"latency_ms\",\"n\",\n\"north\",\"12.5\",\"1200\" ,\n\"south\",0.25,4,,\n",
         "Report,,\nSite,all,\n,,\n# a, b, c, d\nsite,latency_ms,n\nnorth,12.5,1200\n \n,,\n# x\nsouth,.25,4",
+        "Latency by site, Friday, March 1, 2024\n\nsite,latency_ms,n\nnorth,12.5,1200\nsouth,0.25,4",
         "site,latency_ms,n\nnorth,12.5,1200\n\u{feff}site,latency_ms,n\n\0\0south,0.25,4\n",
     ] {
         let wanted = ["north|12.5|1200", "south|0.25|4"];
@@ -98,6 +99,7 @@ fn only_a_blank_body_is_skipped_whole() {
 fn with_no_header_fields_go_by_position() {
     let definition = TABLE.replace("'csv'", "'csv', header = false");
     check(&definition, "# note\nnorth;1,5;3;more\nsouth;2\n", &["north|1.5|3", "south|2|NULL"]);
+    check(&definition, "# a, b, c\n#site,ms,n\n#fff,1,2\n#000,3,4\n", &["#fff|1|2", "#000|3|4"]);
 }
 
 #[test]
