@@ -49,7 +49,13 @@ interface Stream {
   lag: Numeric;
 }
 
-type Source = { id: string; offset: Numeric; lag: Numeric | null; updated: string };
+type Source = {
+  id: string;
+  offset: Numeric;
+  lag: Numeric | null;
+  note: string | null;
+  updated: string;
+};
 type Reject = { time: string; source: string | null; line: number; reason: string; text: string };
 type Latency = { count: number; p50_seconds: number; p99_seconds: number };
 

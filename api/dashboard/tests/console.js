@@ -44,11 +44,16 @@ describe("the console", () => {
       "Cougar-Source": "<till>",
       "Cougar-Offset": "0",
       "Cougar-Size": size,
+      "Cougar-Note": '{"path": "/logs/till.json"}',
     });
     await node.visit("?page=console&stream=till", async (page) => {
       const ledger = card(page, "Streams").getByRole("row", { name: "till" }).locator("td");
       await shows(ledger, "till", "1", "1", "1", "1", "2 KiB");
-      await shows(cells(page, "Sources of till").nth(0), "<till>");
+      await shows(
+        cells(page, "Sources of till").nth(0).locator("bdi, pre"),
+        "<till>",
+        "/logs/till.json",
+      );
       await shows(cells(page, "Sources of till").nth(2), "2 KiB");
       await shows(card(page, "Rejected lines of till").locator("pre"), '{"cents": "<script>"}');
       await shows(tile(page, "Store").locator("strong"), "Healthy");

@@ -98,6 +98,29 @@ describe("odd data", () => {
       { timezoneId: "Asia/Kolkata" },
     ));
 
+  test("a stream opens on its own view, even if all its events lie ahead", async () => {
+    await node.post(
+      "sql",
+      `CREATE STREAM east (ts TIMESTAMP) WITH (format = 'json', time = 'ts');
+       CREATE VIEW early AS SELECT count(*) AS hits FROM east`,
+    );
+    await node.ingest("east", [{ ts: hoursAgo(-9) }]);
+    await node.visit("?stream=east", async (page) => {
+      await shows(page.locator("h1"), "early");
+      await shows(hits(page), "1");
+    });
+  });
+
+  test("a lone step stands in the middle of the chart", () =>
+    node.visit("?view=ids&from=2015-05-17T10:00:00Z&to=2015-05-17T10:01:00Z", async (page) => {
+      await page.locator(".u-over").waitFor();
+      await page.locator(".chart").press("Home");
+      const [plot, cursor] = await Promise.all(
+        [".u-over", ".u-cursor-pt"].map((part) => page.locator(part).boundingBox()),
+      );
+      assert(Math.abs((cursor.x - plot.x) / plot.width - 0.5) < 0.05);
+    }));
+
   test("a range can be typed in", () =>
     node.visit("?view=ids&tz=Europe/Paris", async (page) => {
       await page.getByRole("button", { name: "Custom" }).click();

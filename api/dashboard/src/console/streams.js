@@ -76,8 +76,8 @@ function sourceTable(sources) {
   return [
     table(
       ["Source", "#Position", "#Lag", "#Updated"],
-      laggards.map(({ id, offset, lag, updated }) => [
-        h("bdi", {}, id),
+      laggards.map(({ id, offset, lag, note, updated }) => [
+        [h("bdi", {}, id), fileOf(note)],
         exact(offset),
         lag === null ? "–" : bytes(lag),
         ago(updated),
@@ -86,6 +86,19 @@ function sourceTable(sources) {
     sources.length > MOST_SOURCES &&
       h("p", { class: "muted" }, `The ${MOST_SOURCES} that lag most, of ${exact(sources.length)}.`),
   ];
+}
+
+/**
+ * Where `cougar tail` last read a source, whose id is only a hash. Other senders write other notes.
+ * @param {string | null} note
+ */
+function fileOf(note) {
+  try {
+    const { path } = JSON.parse(note ?? "");
+    return typeof path === "string" && h("pre", { class: "muted" }, path);
+  } catch {
+    return null;
+  }
 }
 
 /** @param {Reject[]} rejects */

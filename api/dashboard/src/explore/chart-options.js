@@ -46,8 +46,11 @@ export function chartOptions({ lines, measure, period }, isPartial) {
     cursor: { y: false, drag: { x: true, setScale: false, dist: 8 }, points: { size: 7 } },
     scales: {
       x: {
-        range: (_, low, high) =>
-          low < high ? [low, high] : [low - period.step.seconds, low + period.step.seconds],
+        // uPlot would stretch the axis of a lone step over years.
+        range: ({ data: [times] }, low, high) =>
+          times.length === 1
+            ? [times[0] - 0.9 * period.step.seconds, times[0] + 0.9 * period.step.seconds]
+            : [low, high],
       },
       y: {
         range: (_, low, high) => [

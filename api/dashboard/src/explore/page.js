@@ -16,7 +16,8 @@ import { toolbar } from "./toolbar.js";
 /** @import {Scene} from "./scene.js" */
 
 /**
- * The view that the address names, or else the one with the most to show.
+ * The view that the address names, or else the one with the most to show, of the stream that it
+ * names if any.
  * @param {View[]} views
  */
 export function shownView(views) {
@@ -25,7 +26,10 @@ export function shownView(views) {
   /** @param {View} view */
   const richness = (view) =>
     view.data_from ? 2 * numericMeasures(view).length + view.keys.length : -1;
-  return views.toSorted((left, right) => richness(right) - richness(left)).at(0);
+  const ofStream = views.filter(({ stream }) => stream === address().get("stream"));
+  return (ofStream.length ? ofStream : views)
+    .toSorted((left, right) => richness(right) - richness(left))
+    .at(0);
 }
 
 /** @implements {Page} */

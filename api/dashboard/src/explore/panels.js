@@ -157,8 +157,9 @@ async function frame({ view, name, load }, isBorrowed) {
     return [h("header", {}, h("h2", {}, heading(name))), notice("error", panel.message)];
   }
   const { title, caption, query, body, footer } = panel;
-  const origin =
-    isBorrowed && h("a", { class: "origin", href: freshLink({ view: view.name }) }, view.name);
+  const toOrigin = { class: "origin", href: freshLink({ view: view.name }), title: view.name };
+  const prefix = view.name.startsWith(`${view.stream}_`) ? view.stream.length + 1 : 0;
+  const origin = isBorrowed && h("a", toOrigin, `from ${view.name.slice(prefix)}`);
   return [
     h(
       "header",

@@ -89,6 +89,8 @@ function lengthOf(range) {
  */
 function usualRange({ data_from, data_to }, ranges) {
   if (secondsBetween(data_to, null) > DAY) return "all";
+  // Local times that were read as UTC can all lie ahead.
+  if (data_from && Date.parse(data_from) > Date.now()) return "all";
   const age = secondsBetween(data_from, null);
   return ranges.find((range) => lengthOf(range) > age || range === "7d") ?? "all";
 }
