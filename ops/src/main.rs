@@ -17,6 +17,7 @@ mod tail;
 mod terminal;
 mod watch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
@@ -60,7 +61,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::from_arg_matches(&command_line().get_matches());
+    let command = Command::from_arg_matches(&command_line().get_matches_from(arguments()));
     exit::report(match command.unwrap_or_else(|error| error.exit()) {
         Command::Serve(args) => serve::run(args),
         Command::Demo(args) => demo::run(args),
@@ -75,6 +76,26 @@ fn main() -> ExitCode {
         Command::Store(args) => store::run(args),
         Command::Completions(args) => completions::run(args),
     })
+}
+
+/// The arguments, with two forms put as clap needs them: SQL that opens with a comment, which looks
+/// like a flag, and `--fill true`, whose value may also be left out before the view's name.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = Vec::new();
+    for argument in std::env::args_os() {
+        let text = argument.to_str().unwrap_or_default();
+        let flag = text.split('=').next().unwrap_or_default();
+        match arguments.last_mut() {
+            Some(last) if last == "--fill" && matches!(text, "true" | "false") => {
+                last.push(format!("={text}"));
+            }
+            _ if flag.starts_with("--") && flag.contains(char::is_whitespace) => {
+                arguments.push(format!(" {text}").into());
+            }
+            _ => arguments.push(argument),
+        }
+    }
+    arguments
 }
 
 fn command_line() -> clap::Command {

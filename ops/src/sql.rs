@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
 use crate::connect::{ClientArgs, read_text};
 use crate::terminal::harmless;
@@ -32,6 +32,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let statements = match (args.text, args.file) {
+        (Some(text), _) if text.ends_with(".sql") && !text.contains(char::is_whitespace) => {
+            bail!("to run a file, write `cougar sql -f {text}`")
+        }
         (Some(text), _) if text != "-" => text,
         (_, Some(path)) if path.as_os_str() != "-" => read_text(&path)?,
         _ => io::read_to_string(io::stdin()).context("cannot read standard input")?,

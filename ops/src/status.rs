@@ -199,12 +199,19 @@ fn write_sources(
     let updated = |source: &SourceReport| source.updated.parse::<Timestamp>().ok();
     sources.sort_by_cached_key(|(_, source)| Reverse((source.lag.unwrap_or(0), updated(source))));
     let heading = [("stream", Left), ("source", Left), ("offset", Right), ("lag", Right)];
-    let mut table = Table::new(heading.into_iter().chain([("last sent", Right)]));
+    let mut table = Table::new(heading.into_iter().chain([("last sent", Right), ("file", Left)]));
     for (stream, source) in sources.iter().take(MOST_SOURCES_SHOWN) {
         let lag = source.lag.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
         let silence = updated(source).map(|time| Timestamp::now().duration_since(time));
         let sent = silence.map_or("-".into(), |it| format!("{} ago", span(it.as_secs_f64())));
-        table.row([stream, &*source.id, &thousands(source.offset), &lag, &sent]);
+        table.row([
+            stream,
+            &*source.id,
+            &thousands(source.offset),
+            &lag,
+            &sent,
+            &file(source).unwrap_or("-".into()),
+        ]);
     }
     writeln!(out)?;
     table.write(out)?;
@@ -212,6 +219,12 @@ fn write_sources(
         writeln!(out, "and {} more, with no more lag", sources.len() - MOST_SOURCES_SHOWN)?;
     }
     Ok(())
+}
+
+/// Where `cougar tail` last read the source, whose id is only a hash.
+fn file(source: &SourceReport) -> Option<String> {
+    let note: serde_json::Value = serde_json::from_str(source.note.as_ref()?).ok()?;
+    Some(note["path"].as_str()?.into())
 }
 
 /// Such as `2h 5m`: seconds matter only in a short span.

@@ -57,14 +57,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<()> {
-    // The node is of use even if nobody reads this.
-    let _ = writeln!(io::stdout(), "The dashboard is at {url}");
     let streams = service.streams()?;
     let stream = match (args.stream, &streams[..]) {
         (Some(name), _) => name,
         (None, [only]) if args.node.sql.is_some() => only.name.clone(),
         (None, _) => stream_name(&args.paths[0]),
     };
+    // The data folder may hold other logs from earlier runs, and the page must not open on those.
+    let has_others = streams.iter().any(|known| known.name != stream);
+    let page = if has_others { format!("/?stream={stream}") } else { String::new() };
+    // The node is of use even if nobody reads this.
+    let _ = writeln!(io::stdout(), "The dashboard is at {url}{}", harmless(&page));
     let (patterns, mut input) = split_off_input(args.paths);
     if streams.iter().all(|known| known.name != stream) {
         plain_name(&stream)
@@ -74,10 +77,22 @@ fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<
         };
         let outcomes = service.sql(&sql, false).context("cannot apply the inferred definition")?;
         outcomes.iter().for_each(|outcome| tracing::info!("{}", harmless(outcome)));
+        warn_of_notes(&sql);
     }
     let host = args.source.map_or_else(|| remembered_host(&args.node.data), Ok)?;
     tracing::info!(stream = %harmless(&stream), "following");
     Job { patterns, input, host, once: false }.run(Target::local(service, stream), &stopping)
+}
+
+/// What `infer` says in comments, such as that no time was found, changes what the charts mean.
+fn warn_of_notes(sql: &str) {
+    let notes: Vec<&str> = sql.lines().map_while(|line| line.strip_prefix("-- ")).collect();
+    notes.iter().for_each(|note| tracing::warn!("{}", harmless(note)));
+    if !notes.is_empty() {
+        tracing::info!(
+            "to read it otherwise, edit what `cougar infer` prints, and pass that as --sql with a new --data"
+        );
+    }
 }
 
 /// Waits until there is a log that can be understood. `None` if the node stops first.
@@ -129,6 +144,9 @@ fn definition(
 fn sample_of_files(patterns: &[PathBuf], say: &mut impl FnMut(String)) -> (Vec<u8>, bool) {
     let (files, problems) = matching_files(patterns);
     problems.iter().for_each(|problem| say(problem.to_string()));
+    if files.is_empty() && problems.is_empty() {
+        patterns.iter().for_each(|path| say(format!("no file matches {} yet", path.display())));
+    }
     let mut best = (Vec::new(), false);
     let has_bytes = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| file.len() > 0);
     for path in files.iter().filter(has_bytes).take(FILES_TRIED) {

@@ -70,6 +70,7 @@ pub struct Followed {
     pub finish: Option<Place>,
     /// What was last reported about it.
     pub reported: Option<String>,
+    pub is_reported_unfinished: bool,
     pub reader: Reader,
 }
 
@@ -90,6 +91,7 @@ impl Followed {
             second_look: elapsed(stamp.modified, now) < Duration::from_secs(2),
             finish: None,
             reported: None,
+            is_reported_unfinished: false,
             reader: Reader::default(),
         }
     }

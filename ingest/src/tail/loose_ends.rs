@@ -15,6 +15,7 @@ use super::{Notice, elapsed};
 const SETTLE_AFTER: Duration = Duration::from_secs(1);
 /// A writer goes on with a rotated file until it is told to reopen.
 const ROTATED_SETTLE_AFTER: Duration = Duration::from_secs(5);
+const REPORT_UNFINISHED_AFTER: Duration = Duration::from_secs(3);
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Short, because holding a deleted file holds its disk space.
 const DELETED_CLOSE_AFTER: Duration = Duration::from_secs(30);
@@ -60,7 +61,7 @@ impl LooseEnds<'_> {
             let quiet = file.quiet_for(self.now);
             match &file.wait {
                 _ if quiet < SETTLE_AFTER => {}
-                Some(Wait::LastLine { .. }) => {}
+                Some(Wait::LastLine { .. }) => self.report_unfinished(key),
                 Some(Wait::Behind(source)) if is_calm(source) => self.compare(key, source.clone()),
                 Some(Wait::Behind(_)) => {}
                 Some(Wait::CutShort) if self.once || self.is_abandoned(file) => {
@@ -118,6 +119,18 @@ impl LooseEnds<'_> {
         let over = self.once || file.reader.is_gzip() || self.is_abandoned(file);
         let rotated = (file.rotated || moved) && quiet >= ROTATED_SETTLE_AFTER;
         !file.second_look && quiet >= SETTLE_AFTER && (over || rotated)
+    }
+
+    fn report_unfinished(&mut self, key: Key) {
+        let file = &self.files.all[&key];
+        let is_taken_soon = file.rotated || self.is_finished(file, false) || self.once;
+        if !is_taken_soon
+            && !file.is_reported_unfinished
+            && file.quiet_for(self.now) >= REPORT_UNFINISHED_AFTER
+        {
+            self.notices.push(Notice::Unfinished { path: file.path.clone() });
+            self.files.get(key).is_reported_unfinished = true;
+        }
     }
 
     fn is_abandoned(&self, file: &Followed) -> bool {

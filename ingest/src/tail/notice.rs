@@ -24,6 +24,10 @@ pub enum Notice {
         path: PathBuf,
         of: String,
     },
+    /// Said once for a file. Whoever saved it without a last newline would miss that line.
+    Unfinished {
+        path: PathBuf,
+    },
     NodeDown {
         reason: String,
     },
@@ -46,6 +50,12 @@ impl fmt::Display for Notice {
             Self::TakenForCopy { path, of } => write!(
                 out,
                 "{}: taken for a shorter copy of {of}, whose lines are already counted",
+                path.display()
+            ),
+            Self::Unfinished { path } => write!(
+                out,
+                "{}: its last line lacks a newline or a closing quote, so it waits for that, or \
+                 until the file is rotated or an hour old",
                 path.display()
             ),
             Self::NodeDown { reason } => write!(out, "waiting for the node: {reason}"),

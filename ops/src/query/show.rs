@@ -36,8 +36,13 @@ pub fn table(reply: &Reply, measures: &BTreeSet<String>, out: &mut impl Write) -
     let amount = |row: &[Cell]| charted.and_then(|column| row[column].number()).unwrap_or(0.0);
     let largest = cells.iter().map(|row| amount(row)).fold(0.0, f64::max);
 
+    // A cell is too narrow for a whole list, so those of a lone row get tables of their own.
+    let is_list = |column: &usize| cells.len() == 1 && cells[0][*column].top().is_some();
+    let (lists, shown): (Vec<usize>, Vec<usize>) = (0..columns.len()).partition(is_list);
+
     let mut heading = Vec::new();
-    for (column, name) in columns.iter().enumerate() {
+    for &column in &shown {
+        let name = &columns[column];
         heading.push((&**name, if is_number(column) { Align::Right } else { Align::Left }));
         heading.extend((charted == Some(column)).then_some(("", Align::Left)));
     }
@@ -46,8 +51,9 @@ pub fn table(reply: &Reply, measures: &BTreeSet<String>, out: &mut impl Write) -
     let mut any_partial = false;
     for row in cells {
         let mut line = Vec::new();
-        for (column, cell) in row.iter().enumerate() {
-            line.push(if is_measure[column] { measure_text(*cell) } else { cell.text() });
+        for &column in &shown {
+            let cell = row[column];
+            line.push(if is_measure[column] { measure_text(cell) } else { cell.text() });
             line.extend((charted == Some(column)).then(|| bar(amount(row), largest, BAR_WIDTH)));
         }
         if reply.step.is_some() && partial.contains(&*line[0]) {
@@ -56,7 +62,12 @@ pub fn table(reply: &Reply, measures: &BTreeSet<String>, out: &mut impl Write) -
         }
         table.row(line);
     }
-    table.write(out)?;
+    let lists = lists.into_iter().map(|column| top_list(&columns[column], cells[0][column]));
+    for (index, table) in (!shown.is_empty()).then_some(table).into_iter().chain(lists).enumerate()
+    {
+        out.write_all(if index > 0 { b"\n" } else { b"" })?;
+        table.write(out)?;
+    }
 
     if reply.step.is_some() {
         let keys = is_measure.iter().position(|is| *is).unwrap_or(columns.len());
@@ -69,6 +80,21 @@ pub fn table(reply: &Reply, measures: &BTreeSet<String>, out: &mut impl Write) -
     let open = any_partial.then(|| "* still open, or cut short by the range".to_owned());
     let notes: Vec<String> = open.into_iter().chain(estimates).collect();
     if notes.is_empty() { Ok(()) } else { writeln!(out, "\n{}", notes.join("\n")) }
+}
+
+fn top_list(name: &str, list: Cell) -> Table {
+    let items = list.top().unwrap_or_default();
+    let count = |item: &TopItem| item.count.number().unwrap_or(0.0);
+    let largest = items.first().map_or(0.0, count);
+    let mut table = Table::new([(name, Align::Left), ("count", Align::Right), ("", Align::Left)]);
+    for item in &items {
+        table.row([
+            item.value.text(),
+            measure_text(item.count),
+            bar(count(item), largest, BAR_WIDTH),
+        ]);
+    }
+    table
 }
 
 /// A sparkline for each amount of each group. Column 0 is the time, and the keys end at `keys_end`.
@@ -138,10 +164,15 @@ mod tests {
         {"time": "t3", "port": 8080, "n": 1000, "rate": 1234.5, "top": []}],
         "approximate": {"top": {"relative_error": 0.002}}, "partial": ["t3"], "warnings": []}"#;
 
+    fn shown(reply: &str) -> String {
+        let (measures, mut out) = (["n", "rate", "top"].map(String::from).into(), Vec::new());
+        table(&serde_json::from_str(reply).unwrap(), &measures, &mut out).unwrap();
+        // The headings are bold when the tests run on a terminal.
+        String::from_utf8(out).unwrap().replace("\x1b[1m", "").replace("\x1b[0m", "")
+    }
+
     #[test]
     fn a_table_has_charts_and_says_what_is_inexact() {
-        let (measures, mut out) = (["n", "rate", "top"].map(String::from).into(), Vec::new());
-        table(&serde_json::from_str(REPLY).unwrap(), &measures, &mut out).unwrap();
         let expected = r"time  port      n                        rate  top
 t1    8080  2,000  ████████████████    0.0123  /\t (1,500)
 t2    8080    500  ████                  null
@@ -154,8 +185,14 @@ port        trend      peak
 * still open, or cut short by the range
 top is an estimate (error about 0.20%)
 ";
-        // The headings are bold when the tests run on a terminal.
-        let shown = String::from_utf8(out).unwrap().replace("\x1b[1m", "").replace("\x1b[0m", "");
-        assert_eq!(shown, expected);
+        assert_eq!(shown(REPLY), expected);
+    }
+
+    #[test]
+    fn a_lone_rows_list_is_shown_whole() {
+        let reply = r#"{"step": null, "approximate": {}, "partial": [], "warnings": [],
+            "rows": [{"n": 3, "top": [{"value": "/", "count": 2}, {"value": "/a", "count": 1}]}]}"#;
+        let expected = "n\n3\n\ntop  count\n/        2  ████████████████\n/a       1  ████████\n";
+        assert_eq!(shown(reply), expected);
     }
 }

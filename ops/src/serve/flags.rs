@@ -1,7 +1,7 @@
 //! The flags of every command that runs a node.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -31,8 +31,8 @@ pub struct NodeArgs {
     #[arg(long)]
     pub allow_data_loss: bool,
 
-    /// Where checkpoints go: embedded, or hbase://HOST:PORT[,HOST:PORT]/TABLE
-    #[arg(long, default_value = "embedded")]
+    /// Where checkpoints go: embedded, hbase://HOST:PORT[,HOST:PORT]/TABLE, or a folder
+    #[arg(long, default_value = "embedded", value_parser = store)]
     pub store: String,
 
     /// Threads that aggregate [default: half the cores, from 2 to 16]
@@ -113,6 +113,17 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; {hint}"))?;
     // Clients look for `localhost` at 127.0.0.1 by default.
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("it has no address; {hint}"))
+}
+
+/// A slip such as `hbase` or `host:9090/logs` must not quietly become a folder on this disk.
+fn store(text: &str) -> Result<String, String> {
+    let is_folder = text.starts_with(['/', '.']) || Path::new(text).is_dir();
+    match text == "embedded" || text.contains("://") || is_folder {
+        true => Ok(text.into()),
+        false => {
+            Err(format!("write embedded, hbase://HOST:PORT/TABLE, or ./{text} for a new folder"))
+        }
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -44,7 +44,7 @@ impl Report {
         for notice in notices {
             match notice {
                 Notice::Rejected { .. } if self.rejects_shown == REJECTS_PER_WINDOW => {}
-                Notice::NodeBack | Notice::TakenForCopy { .. } => {
+                Notice::NodeBack | Notice::TakenForCopy { .. } | Notice::Unfinished { .. } => {
                     self.beside_bar(|| tracing::info!("{}", harmless(&notice.to_string())));
                 }
                 _ => {

@@ -25,6 +25,19 @@ fn sql_reads_a_file_or_standard_input_and_points_at_mistakes() {
     assert_eq!(piped.ok(), "dropped view c\n");
     node.run(&["sql", "CREATE VIEW d AS SELECT sum(w) AS n FROM s"]).failed_with(3, "^");
     node.run(&["sql", "-f", "missing.sql"]).failed_with(1, "missing.sql");
+    node.run(&["sql", "site.sql"]).failed_with(1, "-f site.sql");
+    assert_eq!(node.run(&["sql", "-- a = b\nDROP VIEW totals"]).ok(), "dropped view totals\n");
+}
+
+#[test]
+fn fill_is_a_switch_or_takes_a_value() {
+    let node = node();
+    let range = ["--from", "2024-03-01", "--to", "2024-03-02", "--step", "1d", "--select", "n"];
+    let query = |words: &[&str]| node.run(&[&["query"], words, &range].concat()).ok();
+    for words in [&["--fill", "totals"][..], &["totals", "--fill", "true"]] {
+        assert_eq!(query(words), "time\tn\n2024-03-01T00:00:00Z\t0\n");
+    }
+    assert_eq!(query(&["totals", "--fill", "false"]), "");
 }
 
 #[test]
@@ -81,11 +94,18 @@ fn status_shows_the_ledger_and_each_sources_lag() {
     let node = node();
     let body = line("a", 1).repeat(1000) + "bad\n";
     let size = Some(body.len() as u64 + 2048);
+    let note = Some(r#"{"path":"/logs/a.log"}"#.into());
     let source =
-        Delivery::Source(SourceRange { id: "web-1".into(), size, ..SourceRange::default() });
+        Delivery::Source(SourceRange { id: "web-1".into(), size, note, ..SourceRange::default() });
     node.client.ingest("s", body.as_bytes(), &source).unwrap();
     let status = node.run(&["status"]).ok().split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in ["s 1,000 1 0 1 2.0 KiB", "s web-1 32,004 2.0 KiB", "of 1.0 GiB", "checkpoint"] {
+    for part in [
+        "s 1,000 1 0 1 2.0 KiB",
+        "s web-1 32,004 2.0 KiB",
+        "ago /logs/a.log",
+        "of 1.0 GiB",
+        "checkpoint",
+    ] {
         assert!(status.contains(part), "no {part} in {status}");
     }
     let json: Value = serde_json::from_str(&node.run(&["status", "--json"]).ok()).unwrap();

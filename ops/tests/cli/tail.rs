@@ -150,6 +150,7 @@ fn watch_waits_for_its_log_and_resumes_with_the_stored_definition() {
     let command = ["watch", log.to_str().unwrap()];
     let mut node = Node::start_command(&command);
     eventually("it waits", || node.log().contains("waiting for the log").then_some(()));
+    assert!(node.log().contains("no file matches"));
     append(&log, &lines(0..20));
     await_accepted(&node, "app", 20);
     node.client.sql("ALTER STREAM app ADD COLUMN added TEXT").unwrap();
@@ -187,4 +188,14 @@ fn junk_that_looks_like_another_kind_of_file_costs_one_line() {
     }
     assert_counted(&node, 4);
     assert_eq!(node.client.stream("s").unwrap().rejected, 3);
+}
+
+#[test]
+fn watch_passes_on_what_infer_could_not_settle() {
+    let folder = TempDir::new().unwrap();
+    let log = folder.path().join("app.log");
+    append(&log, "n=1\nn=2\n");
+    let node = Node::start_command(&["watch", log.to_str().unwrap()]);
+    await_accepted(&node, "app", 2);
+    assert!(node.log().contains("No time was found"));
 }

@@ -21,6 +21,7 @@ fn a_mistake_gets_a_hint_and_code_2() {
     finish(&mut cougar(&["qeury"])).failed_with(2, "'query'");
     finish(&mut cougar(&["query", "v", "--stpe", "1h"])).failed_with(2, "'--step'");
     finish(&mut cougar(&["serve", "--memory", "lots"])).failed_with(2, "512MiB");
+    finish(&mut cougar(&["serve", "--store", "127.0.0.1:9090/logs"])).failed_with(2, "hbase://");
     finish(cougar(&["serve"]).env("COUGAR_LOG_SIZE", "lots")).failed_with(2, "--log-size");
 }
 

@@ -31,6 +31,7 @@ fn a_last_line_waits_until_its_file_is_finished() {
         site.write("app.log", UNFINISHED);
         site.run(20.0);
         site.assert_counted(0..1);
+        assert!(matches!(&site.told()[..], [only] if only.contains("lacks a newline")));
         end(&mut site);
         site.run(6.0);
         site.assert_counted(0..2);
