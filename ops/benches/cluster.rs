@@ -145,9 +145,11 @@ fn nanoseconds_per_event(nodes: &[Node], body: &str, topic: Option<&Topic>, keye
         let delivery = if keyed { key } else { Delivery::AtLeastOnce };
         node.client.ingest("events", body.as_bytes(), &delivery).unwrap();
     }
-    while first.stream("events").unwrap().accepted < EVENTS as u64 {
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    eventually("every event is counted once", || {
+        // Asking costs the node CPU too.
+        std::thread::sleep(Duration::from_millis(200));
+        (first.stream("events").unwrap().accepted == EVENTS as u64).then_some(())
+    });
     first.checkpoint().unwrap();
     let status = first.status().unwrap().node;
     if nodes.len() == 1 && topic.is_none() {
