@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use prefetch_index::prefetch_index;
 
-use crate::batch::{Column, Values};
+use crate::batch::{Column, Strings, Values};
 use crate::codec::{Corrupt, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, Value};
 
@@ -26,23 +26,42 @@ const SIGN: u64 = 1 << 63;
 pub(crate) struct Keys {
     /// The finished keys, then the start of the next.
     pub bytes: Vec<u8>,
+    /// Empty while all keys have one `width`, as numbers and most ids do. That saves a group four
+    /// bytes, and a look-up in a large table one of its cache misses.
     ends: Vec<u32>,
+    width: usize,
+    count: usize,
 }
 
 impl Keys {
     pub fn with_capacity(keys: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(keys) }
+        Self { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(keys), ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.count
     }
 
     /// Ends the key that has been appended to `bytes`, and returns its index.
     #[inline]
     pub fn finish(&mut self) -> u32 {
-        self.ends.push(self.bytes.len() as u32);
-        self.ends.len() as u32 - 1
+        self.count += 1;
+        if !self.ends.is_empty() {
+            self.ends.push(self.bytes.len() as u32);
+        } else if self.bytes.len() != self.count * self.width {
+            self.note_new_width();
+        }
+        self.count as u32 - 1
+    }
+
+    #[cold]
+    fn note_new_width(&mut self) {
+        if self.count == 1 {
+            self.width = self.bytes.len();
+        } else {
+            let earlier = (1..self.count).map(|keys| keys * self.width);
+            self.ends.extend(earlier.chain([self.bytes.len()]).map(|end| end as u32));
+        }
     }
 
     #[inline]
@@ -53,6 +72,9 @@ impl Keys {
 
     #[inline]
     pub fn get(&self, index: u32) -> &[u8] {
+        if self.ends.is_empty() {
+            return &self.bytes[index as usize * self.width..][..self.width];
+        }
         let start = if index == 0 { 0 } else { self.ends[index as usize - 1] };
         &self.bytes[start as usize..self.ends[index as usize] as usize]
     }
@@ -60,7 +82,9 @@ impl Keys {
     /// Starts to bring these keys into the cache: first where they lie, then their bytes.
     #[inline]
     pub fn prefetch(&self, indexes: &[u32]) {
-        indexes.iter().for_each(|index| prefetch_index(&self.ends, *index as usize));
+        if !self.ends.is_empty() {
+            indexes.iter().for_each(|index| prefetch_index(&self.ends, *index as usize));
+        }
         for index in indexes {
             let key = self.get(*index);
             prefetch_index(key, 0);
@@ -69,7 +93,7 @@ impl Keys {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        (0..self.ends.len() as u32).map(|index| self.get(index))
+        (0..self.count as u32).map(|index| self.get(index))
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -90,16 +114,37 @@ pub(crate) fn encode(columns: &[Arc<Column>], row: usize, out: &mut Vec<u8>) {
                 let bits = (all[row] + 0.0).to_bits();
                 encode_word(if bits & SIGN == 0 { bits | SIGN } else { !bits }, out);
             }
-            Values::Text(all) => {
-                let mut text = all.dictionary.bytes(all.codes[row]);
-                if text.len() > MAX_KEY_BYTES {
-                    text = &text[..all.get(row).floor_char_boundary(MAX_KEY_BYTES)];
-                }
-                out.extend(text.iter().map(|byte| byte.wrapping_add(1)));
-                out.push(0);
-            }
+            Values::Text(all) => encode_text(&all.dictionary, all.codes[row], out),
         }
     }
+}
+
+#[inline]
+fn encode_text(dictionary: &Strings, code: u32, out: &mut Vec<u8>) {
+    let shifted = |byte: u8| byte.wrapping_add(1);
+    let (rest, length) = dictionary.bytes_from(code);
+    match rest.first_chunk::<32>() {
+        // A fixed length makes this two vector steps, where a short text would go byte by byte.
+        Some(block) if length <= block.len() => {
+            let end = out.len() + length;
+            out.extend_from_slice(&block.map(shifted));
+            out.truncate(end);
+        }
+        _ => {
+            let text = dictionary.get(code);
+            out.extend(text[..text.floor_char_boundary(MAX_KEY_BYTES)].bytes().map(shifted));
+        }
+    }
+    out.push(0);
+}
+
+/// Whether two keys are equal. For those of a usual length this spares a call to `memcmp`.
+#[inline]
+pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    if a.len() != b.len() || !(16..=32).contains(&a.len()) {
+        return a == b;
+    }
+    (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk())
 }
 
 #[inline]
@@ -208,6 +253,29 @@ mod tests {
             let mut read = Vec::new();
             keys.iter().for_each(|key| decode(key, &[data_type], &mut read).unwrap());
             assert_eq!(read, values);
+        }
+    }
+
+    #[test]
+    fn keys_read_back_and_compare_whether_or_not_their_widths_differ() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (width, alike) = (rng.usize(..40), rng.usize(..8));
+            let texts = Vec::from_iter((0..6).map(|place| {
+                let width = if place < alike { width } else { rng.usize(..40) };
+                String::from_iter((0..width).map(|_| if rng.u8(..40) == 0 { 'b' } else { 'a' }))
+            }));
+            let column =
+                Column::from_values(DataType::Text, texts.iter().cloned().map(Value::Text));
+            let (columns, mut keys) = ([Arc::new(column)], Keys::default());
+            for row in 0..texts.len() {
+                encode(&columns, row, &mut keys.bytes);
+                keys.finish();
+            }
+            for (key, text) in keys.iter().zip(&texts) {
+                assert_eq!(key, key_of(DataType::Text, &Value::Text(text.clone())));
+                assert_eq!(is_same(key, keys.get(0)), *text == texts[0]);
+            }
         }
     }
 

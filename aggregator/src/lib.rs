@@ -18,3 +18,4 @@ pub mod sql;
 pub mod suggest;
 mod table;
 pub mod value;
+pub mod wait;

@@ -124,17 +124,21 @@ fn count_too_long(column: &Column, rows: &[u32]) -> u64 {
 
 /// The start of each row's bucket, and the span of them all.
 fn buckets(micros: &[i64], rows: &[u32], width: i64) -> (Vec<i64>, Span) {
-    let (mut last, mut span) = (Span::NONE, Span::NONE);
-    let starts = rows.iter().map(|row| {
-        let second = micros[*row as usize].div_euclid(MICROS_PER_SECOND);
-        // Neighbours mostly share a bucket, which saves the division.
-        if !last.contains(second) {
-            last = Span::bucket(second, width);
-            span = span.union(last);
+    let (mut starts, mut span) = (vec![0; rows.len()], Span::NONE);
+    let (mut last_start, mut last_micros) = (0, 0..0);
+    for (start, row) in starts.iter_mut().zip(rows) {
+        let time = micros[*row as usize];
+        // Neighbours mostly share a bucket, which saves the divisions.
+        if !last_micros.contains(&time) {
+            let bucket = Span::bucket(time.div_euclid(MICROS_PER_SECOND), width);
+            let in_micros = |second: i64| second.saturating_mul(MICROS_PER_SECOND);
+            (last_start, last_micros) =
+                (bucket.start, in_micros(bucket.start)..in_micros(bucket.end));
+            span = span.union(bucket);
         }
-        last.start
-    });
-    (starts.collect(), span)
+        *start = last_start;
+    }
+    (starts, span)
 }
 
 /// The batch's groups as bytes, and the place of each row's group among them.

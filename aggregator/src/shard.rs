@@ -14,6 +14,7 @@ use crate::memory::{Pool, Reservation};
 use crate::route::Routed;
 use crate::segment::MemorySegment;
 use crate::table::Table;
+use crate::wait;
 
 /// Enough to keep a shard busy, and few enough that a query's freeze does not wait long.
 const QUEUED_BATCHES: usize = 4;
@@ -104,7 +105,7 @@ impl Drop for Shards {
 
 fn run(number: usize, messages: &Receiver<Message>, memory: &Pool, events: &AtomicU64) {
     let mut tables: HashMap<u64, CountedTable> = HashMap::new();
-    for message in messages {
+    while let Ok(message) = wait::receive(messages) {
         match message {
             Message::Add(batch) => {
                 for routed in batch.iter().filter(|routed| routed.events(number) > 0) {

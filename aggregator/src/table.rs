@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::catalog::State;
-use crate::key::Keys;
+use crate::key::{self, Keys};
 use crate::measure::{Aggregate, States};
 use crate::slots::Slots;
 
@@ -57,7 +57,7 @@ impl Table {
     /// The id of a group, which is added if new. Call [`grow_states`](Self::grow_states) before using it.
     #[inline]
     pub fn id(&mut self, group: &[u8], hash: u64) -> u32 {
-        let found = self.slots.find(hash as u32, |id| self.groups.get(id) == group);
+        let found = self.slots.find(hash as u32, |id| key::is_same(self.groups.get(id), group));
         found.unwrap_or_else(|vacancy| {
             let id = self.groups.push(group);
             self.slots.fill(vacancy, id);
@@ -69,19 +69,23 @@ impl Table {
     pub fn ids(&mut self, wanted: &[u32], groups: &Keys, hashes: &[u64]) -> Vec<u32> {
         /// A table of fewer groups stays in the cache by itself.
         const LEAST_FETCHED_GROUPS: usize = 4_096;
+        let named = |group: &u32| (groups.get(*group), hashes[*group as usize]);
+        if self.len() < LEAST_FETCHED_GROUPS {
+            return wanted.iter().map(named).map(|(group, hash)| self.id(group, hash)).collect();
+        }
+        let hash = |group: &u32| hashes[*group as usize] as u32;
         let mut ids = Vec::with_capacity(wanted.len());
-        let mut likely = Vec::new();
         for wanted in wanted.chunks(FETCHED_TOGETHER) {
-            if self.len() >= LEAST_FETCHED_GROUPS {
-                let hashes = wanted.iter().map(|group| hashes[*group as usize] as u32);
-                hashes.clone().for_each(|hash| self.slots.prefetch(hash));
-                likely.clear();
-                likely.extend(hashes.filter_map(|hash| self.slots.find(hash, |_| true).ok()));
-                self.groups.prefetch(&likely);
+            wanted.iter().for_each(|group| self.slots.prefetch(hash(group)));
+            // A guess by the hash alone. Any id will do for a new group, since the key is checked.
+            let first = ids.len();
+            ids.extend(wanted.iter().map(|it| self.slots.find(hash(it), |_| true).unwrap_or(0)));
+            self.groups.prefetch(&ids[first..]);
+            for (id, (group, hash)) in ids[first..].iter_mut().zip(wanted.iter().map(named)) {
+                if !key::is_same(self.groups.get(*id), group) {
+                    *id = self.id(group, hash);
+                }
             }
-            ids.extend(
-                wanted.iter().map(|group| self.id(groups.get(*group), hashes[*group as usize])),
-            );
         }
         ids
     }

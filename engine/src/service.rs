@@ -21,6 +21,21 @@ pub trait Service: Send + Sync {
     /// Returns once the events are synced to the log and every later query counts them.
     fn ingest(&self, stream: &str, body: &[u8], delivery: Delivery) -> Result<Receipt, Error>;
 
+    /// As [`ingest`](Self::ingest), for the body that `pieces` make end to end.
+    fn ingest_pieces(
+        &self,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: Delivery,
+    ) -> Result<Receipt, Error> {
+        if let [body] = pieces {
+            return self.ingest(stream, body, delivery);
+        }
+        let (body, mut memory) = (pieces.concat(), self.reserve());
+        memory.force(body.len());
+        self.ingest(stream, &body, delivery)
+    }
+
     fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error>;
 
     /// Returns once all that was acknowledged before the call is in the store.

@@ -108,8 +108,9 @@ fn read_texts(reader: &mut Reader<'_>, rows: usize) -> Result<Texts, Corrupt> {
 }
 
 fn write_integers<T: Copy + Ord + Into<i64>>(values: &[T], out: &mut Vec<u8>) {
-    let low = values.iter().copied().min().map_or(0, T::into);
-    let high = values.iter().copied().max().map_or(0, T::into);
+    let widen = |(low, high): (T, T), value: &T| (low.min(*value), high.max(*value));
+    let bounds = values.first().map(|first| values.iter().fold((*first, *first), widen));
+    let (low, high) = bounds.map_or((0, 0), |(low, high)| (low.into(), high.into()));
     let offset = |value: T| value.into().wrapping_sub(low) as u64;
     let width = (64 - high.abs_diff(low).leading_zeros()).div_ceil(8);
     let width = if width == 0 { 0 } else { width.next_power_of_two() };

@@ -47,6 +47,13 @@ impl Strings {
         &self.text.as_bytes()[self.span(index)]
     }
 
+    /// All the bytes from a string's start on, and how many of them are its own.
+    #[inline]
+    pub(crate) fn bytes_from(&self, index: u32) -> (&[u8], usize) {
+        let span = self.span(index);
+        (&self.text.as_bytes()[span.start..], span.len())
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
         (0..self.ends.len() as u32).map(|index| self.get(index))
     }

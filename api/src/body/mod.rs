@@ -1,12 +1,12 @@
-//! Reads a request's body whole, within its size limit and the memory budget, with at most one copy.
+//! Reads a request's body whole, within its size limit and the memory budget.
 
 mod pool;
 mod unpack;
 
+use std::borrow::Cow;
 use std::error::Error as _;
 use std::future::poll_fn;
 use std::io;
-use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,15 +21,19 @@ pub(crate) use self::pool::Pool;
 pub(crate) use self::unpack::Encoding;
 use crate::app::App;
 use crate::error::ApiError;
-use crate::server::intake::socket_buffer_bytes;
+use crate::server::intake::{READ_BYTES, socket_buffer_bytes};
 
 /// Reservations are plain counters with nobody to wake, so a request that needs room looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(5);
 
+/// A body up to this size stays in the buffers that the socket filled. Whoever needs it in one
+/// piece holds it twice, so a larger one is copied together as it comes.
+const MOST_BYTES_IN_PIECES: usize = 4 << 20;
+
 /// A whole body. Its memory counts against the budget until it is dropped.
 pub(crate) struct Payload {
-    /// A body that arrived in one read is not copied: it is here, and `buffer` is empty.
-    only_chunk: Option<Bytes>,
+    /// The body is these end to end, and then `buffer`.
+    pieces: Vec<Bytes>,
     buffer: Vec<u8>,
     memory: Reservation,
     pool: Arc<Pool>,
@@ -37,7 +41,33 @@ pub(crate) struct Payload {
 
 impl Payload {
     fn new(memory: Reservation, pool: Arc<Pool>) -> Self {
-        Self { only_chunk: None, buffer: Vec::new(), memory, pool }
+        Self { pieces: Vec::new(), buffer: Vec::new(), memory, pool }
+    }
+
+    pub fn pieces(&self) -> Vec<&[u8]> {
+        let pieces = self.pieces.iter().map(|piece| &piece[..]).chain([&self.buffer[..]]);
+        pieces.filter(|piece| !piece.is_empty()).collect()
+    }
+
+    pub fn joined(&self) -> Cow<'_, [u8]> {
+        match self.pieces()[..] {
+            [whole] => Cow::Borrowed(whole),
+            ref pieces => Cow::Owned(pieces.concat()),
+        }
+    }
+
+    pub fn bytes(&self) -> impl Iterator<Item = u8> {
+        self.pieces.iter().flatten().chain(&self.buffer).copied()
+    }
+
+    /// A chunk pins the whole buffer that it was read into, so it is kept only if it fills a fair
+    /// part of that and the budget has room for the rest.
+    fn add_piece(&mut self, chunk: Bytes) {
+        let pinned = self.memory.bytes() + READ_BYTES.saturating_sub(chunk.len());
+        if chunk.len() < READ_BYTES / 4 || !self.memory.resize(pinned) {
+            return self.buffer.extend_from_slice(&chunk);
+        }
+        self.pieces.extend([std::mem::take(&mut self.buffer).into(), chunk]);
     }
 
     /// Moves to a buffer with room for `bytes`. Pages that it never touches cost nothing.
@@ -45,14 +75,6 @@ impl Payload {
         let mut larger = self.pool.take(bytes);
         larger.extend_from_slice(&self.buffer);
         self.pool.give_back(std::mem::replace(&mut self.buffer, larger));
-    }
-}
-
-impl Deref for Payload {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.only_chunk.as_deref().unwrap_or(&self.buffer)
     }
 }
 
@@ -75,8 +97,11 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<Payl
     while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
         let Ok(chunk) = frame.map_err(broken)?.into_data() else { continue };
         if declared == Some(chunk.len()) {
-            payload.only_chunk = Some(chunk);
+            payload.pieces.push(chunk);
             break;
+        } else if declared.is_some_and(|bytes| bytes <= MOST_BYTES_IN_PIECES) {
+            payload.add_piece(chunk);
+            continue;
         }
         let length = payload.buffer.len() + chunk.len();
         if length > limit {

@@ -5,8 +5,7 @@ use parking_lot::Mutex;
 
 /// The allocator reuses smaller buffers well by itself.
 const SMALLEST_KEPT_BYTES: usize = 128 << 10;
-/// The pool is outside the memory budget, so it stays small: one of Vector's 10 MB bodies, or five
-/// of the tailer's.
+/// The pool is outside the memory budget, so it stays small: one of Vector's 10 MB bodies.
 const MOST_KEPT_BYTES: usize = 12 << 20;
 
 #[derive(Default)]

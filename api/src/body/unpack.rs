@@ -54,7 +54,8 @@ impl Encoding {
         wait: Duration,
     ) -> Result<Payload, Error> {
         // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
-        let encoding = match (self, &packed[..]) {
+        let head = Vec::from_iter(packed.bytes().take(4));
+        let encoding = match (self, &head[..]) {
             (Self::Unnamed, [0x1f, 0x8b, 0x08, ..]) => Self::Gzip,
             (Self::Unnamed, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Self::Zstd,
             (Self::Unnamed | Self::Identity, _) | (_, []) => return Ok(packed),
@@ -65,12 +66,14 @@ impl Encoding {
         let memory = std::mem::replace(&mut packed.memory, service.reserve());
         let mut unpacked = Payload::new(memory, packed.pool.clone());
         let failed = |error| encoding.failed(&error);
-        let mut reader = encoding.reader(&packed).map_err(failed)?;
+        let joined = packed.joined();
+        let packed_bytes = joined.len() * packed.pieces().len().min(2);
+        let mut reader = encoding.reader(&joined).map_err(failed)?;
         let deadline = Instant::now() + wait;
         loop {
             let length = unpacked.buffer.len();
             let end = (length + STEP_BYTES).min(limit + 1);
-            let held = packed.len() + end + encoding.window_bytes(end);
+            let held = packed_bytes + end + encoding.window_bytes(end);
             while !unpacked.memory.resize(held) {
                 if Instant::now() >= deadline {
                     return Err(no_memory());

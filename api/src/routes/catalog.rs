@@ -26,7 +26,7 @@ pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReply>
     let body = body::read(&app, request.into_body(), limit).await?;
     let results = app.call(Lane::Change, move |service| {
         // A copy, so that the memory for bodies is free during a long backfill.
-        let text = String::from_utf8(encoding.unpack(body, service, limit, wait)?.to_vec());
+        let text = String::from_utf8(encoding.unpack(body, service, limit, wait)?.joined().into());
         let text = text.map_err(|error| {
             ErrorKind::Invalid.because(format!("statements must be UTF-8 text: {error}"))
         })?;

@@ -1,6 +1,6 @@
 //! The cluster's report, and the routes by which its nodes call each other.
 
-use std::ops::Deref;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::Json;
@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::Shared;
 use crate::app::{App, Lane};
-use crate::body;
+use crate::body::{self, Payload};
 use crate::error::ApiError;
 use crate::frames::{Frame, HEARTBEAT_EVERY, MOST_BULK_BYTES};
 use crate::reply::Pieces;
@@ -30,7 +30,7 @@ pub(super) async fn cluster(State(app): Shared) -> Result<Json<ClusterReport>, A
 pub(super) async fn ask(State(app): Shared, request: Request) -> Result<Body, ApiError> {
     admit(&app, request.headers())?;
     let call = to_bytes(request.into_body(), MOST_CALL_BYTES).await.map_err(ApiError::invalid)?;
-    Ok(answer(app, Lane::Asked, call).await)
+    Ok(answer(app, Lane::Asked, call, |call| call[..].into()).await)
 }
 
 /// A call with an ingest request's body after it.
@@ -38,7 +38,7 @@ pub(super) async fn forward(State(app): Shared, request: Request) -> Result<Body
     admit(&app, request.headers())?;
     let limit = app.limits.body_bytes + MOST_CALL_BYTES;
     let call = body::read(&app, request.into_body(), limit).await?;
-    Ok(answer(app, Lane::Forwarded, call).await)
+    Ok(answer(app, Lane::Forwarded, call, Payload::joined).await)
 }
 
 fn member(service: &dyn Service) -> Result<&dyn Member, Error> {
@@ -57,10 +57,11 @@ fn admit(app: &App, headers: &HeaderMap) -> Result<(), ApiError> {
     Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message))
 }
 
-async fn answer(
+async fn answer<R: Send + 'static>(
     app: Arc<App>,
     lane: Lane,
-    request: impl Deref<Target = [u8]> + Send + 'static,
+    request: R,
+    bytes: fn(&R) -> Cow<'_, [u8]>,
 ) -> Body {
     let (sender, mut frames) = mpsc::channel(1);
     let work = move |service: &dyn Service| {
@@ -68,6 +69,7 @@ async fn answer(
             let gone = |_| ErrorKind::Unavailable.because("the node that asked has gone");
             sender.blocking_send(frame).map_err(gone)
         };
+        let request = bytes(&request);
         let mut parts = request.splitn(2, |byte| *byte == b'\n');
         let (call, body) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let outcome = member(service)?.answer(call, body, &mut |bulk| {

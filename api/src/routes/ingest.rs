@@ -53,12 +53,12 @@ pub(super) async fn ingest(
     let receipt = app.call(Lane::Ingest, move |service| {
         let body = encoding.unpack(body, service, limit, wait)?;
         // The label alone proves nothing. A map or an array opens every shipper's msgpack.
-        if claims_msgpack && matches!(body.first(), Some(0x80..=0x9f | 0xdc..=0xdf)) {
+        if claims_msgpack && matches!(body.bytes().next(), Some(0x80..=0x9f | 0xdc..=0xdf)) {
             return Err(ErrorKind::Unsupported.because(
                 "the body is msgpack; have the shipper send JSON (Fluent Bit: format json_lines)",
             ));
         }
-        service.ingest(&stream, &body, delivery)
+        service.ingest_pieces(&stream, &body.pieces(), delivery)
     });
     let receipt = receipt.await?;
     app.ingest_latency.record(began.elapsed());

@@ -2,8 +2,8 @@
 
 use cougar_aggregator::memory::Reservation;
 
-/// The largest single read: a system call for every 500 lines or so.
-pub(super) const READ_BYTES: usize = 128 << 10;
+/// The largest single read: a system call for every 1,000 lines or so, which fit the second-level cache.
+pub(crate) const READ_BYTES: usize = 256 << 10;
 /// Every connection has this much in any case.
 const FIRST_BUFFER_BYTES: usize = 8 << 10;
 

@@ -21,12 +21,13 @@ impl Core {
     pub(super) fn ingest(
         &self,
         stream: &str,
-        body: &[u8],
+        pieces: &[&[u8]],
         delivery: Delivery,
     ) -> Result<Receipt, Error> {
         self.check_alive()?;
         let arrival_micros = self.now_micros();
-        let (mut claim, discard) = claim(delivery, body, arrival_micros)?;
+        let body_bytes = pieces.iter().map(|piece| piece.len()).sum();
+        let (mut claim, discard) = claim(delivery, body_bytes, arrival_micros)?;
         let state = self.state.lock();
         let (stream, ledger) = state.books.writable_stream(stream)?;
         // Most repeats are turned away here, before any work. Applying the record has the last word.
@@ -44,6 +45,8 @@ impl Core {
         let (mut record, mut latest_micros) = (RecordBuilder::default(), None);
         let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
         let mut memory = self.budget.requests.reservation();
+        // Some formats have to join the pieces.
+        let joined_bytes = if pieces.len() > 1 { body_bytes } else { 0 };
         let mut take = |batch: Batch| {
             record.add(&batch);
             latest_micros = latest_micros.max(batch.micros().iter().max().copied());
@@ -57,12 +60,12 @@ impl Core {
                     (routed, routed_bytes) = (None, 0);
                 }
             }
-            memory.force(record.heap_bytes() + routed_bytes);
+            memory.force(joined_bytes + record.heap_bytes() + routed_bytes);
         };
         let decoded = match discard {
-            Some(reason) => discarded(reason, body, carry),
+            Some(reason) => discarded(reason, pieces, carry),
             None => decoder
-                .decode(body, arrival_micros, carry.as_deref(), &mut take)
+                .decode_pieces(pieces, arrival_micros, carry.as_deref(), &mut take)
                 .map_err(unreadable)?,
         };
 
@@ -150,7 +153,7 @@ pub(super) fn route<'a>(
 /// What the request claims, and its reason to be discarded if it has one.
 fn claim(
     delivery: Delivery,
-    body: &[u8],
+    body_bytes: usize,
     updated_micros: i64,
 ) -> Result<(Claim, Option<String>), Error> {
     let within =
@@ -173,8 +176,8 @@ fn claim(
             within("a source's note", note.as_ref(), 0..=MAX_NOTE_BYTES)?;
             within("a reason to discard", discard.as_ref(), 0..=MAX_ID_BYTES)?;
             let offset = end
-                .or(from.checked_add(body.len() as u64))
-                .filter(|end| *end > from || (*end == from && body.is_empty()));
+                .or(from.checked_add(body_bytes as u64))
+                .filter(|end| *end > from || (*end == from && body_bytes == 0));
             let offset = offset.ok_or(
                 ErrorKind::Invalid.because("a body must end after its offset, within 64 bits"),
             )?;
@@ -195,8 +198,9 @@ fn carry(ledger: &Ledger, claim: &Claim) -> Result<Option<String>, Error> {
     }
 }
 
-fn discarded(reason: String, body: &[u8], carry: Option<String>) -> Decoded {
-    let text = String::from_utf8_lossy(&body[..body.len().min(1 << 10)]).into_owned();
+fn discarded(reason: String, pieces: &[&[u8]], carry: Option<String>) -> Decoded {
+    let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(1 << 10));
+    let text = String::from_utf8_lossy(&head).into_owned();
     let rejects = Vec::from_iter((!reason.is_empty()).then_some(Reject { line: 1, reason, text }));
     Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, carry }
 }

@@ -143,7 +143,16 @@ impl Service for Node {
     }
 
     fn ingest(&self, stream: &str, body: &[u8], delivery: Delivery) -> Result<Receipt, Error> {
-        self.core.ingest(stream, body, delivery)
+        self.core.ingest(stream, &[body], delivery)
+    }
+
+    fn ingest_pieces(
+        &self,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: Delivery,
+    ) -> Result<Receipt, Error> {
+        self.core.ingest(stream, pieces, delivery)
     }
 
     fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error> {

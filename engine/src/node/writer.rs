@@ -1,6 +1,7 @@
 //! The one thread that orders the log. It syncs all the records that are waiting at once, then applies
 //! and answers each in turn.
 
+use cougar_aggregator::wait;
 use cougar_ingest::ledger::Verdict;
 use cougar_ingest::log::{LogError, Span};
 use cougar_ingest::record::{Entry, RecordBuilder};
@@ -38,7 +39,7 @@ impl Core {
         entry: Entry,
         prepared: Prepared,
     ) -> Result<Option<Verdict>, Error> {
-        self.enqueue(record, entry, prepared)?.recv().map_err(|_| stopping())?
+        wait::receive(&self.enqueue(record, entry, prepared)?).map_err(|_| stopping())?
     }
 
     /// As [`submit`](Self::submit) for each in turn, but they share their syncs.
@@ -71,7 +72,7 @@ impl Core {
     }
 
     pub(super) fn write_log(&self, submitted: &Receiver<Submission>) {
-        while let Ok(first) = submitted.recv() {
+        while let Ok(first) = wait::receive(submitted) {
             let writing = self.writing.lock();
             self.commit(
                 [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS)).collect(),

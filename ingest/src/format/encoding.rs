@@ -31,14 +31,19 @@ impl Encoding {
 
     /// The text of `body`, with U+FFFD for whatever is invalid. Usual UTF-8 is not copied.
     pub fn decode(self, body: &[u8]) -> Cow<'_, str> {
-        let text = if self == Self::Utf8 {
+        let text = self.decode_part(body);
+        if has_mac_line_ends(text.as_bytes()) { text.replace('\r', "\n").into() } else { text }
+    }
+
+    /// As [`decode`](Self::decode), for a part of a body whose lines are known to end in newlines.
+    pub fn decode_part(self, body: &[u8]) -> Cow<'_, str> {
+        if self == Self::Utf8 {
             let valid = simdutf8::basic::from_utf8(body);
             valid.map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed)
         } else {
             let letters = char::decode_utf16(self.units(body));
             letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-        };
-        if has_mac_line_ends(text.as_bytes()) { text.replace('\r', "\n").into() } else { text }
+        }
     }
 
     /// The start of a file and a part of it, with one byte for each code unit. ASCII is itself and

@@ -39,6 +39,10 @@ impl<'a> Lines<'a> {
         Self { listed: Some(lines), ..Self::new(bytes) }
     }
 
+    pub fn numbered_from(self, number: u32) -> Self {
+        Self { number, ..self }
+    }
+
     pub fn is_listed(&self) -> bool {
         self.listed.is_some()
     }

@@ -16,6 +16,7 @@ pub(crate) mod logfmt;
 pub(crate) mod names;
 pub(crate) mod number;
 mod options;
+mod pieces;
 mod regex;
 pub(crate) mod rows;
 mod simd;
@@ -36,6 +37,7 @@ use self::lines::Lines;
 use self::names::Wanted;
 pub use self::options::Formats;
 use self::options::Options;
+use self::pieces::Cuts;
 use self::rows::Rows;
 use self::unwrap::Envelope;
 
@@ -44,6 +46,9 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Places in a body are kept in 31 bits, and its text may be three times its size.
 const MAX_BODY_BYTES: usize = 512 << 20;
+
+/// Enough of a body to tell its encoding, and whether it is text at all.
+const HEAD_BYTES: usize = 256;
 
 /// How the records of a body were counted.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -86,6 +91,11 @@ trait Format: Send + Sync {
     /// The fields that every record has, if the format fixes them.
     fn fields(&self) -> Option<Vec<OwnField>> {
         None
+    }
+
+    /// Where a body that starts with `head` may be read in parts.
+    fn cuts(&self, _head: &[u8], _carry: &Carry) -> Cuts {
+        Cuts::AfterLines
     }
 
     /// See [`Decoder::whole_records`].
@@ -159,29 +169,57 @@ impl Decoder {
         carry: Option<&str>,
         emit: &mut dyn FnMut(Batch),
     ) -> Result<Decoded, Unreadable> {
-        if body.len() > MAX_BODY_BYTES {
+        self.decode_pieces(&[body], arrival_micros, carry, emit)
+    }
+
+    /// As [`decode`](Self::decode), for the body that `pieces` make end to end.
+    pub fn decode_pieces(
+        &self,
+        pieces: &[&[u8]],
+        arrival_micros: i64,
+        carry: Option<&str>,
+        emit: &mut dyn FnMut(Batch),
+    ) -> Result<Decoded, Unreadable> {
+        let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if body_bytes > MAX_BODY_BYTES {
             return Err(Unreadable::Other("the body is over 512 MiB; send it in parts".into()));
         }
+        let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(HEAD_BYTES));
         let mut carry = match carry {
-            None => Carry { encoding: Encoding::of_readable(body)?, ..Carry::default() },
+            None => Carry { encoding: Encoding::of_readable(&head)?, ..Carry::default() },
             Some(carry) => serde_json::from_str(carry).map_err(|error| {
                 Unreadable::Other(format!(
                     "what is remembered of this source is damaged ({error}); forget the source"
                 ))
             })?,
         };
-        let text = carry.encoding.decode(body);
-        let mut counts = Decoded::default();
-        let unwrapped = self.envelope.as_ref().map(|it| it.open(&text, &mut carry, &mut counts));
-        let unwrapped = unwrapped.transpose().map_err(Unreadable::Other)?;
-        let (text, mut lines) = match &unwrapped {
-            Some(inner) => (&inner.text[..], Lines::listed(inner.text.as_bytes(), &inner.lines)),
-            None => (&text[..], Lines::new(text.as_bytes())),
+        // A carriage return alone ends lines or not by what the whole body looks like.
+        let ends_in_return = pieces.iter().rev().find_map(|piece| piece.last()) == Some(&b'\r');
+        let cuts = match (&self.envelope, carry.encoding) {
+            (None, Encoding::Utf8) if !ends_in_return => self.format.cuts(&head, &carry),
+            _ => Cuts::Nowhere,
         };
+        let (mut counts, mut next_line) = (Decoded::default(), 1);
         let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
-        let mut rows = Rows::new(text, self.row_width, &mut batches, &mut counts);
-        self.format.read(&mut lines, &mut rows, &mut carry).map_err(Unreadable::Other)?;
-        rows.flush();
+        let read = |part: &[u8]| {
+            let text = match part.len() == body_bytes {
+                true => carry.encoding.decode(part),
+                false => carry.encoding.decode_part(part),
+            };
+            let unwrapped =
+                self.envelope.as_ref().map(|it| it.open(&text, &mut carry, &mut counts));
+            let unwrapped = unwrapped.transpose()?;
+            let (text, mut lines) = match &unwrapped {
+                Some(it) => (&it.text[..], Lines::listed(it.text.as_bytes(), &it.lines)),
+                None => (&text[..], Lines::new(text.as_bytes()).numbered_from(next_line)),
+            };
+            let mut rows = Rows::new(text, self.row_width, &mut batches, &mut counts);
+            self.format.read(&mut lines, &mut rows, &mut carry)?;
+            rows.flush();
+            next_line = lines.number();
+            Ok(())
+        };
+        cuts.each_part(pieces, read).map_err(Unreadable::Other)?;
         batches.flush();
         // Always given, so that junk which opens a later body is never taken for a file's start.
         counts.carry = serde_json::to_string(&carry).ok();

@@ -14,6 +14,7 @@ use super::{Decoded, MAX_LINE_BYTES, Reject};
 /// 128 lines of a usual length fit the first-level cache.
 pub const CHUNK_ROWS: usize = 128;
 const CHUNK_BYTES: usize = 1 << 20;
+const SLACK_BYTES: usize = 48;
 const MAX_REJECTS: usize = 100;
 const MAX_REJECT_TEXT_BYTES: usize = 1 << 10;
 
@@ -96,12 +97,30 @@ pub struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    /// One field of every row, `None` where it is missing or null.
+    /// Fills `values` from one field of every row: by `usual` if it can, else by `other` from the
+    /// row's number.
+    ///
+    /// `usual` sees only fields with [`SLACK_BYTES`] of the body from their start. That one test
+    /// rules out missing and rewritten fields too, and stands for those in the field's loads.
     #[inline(always)]
-    pub fn fields(&self, slot: Slot) -> impl Iterator<Item = Option<Field<'_>>> {
-        (0..self.lines.len()).map(move |row| self.field(row, slot))
+    pub fn convert<T, State>(
+        &self,
+        slot: Slot,
+        values: &mut [T],
+        state: &mut State,
+        usual: impl Fn(&mut State, Field) -> Option<T>,
+        mut other: impl FnMut(&mut State, usize) -> T,
+    ) {
+        let (source, rows) = (self.text, self.cells.chunks_exact(self.width));
+        for (row, (value, cells)) in values.iter_mut().zip(rows).enumerate() {
+            let (start, length) = (cells[slot].start as usize, cells[slot].length as usize);
+            let field = Some(Field { source, start, length });
+            let found = field.filter(|_| start + SLACK_BYTES <= source.len());
+            *value = found.and_then(|it| usual(state, it)).unwrap_or_else(|| other(state, row));
+        }
     }
 
+    /// `None` if it is missing or null.
     #[inline(always)]
     pub fn field(&self, row: usize, slot: Slot) -> Option<Field<'_>> {
         let cell = self.cells[row * self.width + slot];
@@ -133,6 +152,8 @@ pub trait Sink {
 pub struct Rows<'a> {
     chunk: Chunk<'a>,
     chunk_bytes: usize,
+    /// The cells after these are all missing, so that a row seldom has to be cleared by itself.
+    used_cells: usize,
     sink: &'a mut dyn Sink,
     counts: &'a mut Decoded,
 }
@@ -146,7 +167,7 @@ impl<'a> Rows<'a> {
     ) -> Self {
         let (lines, cells, scratch) = Default::default();
         let chunk = Chunk { text, lines, decimal_mark: None, width, cells, scratch };
-        Self { chunk, chunk_bytes: 0, sink, counts }
+        Self { chunk, chunk_bytes: 0, used_cells: 0, sink, counts }
     }
 
     #[inline]
@@ -161,14 +182,44 @@ impl<'a> Rows<'a> {
     /// Starts a row with every field missing, in place of any that was begun and not accepted.
     #[inline(always)]
     pub fn begin(&mut self) -> Row<'_> {
-        let Chunk { text, lines, width, cells, scratch, .. } = &mut self.chunk;
-        let start = lines.len() * *width;
+        let row = self.clear_cells(1);
+        let Chunk { text, cells, scratch, .. } = &mut self.chunk;
+        Row { text, cells: &mut cells[row], scratch }
+    }
+
+    /// How many rows can be begun at once. Never 0.
+    pub fn room(&self) -> usize {
+        CHUNK_ROWS - self.chunk.lines.len()
+    }
+
+    /// As [`begin`](Self::begin), for several rows: their cells end to end, and how many each has.
+    pub fn begin_many(&mut self, rows: usize) -> (&mut [Cell], usize) {
+        let cells = self.clear_cells(rows);
+        (&mut self.chunk.cells[cells], self.chunk.width)
+    }
+
+    #[inline(always)]
+    fn clear_cells(&mut self, rows: usize) -> Range<usize> {
+        let Chunk { lines, width, cells, scratch, .. } = &mut self.chunk;
+        let (start, end) = (lines.len() * *width, (lines.len() + rows) * *width);
         if lines.is_empty() {
             scratch.clear();
         }
-        cells.truncate(start);
-        cells.resize(start + *width, Cell::MISSING);
-        Row { text, cells: &mut cells[start..], scratch }
+        if self.used_cells > start {
+            cells[start..self.used_cells].fill(Cell::MISSING);
+        }
+        if cells.len() < end {
+            cells.resize(2 * end, Cell::MISSING);
+        }
+        self.used_cells = end;
+        start..end
+    }
+
+    /// Keeps the first of the rows that were begun last, none of which may be over the limit.
+    #[inline]
+    pub fn accept_many(&mut self, lines: impl Iterator<Item = Line>) {
+        self.chunk.lines.extend(lines.inspect(|line| self.chunk_bytes += line.range().len()));
+        self.flush_if_full();
     }
 
     /// Keeps the row that was begun last.
@@ -180,6 +231,11 @@ impl<'a> Rows<'a> {
         }
         self.chunk.lines.push(line);
         self.chunk_bytes += bytes;
+        self.flush_if_full();
+    }
+
+    #[inline(always)]
+    fn flush_if_full(&mut self) {
         if self.chunk.lines.len() == CHUNK_ROWS || self.chunk_bytes > CHUNK_BYTES {
             self.flush();
         }

@@ -46,8 +46,15 @@ impl Dictionary {
         if self.places.len() < expected_rows * 2 {
             self.places = vec![0; (expected_rows * 2).next_power_of_two()];
         }
-        let (places, keys) = (&mut self.places[..], &mut self.keys);
-        codes.extend((0..rows).map(|row| code(present(row), places, keys, dictionary)));
+        codes.resize(before + rows, 0);
+        chunk.convert(
+            slot,
+            &mut codes[before..],
+            &mut (&mut self.places[..], &mut self.keys),
+            |(places, keys), field| known_short_code(field, places, keys),
+            #[inline(never)]
+            |(places, keys), row| code(present(row), places, keys, dictionary),
+        );
     }
 
     pub fn text_bytes(&self) -> usize {
@@ -61,14 +68,30 @@ impl Dictionary {
     }
 }
 
+/// The code of a short value that is in its first place, as most are in a column of few values.
+#[inline(always)]
+fn known_short_code(field: Field, places: &[u16], keys: &[u128]) -> Option<u32> {
+    let key = (field.length <= MAX_SHORT_BYTES).then(|| short_key(field))?;
+    let code = u32::from(*places.get(home(key) & places.len().wrapping_sub(1))?).wrapping_sub(1);
+    (*keys.get(code as usize)? == key).then_some(code)
+}
+
+#[inline(always)]
+fn home(key: u128) -> usize {
+    let low = (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (low.wrapping_add(((key >> 64) as u64).wrapping_mul(0x243f_6a88_85a3_08d3)) >> 48) as usize
+}
+
+#[inline(always)]
+fn short_key(field: Field) -> u128 {
+    prefix(field.load(0), field.length) | (field.length as u128) << 120
+}
+
 #[inline(always)]
 fn code(field: Field, places: &mut [u16], keys: &mut Vec<u128>, dictionary: &mut Strings) -> u32 {
     let is_short = field.length <= MAX_SHORT_BYTES;
-    let key = match is_short {
-        true => prefix(field.load(0), field.length) | (field.length as u128) << 120,
-        false => long_key(field),
-    };
-    let mut place = (mix(key) >> 48) as usize;
+    let key = if is_short { short_key(field) } else { long_key(field) };
+    let mut place = home(key);
     for _ in 0..MAX_PROBES {
         place &= places.len() - 1;
         let Some(code) = places[place].checked_sub(1).map(u32::from) else {

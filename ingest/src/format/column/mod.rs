@@ -202,18 +202,21 @@ impl Pass<'_> {
             Building::Int(all) => self.fill(
                 all,
                 (),
+                #[inline(always)]
                 |(), field| number::short_int(field),
                 |(), text| number::int(text, spelling).map_err(explain),
             ),
             Building::Float(all) => self.fill(
                 all,
                 spelling.mark.map_or(b'.', number::DecimalMark::byte),
+                #[inline(always)]
                 |mark, field| number::short_float(field, *mark),
                 |_, text| number::float(text, spelling).map_err(explain),
             ),
             Building::Time(all, reader) => self.fill(
                 all,
                 reader,
+                #[inline(always)]
                 |reader, field| reader.read_usual(field),
                 |reader, text| reader.read(text),
             ),
@@ -222,7 +225,7 @@ impl Pass<'_> {
     }
 
     /// Appends a value for each row: by `usual` if it can, else by `general` from trimmed text.
-    #[inline(always)]
+    #[inline(never)]
     fn fill<T: Default, State>(
         &mut self,
         values: &mut Vec<T>,
@@ -231,14 +234,25 @@ impl Pass<'_> {
         general: impl Fn(&mut State, &str) -> Result<T, String>,
     ) {
         let before = values.len();
-        values.extend(self.chunk.fields(self.plan.slot).enumerate().map(|(row, field)| {
-            field.and_then(|field| usual(&state, field)).unwrap_or_else(|| {
-                self.unusual(before, row, field, &mut |text| general(&mut state, text))
-            })
-        }));
+        let (chunk, slot) = (self.chunk, self.plan.slot);
+        values.resize_with(before + chunk.lines.len(), T::default);
+        chunk.convert(
+            slot,
+            &mut values[before..],
+            &mut state,
+            #[inline(always)]
+            |state, field| usual(state, field),
+            #[cold]
+            #[inline(never)]
+            |state, row| {
+                let field = chunk.field(row, slot);
+                field.and_then(|field| usual(state, field)).unwrap_or_else(|| {
+                    self.unusual(before, row, field, &mut |text| general(state, text))
+                })
+            },
+        );
     }
 
-    #[inline(never)]
     fn unusual<T: Default>(
         &mut self,
         before: usize,

@@ -13,6 +13,7 @@ use super::lines::{Line, Lines, padding};
 use super::names::Wanted;
 use super::number::{self, DecimalMark};
 use super::options::{self, Options};
+use super::pieces::Cuts;
 use super::rows::{Cell, Row, Rows, Slot, UNWANTED, quoted};
 use super::{Carry, Format, MAX_LINE_BYTES};
 
@@ -106,6 +107,11 @@ impl Format for Csv {
             }
         }
         Ok(())
+    }
+
+    /// A line break may lie within quotes.
+    fn cuts(&self, _: &[u8], _: &Carry) -> Cuts {
+        Cuts::Nowhere
     }
 
     fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {

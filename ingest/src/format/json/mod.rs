@@ -1,22 +1,26 @@
 //! JSON objects: one to a line, in arrays, or indented over many lines.
 //!
-//! Three readers give the same result, each falling back on the next: `shape` for a record like
-//! the one before, `scan` for keys in any order, and `reference` for whatever is left. The first
-//! two are written by hand because `jiter` takes about 240 ns just to pick six fields from a line.
+//! Four readers give the same result, each falling back on the next: `run` for many lines alike,
+//! `shape` for a record like the one before, `scan` for keys in any order, and `reference` for
+//! whatever is left. The first three are written by hand because `jiter` takes about 240 ns just
+//! to pick six fields from a line.
 
 mod extent;
 mod reference;
+mod run;
 mod scan;
 mod shape;
 mod tree;
 
 use self::extent::End;
+use self::run::RUN_LINES;
 use self::scan::Scanner;
 use self::shape::{Kind, Shape};
 use self::tree::Tree;
 use super::lines::{self, Line, Lines};
 use super::names::Wanted;
 use super::options::Options;
+use super::pieces::Cuts;
 use super::rows::{Chunk, Rows, Sink, UNWANTED};
 use super::{Carry, Decoded, Format};
 
@@ -25,6 +29,9 @@ const MAX_DEPTH: usize = 128;
 /// After this many records in a row that differ in shape, shapes are left alone for a while.
 const MAX_MISSES: u32 = 3;
 const RECORDS_WITHOUT_SHAPES: u32 = 32;
+/// A run that ends sooner than this has cost more than it saved.
+const SHORTEST_USEFUL_RUN: usize = RUN_LINES / 4;
+const MOST_LINES_BETWEEN_RUNS: u32 = 256;
 
 pub struct Json {
     tree: Tree,
@@ -55,7 +62,18 @@ impl Format for Json {
                 carry.in_array = reader.elements(start + 1, lines, rows);
             }
         }
+        let (mut next_run, mut pause) = (lines.number() + 1, 1);
         while let Some(start) = lines.start() {
+            if lines.number() >= next_run && is_body && !self.tree.has_copies() {
+                let most = RUN_LINES.min(rows.room());
+                let count = run::read(&reader.shape, &reader.scanner.stops, lines, rows);
+                if count < most {
+                    let was_useful = count >= SHORTEST_USEFUL_RUN;
+                    pause = if was_useful { 1 } else { MOST_LINES_BETWEEN_RUNS.min(2 * pause) };
+                    next_run = lines.number() + pause;
+                }
+                continue;
+            }
             let end = reader.quick(start, rows).map(|end| reader.scanner.skip_space(end));
             if let Some(line) = end.and_then(|end| lines.take_line(end)) {
                 rows.accept(line);
@@ -72,6 +90,10 @@ impl Format for Json {
             }
         }
         Ok(())
+    }
+
+    fn cuts(&self, head: &[u8], carry: &Carry) -> Cuts {
+        if head.starts_with(b"{") && !carry.in_array { Cuts::BetweenObjects } else { Cuts::Nowhere }
     }
 
     fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {

@@ -175,11 +175,7 @@ impl<'a> Scanner<'a> {
     /// A number, `true`, `false` or `null`.
     #[inline(always)]
     pub fn bare(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
-        let bytes = self.text.as_bytes();
-        let (end, cell) = match short_number_length(bytes, start) {
-            Some(length) => (start + length, Cell::new(start..start + length)),
-            None => other_bare(bytes, start)?,
-        };
+        let (end, cell) = bare_value(self.text.as_bytes(), start)?;
         row.cells[slot] = cell;
         Some(end)
     }
@@ -198,6 +194,15 @@ impl<'a> Scanner<'a> {
             at += 1;
         }
         at
+    }
+}
+
+/// The end and the cell of the number, `true`, `false` or `null` at `start`.
+#[inline(always)]
+pub fn bare_value(bytes: &[u8], start: usize) -> Option<(usize, Cell)> {
+    match short_number_length(bytes, start) {
+        Some(length) => Some((start + length, Cell::new(start..start + length))),
+        None => other_bare(bytes, start),
     }
 }
 

@@ -27,17 +27,18 @@ pub enum Kind {
 }
 
 /// A literal, and the value after it.
-struct Step {
+#[derive(Clone, Copy)]
+pub struct Step {
     head: Block,
     /// The bytes of `head` that are past the literal's end.
     ignored: u32,
-    kind: Kind,
+    pub kind: Kind,
     /// Where the literal lies in the body, for any part of it that `head` cannot hold.
     literal_at: usize,
-    literal_bytes: usize,
+    pub literal_bytes: usize,
     /// From the value's end to the next stop: 0 for a string, 1 for a number before `,"`.
     gap: usize,
-    slot: Slot,
+    pub slot: Slot,
 }
 
 #[derive(Default)]
@@ -71,6 +72,16 @@ impl Shape {
         self.steps.push(Step { head, ignored, kind, literal_at, literal_bytes, gap, slot });
     }
 
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// Whether it is of a whole record whose values are all strings, numbers and the like.
+    pub fn is_flat(&self) -> bool {
+        self.steps.last().is_some_and(|step| step.kind == Kind::End)
+            && !self.steps.iter().any(|step| matches!(step.kind, Kind::Opaque { .. }))
+    }
+
     /// Reads the record at `at` if it has this shape, and gives its end.
     #[inline(always)]
     pub fn read(&self, scanner: &mut Scanner, mut at: usize, row: &mut Row) -> Option<usize> {
@@ -102,9 +113,7 @@ fn read_plain<'a>(
     let mut rest = steps.clone();
     loop {
         let step = rest.next()?;
-        if simd::equal(simd::window(bytes, at)?, &step.head) | step.ignored != u32::MAX
-            || step.literal_bytes > 16 && !step.has_same_rest(bytes, at)
-        {
+        if !step.has_literal(bytes, at) {
             return None;
         }
         let start = at + step.literal_bytes;
@@ -142,6 +151,12 @@ fn is_plain_number(block: &Block, length: usize) -> bool {
 }
 
 impl Step {
+    #[inline(always)]
+    pub fn has_literal(&self, bytes: &[u8], at: usize) -> bool {
+        simd::window(bytes, at).is_some_and(|it| simd::equal(it, &self.head) | self.ignored == !0)
+            && (self.literal_bytes <= 16 || self.has_same_rest(bytes, at))
+    }
+
     /// Compares a long literal after its head. The last block overlaps the one before it.
     #[inline(always)]
     fn has_same_rest(&self, bytes: &[u8], at: usize) -> bool {

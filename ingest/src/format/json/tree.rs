@@ -33,6 +33,11 @@ impl Tree {
         Ok(tree)
     }
 
+    /// Whether [`finish`](Self::finish) has anything to do.
+    pub fn has_copies(&self) -> bool {
+        !self.copies.is_empty()
+    }
+
     #[inline(always)]
     pub fn finish(&self, cells: &mut [Cell]) {
         self.copies.iter().for_each(|(from, to)| cells[*to] = cells[*from]);

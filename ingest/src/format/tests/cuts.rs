@@ -85,6 +85,26 @@ fn cutting_changes_nothing() {
 }
 
 #[test]
+fn a_body_reads_the_same_in_any_pieces() {
+    let random = &mut fastrand::Rng::with_seed(3);
+    let objects =
+        ("(a BIGINT)", "{\"a\":1}\n{\"a\":\"é\"}\n{\n\"a\":2}\n[{\"a\":3}\n{\"a\":4}]\n", "");
+    for (definition, text, _) in FILES.into_iter().chain([objects; 4]) {
+        let decoder = decoder(definition);
+        for _ in 0..200 {
+            let body = mutate(&text.repeat(3), b"\"\\\n\r\0 ,[]{}#\xc3\xef", random);
+            let read = |pieces: &[&[u8]]| {
+                let mut batches = Vec::new();
+                let counts = decoder.decode_pieces(pieces, NOW, None, &mut |it| batches.push(it));
+                (rows(&batches), counts)
+            };
+            let pieces = Vec::from_iter(body.chunks(random.usize(1..60)));
+            assert_eq!(read(&pieces), read(&[&body]), "{}", body.escape_ascii());
+        }
+    }
+}
+
+#[test]
 fn a_files_first_record_stays_the_same_as_it_grows() {
     for (definition, text, first_ends_with) in FILES {
         let decoder = decoder(definition);

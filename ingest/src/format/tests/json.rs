@@ -97,6 +97,30 @@ fn random_object(depth: usize, random: &mut fastrand::Rng) -> String {
     format!("{{{}{space}}}", members.join(&format!(",{space}")))
 }
 
+#[test]
+fn a_run_of_lines_reads_each_value_as_the_reference_does() {
+    const ODD: [&str; 14] = [
+        "0", "00", "01", "0.5", "1.", ".5", "1.2.3", "1e3", "1.5E-3", "-4", "null", "\"x\"", "1 ",
+        "",
+    ];
+    let (decoder, random) = (decoder("(a TEXT, b TEXT)"), &mut fastrand::Rng::with_seed(1));
+    let lines = Vec::from_iter((0..4_000).map(|_| {
+        let digits = (random.u64(..) >> random.u32(..64)).to_string();
+        let (a, b) = match random.u8(..40) {
+            0 => (random.choice(ODD).unwrap().to_owned(), ""),
+            1 => (digits, random.choice(["\\\"", "\"", "\t", "\\u00e9"]).unwrap()),
+            2..20 => (format!("{digits}.{}", random.u16(..)), "é"),
+            _ => (digits, "b"),
+        };
+        format!("{{\"a\":{a},\"b\":\"{b}\",\"c\":{a}}}\n")
+    }));
+    let [fast, slow] = ["", "\r"].map(|start| {
+        let (batches, counts) = batches(&decoder, lines.join(start).as_bytes(), None);
+        (rows(&batches), Vec::from_iter(counts.rejects.iter().map(|it| it.line)))
+    });
+    assert!(fast == slow && fast.0.len() > 3_800);
+}
+
 /// A line that starts with a carriage return is left to `jiter`, to which that is only a space.
 #[test]
 fn the_fast_readers_equal_the_reference() {
@@ -105,20 +129,22 @@ fn the_fast_readers_equal_the_reference() {
           e0 TEXT FROM '/e/0', long TEXT FROM 'a key that is longer than two blocks')",
     );
     let mut accepted = 0;
-    for seed in 0..200 {
+    for seed in 0..300 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         let mut object = String::new();
+        // Runs need a line to end at its brace, and a few lines alike.
+        let end = ["\n", "\r\n", " \n"][seed as usize % 3].as_bytes();
         for line in 0..60 {
             if line == 0 || random.u64(..20) < seed % 20 {
                 object = random_object(0, random);
             }
-            let bytes = match random.u8(..3) {
+            let bytes = match random.u8(..if seed % 2 == 0 { 3 } else { 30 }) {
                 0 => mutate(&object[1..], b"\"\\{}[],: -.0159eEabu\x01\xff", random),
                 _ => object[1..].into(),
             };
-            fast.extend([b"{", &bytes[..], b" \n"].concat());
-            slow.extend([b"\r{", &bytes[..], b" \n"].concat());
+            fast.extend([b"{", &bytes[..], end].concat());
+            slow.extend([b"\r{", &bytes[..], end].concat());
         }
         let [fast, slow] = [fast, slow].map(|body| {
             let (batches, counts) = batches(&decoder, &body, None);
