@@ -91,7 +91,7 @@ fn a_connection_past_the_limit_gets_503() {
 
 #[test]
 fn only_so_many_idle_connections_keep_a_grown_buffer() {
-    let site = Site::limited(Limits { idle_buffer_bytes: 600 << 10, ..Limits::default() });
+    let site = Site::limited(Limits { idle_buffer_bytes: 900 << 10, ..Limits::default() });
     let mut kept = Vec::new();
     let closed = [200_000, 200_000, 200_000, 100].map(|bytes| {
         let mut socket = site.connect();

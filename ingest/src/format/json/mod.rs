@@ -227,7 +227,7 @@ impl Reader<'_> {
         }
         let end = match extent::value_end(rows.text().as_bytes(), start) {
             End::Closed(end) | End::Interrupted(end) => end,
-            End::Open => rows.text().len(),
+            End::Open => rows.text().strip_suffix('\n').unwrap_or(rows.text()).len(),
         };
         let tree = self.scanner.tree;
         rows.read_line(Line::new(number, start..end), |range, row| {
