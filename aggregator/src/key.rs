@@ -127,7 +127,9 @@ fn encode_text(dictionary: &Strings, code: u32, out: &mut Vec<u8>) {
         // A fixed length makes this two vector steps, where a short text would go byte by byte.
         Some(block) if length <= block.len() => {
             let end = out.len() + length;
-            out.extend_from_slice(&block.map(shifted));
+            let mut block = *block;
+            block.iter_mut().for_each(|byte| *byte = shifted(*byte));
+            out.extend_from_slice(&block);
             out.truncate(end);
         }
         _ => {

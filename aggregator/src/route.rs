@@ -75,25 +75,27 @@ impl Routed {
         self.shares[shard].hits.len()
     }
 
-    /// Adds one shard's share to its table: first every group's id, then one loop for each state.
-    pub(crate) fn add_to(&self, table: &mut Table, shard: usize) {
-        let share = &self.shares[shard];
-        let ids = table.ids(&share.groups, &self.groups, &self.hashes);
+    /// Adds one shard's share of each batch to its table: first every group's id, then one loop
+    /// for each state.
+    pub(crate) fn add_all(batches: &[&Self], table: &mut Table, shard: usize) {
+        let hits = Vec::from_iter(batches.iter().map(|batch| {
+            let share = &batch.shares[shard];
+            let ids = table.ids(&share.groups, &batch.groups, &batch.hashes);
+            let in_table = |hit: &Hit| Hit { row: hit.row, group: ids[hit.group as usize] };
+            Vec::from_iter(share.hits.iter().map(in_table))
+        }));
         table.grow_states();
-        let hits: Vec<Hit> = share
-            .hits
-            .iter()
-            .map(|hit| Hit { row: hit.row, group: ids[hit.group as usize] })
-            .collect();
         let mut filtered = Vec::new();
-        for (states, input) in table.states.iter_mut().zip(&self.inputs) {
-            match &input.filter {
-                None => states.update(&hits, &input.columns),
-                Some(filter) => {
-                    filtered.clear();
-                    filtered.extend(hits.iter().filter(|hit| filter.is_true(hit.row as usize)));
-                    states.update(&filtered, &input.columns);
-                }
+        for (state, states) in table.states.iter_mut().enumerate() {
+            for (batch, hits) in batches.iter().zip(&hits) {
+                let Input { columns, filter } = &batch.inputs[state];
+                let Some(filter) = filter else {
+                    states.update(hits, columns);
+                    continue;
+                };
+                filtered.clear();
+                filtered.extend(hits.iter().filter(|hit| filter.is_true(hit.row as usize)));
+                states.update(&filtered, columns);
             }
         }
     }
@@ -108,6 +110,12 @@ impl Routed {
             + self.hashes.len() * (size_of::<u64>() + size_of::<u32>())
             + hits * size_of::<Hit>()
             + computed.map(|column| column.heap_bytes()).sum::<usize>()
+    }
+
+    /// At most what this keeps alive once the batch has gone.
+    pub(crate) fn pinned_bytes(&self) -> usize {
+        let columns = self.inputs.iter().flat_map(|input| &input.columns);
+        self.heap_bytes() + columns.map(|column| column.heap_bytes()).sum::<usize>()
     }
 }
 

@@ -18,6 +18,9 @@ use crate::wait;
 
 /// Enough to keep a shard busy, and few enough that a query's freeze does not wait long.
 const QUEUED_BATCHES: usize = 4;
+const LARGE_TABLE_BYTES: usize = 4 << 20;
+/// A freeze has to wait for these too.
+const MOST_WAITING_BATCHES: usize = 16;
 
 /// A shard thread has died, and its tables with it.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -42,7 +45,35 @@ enum Message {
 
 struct CountedTable {
     table: Table,
+    /// Batches that are not in the table yet, each with the place of this view in it.
+    waiting: Vec<(Arc<[Routed]>, usize)>,
     memory: Reservation,
+}
+
+impl CountedTable {
+    /// A large table takes several batches at once. One alone touches most of its pages only once,
+    /// and the CPU waits longer to find a page than to use it. That saves a tenth at 500,000 groups.
+    fn add(&mut self, batch: &Arc<[Routed]>, view: usize, shard: usize) {
+        self.waiting.push((batch.clone(), view));
+        let waiting = self.waiting.iter().flat_map(|(batch, _)| batch.iter());
+        let waiting_bytes: usize = waiting.map(Routed::pinned_bytes).sum();
+        let table_bytes = self.table.heap_bytes();
+        if self.waiting.len() == MOST_WAITING_BATCHES
+            || table_bytes < LARGE_TABLE_BYTES
+            || waiting_bytes > table_bytes / 2
+        {
+            self.catch_up(shard);
+            self.memory.force(self.table.heap_bytes());
+        } else {
+            self.memory.force(table_bytes + waiting_bytes);
+        }
+    }
+
+    fn catch_up(&mut self, shard: usize) {
+        let batches = Vec::from_iter(self.waiting.iter().map(|(batch, view)| &batch[*view]));
+        Routed::add_all(&batches, &mut self.table, shard);
+        self.waiting.clear();
+    }
 }
 
 impl Shards {
@@ -108,19 +139,24 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool, events: &Atom
     while let Ok(message) = wait::receive(messages) {
         match message {
             Message::Add(batch) => {
-                for routed in batch.iter().filter(|routed| routed.events(number) > 0) {
+                for (view, routed) in
+                    batch.iter().enumerate().filter(|(_, it)| it.events(number) > 0)
+                {
                     let live = tables.entry(routed.view.id).or_insert_with(|| CountedTable {
                         table: Table::new(&routed.view.states),
+                        waiting: Vec::new(),
                         memory: memory.reservation(),
                     });
-                    routed.add_to(&mut live.table, number);
-                    live.memory.force(live.table.heap_bytes());
+                    live.add(&batch, view, number);
                     events.fetch_add(routed.events(number) as u64, Relaxed);
                 }
             }
             Message::Freeze { view, to } => {
-                let mut frozen = tables.remove(&view).map(|live| live.table);
-                frozen.iter_mut().for_each(Table::stop_growing);
+                let frozen = tables.remove(&view).map(|mut live| {
+                    live.catch_up(number);
+                    live.table.stop_growing();
+                    live.table
+                });
                 // Nobody is waiting if the view has been dropped.
                 let _ = to.send(frozen);
             }

@@ -107,6 +107,23 @@ impl DiskFile for File {
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        self.sync_data()
+        self.sync_data()?;
+        leave_page_cache(self);
+        Ok(())
     }
 }
+
+/// Rules and subscriptions read close behind the writer, and the rest is seldom read at all. Its
+/// pages serve the next writes, which otherwise take fresh ones and push other files out.
+#[cfg(target_os = "linux")]
+fn leave_page_cache(file: &mut File) {
+    const KEPT_BYTES: u64 = 4 << 20;
+    let old_bytes = file.stream_position().unwrap_or(0).saturating_sub(KEPT_BYTES);
+    if let Some(bytes) = std::num::NonZero::new(old_bytes - old_bytes % KEPT_BYTES) {
+        // It is only advice.
+        let _ = rustix::fs::fadvise(file, 0, Some(bytes), rustix::fs::Advice::DontNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn leave_page_cache(_: &mut File) {}
