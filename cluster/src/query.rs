@@ -40,6 +40,8 @@ pub struct Part {
     coverage: Coverage,
 }
 
+type Folded = (Part, Spool);
+
 impl Shared {
     pub fn query(&self, name: &str, parameters: &Parameters) -> Result<Answer, Error> {
         let (now_micros, mut coverage) = (now_micros(), Coverage::default());
@@ -90,7 +92,7 @@ impl Shared {
         view: &View,
         query: &Query,
         asked: &PartQuery,
-    ) -> Result<(Vec<(Part, Spool)>, Vec<String>), Error> {
+    ) -> Result<(Vec<Folded>, Vec<String>), Error> {
         let question = Question::Query(Box::new(asked.clone()));
         let Gathered { replies, missing } = self.gather(self.partitions(), &question, &[])?;
         let (mut parts, mut warnings) = (Vec::new(), Vec::new());
@@ -119,7 +121,7 @@ impl Shared {
         view: &View,
         query: &Query,
         asked: &PartQuery,
-    ) -> Result<(Part, Spool), Error> {
+    ) -> Result<Folded, Error> {
         let fold = |snapshot: Option<Snapshot>| {
             let mut bulk = Spool::new(&self.config.data, &self.queries);
             let write = &mut |piece: &[u8]| bulk.write(piece);

@@ -103,7 +103,9 @@ impl ZooKeeper {
 /// The last owner may be an async task, where a runtime cannot be waited for.
 impl Drop for ZooKeeper {
     fn drop(&mut self) {
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -88,7 +88,7 @@ struct Intake {
 
 enum Operator {
     None,
-    Join(Partners),
+    Join(Box<Partners>),
     Pattern(Box<Matcher>),
 }
 
@@ -281,7 +281,7 @@ impl State {
         });
         let operator = match &plan.source {
             Source::Events => Operator::None,
-            Source::Join(join) => Operator::Join(Partners::new(plan, join)),
+            Source::Join(join) => Operator::Join(Box::new(Partners::new(plan, join))),
             Source::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
         };
         Self {

@@ -142,7 +142,7 @@ impl KafkaLog {
     fn scan(
         &self,
         offsets: Range<u64>,
-        visit: &mut dyn FnMut(u64, Label, &[u8]) -> Result<ControlFlow<()>, LogError>,
+        mut visit: impl FnMut(u64, Label, &[u8]) -> Result<ControlFlow<()>, LogError>,
     ) -> Result<(), LogError> {
         let LogTopic { kafka, name, idle, .. } = &*self.topic;
         let fetcher = idle.lock().pop().map_or_else(|| kafka.fetcher(FETCH_WAIT), Ok);
@@ -185,7 +185,7 @@ impl KafkaLog {
     /// The record whose last piece has this label, and ends at `end`.
     fn collect(&self, last: Label, end: u64) -> Result<Vec<u8>, LogError> {
         let (mut joiner, mut whole) = (Joiner::default(), None);
-        let scanned = self.scan(last.first_offset..end, &mut |_, label, piece| {
+        let scanned = self.scan(last.first_offset..end, |_, label, piece| {
             if label.record == last.record
                 && let Joined::Whole(record) = joiner.add(label, piece)
             {
@@ -271,7 +271,7 @@ impl Log for KafkaLog {
             self.sizes.lock().note(end, record);
             visit(end, record)
         };
-        self.scan(from..to, &mut |offset, label, piece| match joiner.add(label, piece) {
+        self.scan(from..to, |offset, label, piece| match joiner.add(label, piece) {
             Joined::Unfinished => Ok(ControlFlow::Continue(())),
             Joined::Whole(record) => Ok(visit(offset + 1, record)),
             Joined::Scattered => Ok(visit(offset + 1, &self.collect(label, offset + 1)?)),

@@ -43,8 +43,9 @@ impl Source {
     pub fn send_until(&mut self, client: &Client, position: u64) {
         while self.position < position {
             eventually("the node takes a body", || match self.send(client) {
+                Ok(()) => Some(()),
                 Err(error) if error.is_passing() => None,
-                sent => Some(sent.unwrap()),
+                Err(error) => panic!("{error}"),
             });
         }
     }
