@@ -3,7 +3,6 @@
 //! A shard works through its queue in order, so a freeze takes exactly what was sent before it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 
@@ -18,6 +17,10 @@ use crate::wait;
 
 /// Enough to keep a shard busy, and few enough that a query's freeze does not wait long.
 const QUEUED_BATCHES: usize = 4;
+/// Small batches are sent together, since waking a shard costs more than adding a few rows.
+const LEAST_SENT_BYTES: usize = 64 << 10;
+/// What even an empty batch takes.
+const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const LARGE_TABLE_BYTES: usize = 4 << 20;
 /// A freeze has to wait for these too.
 const MOST_WAITING_BATCHES: usize = 16;
@@ -34,12 +37,24 @@ pub struct Shards {
 
 struct Shard {
     queue: Sender<Message>,
-    events: Arc<AtomicU64>,
+    unsent: Vec<Arc<[Routed]>>,
+    unsent_bytes: usize,
+    events: u64,
     thread: JoinHandle<()>,
 }
 
+impl Shard {
+    fn send_batches(&mut self) -> Result<(), ShardLost> {
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        self.unsent_bytes = 0;
+        self.queue.send(Message::Add(std::mem::take(&mut self.unsent))).map_err(|_| ShardLost)
+    }
+}
+
 enum Message {
-    Add(Arc<[Routed]>),
+    Add(Vec<Arc<[Routed]>>),
     Freeze { view: u64, to: Arc<Sender<Option<Table>>> },
 }
 
@@ -82,32 +97,40 @@ impl Shards {
     pub fn start(count: usize, live_memory: &Pool, sealed_memory: &Pool) -> std::io::Result<Self> {
         let shards = (0..count).map(|number| {
             let (queue, messages) = channel::bounded(QUEUED_BATCHES);
-            let (events, memory) = (Arc::<AtomicU64>::default(), live_memory.clone());
-            let counter = events.clone();
+            let memory = live_memory.clone();
             let thread = thread::Builder::new()
                 .name(format!("shard-{number}"))
-                .spawn(move || run(number, &messages, &memory, &counter))?;
-            Ok(Shard { queue, events, thread })
+                .spawn(move || run(number, &messages, &memory))?;
+            Ok(Shard { queue, unsent: Vec::new(), unsent_bytes: 0, events: 0, thread })
         });
         let shards = shards.collect::<std::io::Result<_>>()?;
         Ok(Self { shards, sealed_memory: sealed_memory.clone() })
     }
 
     /// Queues one batch for all its views. Waits while a shard's queue is full.
-    pub fn add(&self, batch: &Arc<[Routed]>) -> Result<(), ShardLost> {
-        for (number, shard) in self.shards.iter().enumerate() {
-            if batch.iter().any(|routed| routed.events(number) > 0) {
-                shard.queue.send(Message::Add(batch.clone())).map_err(|_| ShardLost)?;
+    pub fn add(&mut self, batch: &Arc<[Routed]>) -> Result<(), ShardLost> {
+        let bytes = batch.iter().map(|routed| BATCH_OVERHEAD_BYTES + routed.pinned_bytes()).sum();
+        for (number, shard) in self.shards.iter_mut().enumerate() {
+            let events: usize = batch.iter().map(|routed| routed.events(number)).sum();
+            if events == 0 {
+                continue;
+            }
+            shard.events += events as u64;
+            shard.unsent.push(batch.clone());
+            shard.unsent_bytes = shard.unsent_bytes.saturating_add(bytes);
+            if shard.unsent_bytes >= LEAST_SENT_BYTES {
+                shard.send_batches()?;
             }
         }
         Ok(())
     }
 
     /// Has every shard hand over its table for `view` and start an empty one. Does not wait for them.
-    pub fn freeze(&self, view: u64) -> Result<Frozen, ShardLost> {
+    pub fn freeze(&mut self, view: u64) -> Result<Frozen, ShardLost> {
         let (to, tables) = channel::bounded(self.shards.len());
         let ticket = Arc::new(to);
-        for shard in &self.shards {
+        for shard in &mut self.shards {
+            shard.send_batches()?;
             shard
                 .queue
                 .send(Message::Freeze { view, to: ticket.clone() })
@@ -118,9 +141,9 @@ impl Shards {
         Ok(Frozen { stage: Mutex::new(stage), awaited: Arc::downgrade(&ticket) })
     }
 
-    /// Events that each shard has added, once for each view.
+    /// Events that each shard has been given, once for each view.
     pub fn events(&self) -> Vec<u64> {
-        self.shards.iter().map(|shard| shard.events.load(Relaxed)).collect()
+        self.shards.iter().map(|shard| shard.events).collect()
     }
 }
 
@@ -134,21 +157,22 @@ impl Drop for Shards {
     }
 }
 
-fn run(number: usize, messages: &Receiver<Message>, memory: &Pool, events: &AtomicU64) {
+fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
     let mut tables: HashMap<u64, CountedTable> = HashMap::new();
     while let Ok(message) = wait::receive(messages) {
         match message {
-            Message::Add(batch) => {
-                for (view, routed) in
-                    batch.iter().enumerate().filter(|(_, it)| it.events(number) > 0)
-                {
+            Message::Add(batches) => {
+                let views = batches
+                    .iter()
+                    .flat_map(|batch| (0..batch.len()).map(move |view| (batch, view)));
+                for (batch, view) in views.filter(|(batch, view)| batch[*view].events(number) > 0) {
+                    let routed = &batch[view];
                     let live = tables.entry(routed.view.id).or_insert_with(|| CountedTable {
                         table: Table::new(&routed.view.states),
                         waiting: Vec::new(),
                         memory: memory.reservation(),
                     });
-                    live.add(&batch, view, number);
-                    events.fetch_add(routed.events(number) as u64, Relaxed);
+                    live.add(batch, view, number);
                 }
             }
             Message::Freeze { view, to } => {

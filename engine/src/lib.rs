@@ -17,4 +17,4 @@ pub use member::*;
 pub use node::{Clock, Home, Node, Parts, Peers, Progress, Saved, Snapshot, plan_change};
 pub use reports::*;
 pub use rule_reports::*;
-pub use service::{Delivery, Service, SourceRange};
+pub use service::{Delivery, Done, Service, SourceRange};

@@ -9,6 +9,9 @@ use crate::{
     StreamReport, ViewReport,
 };
 
+/// Is told how a request ended. It may run on the log's thread, so it must not block.
+pub type Done = Box<dyn FnOnce(Result<Receipt, Error>) + Send>;
+
 /// Every call may block, except where it says otherwise.
 pub trait Service: Send + Sync {
     /// Applies statements, all or none, and says what each did. Without `allow_data_loss`,
@@ -34,6 +37,12 @@ pub trait Service: Send + Sync {
         let (body, mut memory) = (pieces.concat(), self.reserve());
         memory.force(body.len());
         self.ingest(stream, &body, delivery)
+    }
+
+    /// As [`ingest`](Self::ingest), but it leaves the wait for the log to `done` and does not block.
+    /// Where it would have to, it does nothing and returns false.
+    fn start_ingest(&self, _stream: &str, _body: &[u8], _delivery: &Delivery, _done: Done) -> bool {
+        false
     }
 
     fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error>;

@@ -45,6 +45,17 @@ impl Encoding {
         Ok(encoding)
     }
 
+    /// How `body` is packed, if it is.
+    pub fn packing(self, body: &Payload) -> Option<Self> {
+        // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
+        match (self, &Vec::from_iter(body.bytes().take(4))[..]) {
+            (Self::Unnamed, [0x1f, 0x8b, 0x08, ..]) => Some(Self::Gzip),
+            (Self::Unnamed, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Some(Self::Zstd),
+            (Self::Unnamed | Self::Identity, _) | (_, []) => None,
+            _ => Some(self),
+        }
+    }
+
     /// Blocks. `wait` is how long it may wait for memory.
     pub fn unpack(
         self,
@@ -53,14 +64,7 @@ impl Encoding {
         limit: usize,
         wait: Duration,
     ) -> Result<Payload, Error> {
-        // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
-        let head = Vec::from_iter(packed.bytes().take(4));
-        let encoding = match (self, &head[..]) {
-            (Self::Unnamed, [0x1f, 0x8b, 0x08, ..]) => Self::Gzip,
-            (Self::Unnamed, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Self::Zstd,
-            (Self::Unnamed | Self::Identity, _) | (_, []) => return Ok(packed),
-            _ => self,
-        };
+        let Some(encoding) = self.packing(&packed) else { return Ok(packed) };
         // One reservation covers both forms, so that a large body alone is never in its own way.
         let mut packed = packed;
         let memory = std::mem::replace(&mut packed.memory, service.reserve());

@@ -5,12 +5,13 @@ use std::time::Instant;
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use cougar_engine::{Delivery, ErrorKind, Receipt, SourceRange};
+use cougar_engine::{Delivery, Error, ErrorKind, Receipt, Service, SourceRange};
+use tokio::sync::oneshot;
 
 use super::Shared;
 use super::extract::Names;
-use crate::app::Lane;
-use crate::body::{self, Encoding};
+use crate::app::{App, Lane};
+use crate::body::{self, Encoding, Payload};
 use crate::error::ApiError;
 use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, NOTE, OFFSET, Rejection, SIZE, SOURCE};
 
@@ -50,7 +51,9 @@ pub(super) async fn ingest(
     let body = body::read(&app, request.into_body(), limit).await?;
     let began = Instant::now();
     let is_at_least_once = delivery == Delivery::AtLeastOnce;
-    let receipt = app.call(Lane::Ingest, move |service| {
+    let is_plain = encoding.packing(&body).is_none() && !claims_msgpack;
+    let started = if is_plain { start_here(&app, &stream, &body, &delivery).await } else { None };
+    let work = move |service: &dyn Service| {
         let body = encoding.unpack(body, service, limit, wait)?;
         // The label alone proves nothing. A map or an array opens every shipper's msgpack.
         if claims_msgpack && matches!(body.bytes().next(), Some(0x80..=0x9f | 0xdc..=0xdf)) {
@@ -59,13 +62,38 @@ pub(super) async fn ingest(
             ));
         }
         service.ingest_pieces(&stream, &body.pieces(), delivery)
-    });
-    let receipt = receipt.await?;
+    };
+    let receipt = match started {
+        Some(outcome) => outcome?,
+        None => app.call(Lane::Ingest, work).await?,
+    };
     app.ingest_latency.record(began.elapsed());
     if is_at_least_once && receipt.accepted == 0 && receipt.rejected > 0 {
         return Err(all_rejected(receipt));
     }
     Ok(Json(receipt))
+}
+
+/// Decodes a small body on the socket's thread, since moving it to another and back costs several
+/// times as much. `None` if nothing has been done.
+async fn start_here(
+    app: &App,
+    stream: &str,
+    body: &Payload,
+    delivery: &Delivery,
+) -> Option<Result<Receipt, Error>> {
+    const MOST_BYTES: usize = 4 << 10;
+    if body.pieces().iter().map(|piece| piece.len()).sum::<usize>() > MOST_BYTES {
+        return None;
+    }
+    let (reply, outcome) = oneshot::channel();
+    let done = Box::new(move |outcome| drop(reply.send(outcome)));
+    if !app.service().ok()?.start_ingest(stream, &body.joined(), delivery, done) {
+        return None;
+    }
+    let stopping =
+        |_| Err(ErrorKind::Unavailable.because("the node is stopping; try again when it is back"));
+    Some(outcome.await.unwrap_or_else(stopping))
 }
 
 fn claims_msgpack(headers: &HeaderMap) -> bool {

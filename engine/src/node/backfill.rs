@@ -194,7 +194,7 @@ impl Backfill {
         Ok(())
     }
 
-    pub fn hand_over(self, state: &mut State) -> Result<(), Error> {
+    pub fn hand_over(mut self, state: &mut State) -> Result<(), Error> {
         for Build { view, is_new, complete_from, span, truncated, mut pieces } in self.builds {
             let book = state.books.views.entry(view.id).or_default();
             if is_new {

@@ -1,21 +1,43 @@
 //! Turns a request into a record. All the decoding happens here, on the request's own thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::View;
+use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::route::Routed;
 use cougar_ingest::format::{Decoded, Reject, Unreadable};
 use cougar_ingest::ledger::{Ledger, Verdict};
 use cougar_ingest::record::{Claim, Entry, Events, Position, RecordBuilder};
+use parking_lot::MutexGuard;
 
 use super::Core;
 use super::apply::Prepared;
-use crate::{Delivery, Error, ErrorKind, LineError, Receipt, SourceRange};
+use super::state::State;
+use super::writer::Outcome;
+use crate::{Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange};
 
 const MAX_ID_BYTES: usize = 1 << 10;
 const MAX_NOTE_BYTES: usize = 8 << 10;
 const MAX_SOURCES: usize = 1_000_000;
+/// The writer applies a small record in far less. Beyond it, something else has the state.
+const BRIEF_WAIT: Duration = Duration::from_micros(100);
+
+enum Request {
+    /// A repeat, which needs no record.
+    Answered(Receipt),
+    Decoded(Box<Unlogged>),
+}
+
+struct Unlogged {
+    record: RecordBuilder,
+    entry: Entry,
+    prepared: Prepared,
+    /// What the sender gets if the record counts.
+    receipt: Receipt,
+    memory: Reservation,
+}
 
 impl Core {
     pub(super) fn ingest(
@@ -24,16 +46,53 @@ impl Core {
         pieces: &[&[u8]],
         delivery: Delivery,
     ) -> Result<Receipt, Error> {
+        match self.decode(self.state.lock(), stream, pieces, delivery)? {
+            Request::Answered(receipt) => Ok(receipt),
+            Request::Decoded(request) => {
+                let Unlogged { record, entry, prepared, receipt, memory: _memory } = *request;
+                answer(self.submit(record, entry, prepared), receipt)
+            }
+        }
+    }
+
+    pub(super) fn start_ingest(
+        &self,
+        stream: &str,
+        body: &[u8],
+        delivery: &Delivery,
+        done: Done,
+    ) -> bool {
+        let Some(state) = self.state.try_lock_for(BRIEF_WAIT) else { return false };
+        match self.decode(state, stream, &[body], delivery.clone()) {
+            Err(error) => done(Err(error)),
+            Ok(Request::Answered(receipt)) => done(Ok(receipt)),
+            Ok(Request::Decoded(request)) => {
+                let Unlogged { record, entry, prepared, receipt, memory } = *request;
+                return self.try_submit(record, entry, prepared, move |outcome| {
+                    drop(memory);
+                    done(answer(outcome, receipt));
+                });
+            }
+        }
+        true
+    }
+
+    fn decode(
+        &self,
+        state: MutexGuard<'_, State>,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: Delivery,
+    ) -> Result<Request, Error> {
         self.check_alive()?;
         let arrival_micros = self.now_micros();
         let body_bytes = pieces.iter().map(|piece| piece.len()).sum();
         let (mut claim, discard) = claim(delivery, body_bytes, arrival_micros)?;
-        let state = self.state.lock();
         let (stream, ledger) = state.books.writable_stream(stream)?;
         // Most repeats are turned away here, before any work. Applying the record has the last word.
         match ledger.judge(&claim, arrival_micros) {
             Verdict::New => {}
-            verdict => return not_counted(verdict),
+            verdict => return not_counted(verdict).map(Request::Answered),
         }
         let carry = carry(ledger, &claim)?;
         let (stream, catalog) = (stream.id, state.books.catalog.clone());
@@ -93,12 +152,8 @@ impl Core {
             catalog_version: catalog.version(),
             batches,
         });
-        match self.submit(record, Entry::Events(events), prepared)? {
-            Some(Verdict::New) => Ok(receipt),
-            Some(verdict) => not_counted(verdict),
-            None => Err(ErrorKind::NotFound
-                .because("the stream was dropped while the request was being read")),
-        }
+        let entry = Entry::Events(events);
+        Ok(Request::Decoded(Box::new(Unlogged { record, entry, prepared, receipt, memory })))
     }
 
     pub(super) fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error> {
@@ -209,6 +264,17 @@ fn unreadable(cause: Unreadable) -> Error {
     match cause {
         Unreadable::Msgpack => ErrorKind::Unsupported.because(cause),
         Unreadable::Other(_) => ErrorKind::Unreadable.because(cause),
+    }
+}
+
+fn answer(outcome: Outcome, receipt: Receipt) -> Result<Receipt, Error> {
+    match outcome? {
+        Some(Verdict::New) => Ok(receipt),
+        Some(verdict) => not_counted(verdict),
+        None => {
+            Err(ErrorKind::NotFound
+                .because("the stream was dropped while the request was being read"))
+        }
     }
 }
 

@@ -51,8 +51,8 @@ use self::upkeep::Bells;
 use self::writer::Submission;
 use crate::config::Budget;
 use crate::{
-    Config, Delivery, Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows,
-    Service, SourceReport, Status, StreamReport, ViewReport,
+    Config, Delivery, Done, Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport,
+    RuleRows, Service, SourceReport, Status, StreamReport, ViewReport,
 };
 
 /// Microseconds since the epoch.
@@ -153,6 +153,10 @@ impl Service for Node {
         delivery: Delivery,
     ) -> Result<Receipt, Error> {
         self.core.ingest(stream, pieces, delivery)
+    }
+
+    fn start_ingest(&self, stream: &str, body: &[u8], delivery: &Delivery, done: Done) -> bool {
+        self.core.start_ingest(stream, body, delivery, done)
     }
 
     fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error> {

@@ -11,16 +11,16 @@ use super::Core;
 use super::apply::Prepared;
 use crate::{Error, ErrorKind};
 
-/// Each submitter waits for its answer, so this also bounds how many share one sync.
+/// This also bounds how many share one sync.
 const QUEUED_RECORDS: usize = 256;
 
-type Outcome = Result<Option<Verdict>, Error>;
+pub(super) type Outcome = Result<Option<Verdict>, Error>;
 
 pub(super) struct Submission {
     record: Vec<u8>,
     entry: Entry,
     prepared: Prepared,
-    reply: Sender<Outcome>,
+    reply: Box<dyn FnOnce(Outcome) + Send>,
 }
 
 pub(super) fn queue() -> (Sender<Submission>, Receiver<Submission>) {
@@ -58,13 +58,27 @@ impl Core {
         self.submit_all(records).into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
+    /// As [`submit`](Self::submit), but `reply` gets the outcome. False if the queue is full or closed.
+    pub(super) fn try_submit(
+        &self,
+        record: RecordBuilder,
+        entry: Entry,
+        prepared: Prepared,
+        reply: impl FnOnce(Outcome) + Send + 'static,
+    ) -> bool {
+        let (record, reply) = (record.finish(&entry), Box::new(reply));
+        let submission = Submission { record, entry, prepared, reply };
+        self.submissions.lock().as_ref().is_some_and(|queue| queue.try_send(submission).is_ok())
+    }
+
     fn enqueue(
         &self,
         record: RecordBuilder,
         entry: Entry,
         prepared: Prepared,
     ) -> Result<Receiver<Outcome>, Error> {
-        let (reply, answer) = channel::bounded(1);
+        let (to, answer) = channel::bounded(1);
+        let reply = Box::new(move |outcome| drop(to.send(outcome)));
         let submission = Submission { record: record.finish(&entry), entry, prepared, reply };
         let queue = self.submissions.lock().clone().ok_or_else(stopping)?;
         queue.send(submission).map_err(|_| stopping())?;
@@ -101,8 +115,7 @@ impl Core {
                 self.apply_own(spans[place], &record, entry, prepared)
                     .map_err(|error| self.noting(ErrorKind::Fatal.because(error)))
             });
-            // The submitter has nothing else to do than wait, so it is still there.
-            let _ = reply.send(outcome);
+            reply(outcome);
         }
     }
 

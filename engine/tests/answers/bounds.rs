@@ -1,6 +1,7 @@
 //! What a node does at the edges of its memory, its log and its keys.
 
 use std::ops::Range;
+use std::sync::mpsc;
 
 use cougar_engine::{Delivery, ErrorKind, Service};
 
@@ -112,4 +113,27 @@ fn racing_repeats_count_once_in_a_later_view_too() {
     rig.restart();
     rig.sql("CREATE VIEW later AS SELECT count(*) AS n FROM s");
     assert_eq!([rig.rows("v"), rig.rows("later")], [["2000"], ["2000"]]);
+}
+
+#[test]
+fn requests_that_do_not_wait_count_once_or_not_at_all() {
+    let mut rig = Rig::new(|_| {});
+    rig.sql(SCHEMA);
+    let (reply, outcomes) = mpsc::channel();
+    // More than the writer's queue holds, and each of them twice.
+    for n in (0..2_000).map(|request| request / 2) {
+        let body = lines(n..n + 1, |_| "a".into());
+        let (delivery, to) = (Delivery::IdempotencyKey(n.to_string()), reply.clone());
+        let done = Box::new(move |outcome| to.send(outcome).unwrap());
+        if !rig.node().start_ingest("s", body.as_bytes(), &delivery, done) {
+            reply.send(rig.node().ingest("s", body.as_bytes(), delivery)).unwrap();
+        }
+    }
+    drop(reply);
+    let receipts = Vec::from_iter(outcomes.iter().map(Result::unwrap));
+    let repeats = receipts.iter().filter(|receipt| receipt.duplicate).count();
+    assert_eq!((receipts.len(), repeats), (2_000, 1_000));
+    assert_eq!(rig.rows("v"), ["1000"]);
+    rig.restart();
+    assert_eq!(rig.rows("v"), ["1000"]);
 }
