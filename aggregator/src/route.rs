@@ -166,7 +166,7 @@ fn name_groups(
         groups.finish()
     };
     let Some((mut numbers, combinations)) = number_rows(keys, rows, buckets, span, width) else {
-        let mut groups = Keys::with_capacity(rows.len(), rows.len() * 24);
+        let mut groups = Keys::with_capacity(rows.len(), rows.len() * 32);
         let places = (0..rows.len()).map(|place| name(&mut groups, place)).collect();
         return (groups, places);
     };

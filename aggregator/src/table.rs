@@ -39,6 +39,8 @@ pub(crate) struct Table {
 /// So many groups are fetched into the cache together. Their misses then overlap, where one look-up
 /// after another would wait for each in turn.
 pub(crate) const FETCHED_TOGETHER: usize = 64;
+/// A table of fewer groups stays in the cache by itself.
+pub(crate) const LEAST_FETCHED_GROUPS: usize = 4_096;
 
 impl Table {
     pub fn new(states: &[State]) -> Self {
@@ -67,8 +69,6 @@ impl Table {
 
     /// The ids of the `wanted` ones among `groups`, which have these `hashes`.
     pub fn ids(&mut self, wanted: &[u32], groups: &Keys, hashes: &[u64]) -> Vec<u32> {
-        /// A table of fewer groups stays in the cache by itself.
-        const LEAST_FETCHED_GROUPS: usize = 4_096;
         let named = |group: &u32| (groups.get(*group), hashes[*group as usize]);
         if self.len() < LEAST_FETCHED_GROUPS {
             return wanted.iter().map(named).map(|(group, hash)| self.id(group, hash)).collect();

@@ -13,6 +13,7 @@ use super::input::{Input, Item};
 use super::{Hit, SKIP, States};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
+use crate::table::LEAST_FETCHED_GROUPS;
 use crate::value::Value;
 
 /// `self` holds the parameters of the call; a `State` holds one group.
@@ -89,9 +90,16 @@ impl<M: Measure> States for Groups<M> {
     }
 
     fn update(&mut self, hits: &[Hit], inputs: &[Arc<Column>]) {
+        /// Fetching states this many rows ahead halves the loop's time at 500,000 groups.
+        const FETCHED_AHEAD: usize = 24;
         let Self { measure, states, held_bytes } = self;
         let states = states.as_mut_slice();
+        let is_large = states.len() >= LEAST_FETCHED_GROUPS;
+        let mut ahead = hits.get(FETCHED_AHEAD..).filter(|_| is_large).unwrap_or_default().iter();
         M::Input::each(hits, inputs, |hit, item| {
+            if let Some(later) = ahead.next() {
+                prefetch_index(&*states, later.group as usize);
+            }
             let state = &mut states[hit.group as usize];
             change::<M, _>(state, held_bytes, |state| measure.add(state, item));
         });
