@@ -6,9 +6,12 @@ use std::sync::Arc;
 use cougar_aggregator::batch::{Batch, Column};
 use cougar_aggregator::codec::{Corrupt, Reader};
 use cougar_aggregator::rule::WindowCall;
+use prefetch_index::prefetch_index;
 
 use crate::rows;
 use crate::stored::{Stored, UNSOUND};
+
+const FETCHED_AHEAD: usize = 8;
 
 /// A partition's rows with their positions: those in the frame, then those that have yet to enter it.
 pub(super) type Ring<Item> = VecDeque<(i64, Item)>;
@@ -96,6 +99,15 @@ impl<A: Accumulator> Frame<A> {
         self.ring.capacity() * Self::SLOT_BYTES + extra.sum::<usize>()
     }
 
+    /// Long rings outgrow the cache together, and each row touches both ends of one.
+    #[inline]
+    fn prefetch(&self) {
+        let (front, wrapped) = self.ring.as_slices();
+        let back = if wrapped.is_empty() { front } else { wrapped };
+        prefetch_index(front, 1);
+        prefetch_index(back, back.len());
+    }
+
     #[inline]
     fn push(&mut self, position: i64, item: A::Item, held_bytes: &mut usize) {
         if self.ring.len() == self.ring.capacity() {
@@ -148,6 +160,9 @@ impl<A: Accumulator> Slider for Frames<A> {
         let counted = counted(call, batch, if A::TAKES_NULLS { &[] } else { &arguments });
         let (mut outputs, mut pushed) = (Vec::with_capacity(ids.len()), 0);
         for (row, (id, &position)) in ids.iter().zip(positions).enumerate() {
+            if let Some(later) = ids.get(row + FETCHED_AHEAD) {
+                frames[*later as usize].prefetch();
+            }
             while pushed == row || (peers && positions.get(pushed) == Some(&position)) {
                 if counted.as_ref().is_none_or(|counted| counted[pushed]) {
                     frames[ids[pushed] as usize].push(position, items[pushed].clone(), held_bytes);
