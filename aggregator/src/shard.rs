@@ -10,6 +10,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
 use crate::memory::{Pool, Reservation};
+use crate::query::LookUp;
 use crate::route::Routed;
 use crate::segment::MemorySegment;
 use crate::table::Table;
@@ -55,8 +56,11 @@ impl Shard {
 
 enum Message {
     Add(Vec<Arc<[Routed]>>),
-    Freeze { view: u64, to: Arc<Sender<Option<Table>>> },
+    Freeze { view: u64, to: Ticket },
+    Copy { wanted: Arc<LookUp>, to: Ticket },
 }
+
+type Ticket = Arc<Sender<Option<Table>>>;
 
 struct CountedTable {
     table: Table,
@@ -127,14 +131,21 @@ impl Shards {
 
     /// Has every shard hand over its table for `view` and start an empty one. Does not wait for them.
     pub fn freeze(&mut self, view: u64) -> Result<Frozen, ShardLost> {
+        self.ask(|to| Message::Freeze { view, to })
+    }
+
+    /// As [`freeze`](Self::freeze), but the shards keep their tables and give copies of some groups.
+    pub fn copy(&mut self, wanted: LookUp) -> Result<Frozen, ShardLost> {
+        let wanted = Arc::new(wanted);
+        self.ask(|to| Message::Copy { wanted: wanted.clone(), to })
+    }
+
+    fn ask(&mut self, message: impl Fn(Ticket) -> Message) -> Result<Frozen, ShardLost> {
         let (to, tables) = channel::bounded(self.shards.len());
         let ticket = Arc::new(to);
         for shard in &mut self.shards {
             shard.send_batches()?;
-            shard
-                .queue
-                .send(Message::Freeze { view, to: ticket.clone() })
-                .map_err(|_| ShardLost)?;
+            shard.queue.send(message(ticket.clone())).map_err(|_| ShardLost)?;
         }
         let stage =
             Stage::Tables { tables, count: self.shards.len(), memory: self.sealed_memory.clone() };
@@ -183,6 +194,14 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                 });
                 // Nobody is waiting if the view has been dropped.
                 let _ = to.send(frozen);
+            }
+            Message::Copy { wanted, to } => {
+                let copy = tables.get_mut(&wanted.view.id).map(|live| {
+                    live.catch_up(number);
+                    live.memory.force(live.table.heap_bytes());
+                    wanted.copy_from(&live.table)
+                });
+                let _ = to.send(copy);
             }
         }
     }

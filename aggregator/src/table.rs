@@ -67,6 +67,10 @@ impl Table {
         })
     }
 
+    pub fn find(&self, group: &[u8], hash: u64) -> Option<u32> {
+        self.slots.find(hash as u32, |id| key::is_same(self.groups.get(id), group)).ok()
+    }
+
     /// The ids of the `wanted` ones among `groups`, which have these `hashes`.
     pub fn ids(&mut self, wanted: &[u32], groups: &Keys, hashes: &[u64]) -> Vec<u32> {
         let named = |group: &u32| (groups.get(*group), hashes[*group as usize]);

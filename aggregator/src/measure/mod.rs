@@ -110,13 +110,21 @@ pub struct Aggregate {
     data_type: DataType,
     relative_error: Option<f64>,
     filled: Value,
+    is_bounded: bool,
 }
 
 impl Aggregate {
     /// An exact measure of its first argument, which is NULL in an empty step.
     fn new(measure: impl Measure, data_type: DataType) -> Self {
         let measure = Arc::new(measure);
-        Self { measure, inputs: &[0], data_type, relative_error: None, filled: Value::Null }
+        Self {
+            measure,
+            inputs: &[0],
+            data_type,
+            relative_error: None,
+            filled: Value::Null,
+            is_bounded: true,
+        }
     }
 
     /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
@@ -137,6 +145,11 @@ impl Aggregate {
     /// The result for an empty step under `fill=true`.
     pub fn filled(&self) -> Value {
         self.filled.clone()
+    }
+
+    /// Whether a state stays small however many rows it takes.
+    pub(crate) fn is_bounded(&self) -> bool {
+        self.is_bounded
     }
 
     /// States for no groups yet.

@@ -6,6 +6,7 @@
 mod answer;
 mod calendar;
 mod instant;
+mod look_up;
 mod parameters;
 mod partial;
 mod plan;
@@ -16,6 +17,7 @@ mod timeline;
 mod window;
 
 pub use answer::{Answer, Approximation, Row};
+pub use look_up::LookUp;
 pub use parameters::{Format, Parameters};
 pub use plan::Query;
 pub use sources::{Coverage, Source};

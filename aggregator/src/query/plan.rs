@@ -147,6 +147,11 @@ impl Query {
 
     /// The ranges of keys that can pass `where`, judged by what it pins the leading keys to.
     pub(super) fn wanted_keys(&self) -> Vec<Slice> {
+        self.pinned_keys().0.into_iter().map(Slice::with_prefix).collect()
+    }
+
+    /// The starts of those keys, and whether they are whole keys.
+    pub(super) fn pinned_keys(&self) -> (Vec<Vec<u8>>, bool) {
         /// Each range costs a block in every segment, so very many are slower than one scan.
         const MOST_RANGES: usize = 256;
         let mut prefixes = vec![Vec::new()];
@@ -154,7 +159,7 @@ impl Query {
             let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(column));
             let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MOST_RANGES)
             else {
-                break;
+                return (prefixes, false);
             };
             let values = [Arc::new(Column::from_values(*data_type, values))];
             let pairs = prefixes
@@ -168,7 +173,7 @@ impl Query {
             prefixes.sort_unstable();
             prefixes.dedup();
         }
-        prefixes.into_iter().map(Slice::with_prefix).collect()
+        (prefixes, true)
     }
 }
 

@@ -59,7 +59,7 @@ impl Node {
     }
 
     pub fn snapshot(&self, view: &str, committed: bool) -> Result<Snapshot, Error> {
-        self.core.snapshot(view, committed).map_err(|error| self.core.noting(error))
+        self.core.snapshot(view, committed, None).map_err(|error| self.core.noting(error))
     }
 
     pub fn progress(&self) -> Progress {

@@ -3,12 +3,14 @@
 //! Each of a view's events is in exactly one place: the shards, an unsaved piece, or the current
 //! checkpoint. It moves only under this state's lock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::query::Query;
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::shard::{Frozen, Shards};
+use cougar_aggregator::span::Span;
 use cougar_checkpoint::{Checkpoint, Checkpoints};
 use cougar_ingest::format::Decoder;
 
@@ -40,8 +42,8 @@ pub(super) struct State {
     pub overflowed: bool,
     /// The position and books of a checkpoint that is under way or in doubt.
     captured: Option<(u64, Arc<Books>)>,
-    /// The views that have a live table.
-    live: BTreeSet<u64>,
+    /// The views that have a live table, each with the span that holds the start of its buckets.
+    live: BTreeMap<u64, Span>,
     /// What was in memory at the last freeze of all views.
     last_frozen: Vec<Weak<Frozen>>,
 }
@@ -69,7 +71,7 @@ impl State {
             pin: None,
             overflowed: false,
             captured: None,
-            live: BTreeSet::new(),
+            live: BTreeMap::new(),
             last_frozen: Vec::new(),
         })
     }
@@ -78,7 +80,10 @@ impl State {
     pub fn add(&mut self, batch: &Arc<[Routed]>, budget: &Budget) -> Result<(), Error> {
         self.shards.add(batch)?;
         for routed in batch.iter().filter(|routed| !routed.span.is_empty()) {
-            self.live.insert(routed.view.id);
+            let starts =
+                Span { end: routed.span.end - routed.view.bucket_seconds + 1, ..routed.span };
+            let live = self.live.entry(routed.view.id).or_insert(Span::NONE);
+            *live = live.union(starts);
             let book = self.books.views.entry(routed.view.id).or_default();
             book.span = book.span.union(routed.span);
             book.truncated += routed.truncated;
@@ -98,14 +103,28 @@ impl State {
 
     /// Moves a view's live tables, if it has any, among the unsaved pieces.
     pub fn freeze(&mut self, view: u64) -> Result<(), Error> {
-        if self.live.remove(&view) {
+        if self.live.remove(&view).is_some() {
             self.unsaved.add(view, Piece::Frozen(Arc::new(self.shards.freeze(view)?)));
         }
         Ok(())
     }
 
+    /// What `query` needs of a view's live tables, if that is little, and the span of them all.
+    pub fn look_up(
+        &mut self,
+        view: &Arc<View>,
+        query: &Query,
+    ) -> Result<Option<(Frozen, Span)>, Error> {
+        let live = self.live.get(&view.id).filter(|_| query.is_of(view));
+        let Some((wanted, live)) = live.and_then(|live| Some((query.look_up(*live)?, *live)))
+        else {
+            return Ok(None);
+        };
+        Ok(Some((self.shards.copy(wanted)?, live)))
+    }
+
     fn freeze_all(&mut self) -> Result<(), Error> {
-        self.live.clone().into_iter().try_for_each(|view| self.freeze(view))?;
+        self.live.clone().into_keys().try_for_each(|view| self.freeze(view))?;
         self.last_frozen = self.unsaved.in_memory().iter().map(Arc::downgrade).collect();
         Ok(())
     }

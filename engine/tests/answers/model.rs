@@ -138,3 +138,37 @@ fn question(rng: &mut Rng, events: &[Event]) -> (String, Vec<String>) {
     }
     (question, rows)
 }
+
+#[test]
+fn keys_copied_from_live_tables_answer_as_frozen_ones_do() {
+    let mut rng = Rng::with_seed(1);
+    let rig = Rig::new(|config| config.shards = 3);
+    rig.sql(
+        "CREATE STREAM s (ts TIMESTAMP, a BIGINT, b BIGINT, v BIGINT) WITH (format = 'json', time = 'ts');
+         CREATE VIEW v WITH (bucket = '1h') AS
+         SELECT a, b, count(*) AS n, sum(v) AS total, approx_count_distinct(v) AS kinds FROM s GROUP BY a, b",
+    );
+    for _ in 0..100 {
+        rig.send("s", &lines(&mut rng, &mut Vec::new()));
+        let [a, b, other] = [(); 3].map(|()| rng.i64(-1..4));
+        let from = START + rng.i64(0..DAYS * 86_400);
+        let range = [String::new(), format!("from={from}"), format!("to={from}&window=2d")];
+        let question = format!(
+            "v?where=a = {a} AND b IN ({b}, {other})&step=1d&fill={}&{}",
+            rng.bool(),
+            rng.choice(range).unwrap()
+        );
+        let answer = || serde_json::to_value(rig.ask(&question).unwrap()).unwrap();
+        let live = answer();
+        rig.node().checkpoint().unwrap();
+        assert_eq!(live, answer(), "{question}");
+    }
+
+    let pieces = || rig.node().snapshot("v", false).unwrap().sources.len();
+    let before = pieces();
+    for _ in 0..3 {
+        rig.send("s", &format!(r#"{{"ts":{START},"a":7,"b":7}}"#));
+        rig.ask("v?where=a = 7 AND b = 7").unwrap();
+    }
+    assert_eq!(pieces(), before + 1, "a look-up freezes nothing");
+}

@@ -1,0 +1,63 @@
+//! A query for a few whole keys copies their groups out of the live tables. Freezing those would
+//! have it sort and compress every other key too.
+
+use std::sync::Arc;
+
+use super::Query;
+use crate::catalog::View;
+use crate::key::{self, Keys};
+use crate::measure::Hit;
+use crate::span::{self, Span};
+use crate::table::{GroupHasher, Table};
+
+/// A shard copies them between two batches, so they must be few and small.
+const MOST_GROUPS: usize = 256;
+
+/// All the groups of a live table that one query can read.
+pub struct LookUp {
+    pub(crate) view: Arc<View>,
+    groups: Keys,
+}
+
+impl Query {
+    pub fn is_of(&self, view: &Arc<View>) -> bool {
+        Arc::ptr_eq(&self.view, view)
+    }
+
+    /// `None` unless the query reads few groups of a table whose buckets start in `live`.
+    pub fn look_up(&self, live: Span) -> Option<LookUp> {
+        let (view, read) = (&self.view, live.intersection(self.timeline.read));
+        let (keys, are_whole) = self.pinned_keys();
+        if !are_whole || !view.states.iter().all(|state| state.aggregate.is_bounded()) {
+            return None;
+        }
+        let mut groups = Keys::default();
+        let width = view.bucket_seconds;
+        let first = if read.is_empty() { read.end } else { span::floor(read.start, width) };
+        for key in &keys {
+            for bucket in (first..read.end).step_by(width as usize) {
+                groups.bytes.extend_from_slice(key);
+                key::encode_bucket(bucket, &mut groups.bytes);
+                if groups.finish() as usize == MOST_GROUPS {
+                    return None;
+                }
+            }
+        }
+        Some(LookUp { view: view.clone(), groups })
+    }
+}
+
+impl LookUp {
+    pub(crate) fn copy_from(&self, table: &Table) -> Table {
+        let (hasher, mut copy) = (GroupHasher::new(), Table::new(&self.view.states));
+        let hits = Vec::from_iter(self.groups.iter().filter_map(|group| {
+            let hash = hasher.hash(group);
+            Some(Hit { row: table.find(group, hash)?, group: copy.id(group, hash) })
+        }));
+        copy.grow_states();
+        for (copied, states) in copy.states.iter_mut().zip(&table.states) {
+            copied.merge(states.as_ref(), &hits);
+        }
+        copy
+    }
+}
