@@ -57,10 +57,11 @@ impl Shard {
 enum Message {
     Add(Vec<Arc<[Routed]>>),
     Freeze { view: u64, to: Ticket },
-    Copy { wanted: Arc<LookUp>, to: Ticket },
+    Copy { wanted: Arc<LookUp>, shards: usize, to: Ticket },
 }
 
 type Ticket = Arc<Sender<Option<Table>>>;
+type Replies = Receiver<Option<Table>>;
 
 struct CountedTable {
     table: Table,
@@ -131,25 +132,27 @@ impl Shards {
 
     /// Has every shard hand over its table for `view` and start an empty one. Does not wait for them.
     pub fn freeze(&mut self, view: u64) -> Result<Frozen, ShardLost> {
-        self.ask(|to| Message::Freeze { view, to })
+        let (tables, ticket) = self.ask(|to| Message::Freeze { view, to })?;
+        let stage =
+            Stage::Tables { tables, count: self.shards.len(), memory: self.sealed_memory.clone() };
+        Ok(Frozen { stage: Mutex::new(stage), awaited: Arc::downgrade(&ticket) })
     }
 
     /// As [`freeze`](Self::freeze), but the shards keep their tables and give copies of some groups.
-    pub fn copy(&mut self, wanted: LookUp) -> Result<Frozen, ShardLost> {
-        let wanted = Arc::new(wanted);
-        self.ask(|to| Message::Copy { wanted: wanted.clone(), to })
+    pub fn copy(&mut self, wanted: LookUp) -> Result<Copied, ShardLost> {
+        let (wanted, shards) = (Arc::new(wanted), self.shards.len());
+        let (tables, _) = self.ask(|to| Message::Copy { wanted: wanted.clone(), shards, to })?;
+        Ok(Copied { tables, count: shards, memory: self.sealed_memory.clone() })
     }
 
-    fn ask(&mut self, message: impl Fn(Ticket) -> Message) -> Result<Frozen, ShardLost> {
+    fn ask(&mut self, message: impl Fn(Ticket) -> Message) -> Result<(Replies, Ticket), ShardLost> {
         let (to, tables) = channel::bounded(self.shards.len());
         let ticket = Arc::new(to);
         for shard in &mut self.shards {
             shard.send_batches()?;
             shard.queue.send(message(ticket.clone())).map_err(|_| ShardLost)?;
         }
-        let stage =
-            Stage::Tables { tables, count: self.shards.len(), memory: self.sealed_memory.clone() };
-        Ok(Frozen { stage: Mutex::new(stage), awaited: Arc::downgrade(&ticket) })
+        Ok((tables, ticket))
     }
 
     /// Events that each shard has been given, once for each view.
@@ -195,15 +198,34 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                 // Nobody is waiting if the view has been dropped.
                 let _ = to.send(frozen);
             }
-            Message::Copy { wanted, to } => {
-                let copy = tables.get_mut(&wanted.view.id).map(|live| {
-                    live.catch_up(number);
-                    live.memory.force(live.table.heap_bytes());
-                    wanted.copy_from(&live.table)
-                });
+            Message::Copy { wanted, shards, to } => {
+                let copy = match tables.get_mut(&wanted.view.id) {
+                    Some(live) => {
+                        live.catch_up(number);
+                        live.memory.force(live.table.heap_bytes());
+                        wanted.copy_from(&live.table, shards)
+                    }
+                    None => Some(Table::new(&wanted.view.states)),
+                };
                 let _ = to.send(copy);
             }
         }
+    }
+}
+
+/// Some groups of the live tables, at one point in the log.
+pub struct Copied {
+    tables: Replies,
+    count: usize,
+    memory: Pool,
+}
+
+impl Copied {
+    /// `None` if a shard found them too large to copy.
+    pub fn seal(self) -> Result<Option<MemorySegment>, ShardLost> {
+        let tables = (0..self.count).map(|_| self.tables.recv().map_err(|_| ShardLost));
+        let tables = tables.collect::<Result<Option<Vec<_>>, _>>()?;
+        Ok(tables.map(|tables| MemorySegment::of_tables(&Vec::from_iter(&tables), &self.memory)))
     }
 }
 
@@ -217,7 +239,7 @@ pub struct Frozen {
 }
 
 enum Stage {
-    Tables { tables: Receiver<Option<Table>>, count: usize, memory: Pool },
+    Tables { tables: Replies, count: usize, memory: Pool },
     Sealed(Arc<MemorySegment>),
 }
 

@@ -1,9 +1,11 @@
 //! What all requests share, and the way from a handler to the blocking `Service`.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use cougar_aggregator::memory;
 use cougar_engine::{Error, ErrorKind, Service};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use crate::Limits;
@@ -37,6 +39,8 @@ pub(crate) struct App {
     pub subscribers: Arc<Semaphore>,
     pub ingest_latency: Latency,
     pub query_latency: Latency,
+    /// Until then, even small bodies are decoded on the threads for ingest.
+    pub decoding_moves_until: Mutex<Instant>,
     /// Unset during recovery.
     service: OnceLock<Arc<dyn Service>>,
     lanes: [Arc<Semaphore>; LANE_THREADS.len()],
@@ -53,6 +57,7 @@ impl App {
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),
             ingest_latency: Latency::default(),
             query_latency: Latency::default(),
+            decoding_moves_until: Mutex::new(Instant::now()),
             service: OnceLock::new(),
             lanes: LANE_THREADS.map(|threads| Arc::new(Semaphore::new(threads))),
             stop: watch::Sender::new(false),

@@ -39,8 +39,8 @@ pub trait Service: Send + Sync {
         self.ingest(stream, &body, delivery)
     }
 
-    /// As [`ingest`](Self::ingest), but it leaves the wait for the log to `done` and does not block.
-    /// Where it would have to, it does nothing and returns false.
+    /// As [`ingest`](Self::ingest), but it only decodes, and leaves the wait for the log to `done`.
+    /// Where it would have to wait for anything else, it does nothing and returns false.
     fn start_ingest(&self, _stream: &str, _body: &[u8], _delivery: &Delivery, _done: Done) -> bool {
         false
     }

@@ -13,11 +13,7 @@ use crate::value::{DataType, Value};
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let [_] = exactly(arguments)?;
-    Ok(Aggregate {
-        filled: Value::Int(0),
-        is_bounded: false,
-        ..Aggregate::new(CountDistinct, DataType::Int)
-    })
+    Ok(Aggregate { filled: Value::Int(0), ..Aggregate::new(CountDistinct, DataType::Int) })
 }
 
 #[derive(Debug, Clone)]

@@ -110,21 +110,13 @@ pub struct Aggregate {
     data_type: DataType,
     relative_error: Option<f64>,
     filled: Value,
-    is_bounded: bool,
 }
 
 impl Aggregate {
     /// An exact measure of its first argument, which is NULL in an empty step.
     fn new(measure: impl Measure, data_type: DataType) -> Self {
         let measure = Arc::new(measure);
-        Self {
-            measure,
-            inputs: &[0],
-            data_type,
-            relative_error: None,
-            filled: Value::Null,
-            is_bounded: true,
-        }
+        Self { measure, inputs: &[0], data_type, relative_error: None, filled: Value::Null }
     }
 
     /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
@@ -145,11 +137,6 @@ impl Aggregate {
     /// The result for an empty step under `fill=true`.
     pub fn filled(&self) -> Value {
         self.filled.clone()
-    }
-
-    /// Whether a state stays small however many rows it takes.
-    pub(crate) fn is_bounded(&self) -> bool {
-        self.is_bounded
     }
 
     /// States for no groups yet.
@@ -189,4 +176,7 @@ pub trait States: Any + Send + Sync {
     fn finish(&self, group: u32) -> Value;
     /// All the memory that the states hold. It takes constant time.
     fn heap_bytes(&self) -> usize;
+
+    /// The memory of one group's state.
+    fn group_bytes(&self, group: u32) -> usize;
 }

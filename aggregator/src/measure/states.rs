@@ -140,4 +140,8 @@ impl<M: Measure> States for Groups<M> {
     fn heap_bytes(&self) -> usize {
         self.states.capacity() * size_of::<M::State>() + self.held_bytes
     }
+
+    fn group_bytes(&self, group: u32) -> usize {
+        size_of::<M::State>() + M::heap_bytes(&self.states[group as usize])
+    }
 }

@@ -10,8 +10,9 @@ use crate::measure::Hit;
 use crate::span::{self, Span};
 use crate::table::{GroupHasher, Table};
 
-/// A shard copies them between two batches, so they must be few and small.
+/// Shards copy them between two batches and outside the memory budget, so they must be few and small.
 const MOST_GROUPS: usize = 256;
+const MOST_BYTES: usize = 512 << 10;
 
 /// All the groups of a live table that one query can read.
 pub struct LookUp {
@@ -28,7 +29,7 @@ impl Query {
     pub fn look_up(&self, live: Span) -> Option<LookUp> {
         let (view, read) = (&self.view, live.intersection(self.timeline.read));
         let (keys, are_whole) = self.pinned_keys();
-        if !are_whole || !view.states.iter().all(|state| state.aggregate.is_bounded()) {
+        if !are_whole {
             return None;
         }
         let mut groups = Keys::default();
@@ -48,16 +49,22 @@ impl Query {
 }
 
 impl LookUp {
-    pub(crate) fn copy_from(&self, table: &Table) -> Table {
+    /// `None` if the states take more than the share of one of so many `shards`.
+    pub(crate) fn copy_from(&self, table: &Table, shards: usize) -> Option<Table> {
         let (hasher, mut copy) = (GroupHasher::new(), Table::new(&self.view.states));
         let hits = Vec::from_iter(self.groups.iter().filter_map(|group| {
             let hash = hasher.hash(group);
             Some(Hit { row: table.find(group, hash)?, group: copy.id(group, hash) })
         }));
+        let bytes =
+            |hit: &Hit| table.states.iter().map(|it| it.group_bytes(hit.row)).sum::<usize>();
+        if hits.iter().map(bytes).sum::<usize>() > MOST_BYTES / shards {
+            return None;
+        }
         copy.grow_states();
         for (copied, states) in copy.states.iter_mut().zip(&table.states) {
             copied.merge(states.as_ref(), &hits);
         }
-        copy
+        Some(copy)
     }
 }

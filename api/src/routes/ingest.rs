@@ -1,6 +1,6 @@
 //! Sending lines to a stream.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Request, State};
@@ -83,12 +83,21 @@ async fn start_here(
     delivery: &Delivery,
 ) -> Option<Result<Receipt, Error>> {
     const MOST_BYTES: usize = 4 << 10;
-    if body.pieces().iter().map(|piece| piece.len()).sum::<usize>() > MOST_BYTES {
+    /// A costly pattern can make even a small body slow, and other connections wait meanwhile.
+    const SLOW: Duration = Duration::from_millis(10);
+    let (bytes, began) =
+        (body.pieces().iter().map(|piece| piece.len()).sum::<usize>(), Instant::now());
+    if bytes > MOST_BYTES || began < *app.decoding_moves_until.lock() {
         return None;
     }
     let (reply, outcome) = oneshot::channel();
     let done = Box::new(move |outcome| drop(reply.send(outcome)));
-    if !app.service().ok()?.start_ingest(stream, &body.joined(), delivery, done) {
+    let has_started = app.service().ok()?.start_ingest(stream, &body.joined(), delivery, done);
+    if began.elapsed() > SLOW {
+        // So such bodies hold up the sockets for at most a hundredth of the time.
+        *app.decoding_moves_until.lock() = began + began.elapsed() * 100;
+    }
+    if !has_started {
         return None;
     }
     let stopping =

@@ -58,7 +58,8 @@ impl Core {
         let unsaved = pieces.iter().map(|piece| piece.source(&self.checkpoints));
         let mut sources = unsaved.collect::<Result<Vec<_>, _>>()?;
         if let Some((groups, span)) = copied {
-            sources.push(Source { span, segment: groups.seal()?, roll_ups: Vec::new() });
+            let Some(segment) = groups.seal()? else { return self.snapshot(name, committed, None) };
+            sources.push(Source { span, segment: Arc::new(segment), roll_ups: Vec::new() });
         }
         let saved = checkpoint.contents.views.get(&view.id).into_iter().flatten();
         sources.extend(saved.map(|segment| self.checkpoints.source(segment)));

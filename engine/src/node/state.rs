@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::query::Query;
 use cougar_aggregator::route::Routed;
-use cougar_aggregator::shard::{Frozen, Shards};
+use cougar_aggregator::shard::{Copied, Frozen, Shards};
 use cougar_aggregator::span::Span;
 use cougar_checkpoint::{Checkpoint, Checkpoints};
 use cougar_ingest::format::Decoder;
@@ -114,7 +114,7 @@ impl State {
         &mut self,
         view: &Arc<View>,
         query: &Query,
-    ) -> Result<Option<(Frozen, Span)>, Error> {
+    ) -> Result<Option<(Copied, Span)>, Error> {
         let live = self.live.get(&view.id).filter(|_| query.is_of(view));
         let Some((wanted, live)) = live.and_then(|live| Some((query.look_up(*live)?, *live)))
         else {

@@ -172,3 +172,18 @@ fn keys_copied_from_live_tables_answer_as_frozen_ones_do() {
     }
     assert_eq!(pieces(), before + 1, "a look-up freezes nothing");
 }
+
+#[test]
+fn a_key_with_a_large_state_is_frozen_instead_of_copied() {
+    let rig = Rig::new(|_| {});
+    rig.sql(
+        "CREATE STREAM s (a BIGINT, v BIGINT) WITH (format = 'json');
+         CREATE VIEW v AS SELECT a, count(DISTINCT v) AS kinds FROM s GROUP BY a",
+    );
+    let body = String::from_iter((0..100_000).map(|v| format!("{{\"a\":1,\"v\":{v}}}\n")));
+    for _ in 0..2 {
+        rig.send("s", &body);
+        assert_eq!(rig.rows("v?where=a = 1"), ["100000"]);
+    }
+    assert_eq!(rig.node().snapshot("v", false).unwrap().sources.len(), 2);
+}
