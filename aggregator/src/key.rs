@@ -12,11 +12,10 @@
 
 use std::sync::Arc;
 
+use cougar_sql::batch::{Column, Strings, Values};
+use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::value::{DataType, MAX_KEY_BYTES, Value};
 use prefetch_index::prefetch_index;
-
-use crate::batch::{Column, Strings, Values};
-use crate::codec::{Corrupt, Reader};
-use crate::value::{DataType, MAX_KEY_BYTES, Value};
 
 const NULL: u8 = 0xff;
 const SIGN: u64 = 1 << 63;

@@ -1,21 +1,20 @@
-//! Batches, SQL, measures, shard threads and queries, with no I/O and no clock.
+//! The catalog, view plans, tables, shards, segments and scans, with no I/O and no clock.
 
-pub mod batch;
 pub mod catalog;
-pub mod codec;
-pub mod expr;
 mod key;
-pub mod measure;
 pub mod memory;
 pub mod query;
 pub mod route;
-pub mod rule;
 pub mod segment;
 pub mod shard;
 mod slots;
 pub mod span;
-pub mod sql;
-pub mod suggest;
 mod table;
-pub mod value;
 pub mod wait;
+
+// Programs that embed a node know these by the paths that they had in the first release.
+#[doc(hidden)]
+pub use {
+    cougar_rules::plan as rule,
+    cougar_sql::{self as sql, batch, codec, expr, measure, suggest, value},
+};

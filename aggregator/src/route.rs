@@ -7,13 +7,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::batch::{Batch, Column, Values};
+use cougar_sql::batch::{Batch, Column, Values};
+use cougar_sql::measure::Hit;
+use cougar_sql::value::{DataType, MAX_KEY_BYTES, MICROS_PER_SECOND};
+
 use crate::catalog::View;
 use crate::key::{self, Keys};
-use crate::measure::Hit;
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
-use crate::value::{DataType, MAX_KEY_BYTES, MICROS_PER_SECOND};
 
 /// One batch, ready for the tables of one view.
 pub struct Routed {
@@ -42,7 +43,7 @@ struct Share {
 
 impl Routed {
     pub fn new(view: &Arc<View>, batch: &Batch, shards: usize) -> Self {
-        let eval = |expr: &crate::expr::Expr| expr.eval(&batch.columns, batch.rows());
+        let eval = |expr: &cougar_sql::expr::Expr| expr.eval(&batch.columns, batch.rows());
         let rows: Vec<u32> = match view.filter.as_ref().map(eval) {
             Some(kept) => {
                 (0..batch.rows() as u32).filter(|row| kept.is_true(*row as usize)).collect()
@@ -191,8 +192,8 @@ fn number_rows(
     width: i64,
 ) -> Option<(Vec<u32>, usize)> {
     // Clearing a slot costs about a hundredth of looking up a group.
-    const MOST_COMBINATIONS_PER_ROW: u64 = 32;
-    let most = rows.len() as u64 * MOST_COMBINATIONS_PER_ROW;
+    const MAX_COMBINATIONS_PER_ROW: u64 = 32;
+    let most = rows.len() as u64 * MAX_COMBINATIONS_PER_ROW;
     let mut combinations = Some((span.seconds() / width) as u64).filter(|count| *count <= most)?;
     let mut numbers: Vec<u32> = match combinations {
         1 => vec![0; rows.len()],

@@ -19,12 +19,12 @@ use crate::wait;
 /// Enough to keep a shard busy, and few enough that a query's freeze does not wait long.
 const QUEUED_BATCHES: usize = 4;
 /// Small batches are sent together, since waking a shard costs more than adding a few rows.
-const LEAST_SENT_BYTES: usize = 64 << 10;
+const MIN_SENT_BYTES: usize = 64 << 10;
 /// What even an empty batch takes.
 const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const LARGE_TABLE_BYTES: usize = 4 << 20;
 /// A freeze has to wait for these too.
-const MOST_WAITING_BATCHES: usize = 16;
+const MAX_WAITING_BATCHES: usize = 16;
 
 /// A shard thread has died, and its tables with it.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -78,7 +78,7 @@ impl CountedTable {
         let waiting = self.waiting.iter().flat_map(|(batch, _)| batch.iter());
         let waiting_bytes: usize = waiting.map(Routed::pinned_bytes).sum();
         let table_bytes = self.table.heap_bytes();
-        if self.waiting.len() == MOST_WAITING_BATCHES
+        if self.waiting.len() == MAX_WAITING_BATCHES
             || table_bytes < LARGE_TABLE_BYTES
             || waiting_bytes > table_bytes / 2
         {
@@ -123,7 +123,7 @@ impl Shards {
             shard.events += events as u64;
             shard.unsent.push(batch.clone());
             shard.unsent_bytes = shard.unsent_bytes.saturating_add(bytes);
-            if shard.unsent_bytes >= LEAST_SENT_BYTES {
+            if shard.unsent_bytes >= MIN_SENT_BYTES {
                 shard.send_batches()?;
             }
         }

@@ -5,7 +5,7 @@
 use prefetch_index::prefetch_index;
 
 const VACANT: u32 = u32::MAX;
-const FEWEST_SLOTS: usize = 16;
+const MIN_SLOTS: usize = 16;
 
 /// A slot holds its hash, so that the index grows without reading a key.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(crate) struct Vacancy {
 
 impl Default for Slots {
     fn default() -> Self {
-        Self::vacant(FEWEST_SLOTS)
+        Self::vacant(MIN_SLOTS)
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
+use cougar_sql::measure::{Aggregate, MIN_FETCHED_GROUPS, States};
+
 use crate::catalog::State;
 use crate::key::{self, Keys};
-use crate::measure::{Aggregate, States};
 use crate::slots::Slots;
 
 /// Seeded at random once, so that no input can be made to collide. Nothing stored depends on it.
@@ -39,8 +40,6 @@ pub(crate) struct Table {
 /// So many groups are fetched into the cache together. Their misses then overlap, where one look-up
 /// after another would wait for each in turn.
 pub(crate) const FETCHED_TOGETHER: usize = 64;
-/// A table of fewer groups stays in the cache by itself.
-pub(crate) const LEAST_FETCHED_GROUPS: usize = 4_096;
 
 impl Table {
     pub fn new(states: &[State]) -> Self {
@@ -74,7 +73,7 @@ impl Table {
     /// The ids of the `wanted` ones among `groups`, which have these `hashes`.
     pub fn ids(&mut self, wanted: &[u32], groups: &Keys, hashes: &[u64]) -> Vec<u32> {
         let named = |group: &u32| (groups.get(*group), hashes[*group as usize]);
-        if self.len() < LEAST_FETCHED_GROUPS {
+        if self.len() < MIN_FETCHED_GROUPS {
             return wanted.iter().map(named).map(|(group, hash)| self.id(group, hash)).collect();
         }
         let hash = |group: &u32| hashes[*group as usize] as u32;

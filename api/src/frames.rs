@@ -13,7 +13,7 @@ pub(crate) const FORWARD_PATH: &str = "/v1/cluster/forward";
 
 pub(crate) const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(4);
-pub(crate) const MOST_BULK_BYTES: usize = 256 << 10;
+pub(crate) const MAX_BULK_BYTES: usize = 256 << 10;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Frame {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use cougar_aggregator::query::Parameters;
-use cougar_aggregator::sql::parse_duration;
 use cougar_engine::Status;
+use cougar_sql::parse_duration;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
@@ -22,7 +22,7 @@ use crate::session::Session;
 const READERS: usize = 16;
 const PROBES_PER_SECOND: f64 = 10.0;
 const LONGEST_STALENESS: Duration = Duration::from_secs(60);
-const MOST_SAMPLES: usize = 1_000;
+const MAX_SAMPLES: usize = 1_000;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Load")]
@@ -281,7 +281,7 @@ impl Run<'_> {
             }
             if is_over {
                 return samples;
-            } else if samples.len() == MOST_SAMPLES {
+            } else if samples.len() == MAX_SAMPLES {
                 (samples, every_seconds) =
                     (samples.into_iter().step_by(2).collect(), every_seconds * 2.0);
             }

@@ -14,8 +14,8 @@ use crate::definitions::Definitions;
 use crate::{Harness, short};
 
 /// The file is held in memory, so that reading it is no part of the run.
-const MOST_FILE_BYTES: usize = 1 << 30;
-const MOST_BODY_BYTES: usize = 32 << 20;
+const MAX_FILE_BYTES: usize = 1 << 30;
+const MAX_BODY_BYTES: usize = 32 << 20;
 const SAMPLE_BYTES: usize = 1 << 20;
 const HEAD_BYTES: usize = 64 << 10;
 
@@ -26,7 +26,7 @@ pub(crate) fn read(
     batch: u32,
 ) -> Result<(Definitions, Bodies)> {
     let text = unpack(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let text = whole_lines(&text, MOST_FILE_BYTES);
+    let text = whole_lines(&text, MAX_FILE_BYTES);
     let now_micros = jiff::Timestamp::now().as_microsecond();
     let definitions = match sql {
         Some(sql) => Definitions::parse(sql)?,
@@ -70,7 +70,7 @@ fn unpack(path: &Path) -> std::io::Result<Vec<u8>> {
         _ => Box::new(file),
     };
     let mut text = Vec::new();
-    reader.take(MOST_FILE_BYTES as u64 + 1).read_to_end(&mut text)?;
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text)?;
     Ok(text)
 }
 
@@ -84,7 +84,7 @@ fn whole_lines(text: &[u8], most_bytes: usize) -> &[u8] {
 
 /// The end of a record near the end of line `batch`. A record may run over several lines.
 fn body_end(decoder: &Decoder, head: &[u8], text: &[u8], batch: u32) -> usize {
-    let (text, mut lines) = (whole_lines(text, MOST_BODY_BYTES), batch as usize);
+    let (text, mut lines) = (whole_lines(text, MAX_BODY_BYTES), batch as usize);
     while let Some(at) = memchr::memchr_iter(b'\n', text).nth(lines - 1) {
         match decoder.whole_records(head, &text[..=at]) {
             0 => lines *= 2,

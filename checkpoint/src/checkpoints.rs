@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use cougar_aggregator::query::Source;
+use cougar_aggregator::segment::Source;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 

@@ -13,12 +13,12 @@ use cougar_aggregator::span::Span;
 use crate::segment::Layer;
 use crate::{Checkpoints, Error, StoredSegment, Upload};
 
-const FEWEST_MERGED: usize = 4;
-const MOST_MERGED: usize = 12;
+const MIN_MERGED: usize = 4;
+const MAX_MERGED: usize = 12;
 /// Bounds the time that one merge takes, and the size of a segment's index.
-const MOST_MERGED_BYTES: u64 = 1 << 30;
+const MAX_MERGED_BYTES: u64 = 1 << 30;
 /// A roll-up is made when it has at most one row for this many.
-const LEAST_ROLL_UP_GAIN: u64 = 3;
+const MIN_ROLL_UP_GAIN: u64 = 3;
 
 pub struct Compactor<'a> {
     pub checkpoints: &'a Checkpoints,
@@ -131,12 +131,12 @@ impl Compactor<'_> {
         classes.into_values().find_map(|mut class| {
             class.sort_by_key(|segment| segment.newest());
             let mut bytes = 0;
-            class.truncate(MOST_MERGED);
+            class.truncate(MAX_MERGED);
             class.retain(|segment| {
                 bytes += segment.rows.blob.bytes;
-                bytes <= MOST_MERGED_BYTES
+                bytes <= MAX_MERGED_BYTES
             });
-            (class.len() >= FEWEST_MERGED).then_some(class)
+            (class.len() >= MIN_MERGED).then_some(class)
         })
     }
 
@@ -148,7 +148,7 @@ impl Compactor<'_> {
                 && width > view.bucket_seconds
                 && width % view.bucket_seconds == 0
                 && summary.span.seconds() * 2 >= width
-                && rows * LEAST_ROLL_UP_GAIN <= finer_rows;
+                && rows * MIN_ROLL_UP_GAIN <= finer_rows;
             if pays && !segment.roll_ups.contains_key(&width) {
                 return Some(width);
             } else if pays {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cougar_aggregator::query::Source;
+use cougar_aggregator::segment::Source;
 use cougar_aggregator::segment::{Index, ReadError, Segment, Summary};
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cougar_aggregator::query::Source;
+use cougar_aggregator::segment::Source;
 use serde::de::DeserializeOwned;
 
 use crate::manifest::Manifest;
@@ -14,7 +14,7 @@ use crate::pages::{PAGES_PER_CALL, Pages};
 use crate::store::Store;
 use crate::{Blob, Checkpoint, Error, StoredSegment, blob, checkpoints};
 
-const MOST_RESTARTS: usize = 50;
+const MAX_RESTARTS: usize = 50;
 
 pub struct Reader {
     pages: Arc<Pages>,
@@ -47,7 +47,7 @@ impl Reader {
         mut read: impl FnMut(&Checkpoint) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let mut sealed = checkpoints::find_manifest(self.pages.store.as_ref())?;
-        for _ in 0..MOST_RESTARTS {
+        for _ in 0..MAX_RESTARTS {
             let Some(current) = &sealed else {
                 return Err(Error::Refused(
                     "the store has no checkpoint; check its address".into(),

@@ -29,8 +29,8 @@ use crate::unavailable;
 use crate::zookeeper::{ZooKeeper, unless};
 
 /// A ZooKeeper packet is just under 1 MiB.
-const MOST_CATALOG_BYTES: usize = 1_000_000;
-const MOST_RACES: usize = 200;
+const MAX_CATALOG_BYTES: usize = 1_000_000;
+const MAX_RACES: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
@@ -138,14 +138,14 @@ impl Directory {
         change: impl Fn(&Arc<Catalog>) -> Result<(Arc<Catalog>, T), Error>,
     ) -> Result<T, Error> {
         let _alone = self.changing.lock();
-        for _ in 0..MOST_RACES {
+        for _ in 0..MAX_RACES {
             let (stored_version, znode_version) = self.read_catalog()?;
             let (changed, outcome) = change(&self.catalog())?;
             if changed.version() <= stored_version {
                 return Ok(outcome);
             }
             let data = json(&changed);
-            if data.len() > MOST_CATALOG_BYTES {
+            if data.len() > MAX_CATALOG_BYTES {
                 return Err(ErrorKind::Sql { position: None }.because(
                     "the definitions would pass 1 MB, which is all that ZooKeeper takes; drop some",
                 ));

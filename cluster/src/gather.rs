@@ -19,7 +19,7 @@ use crate::{no_thread, unavailable};
 
 /// How long after a change of owners a partition without one is taken to be on its way.
 const MOVE_TIME: Duration = Duration::from_secs(5);
-const MOST_CLIENTS: usize = 4_096;
+const MAX_CLIENTS: usize = 4_096;
 /// A checkpoint is read a block at a time, and this saves fetching a page for each.
 const SAVED_CACHE_BYTES: usize = 4 << 20;
 
@@ -185,7 +185,7 @@ impl Shared {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        if clients.len() >= MOST_CLIENTS {
+        if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
         let client = Client::new(url, Some(&key.1), self.ca_file.as_deref());

@@ -21,7 +21,7 @@ use crate::zookeeper::ZooKeeper;
 use crate::{Cluster, KafkaConfig};
 
 const DEFAULT_PARTITIONS: u32 = 12;
-const LEAST_PARTITION_BYTES: u64 = 4 << 20;
+const MIN_PARTITION_BYTES: u64 = 4 << 20;
 /// How long a node waits for every partition to have an owner, before it is ready or gone regardless.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 const WATCH_KAFKA_EVERY: Duration = Duration::from_secs(1);
@@ -84,7 +84,7 @@ impl Shared {
         let shares = cluster.partitions_per_node.unwrap_or(partitions).clamp(1, partitions);
         partition_config.shards = 1;
         partition_config.memory_bytes /= u64::from(shares);
-        if partition_config.memory_bytes < LEAST_PARTITION_BYTES {
+        if partition_config.memory_bytes < MIN_PARTITION_BYTES {
             return Err(invalid(format!("--memory must give each of {shares} partitions 4MiB")));
         }
         let name = zookeeper.root[1..].replace('/', ".");

@@ -19,7 +19,7 @@ use crate::spool::Spool;
 use crate::{now_micros, unavailable};
 
 /// Each change of the view or of its coverage during a query costs one.
-const MOST_ROUNDS: usize = 5;
+const MAX_ROUNDS: usize = 5;
 
 /// All that decides how a part is folded, so that every node folds alike.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ type Folded = (Part, Spool);
 impl Shared {
     pub fn query(&self, name: &str, parameters: &Parameters) -> Result<Answer, Error> {
         let (now_micros, mut coverage) = (now_micros(), Coverage::default());
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let view = self.view(name)?;
             let query = Query::plan(view.clone(), parameters, now_micros)?;
             let (view_id, view_sql, parameters) = (view.id, view.sql.clone(), parameters.clone());

@@ -8,14 +8,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cougar_aggregator::codec::Corrupt;
 use cougar_aggregator::memory::{Pool, Reservation};
 use cougar_aggregator::segment::{Index, ReadError, Segment};
 use cougar_engine::{Error, ErrorKind};
+use cougar_sql::codec::Corrupt;
 
 use crate::unavailable;
 
-const MOST_BYTES: u64 = 4 << 30;
+const MAX_BYTES: u64 = 4 << 30;
 
 pub struct Spool {
     folder: PathBuf,
@@ -33,7 +33,7 @@ impl Spool {
 
     pub fn write(&mut self, piece: &[u8]) -> Result<(), Error> {
         self.length += piece.len() as u64;
-        if self.length > MOST_BYTES {
+        if self.length > MAX_BYTES {
             return Err(ErrorKind::QueryTooLarge.because(
                 "one node's part of the answer passes 4 GiB; shorten the range, or add `where`",
             ));

@@ -72,13 +72,13 @@ pub(crate) struct Budget {
 impl Budget {
     pub fn new(memory_bytes: u64) -> Self {
         /// A table finds its keys by 32-bit offsets.
-        const MOST_TABLE_BYTES: usize = 2 << 30;
+        const MAX_TABLE_BYTES: usize = 2 << 30;
         let share = |parts: u64| usize::try_from(memory_bytes / parts).unwrap_or(usize::MAX);
         Self {
-            live: Pool::new(share(8).min(MOST_TABLE_BYTES)),
+            live: Pool::new(share(8).min(MAX_TABLE_BYTES)),
             sealed: Pool::new(share(8)),
             requests: Pool::new(share(4)),
-            queries: Pool::new(share(4).min(MOST_TABLE_BYTES)),
+            queries: Pool::new(share(4).min(MAX_TABLE_BYTES)),
             cache_bytes: share(4),
             rules_bytes: share(8),
             merge_bytes: share(32).min(32 << 20),

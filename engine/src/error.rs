@@ -1,12 +1,12 @@
 //! Errors, sorted by what the caller should do about them.
 
-use cougar_aggregator::codec::Corrupt;
 use cougar_aggregator::query::QueryError;
 use cougar_aggregator::segment::ReadError;
 use cougar_aggregator::shard::ShardLost;
-use cougar_aggregator::sql::SqlError;
-use cougar_aggregator::suggest;
 use cougar_ingest::log::LogError;
+use cougar_sql::SqlError;
+use cougar_sql::codec::Corrupt;
+use cougar_sql::suggest;
 use serde::{Deserialize, Serialize};
 
 /// The message names the cause and the remedy.

@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::codec::{Put, Reader};
 use cougar_aggregator::segment::{MemorySegment, Merge, Summary};
 use cougar_aggregator::span::Span;
 use cougar_fuzz::{SEGMENT, ask, edit, memory, view};
+use cougar_sql::codec::{Put, Reader};
 
 const QUERIES: [&str; 3] = ["by=", "by=k,odd,b&step=1d&tz=Europe/Paris", "by=b&step=1h&window=2h"];
 

@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let Ok(decoder) = Decoder::new(&stream) else { return };
     let read = |body: &str| {
         let mut micros = Vec::new();
-        let mut keep = |batch: cougar_aggregator::batch::Batch| micros.extend(batch.micros());
+        let mut keep = |batch: cougar_sql::batch::Batch| micros.extend(batch.micros());
         decoder.decode(body.as_bytes(), NOW_MICROS, None, &mut keep).unwrap();
         micros
     };

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::query::{Coverage, Parameters, Query, QueryError, Source};
@@ -10,6 +9,7 @@ use cougar_aggregator::route::Routed;
 use cougar_aggregator::segment::MemorySegment;
 use cougar_aggregator::shard::Shards;
 use cougar_ingest::format::{Decoder, Formats};
+use cougar_sql::batch::Batch;
 use serde_json::json;
 
 /// 2026-04-01T00:00:00Z.

@@ -1,9 +1,8 @@
-//! Log formats, the synced log, source positions and the file tailer.
+//! All that comes before an acknowledgement: formats, inference, the log and deduplication.
 
 pub mod format;
 pub mod infer;
 pub mod ledger;
 pub mod log;
 pub mod record;
-pub mod tail;
 mod time;

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::Catalog;
-use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Reader};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use cougar_ingest::infer::{infer, sql_name};
-use cougar_ingest::tail::{decompressed, original};
+use cougar_tail::{decompressed, original};
 
 use crate::terminal;
 

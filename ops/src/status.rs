@@ -14,8 +14,8 @@ use crate::connect::ClientArgs;
 use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Table, harmless, thousands};
 
-const MOST_SOURCES_SHOWN: usize = 20;
-const MOST_RULES_SHOWN: usize = 20;
+const MAX_SOURCES_SHOWN: usize = 20;
+const MAX_RULES_SHOWN: usize = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -151,7 +151,7 @@ fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()>
     };
     let mut shown = Vec::from_iter(rules);
     shown.sort_by_key(|rule| trouble(rule).is_none());
-    shown.truncate(MOST_RULES_SHOWN);
+    shown.truncate(MAX_RULES_SHOWN);
     let figures =
         ["events", "late", "rows", "undelivered", "memory", "backlog"].map(|name| (name, Right));
     let mut table = Table::new([("rule", Left), ("state", Left)].into_iter().chain(figures));
@@ -200,7 +200,7 @@ fn write_sources(
     sources.sort_by_cached_key(|(_, source)| Reverse((source.lag.unwrap_or(0), updated(source))));
     let heading = [("stream", Left), ("source", Left), ("offset", Right), ("lag", Right)];
     let mut table = Table::new(heading.into_iter().chain([("last sent", Right), ("file", Left)]));
-    for (stream, source) in sources.iter().take(MOST_SOURCES_SHOWN) {
+    for (stream, source) in sources.iter().take(MAX_SOURCES_SHOWN) {
         let lag = source.lag.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
         let silence = updated(source).map(|time| Timestamp::now().duration_since(time));
         let sent = silence.map_or("-".into(), |it| format!("{} ago", span(it.as_secs_f64())));
@@ -215,8 +215,8 @@ fn write_sources(
     }
     writeln!(out)?;
     table.write(out)?;
-    if sources.len() > MOST_SOURCES_SHOWN {
-        writeln!(out, "and {} more, with no more lag", sources.len() - MOST_SOURCES_SHOWN)?;
+    if sources.len() > MAX_SOURCES_SHOWN {
+        writeln!(out, "and {} more, with no more lag", sources.len() - MAX_SOURCES_SHOWN)?;
     }
     Ok(())
 }

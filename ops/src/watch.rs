@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use cougar_ingest::tail::{matching_files, sample};
+use cougar_tail::{matching_files, sample};
 
 use crate::infer::{drop_unfinished_line, plain_name, statements, stream_name};
 use crate::serve::{NodeArgs, Ready, run_node};

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Batch;
-use cougar_aggregator::catalog::Rule;
-use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Reader};
 
+use crate::Rule;
 use crate::clock::{Arrival, Clock, Silence};
 use crate::index::{Index, Tap};
 use crate::machine::{Handover, Machine};

@@ -7,12 +7,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column, Values};
-use cougar_aggregator::expr::Expr;
-use cougar_aggregator::rule::Input;
-use cougar_aggregator::value::DataType;
+use cougar_sql::batch::{Batch, Column, Values};
+use cougar_sql::expr::Expr;
+use cougar_sql::value::DataType;
 
 use crate::partitions::Partitions;
+use crate::plan::Input;
 
 /// One input of one of a cohort's rules.
 #[derive(Clone, Copy)]

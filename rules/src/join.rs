@@ -7,12 +7,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::{Join, JoinKind, Plan};
+use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::machine::{Emit, MAX_CANDIDATES};
 use crate::partitions::{ABSENT, Partitions};
+use crate::plan::{Join, JoinKind, Plan};
 use crate::rows::{self, Pick};
 use crate::stored::Stored;
 

@@ -6,6 +6,7 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `rule`, `plan` | What a definition means |
 //! | `cohort`, `clock`, `index` | Judge lateness and find the rules that want an event, once for many rules |
 //! | `machine`, `reorder`, `stage` | One rule: its events in time order, through its SELECTs |
 //! | `window`, `join`, `pattern` | The operators |
@@ -19,8 +20,10 @@ mod machine;
 mod output;
 mod partitions;
 mod pattern;
+pub mod plan;
 mod reorder;
 mod rows;
+mod rule;
 mod stage;
 mod stored;
 mod window;
@@ -30,13 +33,13 @@ use std::sync::Arc;
 
 pub use clock::{Arrival, Silence};
 use cohort::Cohort;
-use cougar_aggregator::batch::Batch;
-use cougar_aggregator::catalog::Rule;
-use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Reader};
 use machine::Machine;
 pub use machine::{Counts, Handover};
 pub use output::Output;
 use output::Outputs;
+pub use rule::Rule;
 use stored::Stored;
 
 const FORMAT_VERSION: u64 = 1;

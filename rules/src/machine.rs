@@ -3,16 +3,16 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
-use cougar_aggregator::catalog::Rule;
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::expr::Expr;
-use cougar_aggregator::rule::{Plan, Source};
+use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::expr::Expr;
 
+use crate::Rule;
 use crate::clock::Clock;
 use crate::join::Partners;
 use crate::output::{Output, Outputs};
 use crate::pattern::Matcher;
+use crate::plan::{Plan, Source};
 use crate::reorder::Reorder;
 use crate::rows;
 use crate::stage::Selection;

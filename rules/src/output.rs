@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use cougar_aggregator::batch::Batch;
-use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::rows;
 use crate::stored::{Stored, stored_fields};

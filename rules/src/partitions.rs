@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Column, Values};
-use cougar_aggregator::codec::{Corrupt, Put, Reader};
+use cougar_sql::batch::{Column, Values};
+use cougar_sql::codec::{Corrupt, Put, Reader};
 use hashbrown::HashTable;
 
 use crate::stored::Stored;

@@ -7,8 +7,8 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use cougar_aggregator::batch::{Batch, MAX_BATCH_ROWS};
-use cougar_aggregator::codec::{Corrupt, Reader};
+use cougar_sql::batch::{Batch, MAX_BATCH_ROWS};
+use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::rows::{self, Pick};
 use crate::stored::Stored;

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use cougar_aggregator::batch::{Batch, Column, Strings, Texts, Values};
-use cougar_aggregator::expr::Expr;
-use cougar_aggregator::value::Field;
+use cougar_sql::batch::{Batch, Column, Strings, Texts, Values};
+use cougar_sql::expr::Expr;
+use cougar_sql::value::Field;
 
 /// A row of one of several batches.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 //! One SELECT over rows in time order: WHERE, the windows, QUALIFY, and the columns.
 
-use cougar_aggregator::batch::Batch;
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::Stage;
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Reader};
 
+use crate::plan::Stage;
 use crate::rows;
 use crate::window::Windows;
 

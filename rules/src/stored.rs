@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use cougar_aggregator::batch::Batch;
-use cougar_aggregator::codec::{Corrupt, Put, Reader};
-use cougar_aggregator::value::Value;
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Put, Reader};
+use cougar_sql::value::Value;
 
 pub(crate) trait Stored: Sized {
     fn store(&self, out: &mut Vec<u8>);
@@ -55,8 +55,8 @@ macro_rules! stored_fields {
             }
 
             fn load(
-                stored: &mut cougar_aggregator::codec::Reader<'_>,
-            ) -> Result<Self, cougar_aggregator::codec::Corrupt> {
+                stored: &mut cougar_sql::codec::Reader<'_>,
+            ) -> Result<Self, cougar_sql::codec::Corrupt> {
                 Ok(Self { $($field: $crate::stored::Stored::load(stored)?),+ })
             }
         }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Formats, Stream, StreamColumn, View, ViewEntry, plan};
-use crate::sql::statement::{ColumnDefinition, CreateStream, CreateView, IfExists, Statement};
-use crate::sql::{Name, SqlError};
+use cougar_sql::syntax::statement::{
+    ColumnDefinition, CreateStream, CreateView, IfExists, Statement,
+};
+use cougar_sql::{Name, SqlError};
+
+use super::{Catalog, Formats, Stream, StreamColumn, View, ViewEntry, view_plan};
 
 const MAX_COLUMNS: usize = 1_000;
 /// The first definition of a view or a rule is always remembered, and the latest up to this many in all.
@@ -165,7 +168,7 @@ impl Change<'_> {
     fn create_view(&mut self, definition: &CreateView) -> Result<String, SqlError> {
         let CreateView { name, if_exists, .. } = definition;
         let stream = self.stream(&definition.select.from)?;
-        let mut view = plan::view(definition, stream)?;
+        let mut view = view_plan::view(definition, stream)?;
         let Some(entry) = self.catalog.views.get(&name.text) else {
             self.check_new_name(name)?;
             view.id = self.catalog.new_id();
@@ -173,8 +176,9 @@ impl Change<'_> {
             return Ok(format!("created view {}", name.text));
         };
         let regrouped = entry.view.regrouped_by(&view);
-        let was_so =
-            |sql: &String| plan::again(sql, stream).is_ok_and(|earlier| earlier.matches(&view));
+        let was_so = |sql: &String| {
+            view_plan::again(sql, stream).is_ok_and(|earlier| earlier.matches(&view))
+        };
         let unchanged = match if_exists {
             IfExists::Keep => true,
             _ if entry.view.matches(&view) => true,

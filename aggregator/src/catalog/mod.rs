@@ -5,21 +5,23 @@
 
 mod change;
 mod losses;
-mod plan;
 mod rule;
 mod stored;
-mod stream;
+#[cfg(test)]
+mod tests;
 mod view;
+mod view_plan;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use rule::Rule;
+pub use cougar_rules::Rule;
+pub use cougar_sql::Named;
+pub use cougar_sql::stream::{Formats, Stream, StreamColumn};
 use serde::{Deserialize, Serialize};
-pub use stream::{Formats, Stream, StreamColumn};
-pub use view::{Named, State, View};
+pub use view::{State, View};
 
-use crate::sql::{self, SqlError};
+use cougar_sql::{self as sql, SqlError};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(into = "stored::Stored", try_from = "stored::Stored")]

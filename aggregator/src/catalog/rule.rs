@@ -1,4 +1,4 @@
-//! A rule's definition, and the statements that change it.
+//! The statements that change rules.
 //!
 //! A rule's output is a stream with the rule's own name and id, so views and rules read it as they
 //! would any other.
@@ -6,128 +6,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use cougar_sql::syntax::statement::{CreateRule, IfExists};
+use cougar_sql::{Name, SqlError};
+
 use super::change::{Change, remember};
-use super::{Catalog, RuleEntry, Stream, StreamColumn};
-use crate::rule::{self, Plan, Source, Streams};
-use crate::sql::statement::{CreateRule, IfExists, Setting, Statement};
-use crate::sql::{self, Name, SqlError};
-use crate::value::MICROS_PER_SECOND;
+use super::{Catalog, Rule, RuleEntry, Stream};
 
 const MAX_RULES: usize = 10_000;
-const MAX_URL_BYTES: usize = 2 << 10;
-
-#[derive(Debug, Clone)]
-pub struct Rule {
-    pub id: u64,
-    /// Another id, which is new for each definition.
-    pub revision: u64,
-    /// In a cluster this picks the partition that runs it. Rules that first read one stream share it.
-    pub home: u64,
-    pub name: String,
-    /// The present definition, as a statement that would create it.
-    pub sql: String,
-    pub lateness_micros: i64,
-    pub idle_micros: i64,
-    pub webhook: Option<String>,
-    pub plan: Plan,
-}
-
-impl Rule {
-    /// The ids of the streams that it reads, each once, in ascending order.
-    pub fn streams(&self) -> Vec<u64> {
-        BTreeSet::from_iter(self.plan.inputs.iter().map(|input| input.stream)).into_iter().collect()
-    }
-
-    /// The rule that `definition` describes, with no ids yet.
-    fn new(definition: &CreateRule, streams: Streams<'_>) -> Result<Self, SqlError> {
-        let (mut lateness_micros, mut idle_micros) =
-            (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
-        let (mut within, mut webhook) = (None, None);
-        for Setting { name, value } in &definition.options {
-            let micros = || match sql::parse_duration(value) {
-                Ok(length) => Ok(length.as_micros() as i64),
-                Err(cause) => Err(name.error(format!("{}: {cause}", name.text))),
-            };
-            match name.text.as_str() {
-                "lateness" => lateness_micros = micros()?,
-                "idle" => idle_micros = micros()?,
-                "within" => within = Some((name, micros()?)),
-                "webhook" if is_web_address(value) => webhook = Some(value.clone()),
-                "webhook" => return Err(name.error(
-                    "a webhook is an http:// or https:// address of at most 2 KiB, with no spaces",
-                )),
-                _ => {
-                    return Err(
-                        name.unknown("rule option", ["lateness", "idle", "within", "webhook"])
-                    );
-                }
-            }
-        }
-        let plan = rule::plan(&definition.query, streams, within.map(|(_, micros)| micros))?;
-        if let Some((name, _)) = within.filter(|_| !matches!(plan.source, Source::Pattern(_))) {
-            return Err(
-                name.error("within bounds a MATCH_RECOGNIZE, and this rule has none; remove it")
-            );
-        }
-        let (name, sql) = (definition.name.text.clone(), definition.sql.clone());
-        Ok(Self {
-            id: 0,
-            revision: 0,
-            home: 0,
-            name,
-            sql,
-            lateness_micros,
-            idle_micros,
-            webhook,
-            plan,
-        })
-    }
-
-    /// Plans a rule again from the SQL that was kept for it.
-    pub(super) fn again(
-        text: &str,
-        streams: &(dyn Fn(&Name) -> Result<Stream, SqlError> + Sync),
-    ) -> Result<Self, SqlError> {
-        let mut planned = None;
-        sql::each_statement(text, |statement| {
-            if let Statement::CreateRule(definition) = statement {
-                planned = Some(Self::new(&definition, streams)?);
-            }
-            Ok(())
-        })?;
-        planned.ok_or_else(|| SqlError::new("expected CREATE RULE"))
-    }
-
-    fn matches(&self, other: &Self) -> bool {
-        (self.lateness_micros, self.idle_micros, &self.webhook, &self.plan)
-            == (other.lateness_micros, other.idle_micros, &other.webhook, &other.plan)
-    }
-
-    fn output(&self) -> Stream {
-        let columns = self.plan.columns().iter().map(|column| StreamColumn {
-            name: column.name.clone(),
-            data_type: column.expr.data_type(),
-            from: None,
-        });
-        let (name, sql) = (self.name.clone(), self.sql.clone());
-        Stream {
-            id: self.id,
-            name,
-            sql,
-            columns: columns.collect(),
-            time: self.plan.time(),
-            ..Stream::default()
-        }
-    }
-}
-
-fn is_web_address(text: &str) -> bool {
-    let rest = text.strip_prefix("http://").or_else(|| text.strip_prefix("https://"));
-    rest.is_some_and(|rest| {
-        rest.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '[')
-    }) && text.len() <= MAX_URL_BYTES
-        && text.bytes().all(|byte| byte.is_ascii_graphic())
-}
 
 impl Change<'_> {
     pub fn create_rule(&mut self, definition: &CreateRule) -> Result<String, SqlError> {

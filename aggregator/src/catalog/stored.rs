@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cougar_sql::Name;
+use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, ViewEntry, plan};
-use crate::sql::Name;
-use crate::value::DataType;
+use super::{Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, ViewEntry, view_plan};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
@@ -146,7 +146,7 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
         .streams()
         .find(|stream| stream.id == stored.stream)
         .ok_or("its stream is missing")?;
-    let mut view = plan::again(&stored.sql, stream).map_err(|error| error.to_string())?;
+    let mut view = view_plan::again(&stored.sql, stream).map_err(|error| error.to_string())?;
     if view.states.len() != stored.state_ids.len() {
         return Err("its measures are not the ones that were stored".into());
     }

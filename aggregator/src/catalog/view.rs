@@ -1,10 +1,11 @@
 //! A view's definition: what to group by, what to gather, and what to report of it.
 
-use crate::expr::Expr;
-use crate::measure::Aggregate;
+use cougar_sql::expr::Expr;
+use cougar_sql::measure::Aggregate;
+use cougar_sql::value::MICROS_PER_SECOND;
+use cougar_sql::{Measure, Named};
+
 use crate::span::{self, Span};
-use crate::sql::Measure;
-use crate::value::{Field, MICROS_PER_SECOND};
 
 #[derive(Debug, Clone)]
 pub struct View {
@@ -24,12 +25,6 @@ pub struct View {
     pub measures: Vec<Named>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Named {
-    pub name: String,
-    pub expr: Expr,
-}
-
 /// What one call of an aggregate gathers. Identical calls in a view share one.
 #[derive(Debug, Clone)]
 pub struct State {
@@ -40,12 +35,6 @@ pub struct State {
     pub inputs: Vec<Expr>,
     pub filter: Option<Expr>,
     pub(super) call: Measure,
-}
-
-impl Named {
-    pub fn field(&self) -> Field {
-        Field { name: self.name.clone(), data_type: self.expr.data_type() }
-    }
 }
 
 impl View {

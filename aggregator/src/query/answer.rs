@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use cougar_sql::value::{Field, Value};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::memory::Reservation;
-use crate::value::{Field, Value};
 
 /// Serializes as the JSON reply of the query route.
 #[derive(Debug, Serialize)]

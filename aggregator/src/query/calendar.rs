@@ -1,11 +1,11 @@
 //! Steps of time in a zone, through its clock changes. Times here are seconds since the epoch.
 
+use cougar_sql::parse_duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use crate::span::{self, Span};
-use crate::sql::parse_duration;
 
 pub(super) const DAY: i64 = 86_400;
 

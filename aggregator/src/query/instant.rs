@@ -44,9 +44,9 @@ impl Instant {
 
 fn epoch(text: &str) -> Option<Timestamp> {
     /// As seconds this is the year 5138, and as milliseconds 1973.
-    const LEAST_MILLIS: f64 = 1e11;
+    const MIN_MILLIS: f64 = 1e11;
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    let millis = if number.abs() < LEAST_MILLIS { number * 1e3 } else { number };
+    let millis = if number.abs() < MIN_MILLIS { number * 1e3 } else { number };
     Timestamp::from_millisecond(millis.round() as i64).ok()
 }
 

@@ -3,16 +3,17 @@
 
 use std::sync::Arc;
 
+use cougar_sql::measure::Hit;
+
 use super::Query;
 use crate::catalog::View;
 use crate::key::{self, Keys};
-use crate::measure::Hit;
 use crate::span::{self, Span};
 use crate::table::{GroupHasher, Table};
 
 /// Shards copy them between two batches and outside the memory budget, so they must be few and small.
-const MOST_GROUPS: usize = 256;
-const MOST_BYTES: usize = 512 << 10;
+const MAX_GROUPS: usize = 256;
+const MAX_BYTES: usize = 512 << 10;
 
 /// All the groups of a live table that one query can read.
 pub struct LookUp {
@@ -39,7 +40,7 @@ impl Query {
             for bucket in (first..read.end).step_by(width as usize) {
                 groups.bytes.extend_from_slice(key);
                 key::encode_bucket(bucket, &mut groups.bytes);
-                if groups.finish() as usize == MOST_GROUPS {
+                if groups.finish() as usize == MAX_GROUPS {
                     return None;
                 }
             }
@@ -58,7 +59,7 @@ impl LookUp {
         }));
         let bytes =
             |hit: &Hit| table.states.iter().map(|it| it.group_bytes(hit.row)).sum::<usize>();
-        if hits.iter().map(bytes).sum::<usize>() > MOST_BYTES / shards {
+        if hits.iter().map(bytes).sum::<usize>() > MAX_BYTES / shards {
             return None;
         }
         copy.grow_states();

@@ -20,10 +20,11 @@ pub use answer::{Answer, Approximation, Row};
 pub use look_up::LookUp;
 pub use parameters::{Format, Parameters};
 pub use plan::Query;
-pub use sources::{Coverage, Source};
+pub use sources::Coverage;
 
-use crate::codec::Corrupt;
 use crate::segment::ReadError;
+pub use crate::segment::Source;
+use cougar_sql::codec::Corrupt;
 
 const MAX_ROWS: usize = 1_000_000;
 

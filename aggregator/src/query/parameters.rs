@@ -1,9 +1,9 @@
 //! A query as it was asked, before it meets a view.
 
+use cougar_sql::suggest;
 use serde::{Deserialize, Serialize};
 
 use super::QueryError;
-use crate::suggest;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameters {

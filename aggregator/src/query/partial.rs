@@ -3,17 +3,18 @@
 //! Each node folds what it holds by the query's grouping into a segment of unfinished states. One node
 //! then merges those and finishes the rows. Both halves work a slice of keys at a time.
 
+use cougar_sql::codec::Corrupt;
+use cougar_sql::value::DataType;
+
 use super::rows::hold;
 use super::run::Run;
 use super::{Answer, Coverage, Query, QueryError, Source, sources};
-use crate::codec::Corrupt;
 use crate::key::{self, Keys};
 use crate::memory::Reservation;
 use crate::segment::fold::{Regroup, Rekeyed, Scan, Slice};
 use crate::segment::writer::Writer;
 use crate::segment::{Segment, Summary};
 use crate::span::Span;
-use crate::value::DataType;
 
 impl Query {
     /// Hands the segment's bytes to `write`, a piece at a time. Every part of one query needs the same

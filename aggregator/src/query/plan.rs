@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use cougar_sql::batch::Column;
+use cougar_sql::codec::Corrupt;
+use cougar_sql::expr::Expr;
+use cougar_sql::value::{DataType, Field};
+use cougar_sql::{self as sql, suggest};
+
 use super::timeline::Timeline;
 use super::{Parameters, QueryError};
-use crate::batch::Column;
 use crate::catalog::{Named, View};
-use crate::codec::Corrupt;
-use crate::expr::Expr;
 use crate::key::{self, Keys};
 use crate::segment::fold::{Regroup, Rekeyed, Slice};
 use crate::span::Span;
-use crate::value::{DataType, Field};
-use crate::{sql, suggest};
 
 pub struct Query {
     pub(super) view: Arc<View>,
@@ -153,11 +154,11 @@ impl Query {
     /// The starts of those keys, and whether they are whole keys.
     pub(super) fn pinned_keys(&self) -> (Vec<Vec<u8>>, bool) {
         /// Each range costs a block in every segment, so very many are slower than one scan.
-        const MOST_RANGES: usize = 256;
+        const MAX_RANGES: usize = 256;
         let mut prefixes = vec![Vec::new()];
         for (column, data_type) in self.key_types.iter().enumerate() {
             let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(column));
-            let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MOST_RANGES)
+            let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MAX_RANGES)
             else {
                 return (prefixes, false);
             };

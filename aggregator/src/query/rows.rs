@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use cougar_sql::value::Value;
+
 use super::answer::Cells;
 use super::plan::Order;
 use super::{MAX_ROWS, Query, QueryError};
 use crate::memory::Reservation;
-use crate::value::Value;
 
 const REMEDY: &str = "shorten the range, use a longer step or fewer `by` columns, or add \
                               `where`, or `limit` with `by` on the view's leading keys";
@@ -52,7 +53,7 @@ impl<'a> Collector<'a> {
             self.measures[*measure] = query.view.measures[*measure].expr.eval_row(states);
         }
         let fails =
-            |having: &crate::expr::Expr| having.eval_row(&self.measures) != Value::Bool(true);
+            |having: &cougar_sql::expr::Expr| having.eval_row(&self.measures) != Value::Bool(true);
         if query.limit == Some(0) || query.having.as_ref().is_some_and(fails) {
             return;
         }

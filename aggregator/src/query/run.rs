@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cougar_sql::measure::{self, Aggregate, Argument};
+use cougar_sql::value::{DataType, Value};
+
 use super::answer::{Approximation, Rows};
 use super::rows::Collector;
 use super::window::Window;
 use super::{Answer, Coverage, Query, QueryError, Source, sources};
 use crate::key;
-use crate::measure::{self, Aggregate, Argument};
 use crate::memory::Reservation;
 use crate::segment::fold::{BUCKET_STATE, Regroup, Scan, Slice};
 use crate::span::Span;
 use crate::table::{self, Table};
-use crate::value::{DataType, Value};
 
 /// A slice's table stays about this small, so that it works in the CPU's cache.
-const MOST_SLICE_BYTES: usize = 32 << 20;
+const MAX_SLICE_BYTES: usize = 32 << 20;
 
 /// Bounds the time that `fill` and `window` can take when `limit` or `having` keeps the reply small.
 const MAX_MADE_ROWS: usize = 20_000_000;
@@ -42,7 +43,7 @@ impl Query {
         scans: &[Scan<'_>],
         memory_bytes: usize,
     ) -> Vec<Slice> {
-        let slice_bytes = MOST_SLICE_BYTES.min(memory_bytes / 4);
+        let slice_bytes = MAX_SLICE_BYTES.min(memory_bytes / 4);
         match &self.key_types[..self.streamed_keys()] {
             [] => vec![Slice::all()],
             leading => Slice::cut(wanted, scans, slice_bytes, |(key, _)| {

@@ -1,26 +1,15 @@
 //! What a query reads, and which copy of it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::QueryError;
 use super::timeline::Timeline;
 use crate::catalog::{Named, View};
-use crate::segment::Segment;
+use crate::segment::Source;
 use crate::segment::fold::Scan;
 use crate::span::{self, Span};
-
-/// Some of a view's data, perhaps with coarser copies of the same.
-#[derive(Clone)]
-pub struct Source {
-    /// Holds the start of every bucket in `segment`.
-    pub span: Span,
-    pub segment: Arc<dyn Segment>,
-    /// The width of each copy's buckets in seconds, finest first.
-    pub roll_ups: Vec<(i64, Arc<dyn Segment>)>,
-}
 
 /// From which bucket on a view and its states have counted every event. Absent means all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The time side of a query: its range, zone, steps and window.
 
+use cougar_sql::suggest;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
@@ -9,7 +10,6 @@ use super::instant::Instant;
 use super::{MAX_ROWS, Parameters, QueryError};
 use crate::catalog::View;
 use crate::span::{self, Span};
-use crate::suggest;
 
 const MAX_WINDOW_STEPS: i64 = 100_000;
 

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use crate::measure::{Aggregate, Hit, States};
-use crate::value::Value;
+use cougar_sql::measure::{Aggregate, Hit, States};
+use cougar_sql::value::Value;
 
 pub(super) struct Window<'a> {
     aggregate: &'a Aggregate,

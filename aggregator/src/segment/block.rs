@@ -5,7 +5,8 @@
 //! A row is a varint of twice its bucket's zigzag distance from the row before, plus one if it
 //! starts the next key.
 
-use crate::codec::{Corrupt, Put, Reader};
+use cougar_sql::codec::{Corrupt, Put, Reader};
+
 use crate::key::Keys;
 
 /// A block ends once it has this much. One key's look-up decodes a whole block, and the index
@@ -14,7 +15,7 @@ pub(super) const BLOCK_BYTES: usize = 16 << 10;
 
 /// A block also ends once its rows' keys, written out in full as a table holds them, come to this
 /// many times [`BLOCK_BYTES`]. Long keys that start alike take next to nothing here.
-const MOST_KEY_GROWTH: usize = 32;
+const MAX_KEY_GROWTH: usize = 32;
 
 /// LZ4 cannot do better than this.
 const BEST_COMPRESSION: usize = 255;
@@ -63,7 +64,7 @@ impl BlockBuilder {
     #[inline]
     pub fn bytes(&self) -> usize {
         let states: usize = self.states.iter().map(Vec::len).sum();
-        (self.keys.len() + self.rows.len() + states).max(self.full_key_bytes / MOST_KEY_GROWTH)
+        (self.keys.len() + self.rows.len() + states).max(self.full_key_bytes / MAX_KEY_GROWTH)
     }
 
     /// Appends the compressed block to `out`, starts the next, and returns the plain size.
@@ -120,12 +121,12 @@ impl<'a> Block<'a> {
 
 fn read_keys(section: &[u8]) -> Result<Keys, Corrupt> {
     /// Far beyond a full block of the longest keys, and short of what a `Keys` can hold.
-    const MOST_BYTES: usize = 1 << 30;
+    const MAX_BYTES: usize = 1 << 30;
     let mut keys = Keys::with_capacity(section.len() / 4, section.len() * 3);
     let (mut reader, mut previous) = (Reader::new(section), 0);
     while !reader.is_empty() {
         let (start, shared) = (keys.bytes.len(), reader.varint()?);
-        if shared > (start - previous) as u64 || start > MOST_BYTES {
+        if shared > (start - previous) as u64 || start > MAX_BYTES {
             return Err(Corrupt("a key shares more than there is"));
         }
         keys.bytes.extend_from_within(previous..previous + shared as usize);

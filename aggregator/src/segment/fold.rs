@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
+use cougar_sql::batch::{Column, Values};
+use cougar_sql::codec::Corrupt;
+use cougar_sql::measure::{Aggregate, Hit, SKIP};
+
 use super::block::Block;
 use super::index::{Index, Place};
 use super::{ReadError, Segment};
-use crate::batch::{Column, Values};
-use crate::codec::Corrupt;
 use crate::key::{self, Keys};
-use crate::measure::{Aggregate, Hit, SKIP};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
 

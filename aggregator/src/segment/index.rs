@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::codec::{Corrupt, Put, Reader};
+use cougar_sql::codec::{Corrupt, Put, Reader};
+
 use crate::key::Keys;
 use crate::span::Span;
 

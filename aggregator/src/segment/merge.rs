@@ -1,10 +1,11 @@
 //! Merges segments into one, for compaction and roll-ups.
 
+use cougar_sql::codec::Corrupt;
+
 use super::fold::{self, Regroup, Rekeyed, Scan, Slice};
 use super::writer::Writer;
 use super::{MemorySegment, ReadError, Segment, Summary};
 use crate::catalog::State;
-use crate::codec::Corrupt;
 use crate::key::Keys;
 use crate::memory::Pool;
 use crate::span::{self, Span};

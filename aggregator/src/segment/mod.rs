@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 pub use self::index::Index;
 pub use self::merge::Merge;
 use self::writer::Writer;
-use crate::codec::Corrupt;
 use crate::memory::{Pool, Reservation};
 use crate::span::Span;
 use crate::table::Table;
+use cougar_sql::codec::Corrupt;
 
 /// The widths, in seconds, of the coarser copies that a segment may be given.
 pub const ROLL_UP_SECONDS: [i64; 2] = [3_600, 86_400];
@@ -111,4 +111,14 @@ impl Segment for MemorySegment {
             .map(Cow::Borrowed)
             .ok_or(ReadError::corrupt(self.name(), Corrupt("a block is missing")))
     }
+}
+
+/// Some of a view's data, perhaps with coarser copies of the same.
+#[derive(Clone)]
+pub struct Source {
+    /// Holds the start of every bucket in `segment`.
+    pub span: Span,
+    pub segment: Arc<dyn Segment>,
+    /// The width of each copy's buckets in seconds, finest first.
+    pub roll_ups: Vec<(i64, Arc<dyn Segment>)>,
 }

@@ -28,7 +28,7 @@ const MEMORY_POLL: Duration = Duration::from_millis(5);
 
 /// A body up to this size stays in the buffers that the socket filled. Whoever needs it in one
 /// piece holds it twice, so a larger one is copied together as it comes.
-const MOST_BYTES_IN_PIECES: usize = 4 << 20;
+const MAX_BYTES_IN_PIECES: usize = 4 << 20;
 
 /// A whole body. Its memory counts against the budget until it is dropped.
 pub(crate) struct Payload {
@@ -99,7 +99,7 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<Payl
         if declared == Some(chunk.len()) {
             payload.pieces.push(chunk);
             break;
-        } else if declared.is_some_and(|bytes| bytes <= MOST_BYTES_IN_PIECES) {
+        } else if declared.is_some_and(|bytes| bytes <= MAX_BYTES_IN_PIECES) {
             payload.add_piece(chunk);
             continue;
         }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 /// The allocator reuses smaller buffers well by itself.
 const SMALLEST_KEPT_BYTES: usize = 128 << 10;
 /// The pool is outside the memory budget, so it stays small: one of Vector's 10 MB bodies.
-const MOST_KEPT_BYTES: usize = 12 << 20;
+const MAX_KEPT_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
 pub(crate) struct Pool(Mutex<Kept>);
@@ -34,14 +34,14 @@ impl Pool {
     }
 
     pub fn give_back(&self, mut buffer: Vec<u8>) {
-        if !(SMALLEST_KEPT_BYTES..=MOST_KEPT_BYTES).contains(&buffer.capacity()) {
+        if !(SMALLEST_KEPT_BYTES..=MAX_KEPT_BYTES).contains(&buffer.capacity()) {
             return;
         }
         buffer.clear();
         let mut kept = self.0.lock();
         kept.was_used = true;
         kept.buffers.push(buffer);
-        while kept.buffers.iter().map(Vec::capacity).sum::<usize>() > MOST_KEPT_BYTES {
+        while kept.buffers.iter().map(Vec::capacity).sum::<usize>() > MAX_KEPT_BYTES {
             kept.buffers.remove(0);
         }
     }

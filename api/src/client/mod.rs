@@ -230,8 +230,8 @@ impl Client {
     }
 
     fn bytes(&self, reply: Response<Body>) -> Result<Vec<u8>, ClientError> {
-        const MOST_REPLY_BYTES: u64 = 4 << 30;
-        let bytes = reply.into_body().into_with_config().limit(MOST_REPLY_BYTES).read_to_vec();
+        const MAX_REPLY_BYTES: u64 = 4 << 30;
+        let bytes = reply.into_body().into_with_config().limit(MAX_REPLY_BYTES).read_to_vec();
         bytes.map_err(|error| ClientError::from_transport(&self.url, error))
     }
 

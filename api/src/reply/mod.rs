@@ -13,7 +13,7 @@ pub(crate) use self::pieces::Pieces;
 use crate::wire;
 
 pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
-const MOST_WARNING_HEADERS: usize = 8;
+const MAX_WARNING_HEADERS: usize = 8;
 
 pub(crate) async fn answer(view: String, answer: Answer, format: Format) -> Response {
     let content_type = match format {
@@ -27,7 +27,7 @@ pub(crate) async fn answer(view: String, answer: Answer, format: Format) -> Resp
     if format != Format::Json {
         let warnings =
             answer.warnings.iter().filter_map(|text| HeaderValue::from_bytes(text.as_bytes()).ok());
-        for warning in warnings.take(MOST_WARNING_HEADERS) {
+        for warning in warnings.take(MAX_WARNING_HEADERS) {
             headers.append(wire::WARNING, warning);
         }
     }

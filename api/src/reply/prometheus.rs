@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use cougar_aggregator::query::Answer;
-use cougar_aggregator::value::Value;
+use cougar_sql::value::Value;
 
 use super::Pieces;
 

@@ -14,11 +14,11 @@ use super::Shared;
 use crate::app::{App, Lane};
 use crate::body::{self, Payload};
 use crate::error::ApiError;
-use crate::frames::{Frame, HEARTBEAT_EVERY, MOST_BULK_BYTES};
+use crate::frames::{Frame, HEARTBEAT_EVERY, MAX_BULK_BYTES};
 use crate::reply::Pieces;
 
 /// A call holds at most a query or a request's headers, escaped as JSON.
-const MOST_CALL_BYTES: usize = 1 << 20;
+const MAX_CALL_BYTES: usize = 1 << 20;
 
 /// The cluster's nodes and partitions, with their owners and lag.
 #[utoipa::path(get, path = "/v1/cluster", responses((status = 200, description = "The cluster", body = ClusterReport)))]
@@ -29,14 +29,14 @@ pub(super) async fn cluster(State(app): Shared) -> Result<Json<ClusterReport>, A
 /// A small call, which must get through even when bodies have taken all their memory.
 pub(super) async fn ask(State(app): Shared, request: Request) -> Result<Body, ApiError> {
     admit(&app, request.headers())?;
-    let call = to_bytes(request.into_body(), MOST_CALL_BYTES).await.map_err(ApiError::invalid)?;
+    let call = to_bytes(request.into_body(), MAX_CALL_BYTES).await.map_err(ApiError::invalid)?;
     Ok(answer(app, Lane::Asked, call, |call| call[..].into()).await)
 }
 
 /// A call with an ingest request's body after it.
 pub(super) async fn forward(State(app): Shared, request: Request) -> Result<Body, ApiError> {
     admit(&app, request.headers())?;
-    let limit = app.limits.body_bytes + MOST_CALL_BYTES;
+    let limit = app.limits.body_bytes + MAX_CALL_BYTES;
     let call = body::read(&app, request.into_body(), limit).await?;
     Ok(answer(app, Lane::Forwarded, call, Payload::joined).await)
 }
@@ -73,7 +73,7 @@ async fn answer<R: Send + 'static>(
         let mut parts = request.splitn(2, |byte| *byte == b'\n');
         let (call, body) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let outcome = member(service)?.answer(call, body, &mut |bulk| {
-            bulk.chunks(MOST_BULK_BYTES).try_for_each(|piece| send(Frame::Bulk(piece.to_vec())))
+            bulk.chunks(MAX_BULK_BYTES).try_for_each(|piece| send(Frame::Bulk(piece.to_vec())))
         });
         send(Frame::Outcome(outcome))
     };

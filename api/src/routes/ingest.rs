@@ -16,8 +16,8 @@ use crate::error::ApiError;
 use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, NOTE, OFFSET, Rejection, SIZE, SOURCE};
 
 /// Of a header's value that the node keeps.
-const MOST_NAME_BYTES: usize = 1024;
-const MOST_NOTE_BYTES: usize = 8192;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_NOTE_BYTES: usize = 8192;
 
 /// Counts lines, in the stream's format.
 ///
@@ -82,12 +82,12 @@ async fn start_here(
     body: &Payload,
     delivery: &Delivery,
 ) -> Option<Result<Receipt, Error>> {
-    const MOST_BYTES: usize = 4 << 10;
+    const MAX_BYTES: usize = 4 << 10;
     /// A costly pattern can make even a small body slow, and other connections wait meanwhile.
     const SLOW: Duration = Duration::from_millis(10);
     let (bytes, began) =
         (body.pieces().iter().map(|piece| piece.len()).sum::<usize>(), Instant::now());
-    if bytes > MOST_BYTES || began < *app.decoding_moves_until.lock() {
+    if bytes > MAX_BYTES || began < *app.decoding_moves_until.lock() {
         return None;
     }
     let (reply, outcome) = oneshot::channel();
@@ -142,9 +142,9 @@ fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
         id,
         offset,
         end,
-        note: text(headers, NOTE, MOST_NOTE_BYTES)?.map(String::from),
+        note: text(headers, NOTE, MAX_NOTE_BYTES)?.map(String::from),
         size: position(headers, SIZE)?,
-        discard: text(headers, DISCARD, MOST_NAME_BYTES)?.map(String::from),
+        discard: text(headers, DISCARD, MAX_NAME_BYTES)?.map(String::from),
     }))
 }
 
@@ -166,7 +166,7 @@ fn text<'a>(
 
 /// An empty name is most likely a shell variable left unset, and would make all bodies one.
 fn name(headers: &HeaderMap, header: &str) -> Result<Option<String>, ApiError> {
-    match text(headers, header, MOST_NAME_BYTES)? {
+    match text(headers, header, MAX_NAME_BYTES)? {
         Some("") => Err(ApiError::invalid(format!("{header} is empty; fill it or leave it out"))),
         name => Ok(name.map(String::from)),
     }
@@ -180,5 +180,5 @@ fn position(headers: &HeaderMap, header: &str) -> Result<Option<u64>, ApiError> 
             ApiError::invalid(format!("{header}: \"{text}\" is not a whole number of bytes"))
         })
     };
-    text(headers, header, MOST_NAME_BYTES)?.map(parse).transpose()
+    text(headers, header, MAX_NAME_BYTES)?.map(parse).transpose()
 }

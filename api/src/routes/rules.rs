@@ -8,8 +8,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use cougar_aggregator::suggest;
 use cougar_engine::{RowsFrom, RuleReport, RuleRows};
+use cougar_sql::suggest;
 
 use super::Shared;
 use super::catalog::pick;

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, on};
 use axum::{Extension, Router};
 use bytes::Bytes;
-use cougar_aggregator::suggest;
+use cougar_sql::suggest;
 use utoipa::__dev::SchemaReferences;
 use utoipa::ToSchema;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};

@@ -30,7 +30,7 @@ const TURNED_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUFFER_IDLE_TIME: Duration = Duration::from_secs(5);
 /// These threads only move bytes; decoding and merging run on others. Spare ones cost wake-ups.
 const CORES_PER_SOCKET_THREAD: usize = 3;
-const MOST_SOCKET_THREADS: usize = 8;
+const MAX_SOCKET_THREADS: usize = 8;
 /// Takes a whole body from a new connection's first packet on. With the kernel's small first window,
 /// a body comes in dozens of rounds that each wake both ends, which costs about 60 ns per event.
 const RECEIVE_BYTES: u32 = 4 << 20;
@@ -88,7 +88,7 @@ impl Server {
             .ok_or(StartError::OpenByAccident(config.address))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = runtime::Builder::new_multi_thread()
-            .worker_threads(cores.div_ceil(CORES_PER_SOCKET_THREAD).min(MOST_SOCKET_THREADS))
+            .worker_threads(cores.div_ceil(CORES_PER_SOCKET_THREAD).min(MAX_SOCKET_THREADS))
             .max_blocking_threads(LANE_THREADS.iter().sum())
             // Parsing and planning recurse on nested SQL, which is limited by depth, not by stack.
             .thread_stack_size(8 << 20)

@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column, Texts, Values};
+use cougar_sql::batch::{Batch, Column, Texts, Values};
 use fastrand::Rng;
 
 /// As in a request.

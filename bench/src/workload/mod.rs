@@ -12,7 +12,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cougar_aggregator::sql::parse_duration;
+use cougar_sql::parse_duration;
 
 pub(crate) use self::calendar::{Calendar, epoch_seconds};
 pub use self::lines::Format;

@@ -52,8 +52,7 @@ fn restamped_bodies_are_the_lines_of_later_laps_and_a_node_can_read_them() {
 
         let decoder = Decoder::new(Definitions::parse(&workload.sql()).unwrap().stream()).unwrap();
         let (now_micros, mut times) = (jiff::Timestamp::now().as_microsecond(), Vec::new());
-        let mut note =
-            |batch: cougar_aggregator::batch::Batch| times.extend_from_slice(batch.micros());
+        let mut note = |batch: cougar_sql::batch::Batch| times.extend_from_slice(batch.micros());
         let decoded = decoder.decode(text.as_bytes(), now_micros, None, &mut note).unwrap();
         assert_eq!(decoded.accepted, 3_000, "{format:?}: {:?}", decoded.rejects.first());
         for (number, micros) in times.into_iter().enumerate() {

@@ -10,9 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-
 use folder::FolderStore;
 use hbase::HBaseStore;
+
 #[doc(hidden)]
 pub use hbase::read_hbase_reply;
 

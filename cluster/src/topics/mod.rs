@@ -18,7 +18,7 @@ use crate::kafka::Kafka;
 use crate::{KafkaConfig, no_thread};
 
 const SOURCE_PREFIX: &str = "kafka:";
-const MOST_SINGLE_NODE_READERS: usize = 8;
+const MAX_SINGLE_NODE_READERS: usize = 8;
 
 /// One of several equal parts of every topic's partitions.
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ impl TopicReaders {
     /// Feeds `node` from now until it has stopped.
     pub fn feed(self, node: Arc<Node>) -> Result<(), Error> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let of = cores.min(MOST_SINGLE_NODE_READERS) as u32;
+        let of = cores.min(MAX_SINGLE_NODE_READERS) as u32;
         let topics = |index| Topics::new(self.0.clone(), node.clone(), Share { index, of });
         let mut shares: Vec<Topics> = (0..of).map(topics).collect();
         let tend = move || {

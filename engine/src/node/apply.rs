@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_aggregator::codec::Corrupt;
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::span::Span;
 use cougar_ingest::ledger::Verdict;
 use cougar_ingest::record::{self, Entry, Events, RuleNote};
+use cougar_sql::codec::Corrupt;
 
 use super::Core;
 use super::backfill::Backfill;

@@ -10,8 +10,8 @@ use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::shard::Shards;
 use cougar_aggregator::span::Span;
-use cougar_aggregator::value::MICROS_PER_SECOND;
 use cougar_ingest::record;
+use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::Core;
 use super::apply::damaged;
@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind};
 
 /// The log behind a backfill is let go after each stretch of this length, so a full log never stalls ingest for long.
 const STRETCH_BYTES: usize = 8 << 20;
-const MOST_STARTS: usize = 8;
+const MAX_STARTS: usize = 8;
 
 pub(super) struct Backfill {
     catalog_version: u64,
@@ -47,7 +47,7 @@ impl Core {
     /// Builds what `catalog` adds, up to nearly the log's end, without holding up ingest.
     pub(super) fn backfill(&self, catalog: &Catalog) -> Result<Backfill, Error> {
         // Kafka heeds no pin. It may have dropped the oldest records, or part of one, unannounced.
-        for _ in 1..MOST_STARTS {
+        for _ in 1..MAX_STARTS {
             let start = self.log.start();
             match self.backfill_once(catalog) {
                 Err(error) if error.kind == ErrorKind::Damaged && self.log.start() > start => {}

@@ -15,7 +15,7 @@ use super::unsaved::Piece;
 use crate::Error;
 
 /// Bounds the time that a restart spends in replay to a few seconds.
-const MOST_REPLAY_BYTES: u64 = 512 << 20;
+const MAX_REPLAY_BYTES: u64 = 512 << 20;
 
 /// Pieces below this are merged before they are stored. Larger ones are not worth the delay.
 const SMALL_PIECE_BYTES: usize = 1 << 20;
@@ -46,7 +46,7 @@ impl Core {
     /// Whether memory or the log calls for a checkpoint before its time.
     pub(super) fn needs_checkpoint(&self) -> bool {
         let unsaved_bytes = self.log.bytes_after(self.checkpoints.current().log().position);
-        unsaved_bytes > MOST_REPLAY_BYTES.min(self.config.log_bytes / 4)
+        unsaved_bytes > MAX_REPLAY_BYTES.min(self.config.log_bytes / 4)
             || self.budget.sealed.used() > self.budget.sealed.limit() / 2
             || (unsaved_bytes > 0 && self.health.lock().log_full.is_some())
             || self.state.lock().overflowed

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::route::Routed;
 use cougar_ingest::format::{Decoded, Reject, Unreadable};
 use cougar_ingest::ledger::{Ledger, Verdict};
 use cougar_ingest::record::{Claim, Entry, Events, Position, RecordBuilder};
+use cougar_sql::batch::Batch;
 use parking_lot::MutexGuard;
 
 use super::Core;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::View;
-use cougar_aggregator::value::{DataType, MICROS_PER_SECOND, Value};
 use cougar_checkpoint::StoredSegment;
 use cougar_ingest::ledger::KeptReject;
 use cougar_ingest::record::Position;
+use cougar_sql::value::{DataType, MICROS_PER_SECOND, Value};
 
 use super::Core;
 use super::books::Books;

@@ -112,12 +112,12 @@ impl Core {
 
     /// Each query freezes a piece. Merging those of like size keeps them few between checkpoints.
     fn tidy(&self) -> Result<(), Error> {
-        const FEWEST_MERGED: usize = 4;
+        const MIN_MERGED: usize = 4;
         const SMALL_BYTES: usize = 16 << 10;
         let state = self.state.lock();
         let views =
             state.books.catalog.views().map(|view| (view.clone(), state.unsaved.loose(view.id)));
-        let views: Vec<_> = views.filter(|(_, pieces)| pieces.len() >= FEWEST_MERGED).collect();
+        let views: Vec<_> = views.filter(|(_, pieces)| pieces.len() >= MIN_MERGED).collect();
         drop(state);
         for (view, pieces) in views {
             let mut classes = BTreeMap::<u32, (Vec<_>, Vec<_>)>::new();
@@ -126,8 +126,7 @@ impl Core {
                 let class = (segment.bytes().len() / SMALL_BYTES).max(1).ilog(4);
                 classes.entry(class).or_default().extend([(frozen, segment)]);
             }
-            for (old, segments) in
-                classes.into_values().filter(|(old, _)| old.len() >= FEWEST_MERGED)
+            for (old, segments) in classes.into_values().filter(|(old, _)| old.len() >= MIN_MERGED)
             {
                 let merged = self.merge_in_memory(&view, &segments)?;
                 self.state.lock().unsaved.replace(view.id, &old, merged.into());

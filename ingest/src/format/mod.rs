@@ -26,9 +26,9 @@ mod syslog;
 pub(crate) mod tests;
 pub(crate) mod unwrap;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::Stream;
-use cougar_aggregator::value::DataType;
+use cougar_sql::batch::Batch;
+use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
 use self::column::{BatchBuilder, ColumnPlan, Schema};

@@ -1,8 +1,8 @@
 //! A stream's `WITH` options: checks them, and builds the format that they describe.
 
 use cougar_aggregator::catalog::{self, Stream, StreamColumn};
-use cougar_aggregator::suggest::hint;
-use cougar_aggregator::value::DataType;
+use cougar_sql::suggest::hint;
+use cougar_sql::value::DataType;
 
 use super::names::{Wanted, alike};
 use super::number::{DecimalMark, Spelling};

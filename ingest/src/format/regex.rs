@@ -1,6 +1,6 @@
 //! Lines of any layout, whose fields are the named groups of a regular expression.
 
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 use regex::Regex;
 
 use super::lines::Lines;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 
 use super::lines::{Lines, padding};
 use super::names::Wanted;

@@ -1,7 +1,7 @@
 //! Tells a sample's format, and the fields in it. All columns are still TEXT.
 
 use cougar_aggregator::catalog::StreamColumn;
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 use jiter::{Jiter, JiterResult, Peek};
 
 use super::name::{column_name, unused};

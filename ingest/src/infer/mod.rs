@@ -11,8 +11,8 @@ mod tests;
 mod text;
 mod views;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::{Formats as _, Stream, StreamColumn};
+use cougar_sql::batch::Batch;
 
 pub use self::name::sql_name;
 use crate::format::encoding::Encoding;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cougar_aggregator::batch::{Batch, Values};
-use cougar_aggregator::value::{DataType, MICROS_PER_SECOND};
+use cougar_sql::batch::{Batch, Values};
+use cougar_sql::value::{DataType, MICROS_PER_SECOND};
 use jiff::civil::{Date, Time};
 
 use super::name::has_word;

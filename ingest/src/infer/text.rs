@@ -1,7 +1,7 @@
 //! Patterns for the logs that no format reads by itself.
 
 use cougar_aggregator::catalog::StreamColumn;
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 
 use super::detect::{MAX_COLUMNS, fits};
 use super::name::{sql_name, unused};

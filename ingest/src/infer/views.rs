@@ -1,6 +1,6 @@
 //! Picks views that are useful and stay small: keys have few values, and the rest go in sketches.
 
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 
 use super::Draft;
 use super::detect::FORWARDED_LAYOUT;

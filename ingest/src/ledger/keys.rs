@@ -5,8 +5,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cougar_aggregator::codec::Corrupt;
-use cougar_aggregator::value::MICROS_PER_SECOND;
+use cougar_sql::codec::Corrupt;
+use cougar_sql::value::MICROS_PER_SECOND;
 use serde::{Deserialize, Serialize};
 
 const KEYS_KEPT: usize = 1_000_000;

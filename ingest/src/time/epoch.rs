@@ -1,6 +1,6 @@
 //! Times written as a count since 1970, whose unit is told by its size.
 
-use cougar_aggregator::value::MICROS_PER_SECOND;
+use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::UNRECOGNISED;
 use crate::format::number::{scaled, short_int};

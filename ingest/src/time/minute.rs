@@ -4,7 +4,7 @@
 //! and zone with one masked comparison and no calendar arithmetic. Measured on RFC 3339, a miss
 //! costs 70 ns more than a hit.
 
-use cougar_aggregator::value::MICROS_PER_SECOND;
+use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::written::Seconds;
 use crate::format::number::eight_digits;

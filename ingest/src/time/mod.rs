@@ -6,7 +6,7 @@ mod minute;
 mod tests;
 mod written;
 
-use cougar_aggregator::value::MICROS_PER_SECOND;
+use cougar_sql::value::MICROS_PER_SECOND;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};

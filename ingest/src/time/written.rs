@@ -2,7 +2,7 @@
 //!
 //! `jiff` does the calendar. Its parsers each take one standard strictly, and logs keep to none.
 
-use cougar_aggregator::value::MICROS_PER_SECOND;
+use cougar_sql::value::MICROS_PER_SECOND;
 use jiff::tz::Offset;
 
 use super::{Civil, UNRECOGNISED};

@@ -14,7 +14,7 @@ use super::rhythm::Rhythm;
 
 const SERVERS: [&str; 4] = ["web-1", "web-2", "web-3", "web-4"];
 const FAILING_SERVER: &str = SERVERS[2];
-const MOST_PAGES_IN_A_VISIT: usize = 12;
+const MAX_PAGES_IN_A_VISIT: usize = 12;
 /// A real log has a few bad lines, and the console has a place for them.
 const BAD_LINE_CHANCE: f64 = 0.00003;
 
@@ -62,7 +62,7 @@ impl Traffic {
         }
         let eagerness = if device == "desktop" { 1.25 } else { 0.85 };
         let mut millis = second * 1_000 + self.random.i64(0..1_000);
-        for _ in 0..MOST_PAGES_IN_A_VISIT {
+        for _ in 0..MAX_PAGES_IN_A_VISIT {
             let line = |millis, action, details: &str| {
                 let url = format_args!("https://outdoors.example{page}");
                 let line = format!(

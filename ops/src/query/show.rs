@@ -8,7 +8,7 @@ use crate::terminal::{Align, Table, bar, harmless, sparkline, thousands};
 
 const BAR_WIDTH: usize = 16;
 const SPARKLINE_WIDTH: usize = 48;
-const MOST_SPARKLINES: usize = 24;
+const MAX_SPARKLINES: usize = 24;
 
 pub fn tab_separated(reply: &Reply, out: &mut impl Write) -> io::Result<()> {
     let mut line = |cells: Vec<String>| {
@@ -110,11 +110,11 @@ fn trends(rows: &Rows, keys_end: usize, amounts: &[usize], out: &mut impl Write)
         if !groups.iter().any(|group| same_group(group, row)) {
             groups.push(row);
         }
-        if groups.len() > MOST_SPARKLINES {
+        if groups.len() > MAX_SPARKLINES {
             return Ok(());
         }
     }
-    let amounts = &amounts[..amounts.len().min(MOST_SPARKLINES / groups.len())];
+    let amounts = &amounts[..amounts.len().min(MAX_SPARKLINES / groups.len())];
     let keys = rows.columns[1..keys_end].iter().map(|key| (&**key, Align::Left));
     let rest = [("", Align::Left), ("trend", Align::Left), ("peak", Align::Right)];
     let mut table = Table::new(keys.chain(rest));

@@ -127,7 +127,7 @@ fn store(text: &str) -> Result<String, String> {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    match cougar_aggregator::sql::parse_duration(text)? {
+    match cougar_sql::parse_duration(text)? {
         Duration::ZERO => Err("it must be more than zero".into()),
         interval => Ok(interval),
     }

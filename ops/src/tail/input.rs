@@ -5,7 +5,7 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use cougar_ingest::tail::{Destination, Pipe, decompressed};
+use cougar_tail::{Destination, Pipe, decompressed};
 
 /// Together, about one body: the next is read while this one is sent.
 const CHUNK_BYTES: usize = 64 << 10;

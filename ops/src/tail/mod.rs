@@ -10,7 +10,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, bail};
 use cougar_api::ClientError;
-use cougar_ingest::tail::{Destination, Failure, Options, Pipe, Step, TICK, Tailer};
+use cougar_tail::{Destination, Failure, Options, Pipe, Step, TICK, Tailer};
 
 pub use self::input::Input;
 pub use self::node::Target;
@@ -19,7 +19,7 @@ use crate::connect::ClientArgs;
 use crate::logging::LogArgs;
 
 /// Files that are closed lose nothing but the chance to be read after they are deleted.
-const MOST_OPEN_FILES: u64 = 1024;
+const MAX_OPEN_FILES: u64 = 1024;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -145,8 +145,8 @@ impl Job {
 
 /// A quarter of the descriptors, since a node in the same process needs its share.
 fn open_files() -> usize {
-    let descriptors = rlimit::increase_nofile_limit(4 * MOST_OPEN_FILES).unwrap_or(256);
-    (descriptors / 4).clamp(1, MOST_OPEN_FILES) as usize
+    let descriptors = rlimit::increase_nofile_limit(4 * MAX_OPEN_FILES).unwrap_or(256);
+    (descriptors / 4).clamp(1, MAX_OPEN_FILES) as usize
 }
 
 /// Gives the failure the exit code that other commands have for it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cougar_api::{Client, ClientError};
 use cougar_engine::{Delivery, Error, ErrorKind, Service, SourceRange};
-use cougar_ingest::tail::{Counted, Destination, Failure, Parcel, Position, StreamState};
+use cougar_tail::{Counted, Destination, Failure, Parcel, Position, StreamState};
 
 /// Requests in flight together share one sync of the node's log.
 const SENDERS: usize = 16;

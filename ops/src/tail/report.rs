@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use cougar_ingest::tail::{Notice, TICK, Totals};
+use cougar_tail::{Notice, TICK, Totals};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::logging;

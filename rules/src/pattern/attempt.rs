@@ -4,11 +4,11 @@
 //! Pike's machine for regular expressions. When one reaches the end, those less preferred are
 //! dropped; its match stands unless a more preferred one ends later.
 
-use cougar_aggregator::rule::{Definition, Pick, Register, Term};
-use cougar_aggregator::value::Value;
+use cougar_sql::value::Value;
 
 use super::automaton::{Automaton, Needs, Next};
 use super::search::History;
+use crate::plan::{Definition, Pick, Register, Term};
 
 /// Ways of matching differ only in what DEFINE remembers, so a usual pattern has a handful.
 const MAX_WAYS: usize = 1_000;

@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Column;
-use cougar_aggregator::rule::{Definition, Instruction, Pattern, Term};
+use cougar_sql::batch::Column;
+
+use crate::plan::{Definition, Instruction, Pattern, Term};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Needs {

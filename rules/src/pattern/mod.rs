@@ -12,14 +12,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use automaton::Automaton;
-use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::Pattern;
-use cougar_aggregator::value::Value;
+use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::value::Value;
 use search::{Row, Search};
 
 use crate::machine::Emit;
 use crate::partitions::Partitions;
+use crate::plan::Pattern;
 use crate::rows;
 use crate::stored::{Stored, UNSOUND, stored_fields};
 

@@ -7,14 +7,14 @@
 
 use std::collections::VecDeque;
 
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::Skip;
-use cougar_aggregator::value::Value;
+use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::value::Value;
 
 use super::attempt::{Attempt, Memory, evaluate};
 use super::automaton::{Automaton, Needs, Next};
 use super::{Match, Turn};
 use crate::machine::MAX_CANDIDATES;
+use crate::plan::Skip;
 use crate::stored::{Stored, stored_fields};
 
 #[derive(Clone, Copy)]

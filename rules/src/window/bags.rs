@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use cougar_aggregator::batch::{Column, Values};
-use cougar_aggregator::codec::{Corrupt, Put, Reader};
-use cougar_aggregator::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
+use cougar_sql::batch::{Column, Values};
+use cougar_sql::codec::{Corrupt, Put, Reader};
+use cougar_sql::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
 
 use super::folds::{double_column, doubles, from_word, sortable, words};
 use super::slider::{Accumulator, Ring};

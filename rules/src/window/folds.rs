@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Column, Values};
-use cougar_aggregator::value::{DataType, Value};
+use cougar_sql::batch::{Column, Values};
+use cougar_sql::value::{DataType, Value};
 
 use super::slider::{Accumulator, Ring};
 use crate::stored::{Stored, stored_fields};

@@ -9,13 +9,13 @@ mod slider;
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Values};
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::{Axis, Stage, WindowCall, WindowFunction as Function};
-use cougar_aggregator::value::DataType;
+use cougar_sql::batch::{Batch, Values};
+use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::value::DataType;
 use slider::{Placed, Slider, slider};
 
 use crate::partitions::Partitions;
+use crate::plan::{Axis, Stage, WindowCall, WindowFunction as Function};
 use crate::rows;
 use crate::stored::{Stored, UNSOUND};
 

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column};
-use cougar_aggregator::codec::{Corrupt, Reader};
-use cougar_aggregator::rule::WindowCall;
+use cougar_sql::batch::{Batch, Column};
+use cougar_sql::codec::{Corrupt, Reader};
 use prefetch_index::prefetch_index;
 
+use crate::plan::WindowCall;
 use crate::rows;
 use crate::stored::{Stored, UNSOUND};
 

@@ -1,7 +1,7 @@
 //! The rules that `docs/rules.md` shows, on a few events each.
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_aggregator::value::Value;
+use cougar_sql::value::Value;
 
 use crate::rig::{Rig, Row, apply, int, text, time};
 

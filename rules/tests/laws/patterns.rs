@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cougar_aggregator::value::Value;
+use cougar_sql::value::Value;
 use fastrand::Rng;
 
 use crate::rig::{

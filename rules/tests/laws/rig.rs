@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column};
 use cougar_aggregator::catalog::{Catalog, Formats, Stream};
-use cougar_aggregator::codec::Reader;
-use cougar_aggregator::sql::SqlError;
-use cougar_aggregator::value::{DataType, Value};
 use cougar_rules::{Arrival, Rules, Standing};
+use cougar_sql::SqlError;
+use cougar_sql::batch::{Batch, Column};
+use cougar_sql::codec::Reader;
+use cougar_sql::value::{DataType, Value};
 use fastrand::Rng;
 
 pub const SECOND: i64 = 1_000_000;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Column;
-use cougar_aggregator::measure::{self, Argument, Hit};
-use cougar_aggregator::value::{DataType, Value};
+use cougar_sql::batch::Column;
+use cougar_sql::measure::{self, Argument, Hit};
+use cougar_sql::value::{DataType, Value};
 use fastrand::Rng;
 
 use crate::rig::{

@@ -24,7 +24,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use address::{Address, Dialect};
 use bytes::Bytes;
+use connection::Client;
+use gateways::Gateways;
 use hbase_thrift::hbase::{
     BatchMutation, ColumnDescriptor, Mutation, THbaseSyncClient, TRowResult, TScan,
 };
@@ -32,9 +35,6 @@ use hbase_thrift::hbase::{
 use super::{
     MAX_NAME_BYTES, MAX_PAGE_BYTES, Store, StoreError, check_manifest, check_name, check_pages,
 };
-use address::{Address, Dialect};
-use connection::Client;
-use gateways::Gateways;
 
 const PAYLOAD: &[u8] = b"p:v";
 const MARKER: &[u8] = b"n:v";

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::ops::ControlFlow;
 
 /// Of a reply, and of a batch once it is unpacked.
-pub const MOST_BYTES: usize = 32 << 20;
+pub const MAX_BYTES: usize = 32 << 20;
 
 const FORMAT: i64 = 2;
 const CODEC_BITS: i64 = 0b111;
@@ -96,15 +96,15 @@ fn unpack<'a>(codec: i64, packed: &'a [u8], out: &'a mut Vec<u8>) -> Option<&'a 
         4 => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
         _ => return None,
     };
-    let length = unpacker.take(MOST_BYTES as u64).read_to_end(out).ok()?;
-    (length < MOST_BYTES).then_some(out)
+    let length = unpacker.take(MAX_BYTES as u64).read_to_end(out).ok()?;
+    (length < MAX_BYTES).then_some(out)
 }
 
 /// Java's producers write a header and then blocks with their lengths. Others write one bare block.
 fn unpack_snappy(packed: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let mut add = |block: &[u8]| {
         let (start, length) = (out.len(), snap::raw::decompress_len(block).ok()?);
-        out.resize(start.checked_add(length).filter(|end| *end < MOST_BYTES)?, 0);
+        out.resize(start.checked_add(length).filter(|end| *end < MAX_BYTES)?, 0);
         snap::raw::Decoder::new().decompress(block, &mut out[start..]).ok().map(drop)
     };
     let Some(mut blocks) = packed.strip_prefix(b"\x82SNAPPY\0").map(Cursor) else {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use rdkafka::consumer::Consumer;
 use rdkafka::metadata::Metadata;
 
-use self::batch::{Cursor, MOST_BYTES};
+use self::batch::{Cursor, MAX_BYTES};
 use super::{CLIENT_ID, Kafka, QUICK_TIMEOUT, SLOW_TIMEOUT};
 
 const FETCH: i16 = 1;
@@ -130,8 +130,7 @@ impl DirectFetcher {
         for Leader { socket, places, .. } in &mut self.leaders {
             let mut length = [0; 4];
             socket.read_exact(&mut length).ok()?;
-            let length =
-                Some(u32::from_be_bytes(length) as usize).filter(|it| *it <= MOST_BYTES)?;
+            let length = Some(u32::from_be_bytes(length) as usize).filter(|it| *it <= MAX_BYTES)?;
             self.reply.resize(self.reply.len().max(length), 0);
             socket.read_exact(&mut self.reply[..length]).ok()?;
             for Fetched { partition, end, batches } in read_reply(&self.reply[..length])? {

@@ -19,8 +19,8 @@ use crate::node::open::read_log;
 use crate::{Error, ErrorKind};
 
 /// One reading stops once it has passed either.
-const MOST_QUEUED_BYTES: usize = 1 << 20;
-const MOST_SCANNED_BYTES: usize = 16 << 20;
+const MAX_QUEUED_BYTES: usize = 1 << 20;
+const MAX_SCANNED_BYTES: usize = 16 << 20;
 
 pub(super) struct Feed {
     /// How far the relay has taken it, and how far it has been read.
@@ -99,7 +99,7 @@ impl Feed {
                 queued_bytes += record.len();
             }
             scanned_bytes += record.len();
-            stopped_at = (queued_bytes > MOST_QUEUED_BYTES || scanned_bytes > MOST_SCANNED_BYTES)
+            stopped_at = (queued_bytes > MAX_QUEUED_BYTES || scanned_bytes > MAX_SCANNED_BYTES)
                 .then_some(position);
             Ok(if stopped_at.is_some() {
                 ControlFlow::Break(())

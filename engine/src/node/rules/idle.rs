@@ -15,7 +15,7 @@ use crate::Error;
 use crate::node::Core;
 
 /// Between two records about one silence.
-const LEAST_INTERVAL: Duration = Duration::from_millis(50);
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
 /// A longer gap between two looks was an outage, and counts as one rest.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
@@ -56,7 +56,7 @@ impl Silences {
                 silence.needed_micros.saturating_sub(timer.earlier_micros).max(silence.idle_micros);
             let wait = duration(needed).max(timer.next_record).saturating_sub(timer.elapsed);
             if wait.is_zero() {
-                timer.next_record = timer.elapsed + LEAST_INTERVAL;
+                timer.next_record = timer.elapsed + MIN_INTERVAL;
                 due.insert(silence.after, timer.earlier_micros + timer.elapsed.as_micros() as i64);
             }
             rest = rest.min(wait);

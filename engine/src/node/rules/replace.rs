@@ -18,7 +18,7 @@ use crate::node::Core;
 use crate::node::apply::damaged;
 
 /// The other rules wait while a replacement reads this much: some seconds.
-const MOST_WARMING_BYTES: u64 = 1 << 30;
+const MAX_WARMING_BYTES: u64 = 1 << 30;
 
 impl Core {
     /// Pins and returns the position that the rules which `catalog` replaces are to be warmed from.
@@ -49,7 +49,7 @@ impl Core {
         state.books.rules.warming.insert(catalog.version(), 0);
         self.release_log(&state)?;
         // The rest of the log stays free to be reused, so ingest goes on meanwhile.
-        let most_bytes = MOST_WARMING_BYTES.min(self.config.log_bytes / 2);
+        let most_bytes = MAX_WARMING_BYTES.min(self.config.log_bytes / 2);
         let (mut from, mut near_enough) = (created.max(self.log.start()), state.position);
         while from < near_enough && self.log.bytes_after(from) > most_bytes {
             let middle = from.midpoint(near_enough);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cougar_aggregator::catalog::{Catalog, Rule};
-use cougar_aggregator::value::Value;
 use cougar_rules::Counts;
+use cougar_sql::value::Value;
 
 use super::runner::Runner;
 use crate::node::Core;

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::ops::ControlFlow;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::Rule;
 use cougar_ingest::log::Log;
 use cougar_ingest::record::{self, Entry};
+use cougar_sql::batch::Batch;
 use serde::{Serialize, Serializer};
 
 use crate::node::Core;
@@ -19,8 +19,8 @@ use crate::{Error, ErrorKind, RowsFrom, RuleRow, RuleRows};
 
 /// A subscriber within this many records of a rule's last reads no others.
 const RECORDS_LISTED: usize = 256;
-const MOST_REPLY_BYTES: usize = 512 << 10;
-const MOST_SCANNED_BYTES: usize = 32 << 20;
+const MAX_REPLY_BYTES: usize = 512 << 10;
+const MAX_SCANNED_BYTES: usize = 32 << 20;
 
 /// Also a cursor, for the rows after it. As one, row 0 stands for the whole record.
 #[derive(Clone, Copy)]
@@ -117,7 +117,7 @@ impl Page<'_> {
         for batch in record::batches(record) {
             let batch = batch.map_err(|cause| damaged(end, &cause))?;
             for row in seen.saturating_sub(number) as usize..batch.rows() {
-                if self.bytes > MOST_REPLY_BYTES {
+                if self.bytes > MAX_REPLY_BYTES {
                     return Ok(ControlFlow::Break(()));
                 }
                 self.cursor = RowId { end, row: number + row as u64 + 1, ..self.cursor };
@@ -204,7 +204,7 @@ impl Core {
             } else {
                 page.cursor = RowId { end, row: 0, ..page.cursor };
             }
-            stopped |= scanned_bytes > MOST_SCANNED_BYTES;
+            stopped |= scanned_bytes > MAX_SCANNED_BYTES;
             Ok(if stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(stopped)

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_aggregator::codec::{Corrupt, Put, Reader};
 use cougar_checkpoint::{Blob, Checkpoints, Upload};
 use cougar_rules::{Output, Rules};
+use cougar_sql::codec::{Corrupt, Put, Reader};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::RuleParts;

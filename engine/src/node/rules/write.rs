@@ -11,7 +11,7 @@ use crate::node::books::Books;
 use crate::{Error, ErrorKind};
 
 /// Small enough for a subscriber to read one at a time.
-const MOST_RECORD_BYTES: u64 = 512 << 10;
+const MAX_RECORD_BYTES: u64 = 512 << 10;
 
 /// Each definition is a source of its own, whose offsets count its rows.
 fn source(revision: u64) -> String {
@@ -80,7 +80,7 @@ impl Core {
         let state = self.state.lock();
         let offsets = Vec::from_iter(outputs.iter().map(|output| written(&state.books, output)));
         drop(state);
-        let most_bytes = MOST_RECORD_BYTES.min(self.config.log_bytes / 16) as usize;
+        let most_bytes = MAX_RECORD_BYTES.min(self.config.log_bytes / 16) as usize;
         let mut by_revision = BTreeMap::<u64, Vec<Output>>::new();
         for (output, written) in outputs.iter().zip(offsets) {
             if let Some(new) = written.and_then(|rows| output.part(rows..u64::MAX)) {

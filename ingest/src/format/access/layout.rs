@@ -1,6 +1,6 @@
 //! Reads an nginx `log_format` or an Apache `LogFormat` into variables and the text between them.
 
-use cougar_aggregator::value::DataType;
+use cougar_sql::value::DataType;
 
 use crate::format::OwnField;
 use crate::format::options::OWN_TIME;

@@ -1,6 +1,6 @@
 //! Builds one batch's text column, storing a repeated value once.
 
-use cougar_aggregator::batch::{MAX_BATCH_ROWS, Strings, Texts};
+use cougar_sql::batch::{MAX_BATCH_ROWS, Strings, Texts};
 
 use crate::format::names::{mix, prefix};
 use crate::format::rows::{CHUNK_ROWS, Chunk, Field, Slot};

@@ -4,8 +4,8 @@ mod dictionary;
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
-use cougar_aggregator::value::DataType;
+use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
+use cougar_sql::value::DataType;
 
 use self::dictionary::Dictionary;
 use super::Decoded;

@@ -31,7 +31,7 @@ const MAX_MISSES: u32 = 3;
 const RECORDS_WITHOUT_SHAPES: u32 = 32;
 /// A run that ends sooner than this has cost more than it saved.
 const SHORTEST_USEFUL_RUN: usize = RUN_LINES / 4;
-const MOST_LINES_BETWEEN_RUNS: u32 = 256;
+const MAX_LINES_BETWEEN_RUNS: u32 = 256;
 
 pub struct Json {
     tree: Tree,
@@ -69,7 +69,7 @@ impl Format for Json {
                 let count = run::read(&reader.shape, &reader.scanner.stops, lines, rows);
                 if count < most {
                     let was_useful = count >= SHORTEST_USEFUL_RUN;
-                    pause = if was_useful { 1 } else { MOST_LINES_BETWEEN_RUNS.min(2 * pause) };
+                    pause = if was_useful { 1 } else { MAX_LINES_BETWEEN_RUNS.min(2 * pause) };
                     next_run = lines.number() + pause;
                 }
                 continue;

@@ -8,9 +8,9 @@ mod tables;
 
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::{Catalog, Stream};
-use cougar_aggregator::value::Value;
+use cougar_sql::batch::Batch;
+use cougar_sql::value::Value;
 
 use super::{Decoded, Decoder, Formats};
 

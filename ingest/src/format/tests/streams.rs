@@ -1,6 +1,6 @@
 //! What holds for every format: options, values, limits and batches.
 
-use cougar_aggregator::batch::{MAX_BATCH_ROWS, Values};
+use cougar_sql::batch::{MAX_BATCH_ROWS, Values};
 
 use super::*;
 use crate::format::{MAX_LINE_BYTES, Unreadable};

@@ -9,11 +9,11 @@ mod send;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use cougar_aggregator::batch::Batch;
 use cougar_aggregator::catalog::Rule;
-use cougar_aggregator::codec::{Corrupt, Put, Reader};
 use cougar_ingest::record;
 use cougar_rules::Rules;
+use cougar_sql::batch::Batch;
+use cougar_sql::codec::{Corrupt, Put, Reader};
 
 use super::rows::RowId;
 use crate::node::Core;

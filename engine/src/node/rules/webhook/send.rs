@@ -18,7 +18,7 @@ use super::{Chunk, Queue};
 use crate::node::Core;
 use crate::node::rules::rows::{JsonRow, RowId};
 
-const MOST_SENDERS: usize = 64;
+const MAX_SENDERS: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -173,7 +173,7 @@ impl Core {
             let may_send = self.rules.position.load(Relaxed) >= replayed_at
                 && !self.rules.lacks_leases.load(Relaxed);
             for queue in due.into_iter().filter(|_| may_send) {
-                if senders < MOST_SENDERS {
+                if senders < MAX_SENDERS {
                     queue.start_sender(agent_in_use.get_or_insert_with(agent));
                     (senders, turn) = (senders + 1, queue.rule.id);
                 }

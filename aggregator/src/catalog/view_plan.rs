@@ -1,0 +1,225 @@
+//! Plans a view: sorts what it selects into keys and measures, and binds both.
+//!
+//! A plan must not depend on columns that it does not use, because a view is planned again from
+//! its SQL whenever the catalog is loaded, and its stream may have gained columns by then.
+
+use cougar_sql::ast::{self, Ident};
+use cougar_sql::expr::Expr;
+use cougar_sql::syntax::select::{GroupBy, Item, Select, own_name};
+use cougar_sql::syntax::statement::{CreateView, Setting, Statement};
+use cougar_sql::{self as sql, Call, Fields, Name, Scope, SqlError, bind, condition, start};
+
+use super::{Named, State, Stream, View};
+
+const DAY_SECONDS: i64 = 86_400;
+const DEFAULT_BUCKET_SECONDS: i64 = 60;
+
+/// The view that `definition` describes, with no ids yet.
+pub(super) fn view(definition: &CreateView, stream: &Stream) -> Result<View, SqlError> {
+    let CreateView { name, select, .. } = definition;
+    let (bucket_seconds, retention_seconds) = options(&definition.options)?;
+    let fields = stream.fields();
+    let relation = &select.alias.as_ref().unwrap_or(&select.from).text;
+    let mut events = Fields { fields: &fields, relation: Some(relation) };
+    let filter = select.filter.as_ref().map(|filter| condition(filter, &mut events)).transpose()?;
+    let (keys, others) = keys(select, events)?;
+    let mut scope = Measures { events, states: Vec::new(), measures: Vec::new() };
+    for item in others {
+        let expr = bind(&item.expr, &mut scope)?;
+        scope.measures.push((item.name()?, expr));
+    }
+    if scope.states.is_empty() {
+        return Err(name.error("a view needs a measure; select one such as count(*) AS events"));
+    }
+    check_names(keys.iter().chain(&scope.measures).map(|(name, _)| name).collect())?;
+    let named = |all: Vec<(Name, Expr)>| {
+        all.into_iter().map(|(name, expr)| Named { name: name.text, expr }).collect()
+    };
+    Ok(View {
+        id: 0,
+        name: name.text.clone(),
+        sql: definition.sql.clone(),
+        stream: stream.id,
+        bucket_seconds,
+        retention_seconds,
+        filter,
+        keys: named(keys),
+        states: scope.states,
+        measures: named(scope.measures),
+    })
+}
+
+/// Plans a view again from the SQL that was kept for it.
+pub(super) fn again(text: &str, stream: &Stream) -> Result<View, SqlError> {
+    let mut planned = None;
+    sql::each_statement(text, |statement| {
+        if let Statement::CreateView(definition) = statement {
+            planned = Some(view(&definition, stream)?);
+        }
+        Ok(())
+    })?;
+    planned.ok_or_else(|| SqlError::new("expected CREATE VIEW"))
+}
+
+/// The bucket and the retention, in seconds.
+fn options(options: &[Setting]) -> Result<(i64, Option<i64>), SqlError> {
+    let (mut bucket, mut retention) = (DEFAULT_BUCKET_SECONDS, None);
+    for Setting { name, value } in options {
+        let seconds = || match sql::parse_duration(value) {
+            Ok(length) if length.subsec_nanos() == 0 && !length.is_zero() => {
+                Ok(length.as_secs() as i64)
+            }
+            Ok(_) => {
+                Err(name.error(format!("{} counts whole seconds; write '1s' or more", name.text)))
+            }
+            Err(cause) => Err(name.error(format!("{}: {cause}", name.text))),
+        };
+        match name.text.as_str() {
+            "bucket" if DAY_SECONDS % seconds()? != 0 => {
+                return Err(name.error(format!(
+                    "a bucket must divide a day, and '{value}' does not; use one like '5m', '1h' or '1d', \
+                     and query with a longer step"
+                )));
+            }
+            "bucket" => bucket = seconds()?,
+            "retention" if value == "forever" => {}
+            "retention" => retention = Some(seconds()?),
+            _ => return Err(name.unknown("view option", ["bucket", "retention"])),
+        }
+    }
+    Ok((bucket, retention))
+}
+
+fn check_names(mut names: Vec<&Name>) -> Result<(), SqlError> {
+    names.sort_by_key(|name| name.at);
+    if let Some(name) = names.iter().find(|name| name.text == "time") {
+        return Err(name.error(
+            "a key or measure cannot be called \"time\", which is each row's step; \
+             leave it out, as views are grouped by time already, or rename it with AS",
+        ));
+    }
+    Name::all_different(names, "name", "rename one with AS")
+}
+
+type Keys = Vec<(Name, Expr)>;
+
+/// The keys, and the items that are not keys.
+fn keys<'a>(select: &'a Select, mut events: Fields<'_>) -> Result<(Keys, Vec<&'a Item>), SqlError> {
+    let items = &select.items;
+    // An item that does not bind over events is a measure, or gets its error when tried as one.
+    let mut ungrouped: Vec<_> =
+        items.iter().map(|item| Some((item, bind(&item.expr, &mut events).ok()))).collect();
+    let mut keys = Keys::new();
+    let groups = if let GroupBy::These(groups) = &select.group_by { &groups[..] } else { &[] };
+    for group in groups {
+        let referred = referred_item(group, items)?;
+        let expr = bind(referred.map_or(group, |index| &items[index].expr), &mut events)?;
+        let same = |slot: &Option<(&Item, Option<Expr>)>| {
+            slot.as_ref().is_some_and(|(_, own)| own.as_ref() == Some(&expr))
+        };
+        let index = referred.or_else(|| ungrouped.iter().position(same));
+        let name = match index.and_then(|index| ungrouped[index].take()) {
+            Some((item, _)) => item.name()?,
+            None if keys.iter().any(|(_, key)| *key == expr) => continue,
+            None => own_name(group).filter(|_| expr.as_column().is_some()).ok_or_else(|| {
+                SqlError::at(
+                    start(group),
+                    "this key has no name; select it too, with AS and a name",
+                )
+            })?,
+        };
+        keys.push((name, expr));
+    }
+    let grouped: Vec<usize> = keys.iter().filter_map(|(_, key)| key.as_column()).collect();
+    let mut others = Vec::new();
+    for (item, expr) in ungrouped.into_iter().flatten() {
+        // What follows from the keys is a key too: it splits no group.
+        let is_key = |expr: &Expr| {
+            matches!(select.group_by, GroupBy::All) && !reads_any(expr, &others, events)
+                || expr.columns().iter().all(|column| grouped.contains(column))
+                || keys.iter().any(|(_, key)| key == expr)
+        };
+        match expr.filter(is_key) {
+            Some(expr) => keys.push((item.name()?, expr)),
+            None => others.push(item),
+        }
+    }
+    Ok((keys, others))
+}
+
+/// Whether `expr` reads a column with the name of one of `measures`, and so means that measure.
+fn reads_any(expr: &Expr, measures: &[&Item], events: Fields<'_>) -> bool {
+    let names: Vec<Name> = measures.iter().filter_map(|item| item.name().ok()).collect();
+    expr.columns()
+        .iter()
+        .any(|column| names.iter().any(|name| name.text == events.fields[*column].name))
+}
+
+/// The item that a position or an alias in GROUP BY stands for. An alias hides a column of its
+/// name, so `lower(url) AS url ... GROUP BY url` groups by what it shows.
+fn referred_item(group: &ast::Expr, items: &[Item]) -> Result<Option<usize>, SqlError> {
+    match group {
+        ast::Expr::Identifier(ident) => {
+            let wanted = Name::from(ident).text;
+            Ok(items.iter().position(|item| item.name().is_ok_and(|name| name.text == wanted)))
+        }
+        ast::Expr::Value(literal) => match literal.value.to_string().parse::<usize>() {
+            Ok(position) if (1..=items.len()).contains(&position) => Ok(Some(position - 1)),
+            _ => Err(SqlError::at(
+                start(group),
+                format!(
+                    "cannot group by this constant; give a name, or a position from 1 to {}",
+                    items.len()
+                ),
+            )),
+        },
+        _ => Ok(None),
+    }
+}
+
+/// Where a measure is bound: an aggregate stands for its state's result, and a name for an earlier
+/// measure.
+struct Measures<'a> {
+    events: Fields<'a>,
+    states: Vec<State>,
+    measures: Vec<(Name, Expr)>,
+}
+
+impl Scope for Measures<'_> {
+    fn column(&mut self, qualifier: Option<&Ident>, ident: &Ident) -> Result<Expr, SqlError> {
+        let name = Name::from(ident);
+        let earlier = self.measures.iter().find(|(measure, _)| measure.text == name.text);
+        if let (None, Some((_, measure))) = (qualifier, earlier) {
+            return Ok(measure.clone());
+        }
+        Err(match self.events.column(qualifier, ident) {
+            Ok(_) => name.error(format!(
+                "\"{0}\" differs from event to event; select it as a key and GROUP BY it, \
+                 or put it in an aggregate such as max({0})",
+                name.text
+            )),
+            Err(error) if qualifier.is_some() || self.measures.is_empty() => error,
+            Err(_) => {
+                let columns = self.events.fields.iter().map(|field| field.name.as_str());
+                let measures = self.measures.iter().map(|(name, _)| name.text.as_str());
+                name.unknown("column or earlier measure", columns.chain(measures))
+            }
+        })
+    }
+
+    fn special(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+        let ast::Expr::Function(function) = node else { return Ok(None) };
+        let call = Call::new(function)?;
+        if !call.is_aggregate() || call.over.is_some() {
+            return Ok(None);
+        }
+        let call = call.measure(&mut self.events)?;
+        let data_type = call.aggregate.data_type();
+        let index = self.states.iter().position(|state| state.call == call).unwrap_or_else(|| {
+            let (aggregate, filter) = (call.aggregate.clone(), call.filter.clone());
+            self.states.push(State { id: 0, aggregate, inputs: call.inputs(), filter, call });
+            self.states.len() - 1
+        });
+        Ok(Some(Expr::column(index, data_type)))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a rule's SELECT means, as plain data for the state machines.
+//!
+//! Events pass their input's filter, are put in time order, and go through a [`Source`] and then
+//! each [`Stage`]: one for each SELECT, from the innermost out. Whatever would need unbounded state
+//! is refused while it is planned.
+
+mod join;
+mod pattern;
+mod program;
+mod scope;
+mod select;
+mod terms;
+mod window;
+
+pub use join::{Join, JoinKind};
+pub use pattern::{Definition, Pattern, Skip};
+pub use program::Instruction;
+pub use select::Streams;
+pub(crate) use select::plan;
+pub use terms::{Pick, Register, Term};
+pub use window::{Axis, Window, WindowCall, WindowFunction};
+
+use cougar_sql::Named;
+use cougar_sql::expr::Expr;
+use cougar_sql::value::Field;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    /// One, or the two sides of a join, which may be the same stream.
+    pub inputs: Vec<Input>,
+    pub source: Source,
+    /// At least one.
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Input {
+    pub stream: u64,
+    /// The stream's columns when the rule was defined.
+    pub fields: Vec<Field>,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    Events,
+    /// Gives the left side's columns, then the right's.
+    Join(Join),
+    /// Gives the partition's columns, then the measures.
+    Pattern(Box<Pattern>),
+}
+
+/// One SELECT. `qualify` and `columns` see its `width` incoming columns, then each call's result.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Stage {
+    pub width: usize,
+    pub filter: Option<Expr>,
+    pub windows: Vec<Window>,
+    pub calls: Vec<WindowCall>,
+    pub qualify: Option<Expr>,
+    pub columns: Vec<Named>,
+}
+
+/// The output column that times a rule's rows.
+pub const TIME_COLUMN: &str = "ts";
+
+impl Plan {
+    pub fn columns(&self) -> &[Named] {
+        self.stages.last().map_or(&[], |stage| &stage.columns)
+    }
+
+    /// The output column that times a row. Without one, a row has the time of its event.
+    pub fn time(&self) -> Option<usize> {
+        self.columns().iter().position(|column| column.name == TIME_COLUMN)
+    }
+
+    /// The columns of an input that are still needed after its filter.
+    pub fn needed(&self, input: usize) -> Vec<usize> {
+        let (first, width) = (&self.stages[0], self.inputs[input].fields.len());
+        let reads = |exprs: &mut dyn Iterator<Item = &Expr>| -> Vec<usize> {
+            exprs.flat_map(Expr::columns).collect()
+        };
+        let mut needed = match &self.source {
+            Source::Events => reads(&mut first.expressions()),
+            Source::Pattern(pattern) => {
+                reads(&mut pattern.partition.iter().chain(&pattern.arguments))
+            }
+            Source::Join(join) => {
+                let offset = if input == 0 { 0 } else { self.inputs[0].fields.len() };
+                let paired = reads(&mut first.expressions().chain(&join.residual));
+                let own = paired.into_iter().filter_map(|column| column.checked_sub(offset));
+                own.chain(reads(&mut join.keys[input].iter())).collect()
+            }
+        };
+        if self.source == Source::Events {
+            needed.extend(first.windows.iter().filter_map(|window| window.axis.column()));
+        }
+        needed.retain(|column| *column < width);
+        needed.sort_unstable();
+        needed.dedup();
+        needed
+    }
+
+    /// Whether a row must wait for all the others of its own time, as under RANGE.
+    pub fn waits_for_peers(&self) -> bool {
+        let mut windows = self.stages.iter().flat_map(|stage| &stage.windows);
+        windows.any(|window| window.axis == Axis::Time)
+    }
+
+    /// How far in time a row can lie from the events that it depends on. `None` if they are counted
+    /// instead, and so may be of any age.
+    pub fn reach_micros(&self) -> Option<i64> {
+        let source = match &self.source {
+            Source::Events => 0,
+            Source::Join(join) => join.from_micros.abs().saturating_add(join.to_micros.abs()),
+            // Where a match may start depends on where the last one ended.
+            Source::Pattern(_) => return None,
+        };
+        let mut calls = (self.stages.iter())
+            .flat_map(|stage| stage.calls.iter().map(|call| (&stage.windows[call.window], call)));
+        calls.try_fold(source, |reach, (window, call)| {
+            (window.axis == Axis::Time).then(|| reach.saturating_add(call.farthest))
+        })
+    }
+}
+
+impl Stage {
+    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let partitions = self.windows.iter().flat_map(|window| &window.partition);
+        let calls = self.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
+        let columns = self.columns.iter().map(|column| &column.expr);
+        self.filter.iter().chain(partitions).chain(calls).chain(&self.qualify).chain(columns)
+    }
+}

@@ -1,0 +1,106 @@
+//! Scalar functions: one file for each family, and one list of them all.
+//!
+//! To add a function of text, write it as a [`Run`] in its family's file and list it below. It is
+//! then called once for each distinct value in a batch, and never with a NULL.
+
+mod agent;
+mod call;
+mod conditional;
+mod like;
+mod math;
+mod regexp;
+mod text;
+mod time;
+mod url;
+
+pub(super) use call::{Arguments, Call, Run, Scalar};
+pub(super) use math::Math;
+
+use super::{Built, Expr};
+use crate::value::DataType::{self, Bool, Int, Text};
+
+pub(crate) struct Function {
+    /// As users write it. The name and the number of arguments are read from this.
+    usage: &'static str,
+    body: Body,
+}
+
+enum Body {
+    /// Arguments of fixed types, a result of a fixed type.
+    Plain(&'static [DataType], DataType, Run),
+    /// One that looks at its arguments first: at their types, or at a pattern.
+    Built(fn(Vec<Expr>) -> Built),
+}
+
+const fn plain(
+    usage: &'static str,
+    takes: &'static [DataType],
+    gives: DataType,
+    run: Run,
+) -> Function {
+    Function { usage, body: Body::Plain(takes, gives, run) }
+}
+
+const fn built(usage: &'static str, build: fn(Vec<Expr>) -> Built) -> Function {
+    Function { usage, body: Body::Built(build) }
+}
+
+const FUNCTIONS: &[Function] = &[
+    built("coalesce(value [, ...])", conditional::coalesce),
+    built("nullif(value, other)", conditional::nullif),
+    built("greatest(value [, ...])", conditional::greatest),
+    built("least(value [, ...])", conditional::least),
+    built("abs(number)", math::abs),
+    built("floor(number)", math::floor),
+    built("ceil(number)", math::ceil),
+    built("round(number [, digits])", math::round),
+    plain("lower(text)", &[Text], Text, text::lower),
+    plain("upper(text)", &[Text], Text, text::upper),
+    plain("length(text)", &[Text], Int, text::length),
+    plain("substr(text, start [, count])", &[Text, Int, Int], Text, text::substr),
+    plain("split_part(text, delimiter, n)", &[Text, Text, Int], Text, text::split_part),
+    built("regexp_extract(text, pattern [, group])", regexp::extract),
+    built("regexp_replace(text, pattern, replacement [, flags])", regexp::replace),
+    plain("url_host(url)", &[Text], Text, url::host),
+    plain("url_path(url)", &[Text], Text, url::path),
+    plain("url_param(url, name)", &[Text, Text], Text, url::param),
+    plain("path_prefix(path, n)", &[Text, Int], Text, url::path_prefix),
+    plain("domain_suffix(host, n)", &[Text, Int], Text, url::domain_suffix),
+    plain("browser(agent)", &[Text], Text, agent::browser),
+    plain("os(agent)", &[Text], Text, agent::os),
+    plain("is_bot(agent)", &[Text], Bool, agent::is_bot),
+    built("date_part(field, time)", time::date_part),
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(Function::name)
+}
+
+pub(crate) fn named(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.iter().find(|function| function.name() == name)
+}
+
+impl Function {
+    fn name(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or_default()
+    }
+
+    fn takes(&self, count: usize) -> bool {
+        let listed = |usage: &str| usage.split(',').count();
+        let required = listed(self.usage.split('[').next().unwrap_or_default());
+        count >= required && (count <= listed(self.usage) || self.usage.contains("..."))
+    }
+
+    pub(crate) fn call(&self, arguments: Vec<Expr>) -> Built {
+        if !self.takes(arguments.len()) {
+            return Err(format!("wrong number of arguments; write {}", self.usage));
+        }
+        let built = match self.body {
+            Body::Plain(takes, gives, run) => {
+                Call::new(self.name(), run).over(arguments, takes, gives)
+            }
+            Body::Built(build) => build(arguments),
+        };
+        built.map_err(|cause| format!("in {}: {cause}", self.usage))
+    }
+}

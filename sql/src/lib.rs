@@ -1,0 +1,22 @@
+//! The language: values, columns, expressions, aggregate functions, the parser and the binder.
+//!
+//! [`syntax`] reads text into statements, and [`bind()`] turns the expressions in them into [`expr`]s and
+//! [`measure`]s, which work on a [`batch`] of columns at a time.
+
+pub mod batch;
+mod bind;
+pub mod codec;
+mod error;
+pub mod expr;
+pub mod measure;
+pub mod stream;
+pub mod suggest;
+pub mod syntax;
+#[cfg(test)]
+mod tests;
+pub mod value;
+
+pub use bind::*;
+pub use error::SqlError;
+pub use sqlparser::ast;
+pub use syntax::{Name, each_statement, interval_micros, parse_duration, start};

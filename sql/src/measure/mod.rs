@@ -1,0 +1,186 @@
+//! Measures: the aggregate functions of a view, each a state with a merge.
+//!
+//! To add one, write a file with a `Measure` and a `bind`, and give it a line in `FUNCTIONS`.
+//! The suite in `laws` then splits, merges, stores and damages it; state its promise in
+//! `laws/model.rs`.
+
+mod approx_count_distinct;
+mod approx_quantile;
+mod avg;
+mod count;
+mod count_distinct;
+mod encoded;
+mod hyperloglog;
+mod input;
+#[cfg(test)]
+mod laws;
+mod min_max;
+mod number;
+mod states;
+mod stddev;
+mod sum;
+mod topk;
+mod value_list;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use states::{AnyMeasure, Measure};
+
+use crate::batch::Column;
+use crate::codec::Corrupt;
+use crate::suggest;
+use crate::value::{DataType, Value};
+
+/// Checks a call's arguments. The error gives the cause; [`bind`] adds the usage.
+type Bind = fn(&[Argument]) -> Result<Aggregate, String>;
+
+struct Function {
+    name: &'static str,
+    /// Whether this is the form with DISTINCT before its argument.
+    distinct: bool,
+    usage: &'static str,
+    bind: Bind,
+}
+
+const fn function(name: &'static str, usage: &'static str, bind: Bind) -> Function {
+    Function { name, distinct: false, usage, bind }
+}
+
+const FUNCTIONS: &[Function] = &[
+    function("count", "count(*) or count(x)", count::bind),
+    function("sum", "sum(number)", sum::bind),
+    function("avg", "avg(number)", avg::bind),
+    function("min", "min(x)", min_max::bind::<false>),
+    function("max", "max(x)", min_max::bind::<true>),
+    function("stddev", "stddev(number)", stddev::bind),
+    Function { distinct: true, ..function("count", "count(DISTINCT x)", count_distinct::bind) },
+    function("approx_count_distinct", "approx_count_distinct(x)", approx_count_distinct::bind),
+    function("approx_quantile", "approx_quantile(number, 0.99)", approx_quantile::bind),
+    function("topk", "topk(x, 10) or topk(x, 10, weight)", topk::bind),
+];
+
+/// One argument of a call. `count(*)` has none.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Argument {
+    pub data_type: DataType,
+    /// The value, if it is the same in every row.
+    pub constant: Option<Value>,
+}
+
+/// The names that [`bind`] knows.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().filter(|function| !function.distinct).map(|function| function.name)
+}
+
+/// Resolves a call. The error names the cause and the right way to write the call.
+pub fn bind(name: &str, distinct: bool, arguments: &[Argument]) -> Result<Aggregate, String> {
+    let named = || FUNCTIONS.iter().filter(|function| function.name.eq_ignore_ascii_case(name));
+    let Some(function) = named().find(|function| function.distinct == distinct) else {
+        return Err(match named().next() {
+            Some(_) => format!("{name} does not take DISTINCT; only count does"),
+            None => format!("{name} is not a measure{}", suggest::hint(name, names())),
+        });
+    };
+    let bound = if arguments.iter().any(|argument| argument.data_type == DataType::Top) {
+        Err("cannot take a list".to_owned())
+    } else {
+        (function.bind)(arguments)
+    };
+    bound.map_err(|cause| format!("{} {cause}; write {}", function.name, function.usage))
+}
+
+/// The arguments of a function that takes exactly `N`.
+fn exactly<const N: usize>(arguments: &[Argument]) -> Result<&[Argument; N], String> {
+    arguments.try_into().map_err(|_| wrong_count(arguments))
+}
+
+fn wrong_count(arguments: &[Argument]) -> String {
+    match arguments.len() {
+        0 => "needs an argument".to_owned(),
+        1 => "needs more than one argument".to_owned(),
+        count => format!("cannot take {count} arguments"),
+    }
+}
+
+/// A function with its types and parameters.
+#[derive(Debug, Clone)]
+pub struct Aggregate {
+    measure: Arc<dyn AnyMeasure>,
+    inputs: &'static [usize],
+    data_type: DataType,
+    relative_error: Option<f64>,
+    filled: Value,
+}
+
+impl Aggregate {
+    /// An exact measure of its first argument, which is NULL in an empty step.
+    fn new(measure: impl Measure, data_type: DataType) -> Self {
+        let measure = Arc::new(measure);
+        Self { measure, inputs: &[0], data_type, relative_error: None, filled: Value::Null }
+    }
+
+    /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
+    pub fn inputs(&self) -> &[usize] {
+        self.inputs
+    }
+
+    /// The type of the result.
+    pub fn data_type(&self) -> DataType {
+        self.data_type
+    }
+
+    /// `Some` for an approximate measure. For `topk` it is a share of the row's total weight.
+    pub fn relative_error(&self) -> Option<f64> {
+        self.relative_error
+    }
+
+    /// The result for an empty step under `fill=true`.
+    pub fn filled(&self) -> Value {
+        self.filled.clone()
+    }
+
+    /// States for no groups yet.
+    pub fn states(&self) -> Box<dyn States> {
+        self.measure.states()
+    }
+}
+
+/// A row that counts in a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hit {
+    pub row: u32,
+    pub group: u32,
+}
+
+/// A table of fewer groups stays in the cache by itself.
+pub const MIN_FETCHED_GROUPS: usize = 4_096;
+
+/// In place of a group, has [`States::merge_stored`] pass over a state.
+pub const SKIP: u32 = u32::MAX;
+
+/// One measure's states, for groups `0..n`.
+pub trait States: Any + Send + Sync {
+    /// New groups are empty.
+    fn resize(&mut self, groups: usize);
+    /// Adds each hit's row of `inputs` to its group. FILTER is already applied; NULLs are not.
+    fn update(&mut self, hits: &[Hit], inputs: &[Arc<Column>]);
+    /// Merges `other`'s group `row` into own `group`.
+    ///
+    /// # Panics
+    /// If `other` comes from another kind of [`Aggregate`].
+    fn merge(&mut self, other: &dyn States, hits: &[Hit]);
+    /// Starts to bring these groups into the cache.
+    fn prefetch(&self, groups: &[u32]);
+    /// Appends a self-delimiting form that reads back on any CPU.
+    fn store(&self, group: u32, out: &mut Vec<u8>);
+    /// Merges states stored end to end, one per entry of `groups`. Bytes after them are not read.
+    /// After an error, the groups hold an unknown part of `stored`.
+    fn merge_stored(&mut self, stored: &[u8], groups: &[u32]) -> Result<(), Corrupt>;
+    fn finish(&self, group: u32) -> Value;
+    /// All the memory that the states hold. It takes constant time.
+    fn heap_bytes(&self) -> usize;
+
+    /// The memory of one group's state.
+    fn group_bytes(&self, group: u32) -> usize;
+}

@@ -1,0 +1,88 @@
+//! A stream's definition: its columns, and how lines become them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::syntax::statement::ColumnDefinition;
+use crate::value::{DataType, Field};
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Stream {
+    pub id: u64,
+    pub name: String,
+    /// The present definition, as a statement that would create it.
+    pub sql: String,
+    /// Columns are only ever added at the end, so an index stays good.
+    pub columns: Vec<StreamColumn>,
+    /// The index of the column with the event's time. Without one, it is the time of arrival.
+    pub time: Option<usize>,
+    /// Names are in lower case; values are as written, without their quotes.
+    pub options: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StreamColumn {
+    pub name: String,
+    pub data_type: DataType,
+    /// A JSON Pointer, or a field's or regex group's name, where that differs from `name`.
+    pub from: Option<String>,
+}
+
+/// What the catalog needs to know about formats, which live in another crate.
+pub trait Formats: Sync {
+    /// Checks a new stream's options, and completes it with its format's own columns and its time
+    /// column. It gets the columns as declared, maybe none, and no `time`.
+    fn complete(&self, stream: &mut Stream) -> Result<(), String>;
+}
+
+impl Stream {
+    /// The columns, as a scope for expressions.
+    pub fn fields(&self) -> Vec<Field> {
+        let field = |column: &StreamColumn| Field {
+            name: column.name.clone(),
+            data_type: column.data_type,
+        };
+        self.columns.iter().map(field).collect()
+    }
+
+    /// A statement that creates a stream with these columns and options.
+    pub fn to_sql(&self) -> String {
+        let mut sql = format!("CREATE STREAM {}", identifier(&self.name));
+        if !self.columns.is_empty() {
+            let columns: Vec<_> = self.columns.iter().map(|column| format!("  {column}")).collect();
+            sql += &format!(" (\n{}\n)", columns.join(",\n"));
+        }
+        if !self.options.is_empty() {
+            let option = |(name, value): (&String, &String)| {
+                format!("{} = {}", identifier(name), quoted(value, '\''))
+            };
+            let options: Vec<_> = self.options.iter().map(option).collect();
+            sql += &format!(" WITH ({})", options.join(", "));
+        }
+        sql
+    }
+}
+
+impl From<ColumnDefinition> for StreamColumn {
+    fn from(column: ColumnDefinition) -> Self {
+        Self { name: column.name.text, data_type: column.data_type, from: column.from }
+    }
+}
+
+impl fmt::Display for StreamColumn {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", identifier(&self.name), self.data_type)?;
+        self.from.iter().try_for_each(|from| write!(out, " FROM {}", quoted(from, '\'')))
+    }
+}
+
+fn quoted(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// A name as SQL, in double quotes if it would not read back as itself without them.
+fn identifier(name: &str) -> String {
+    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        && !name.starts_with(|first: char| first.is_ascii_digit());
+    if plain { name.to_owned() } else { quoted(name, '"') }
+}

@@ -1,0 +1,21 @@
+//! From SQL text to statements.
+//!
+//! `script` checks the limits and splits the text, `statement` and `select` read Cougar's own
+//! statements, and `sqlparser` reads the expressions in them.
+
+pub(crate) mod dialect;
+mod duration;
+mod name;
+mod reader;
+mod respell;
+mod script;
+pub mod select;
+pub mod statement;
+
+pub use duration::{interval_micros, parse_duration};
+pub use name::{Name, start};
+pub use respell::subquery;
+pub use script::each_statement;
+pub(crate) use script::fragment;
+
+use crate::SqlError;

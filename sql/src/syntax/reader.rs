@@ -1,0 +1,164 @@
+//! Reads one statement's tokens, with errors in Cougar's form.
+
+use sqlparser::ast;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
+
+use super::dialect::Cougar;
+use super::script::{MAX_NESTING, too_deep};
+use super::{Name, SqlError};
+use crate::suggest::hint;
+
+const MAX_NAME_BYTES: usize = 255;
+
+pub(crate) struct Reader {
+    parser: Parser<'static>,
+    /// Just past the last token.
+    pub end: Location,
+}
+
+impl Reader {
+    pub fn new(tokens: &[TokenWithSpan]) -> Self {
+        // Within one pair of parentheses the parser recurses once for each level of precedence.
+        const PRECEDENCE_LEVELS: usize = 10;
+        let end = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
+        let tokens = [tokens, &[TokenWithSpan::new(Token::EOF, Span::new(end, end))]].concat();
+        let parser = Parser::new(&Cougar)
+            .with_recursion_limit(MAX_NESTING * PRECEDENCE_LEVELS)
+            .with_tokens_with_locations(tokens);
+        Self { parser, end }
+    }
+
+    /// Where the next token starts.
+    pub fn here(&self) -> Location {
+        Some(self.peek(0).span.start).filter(|location| location.line > 0).unwrap_or(self.end)
+    }
+
+    pub fn peek(&self, ahead: usize) -> &TokenWithSpan {
+        self.parser.peek_nth_token_ref(ahead)
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> SqlError {
+        SqlError::at(self.here(), message)
+    }
+
+    pub fn expected(&self, what: &str) -> SqlError {
+        self.error(match &self.peek(0).token {
+            Token::EOF => format!("expected {what}, found the end"),
+            token => format!("expected {what}, found {:.60}", token.to_string()),
+        })
+    }
+
+    /// Whether these words, with spaces between them, come next.
+    pub fn sees(&self, words: &str) -> bool {
+        words.split(' ').enumerate().all(|(ahead, wanted)| {
+            matches!(&self.peek(ahead).token,
+                Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+        })
+    }
+
+    pub fn takes(&mut self, words: &str) -> bool {
+        let seen = self.sees(words);
+        if seen {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        seen
+    }
+
+    pub fn takes_token(&mut self, token: &Token) -> bool {
+        self.parser.consume_token(token)
+    }
+
+    pub fn expect_token(&mut self, token: &Token, what: &str) -> Result<(), SqlError> {
+        if self.takes_token(token) { Ok(()) } else { Err(self.expected(what)) }
+    }
+
+    /// Takes whichever of `choices` comes next.
+    pub fn one_of<'a>(&mut self, choices: &[&'a str]) -> Result<&'a str, SqlError> {
+        choices
+            .iter()
+            .copied()
+            .find(|choice| self.takes(choice))
+            .ok_or_else(|| self.none_of(choices))
+    }
+
+    pub fn none_of(&self, choices: &[&str]) -> SqlError {
+        if let Token::Word(word) = &self.peek(0).token {
+            let hint = hint(&word.value, choices.iter().copied());
+            if hint.ends_with('?') {
+                return self.error(format!("unexpected {:.60}{hint}", word.value));
+            }
+        }
+        self.expected(&choices.join(" or "))
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.peek(0).token == Token::EOF
+    }
+
+    pub fn name(&mut self, what: &str) -> Result<Name, SqlError> {
+        let TokenWithSpan { token: Token::Word(word), span } = self.peek(0) else {
+            return Err(self.expected(what));
+        };
+        if !(1..=MAX_NAME_BYTES).contains(&word.value.len()) {
+            return Err(
+                self.error(format!("a name has 1 to {MAX_NAME_BYTES} bytes; choose another"))
+            );
+        }
+        let name = Name::from(&word.to_ident(*span));
+        self.parser.advance_token();
+        Ok(name)
+    }
+
+    /// Text in single quotes, a number, or a bare word such as `true`.
+    pub fn setting(&mut self, what: &str) -> Result<String, SqlError> {
+        let text = match &self.peek(0).token {
+            Token::SingleQuotedString(text) | Token::Number(text, _) => text.clone(),
+            Token::Word(word) => Name::from(&word.to_ident(Span::empty())).text,
+            _ => return Err(self.expected(what)),
+        };
+        self.parser.advance_token();
+        Ok(text)
+    }
+
+    /// One or more, with commas between them.
+    pub fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, SqlError>,
+    ) -> Result<Vec<T>, SqlError> {
+        let mut items = vec![item(self)?];
+        while self.takes_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn expr(&mut self) -> Result<ast::Expr, SqlError> {
+        self.parse(Parser::parse_expr)
+    }
+
+    /// Hands the next part to `sqlparser`.
+    pub fn parse<T>(
+        &mut self,
+        part: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T, SqlError> {
+        part(&mut self.parser).map_err(|error| match error {
+            ParserError::RecursionLimitExceeded => too_deep(self.here()),
+            ParserError::ParserError(report) | ParserError::TokenizerError(report) => {
+                let (message, location) = split_location(&report).unwrap_or((&report, self.here()));
+                let message = format!("{message:.200}")
+                    .replacen("Expected: ", "expected ", 1)
+                    .replacen("found: EOF", "found the end", 1)
+                    .replacen("found: ", "found ", 1);
+                SqlError::at(location, message)
+            }
+        })
+    }
+}
+
+/// `sqlparser` gives a location only as the end of its message.
+fn split_location(report: &str) -> Option<(&str, Location)> {
+    let (message, location) = report.rsplit_once(" at Line: ")?;
+    let (line, column) = location.split_once(", Column: ")?;
+    Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
+}

@@ -1,0 +1,189 @@
+//! The statements, as written. The catalog gives them their meaning.
+
+use sqlparser::ast;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::reader::Reader;
+use super::script::Cursor;
+use super::select::Select;
+use super::{Name, SqlError, dialect};
+use crate::value::DataType;
+
+pub enum Statement {
+    CreateStream(CreateStream),
+    AddColumns { stream: Name, columns: Vec<(ColumnDefinition, IfExists)> },
+    CreateView(Box<CreateView>),
+    CreateRule(CreateRule),
+    DropRule { name: Name, if_exists: bool },
+    DropStream { name: Name, if_exists: bool },
+    DropView { name: Name, if_exists: bool },
+}
+
+/// What a statement does when its name is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfExists {
+    MustMatch,
+    Keep,
+    Replace,
+}
+
+pub struct CreateStream {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub columns: Vec<ColumnDefinition>,
+    pub options: Vec<Setting>,
+}
+
+pub struct ColumnDefinition {
+    pub name: Name,
+    pub data_type: DataType,
+    pub from: Option<String>,
+}
+
+pub struct CreateView {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub options: Vec<Setting>,
+    pub select: Select,
+    /// The user's own text, as a plain CREATE.
+    pub sql: String,
+}
+
+pub struct CreateRule {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub options: Vec<Setting>,
+    pub query: Box<ast::Query>,
+    /// The user's own text, as a plain CREATE.
+    pub sql: String,
+}
+
+/// One `name = value` of a WITH.
+pub struct Setting {
+    pub name: Name,
+    pub value: String,
+}
+
+impl Statement {
+    pub(super) fn read(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Self, SqlError> {
+        if reader.sees("SELECT") {
+            return Err(reader.error(
+                "a SELECT runs only as a view; write CREATE VIEW name AS SELECT ..., then query that",
+            ));
+        }
+        let statement = match reader.one_of(&["CREATE", "ALTER", "DROP"])? {
+            "CREATE" => create(reader, source)?,
+            "ALTER" => alter(reader)?,
+            _ => drop(reader)?,
+        };
+        if !reader.at_end() {
+            return Err(reader.expected("; or the end"));
+        }
+        Ok(statement)
+    }
+}
+
+fn create(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Statement, SqlError> {
+    let replaces = reader.takes("OR REPLACE");
+    if replaces && reader.sees("STREAM") {
+        return Err(reader.error(
+            "a stream cannot be replaced; use ALTER STREAM ... ADD COLUMN, or DROP it and create it again",
+        ));
+    }
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
+    let if_exists = if replaces { IfExists::Replace } else { if_not_exists(reader) };
+    let name = reader.name("a name")?;
+    if kind != "STREAM" {
+        let sql = format!("CREATE {kind} {}", source.text(name.at..reader.end));
+        let options = options(reader)?;
+        reader.one_of(&["AS"])?;
+        if kind == "RULE" {
+            let query = reader.parse(Parser::parse_query)?;
+            return Ok(Statement::CreateRule(CreateRule { name, if_exists, options, query, sql }));
+        }
+        let select = Select::read(reader)?;
+        return Ok(Statement::CreateView(Box::new(CreateView {
+            name,
+            if_exists,
+            options,
+            select,
+            sql,
+        })));
+    }
+    let mut columns = Vec::new();
+    if reader.takes_token(&Token::LParen) {
+        columns = reader.list(column)?;
+        reader.expect_token(&Token::RParen, "a comma, FROM or )")?;
+    }
+    Ok(Statement::CreateStream(CreateStream {
+        name,
+        if_exists,
+        columns,
+        options: options(reader)?,
+    }))
+}
+
+fn if_not_exists(reader: &mut Reader) -> IfExists {
+    if reader.takes("IF NOT EXISTS") { IfExists::Keep } else { IfExists::MustMatch }
+}
+
+fn column(reader: &mut Reader) -> Result<ColumnDefinition, SqlError> {
+    let name = reader.name("a column's name")?;
+    let data_type = dialect::data_type(&reader.parse(Parser::parse_data_type)?);
+    let from =
+        reader.takes("FROM").then(|| reader.setting("a field's name or a JSON Pointer, in quotes"));
+    Ok(ColumnDefinition { name, data_type, from: from.transpose()? })
+}
+
+fn options(reader: &mut Reader) -> Result<Vec<Setting>, SqlError> {
+    if !reader.takes("WITH") {
+        return Ok(Vec::new());
+    }
+    reader.expect_token(&Token::LParen, "(")?;
+    let options = reader.list(|reader| {
+        let mut name = reader.name("an option's name")?;
+        name.text.make_ascii_lowercase();
+        reader.expect_token(&Token::Eq, "=")?;
+        Ok(Setting { name, value: reader.setting("a value in single quotes")? })
+    })?;
+    reader.expect_token(&Token::RParen, "a comma or ), after a value in single quotes")?;
+    Name::all_different(options.iter().map(|option| &option.name), "option", "remove one")?;
+    Ok(options)
+}
+
+fn alter(reader: &mut Reader) -> Result<Statement, SqlError> {
+    if reader.sees("VIEW") {
+        return Err(reader.error("a view cannot be altered; use CREATE OR REPLACE VIEW"));
+    }
+    if reader.sees("RULE") {
+        return Err(reader.error("a rule cannot be altered; use CREATE OR REPLACE RULE"));
+    }
+    reader.one_of(&["STREAM"])?;
+    let stream = reader.name("a stream's name")?;
+    let columns = reader.list(|reader| {
+        if !reader.takes("ADD") {
+            return Err(reader.error(
+                "a stream can only ADD COLUMN; for any other change, create a stream under a new name",
+            ));
+        }
+        reader.takes("COLUMN");
+        let if_exists = if_not_exists(reader);
+        Ok((column(reader)?, if_exists))
+    })?;
+    Ok(Statement::AddColumns { stream, columns })
+}
+
+fn drop(reader: &mut Reader) -> Result<Statement, SqlError> {
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
+    let if_exists = reader.takes("IF EXISTS");
+    let name = reader.name("a name")?;
+    if reader.sees("CASCADE") {
+        return Err(reader.error("there is no CASCADE; drop each reader by name first"));
+    }
+    Ok(match kind {
+        "STREAM" => Statement::DropStream { name, if_exists },
+        "RULE" => Statement::DropRule { name, if_exists },
+        _ => Statement::DropView { name, if_exists },
+    })
+}

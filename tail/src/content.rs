@@ -1,0 +1,162 @@
+//! A file's text: inflated if it is gzip, and without the NULs that may pad either end.
+//!
+//! NULs at the start are the hole that truncation leaves under a writer that does not append. NULs
+//! at the end are room that a writer has reserved. Offsets count from the first byte of text.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use flate2::bufread::MultiGzDecoder;
+
+use crate::archive::Archive;
+use crate::cut::is_utf16;
+
+/// How much of a file's start the decoder is shown.
+pub const HEAD_BYTES: usize = 64 << 10;
+pub const MAGIC_BYTES: usize = 10;
+
+pub enum Content {
+    Plain(Plain),
+    Gzip(Box<Archive>),
+}
+
+impl Content {
+    pub fn head(&self) -> &[u8] {
+        match self {
+            Self::Plain(plain) => &plain.head,
+            Self::Gzip(archive) => archive.head(),
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::Plain(plain) => plain.length,
+            Self::Gzip(archive) => archive.length(),
+        }
+    }
+
+    /// Gives less than `limit` only at the end, or if the file has shrunk.
+    pub fn read(&mut self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        let limit = self.length().saturating_sub(offset).min(limit as u64) as usize;
+        match self {
+            Self::Plain(plain) => plain.read(offset, limit),
+            Self::Gzip(archive) => archive.read(offset, limit),
+        }
+    }
+}
+
+pub struct Plain {
+    file: Arc<File>,
+    pub start: u64,
+    length: u64,
+    head: Vec<u8>,
+}
+
+impl Plain {
+    /// `start` saves looking for the text again, if it was found before.
+    pub fn open(file: Arc<File>, size: u64, start: Option<u64>) -> io::Result<Self> {
+        let start = start.map_or_else(|| text_start(&file, size), Ok)?;
+        let mut head = read_at(&file, start, size.saturating_sub(start).min(HEAD_BYTES as u64))?;
+        let end = if is_utf16(&head) { size } else { text_end(&file, start, size)? };
+        let length = end.saturating_sub(start);
+        head.truncate(length.min(HEAD_BYTES as u64) as usize);
+        Ok(Self { file, start, length, head })
+    }
+
+    pub fn read(&self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        read_at(&self.file, self.start + offset, limit as u64)
+    }
+}
+
+fn text_start(file: &File, size: u64) -> io::Result<u64> {
+    // The hole grows with all that was ever logged, so it is jumped where the system can.
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    let mut start = rustix::fs::seek(file, rustix::fs::SeekFrom::Data(0)).unwrap_or(0);
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    let mut start = 0;
+    while start < size {
+        let block = read_at(file, start, 4096)?;
+        match block.iter().position(|byte| *byte != 0) {
+            Some(at) => return Ok(start + at as u64),
+            None => start += 4096,
+        }
+    }
+    Ok(size)
+}
+
+fn text_end(file: &File, start: u64, mut end: u64) -> io::Result<u64> {
+    let mut block_bytes = 64;
+    while end > start {
+        let from = end.saturating_sub(block_bytes).max(start);
+        if let Some(at) = read_at(file, from, end - from)?.iter().rposition(|byte| *byte != 0) {
+            return Ok(from + at as u64 + 1);
+        }
+        (end, block_bytes) = (from, HEAD_BYTES as u64);
+    }
+    Ok(end)
+}
+
+pub fn read_at(file: &File, offset: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; limit as usize];
+    let mut filled = 0;
+    while filled < bytes.len() {
+        match file.read_at(&mut bytes[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}
+
+pub fn file_is_gzip(file: &File) -> io::Result<bool> {
+    is_gzip(&read_at(file, 0, MAGIC_BYTES as u64)?)
+}
+
+/// Other kinds of compression are errors, since their bytes would be sent as lines.
+fn is_gzip(magic: &[u8]) -> io::Result<bool> {
+    let tool = match magic {
+        [0x1f, 0x8b, ..] => return Ok(true),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => "xz",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => "bzip2",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "lz4",
+        [b'P', b'K', 3, 4, ..] => "zip",
+        _ => return Ok(false),
+    };
+    Err(io::Error::other(format!(
+        "it is compressed with {tool}, and only gzip is read; decompress it first"
+    )))
+}
+
+/// `input`, inflated if it is gzip. Waits for its first bytes.
+pub fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut magic = Vec::new();
+    // A short first line is not kept waiting: no magic number holds a newline.
+    while magic.len() < MAGIC_BYTES && !magic.ends_with(b"\n") {
+        if input.by_ref().take(1).read_to_end(&mut magic)? == 0 {
+            break;
+        }
+    }
+    let gzip = is_gzip(&magic)?;
+    let input = Cursor::new(magic).chain(input);
+    Ok(if gzip { Box::new(MultiGzDecoder::new(BufReader::new(input))) } else { Box::new(input) })
+}
+
+/// Up to `limit` bytes from the start of a regular file's text, and whether there are more.
+pub fn sample(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
+    let file = Arc::new(File::open(path)?);
+    let size = file.metadata()?.len();
+    let mut bytes = match file_is_gzip(&file)? {
+        true => Archive::open(file, size, None)?.read(0, limit + 1)?,
+        false => Content::Plain(Plain::open(file, size, None)?).read(0, limit + 1)?,
+    };
+    let more = bytes.len() > limit;
+    bytes.truncate(limit);
+    Ok((bytes, more))
+}

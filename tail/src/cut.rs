@@ -1,0 +1,124 @@
+//! Where the next body ends, and whether it is lines or something to pass over.
+
+use cougar_ingest::format::Decoder;
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+const TOO_LONG: &str = "the line is over the limit of 1 MiB";
+const GREW: &str = "the rest of a line that had been taken without its newline";
+const UNCOUNTED: &str = "";
+/// A crash leaves a run of NULs where lines were lost. The decoder passes over those before a line,
+/// but a long run is cut out here, or it might push its line past the size of a body.
+const PADDING: &[u8] = &{
+    let mut padding = [0; 257];
+    padding[0] = b'\n';
+    padding
+};
+
+/// What follows a position that is not at a line's start.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Remainder {
+    #[default]
+    None,
+    /// The line was taken without its newline. More text before that is one rejected line.
+    Unwanted,
+    /// The line has been counted as rejected already.
+    Rejected,
+}
+
+impl Remainder {
+    pub fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+}
+
+/// What comes after the bytes that are to be cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Beyond {
+    /// Perhaps the rest of a record, which can be waited for or read.
+    More,
+    /// More than any body can hold.
+    TooMuch,
+    Nothing,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub length: usize,
+    pub discard: Option<&'static str>,
+    pub remainder: Remainder,
+}
+
+/// `bytes` start at a source's position, and `head` is its start. Gives nothing until there is more.
+pub fn cut(
+    decoder: &Decoder,
+    head: &[u8],
+    bytes: &[u8],
+    remainder: Remainder,
+    beyond: Beyond,
+) -> Option<Cut> {
+    let newline = newline(head);
+    if bytes.is_empty() {
+        return None;
+    }
+    if !remainder.is_none() {
+        let ended = line_end(bytes, newline);
+        let length = ended.or((beyond != Beyond::More).then_some(bytes.len()))?;
+        let blank = bytes[..length].iter().all(|byte| byte.is_ascii_whitespace() || *byte == 0);
+        let counts = remainder == Remainder::Unwanted && !blank;
+        let remainder = match ended {
+            Some(_) => Remainder::None,
+            None if counts => Remainder::Rejected,
+            None => remainder,
+        };
+        return Some(Cut {
+            length,
+            discard: Some(if counts { GREW } else { UNCOUNTED }),
+            remainder,
+        });
+    }
+
+    let lines = |length| Some(Cut { length, discard: None, remainder: Remainder::None });
+    if !is_utf16(head) {
+        if bytes.starts_with(&PADDING[1..]) {
+            let length = bytes.iter().position(|byte| *byte != 0).unwrap_or(bytes.len());
+            return Some(Cut { length, discard: Some(UNCOUNTED), remainder });
+        }
+        let before_padding = memmem::find(bytes, PADDING).map(|at| &bytes[..=at]);
+        if let Some(length @ 1..) = before_padding.map(|bytes| decoder.whole_records(head, bytes)) {
+            return lines(length);
+        }
+    }
+    match (decoder.whole_records(head, bytes), beyond) {
+        (0, Beyond::More) => None,
+        (0, Beyond::TooMuch) => {
+            let (length, remainder) = line_end(bytes, newline)
+                .map_or((bytes.len(), Remainder::Rejected), |length| (length, Remainder::None));
+            Some(Cut { length, discard: Some(TOO_LONG), remainder })
+        }
+        (_, Beyond::Nothing) if !bytes.ends_with(newline) => {
+            Some(Cut { length: bytes.len(), discard: None, remainder: Remainder::Unwanted })
+        }
+        (_, Beyond::Nothing) => lines(bytes.len()),
+        (length, _) => lines(length),
+    }
+}
+
+/// In UTF-16 a NUL byte is half of a letter, and not padding.
+pub fn is_utf16(head: &[u8]) -> bool {
+    newline(head).len() == 2
+}
+
+fn newline(head: &[u8]) -> &'static [u8] {
+    match head {
+        [0xff, 0xfe, ..] => b"\n\0",
+        [0xfe, 0xff, ..] => b"\0\n",
+        _ => b"\n",
+    }
+}
+
+fn line_end(bytes: &[u8], newline: &[u8]) -> Option<usize> {
+    let start = memmem::find_iter(bytes, newline).find(|at| at % newline.len() == 0)?;
+    Some(start + newline.len())
+}

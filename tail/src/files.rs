@@ -1,0 +1,238 @@
+//! The files being followed: finding them, noticing changes, and rationing descriptors.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::followed::{Followed, Key};
+use crate::patterns::{Found, Pattern, Scan};
+use crate::reader::Wait;
+use crate::wakeups::Wakeups;
+use crate::{Notice, Options, TICK};
+
+/// A scan costs a few microseconds a file, so these hold it well under 1% of a core where
+/// the kernel gives hints, and to about a tenth where it does not or where names change all the time.
+const HINTED_PAUSE_PER_ENTRY: Duration = Duration::from_millis(3);
+const MIN_PAUSE_PER_ENTRY: Duration = Duration::from_micros(40);
+const MIN_UNPROMPTED_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Files {
+    pub all: HashMap<Key, Followed>,
+    /// Plain files that changed while the tailer ran. They take turns, ahead of the backlog.
+    pub live: VecDeque<Key>,
+    /// Oldest first and one at a time, so that events arrive roughly in order.
+    pub backlog: VecDeque<Key>,
+    /// Files at rest that the passing of time may wake.
+    pub unsettled: BTreeSet<Key>,
+    /// Paths that could not be searched, and why.
+    pub problems: HashMap<PathBuf, String>,
+    pub rescan: bool,
+    patterns: Vec<Pattern>,
+    unmatched: Vec<usize>,
+    holding: HashSet<Key>,
+    /// The open files that the last scan did not find. No hint comes for them, so they are polled.
+    nameless: Vec<Arc<File>>,
+    open_files: usize,
+    once: bool,
+    wakeups: Wakeups,
+    /// The earliest time for the next scan, and the latest.
+    next_scan: Option<(SystemTime, SystemTime)>,
+}
+
+impl Files {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            all: HashMap::new(),
+            live: VecDeque::new(),
+            backlog: VecDeque::new(),
+            unsettled: BTreeSet::new(),
+            problems: HashMap::new(),
+            rescan: false,
+            patterns: options.patterns.iter().map(|pattern| Pattern::new(pattern)).collect(),
+            unmatched: Vec::new(),
+            holding: HashSet::new(),
+            nameless: Vec::new(),
+            open_files: options.open_files,
+            once: options.once,
+            wakeups: Wakeups::new(),
+            next_scan: None,
+        }
+    }
+
+    pub fn get(&mut self, key: Key) -> &mut Followed {
+        self.all.get_mut(&key).expect("a file is forgotten only with every mention of its key")
+    }
+
+    /// Paths, as opposed to globs, that lead to nothing.
+    pub fn missing(&self) -> usize {
+        self.unmatched.iter().filter(|index| !self.patterns[**index].is_glob()).count()
+    }
+
+    /// Queues the files that are new or have changed.
+    pub fn look(&mut self, now: SystemTime, notices: &mut Vec<Notice>) {
+        let hints = self.wakeups.take();
+        self.rescan |= hints.rescan;
+        let mut woken = Vec::new();
+        if self
+            .next_scan
+            .is_none_or(|(earliest, latest)| now >= if self.rescan { earliest } else { latest })
+        {
+            woken = self.scan(now, notices);
+        }
+        let gone = self.nameless.iter().map(|handle| handle.metadata());
+        let seen: Vec<_> = hints.written.iter().map(fs::metadata).chain(gone).flatten().collect();
+        woken.extend(seen.iter().filter_map(|metadata| self.observe(metadata, now)));
+
+        woken.sort_by_key(|key| (self.all[key].stamp.modified, *key));
+        woken.into_iter().for_each(|key| self.wake(key));
+    }
+
+    fn observe(&mut self, metadata: &Metadata, now: SystemTime) -> Option<Key> {
+        let key = Key::of(metadata);
+        let file = self.all.get_mut(&key)?;
+        if !file.observe(metadata, now) || (self.once && file.wait == Some(Wait::CaughtUp)) {
+            return None;
+        }
+        if file.reader.is_gzip() {
+            // Each look inflates it from its start, so one that is being written is not hurried.
+            self.unsettled.insert(key);
+            return None;
+        }
+        Some(key)
+    }
+
+    /// Queues the new files, and returns the old ones that changed.
+    fn scan(&mut self, now: SystemTime, notices: &mut Vec<Notice>) -> Vec<Key> {
+        let scan = Scan::new(&self.patterns, &self.all.keys().map(|key| key.inode).collect());
+        let first = self.next_scan.is_none();
+        let hinted = self.wakeups.watch(&scan.folders);
+        let pause =
+            scan.entries * if hinted { HINTED_PAUSE_PER_ENTRY } else { MIN_PAUSE_PER_ENTRY };
+        let earliest = now + TICK.max(scan.entries * MIN_PAUSE_PER_ENTRY);
+        self.next_scan = Some((earliest, now + MIN_UNPROMPTED_PAUSE.max(pause)));
+        self.rescan = false;
+
+        let before = std::mem::replace(&mut self.problems, scan.problems.into_iter().collect());
+        let fresh = self.problems.iter().filter(|(path, reason)| before.get(*path) != Some(reason));
+        notices.extend(fresh.map(|(path, reason)| Notice::Unreadable {
+            path: path.clone(),
+            reason: reason.clone(),
+        }));
+        if first {
+            let patterns = scan.unmatched.iter().map(|index| self.patterns[*index].written.clone());
+            notices.extend(patterns.map(|pattern| Notice::NoMatch { pattern }));
+            self.unmatched = scan.unmatched;
+        }
+
+        let mut names: HashMap<Key, Vec<Found>> = HashMap::new();
+        for found in scan.files {
+            names.entry(Key::of(&found.metadata)).or_default().push(found);
+        }
+        let mut changed = self.lose(|key| !names.contains_key(key));
+        let mut new = Vec::new();
+        for (key, mut names) in names {
+            let Some(file) = self.all.get_mut(&key) else {
+                self.all.insert(key, Followed::new(names.swap_remove(0), now));
+                new.push(key);
+                continue;
+            };
+            let found = names.iter().find(|found| found.path == file.path).unwrap_or(&names[0]);
+            if found.path != file.path {
+                // Otherwise this may be an unrelated file that was given the same inode.
+                file.wanted &= file.handle.is_some() || key.born.is_some();
+                (file.path, file.rotated) = (found.path.clone(), true);
+            }
+            if (found.named && !file.wanted) || file.wait == Some(Wait::Misplaced) {
+                changed.push(key);
+            }
+            (file.gone, file.wanted) = (false, file.wanted || found.named);
+            file.rotated |= found.superseded;
+            changed.extend(self.observe(&found.metadata, now));
+        }
+
+        new.sort_by_key(|key| (self.all[key].stamp.modified, *key));
+        // Held from the start, a file can be deleted before its turn comes and lose nothing.
+        for key in new.iter().rev().take(self.open_files) {
+            if self.all[key].wanted {
+                self.open(*key).ok();
+            }
+        }
+        for key in new {
+            let is_archive = self.all[&key].path.extension().is_some_and(|ending| ending == "gz");
+            if first || is_archive {
+                self.backlog.push_back(key);
+            } else {
+                self.get(key).wait = Some(Wait::Misplaced);
+                changed.push(key);
+            }
+        }
+        changed
+    }
+
+    /// Keeps the missing files that are open, for their writer may not be done. Returns those.
+    fn lose(&mut self, is_missing: impl Fn(&Key) -> bool) -> Vec<Key> {
+        let missing = self.all.iter_mut().filter(|(key, file)| !file.gone && is_missing(key));
+        let mut kept = Vec::new();
+        for (key, file) in missing {
+            (file.gone, file.rotated) = (true, true);
+            kept.extend(file.handle.is_some().then_some(*key));
+        }
+        self.forget_unreachable();
+        kept
+    }
+
+    pub fn forget_unreachable(&mut self) {
+        self.all.retain(|_, file| !file.gone || file.handle.is_some());
+        self.live.retain(|key| self.all.contains_key(key));
+        self.backlog.retain(|key| self.all.contains_key(key));
+        self.unsettled.retain(|key| self.all.contains_key(key));
+        let gone = self.all.values().filter(|file| file.gone);
+        self.nameless = gone.filter_map(|file| file.handle.clone()).collect();
+    }
+
+    pub fn wake(&mut self, key: Key) {
+        let file = self.get(key);
+        if file.wait.take().is_some() {
+            if file.reader.is_gzip() { &mut self.backlog } else { &mut self.live }.push_back(key);
+            self.unsettled.remove(&key);
+        }
+    }
+
+    /// For when any of them may have to be sent again.
+    pub fn wake_all(&mut self) {
+        for file in self.all.values_mut() {
+            file.wait = None;
+            file.reader.search.doubt();
+        }
+        let mut keys: Vec<_> = self.all.keys().copied().collect();
+        keys.sort_by_key(|key| (self.all[key].stamp.modified, *key));
+        (self.live, self.backlog, self.unsettled) = (VecDeque::new(), keys.into(), BTreeSet::new());
+    }
+
+    pub fn open(&mut self, key: Key) -> io::Result<Arc<File>> {
+        let file = self.get(key);
+        let handle = file.open(key)?;
+        file.handle = Some(handle.clone());
+        self.holding.insert(key);
+        if self.holding.len() > self.open_files {
+            self.close_the_quietest();
+        }
+        Ok(handle)
+    }
+
+    /// A file without a name is never closed here, since nothing could open it again.
+    fn close_the_quietest(&mut self) {
+        let mut keys: Vec<_> =
+            self.holding.iter().copied().filter(|key| !self.all[key].gone).collect();
+        keys.sort_by_key(|key| self.all[key].stamp.modified);
+        keys.into_iter().take(1 + self.open_files / 8).for_each(|key| self.close(key));
+    }
+
+    pub fn close(&mut self, key: Key) {
+        self.get(key).handle = None;
+        self.holding.remove(&key);
+    }
+}

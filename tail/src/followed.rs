@@ -1,0 +1,134 @@
+//! One file on disk, whatever its name is now.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::patterns::Found;
+use crate::reader::{Place, Reader, Wait};
+use crate::{Notice, elapsed};
+
+/// Tells files apart while the tailer runs. It only saves work: what counts is known by content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    device: u64,
+    pub inode: u64,
+    /// Where the file system keeps it, this shows that an inode was reused.
+    pub born: Option<SystemTime>,
+}
+
+impl Key {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino(), born: metadata.created().ok() }
+    }
+}
+
+/// Changes when the file is written, renamed or deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: SystemTime,
+    pub deleted: bool,
+    status_changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            deleted: metadata.nlink() == 0,
+            status_changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
+pub struct Followed {
+    pub path: PathBuf,
+    /// A pattern names it or once did, or it was seen to continue a source.
+    pub wanted: bool,
+    pub rotated: bool,
+    /// The last scan did not find it, so only `handle` reaches it.
+    pub gone: bool,
+    pub handle: Option<Arc<File>>,
+    pub stamp: Stamp,
+    /// When the stamp was last seen to change.
+    changed: SystemTime,
+    /// Its size when it was found, which is where a single run stops.
+    pub first_size: u64,
+    /// `None` while it is in a queue.
+    pub wait: Option<Wait>,
+    pub rested: SystemTime,
+    /// One more turn is owed, once it is quiet. File times are too coarse to show every change.
+    pub second_look: bool,
+    /// Leave to take the unfinished record at this place, until the file changes.
+    pub finish: Option<Place>,
+    /// What was last reported about it.
+    pub reported: Option<String>,
+    pub is_reported_unfinished: bool,
+    pub reader: Reader,
+}
+
+impl Followed {
+    pub fn new(found: Found, now: SystemTime) -> Self {
+        let stamp = Stamp::of(&found.metadata);
+        Self {
+            path: found.path,
+            wanted: found.named,
+            rotated: found.superseded,
+            gone: false,
+            handle: None,
+            stamp,
+            changed: now,
+            first_size: stamp.size,
+            wait: None,
+            rested: now,
+            second_look: elapsed(stamp.modified, now) < Duration::from_secs(2),
+            finish: None,
+            reported: None,
+            is_reported_unfinished: false,
+            reader: Reader::default(),
+        }
+    }
+
+    /// Says whether the file has changed.
+    pub fn observe(&mut self, metadata: &Metadata, now: SystemTime) -> bool {
+        let stamp = Stamp::of(metadata);
+        let changed = stamp != self.stamp;
+        if changed {
+            (self.stamp, self.changed, self.finish, self.second_look) = (stamp, now, None, true);
+        }
+        changed
+    }
+
+    /// Nobody is told about a file that nobody asked for.
+    pub fn fail(&mut self, reason: String, retry: bool, notices: &mut Vec<Notice>) {
+        if self.wanted && self.reported.replace(reason.clone()).as_ref() != Some(&reason) {
+            notices.push(Notice::Unreadable { path: self.path.clone(), reason: reason.clone() });
+        }
+        self.wait = Some(Wait::Failed { reason, retry });
+    }
+
+    pub fn quiet_for(&self, now: SystemTime) -> Duration {
+        elapsed(self.changed, now)
+    }
+
+    /// Fails as not found if its name now leads to another file.
+    pub fn open(&self, key: Key) -> io::Result<Arc<File>> {
+        if let Some(handle) = &self.handle {
+            return Ok(handle.clone());
+        }
+        // A named pipe may have taken the name, and opening that would wait for a writer.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let file = File::from(rustix::fs::open(&self.path, flags, Mode::empty())?);
+        match Key::of(&file.metadata()?) == key {
+            true => Ok(Arc::new(file)),
+            false => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What only time can tell: that a last line will get no newline, that a short file is a copy, and
+//! that a deleted file will not be written again.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::files::Files;
+use crate::followed::{Followed, Key, Stamp};
+use crate::reader::Wait;
+use crate::sources::Sources;
+use crate::{Notice, elapsed};
+
+const SETTLE_AFTER: Duration = Duration::from_secs(1);
+/// A writer goes on with a rotated file until it is told to reopen.
+const ROTATED_SETTLE_AFTER: Duration = Duration::from_secs(5);
+const REPORT_UNFINISHED_AFTER: Duration = Duration::from_secs(3);
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// Short, because holding a deleted file holds its disk space.
+const DELETED_CLOSE_AFTER: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// Inflating takes far less than this, so an archive that keeps growing costs little of a core.
+const ARCHIVE_BYTES_PER_SECOND: u64 = 2 << 20;
+
+pub struct LooseEnds<'a> {
+    pub files: &'a mut Files,
+    pub sources: &'a Sources,
+    pub notices: &'a mut Vec<Notice>,
+    pub once: bool,
+    pub now: SystemTime,
+}
+
+impl LooseEnds<'_> {
+    pub fn tie(&mut self) {
+        if self.files.unsettled.is_empty() {
+            return;
+        }
+        // A queued file may be about to move a source, or to show itself as a witness for one.
+        let queued = self.files.live.iter().chain(&self.files.backlog);
+        let in_play: HashSet<_> = queued
+            .map(|key| self.files.all[key].reader.holds().map(|(id, _)| id.clone()))
+            .collect();
+        let is_calm =
+            |id: &Arc<str>| !in_play.contains(&None) && !in_play.contains(&Some(id.clone()));
+
+        let mut last_lines = Vec::new();
+        let mut closed = false;
+        for key in Vec::from_iter(self.files.unsettled.iter().copied()) {
+            let file = &self.files.all[&key];
+            if let Some(Wait::LastLine { place, bytes, moved }) = &file.wait
+                && is_calm(&place.source)
+            {
+                last_lines.push((key, place.clone(), *bytes, self.is_finished(file, *moved)));
+            }
+            if self.is_due_a_turn(file) {
+                self.files.get(key).second_look = false;
+                self.files.wake(key);
+                continue;
+            }
+            let quiet = file.quiet_for(self.now);
+            match &file.wait {
+                _ if quiet < SETTLE_AFTER => {}
+                Some(Wait::LastLine { .. }) => self.report_unfinished(key),
+                Some(Wait::Behind(source)) if is_calm(source) => self.compare(key, source.clone()),
+                Some(Wait::Behind(_)) => {}
+                Some(Wait::CutShort) if self.once || self.is_abandoned(file) => {
+                    let reason = "its gzip data ends early; the lines before that are counted";
+                    let file = self.files.get(key);
+                    file.fail(reason.into(), false, self.notices);
+                }
+                Some(Wait::Failed { retry: true, .. }) if !file.gone => {}
+                Some(Wait::CutShort) if !file.gone => {}
+                _ if file.gone => {
+                    if quiet
+                        >= if file.stamp.deleted { DELETED_CLOSE_AFTER } else { ABANDONED_AFTER }
+                    {
+                        self.files.close(key);
+                        closed = true;
+                    }
+                }
+                _ if file.second_look => {}
+                _ => drop(self.files.unsettled.remove(&key)),
+            }
+        }
+
+        // A copy may have been cut mid-line. So a last line is taken only when every file that ends
+        // in it is finished, and then from the one that has the most of it.
+        last_lines.sort_by_key(|(.., bytes, finished)| (*finished, Reverse(*bytes)));
+        let mut decided = HashSet::new();
+        for (key, place, _, finished) in last_lines {
+            if decided.insert(place.clone()) && finished {
+                self.files.get(key).finish = Some(place);
+                self.files.wake(key);
+            }
+        }
+        if closed {
+            self.files.forget_unreachable();
+        }
+    }
+
+    fn is_due_a_turn(&self, file: &Followed) -> bool {
+        let rested = elapsed(file.rested, self.now);
+        match file.wait {
+            Some(Wait::CaughtUp) if self.once => false,
+            Some(Wait::Failed { retry: true, .. }) if rested >= RETRY_AFTER => true,
+            _ if !file.second_look => false,
+            _ if file.reader.is_gzip() && !self.once => {
+                rested
+                    > SETTLE_AFTER
+                        .max(Duration::from_secs(file.stamp.size / ARCHIVE_BYTES_PER_SECOND))
+            }
+            _ => file.quiet_for(self.now) >= SETTLE_AFTER,
+        }
+    }
+
+    fn is_finished(&self, file: &Followed, moved: bool) -> bool {
+        let quiet = file.quiet_for(self.now);
+        let over = self.once || file.reader.is_gzip() || self.is_abandoned(file);
+        let rotated = (file.rotated || moved) && quiet >= ROTATED_SETTLE_AFTER;
+        !file.second_look && quiet >= SETTLE_AFTER && (over || rotated)
+    }
+
+    fn report_unfinished(&mut self, key: Key) {
+        let file = &self.files.all[&key];
+        let is_taken_soon = file.rotated || self.is_finished(file, false) || self.once;
+        if !is_taken_soon
+            && !file.is_reported_unfinished
+            && file.quiet_for(self.now) >= REPORT_UNFINISHED_AFTER
+        {
+            self.notices.push(Notice::Unfinished { path: file.path.clone() });
+            self.files.get(key).is_reported_unfinished = true;
+        }
+    }
+
+    fn is_abandoned(&self, file: &Followed) -> bool {
+        elapsed(file.stamp.modified, self.now) >= ABANDONED_AFTER
+    }
+
+    /// Checks the bytes after a short file's last rung against a file that holds the source.
+    fn compare(&mut self, key: Key, source: Arc<str>) {
+        let trail = &self.files.all[&key].reader.search.trail;
+        let is_copy = self.files.all.iter().find_map(|(key, witness)| {
+            witness
+                .reader
+                .holds()
+                .filter(|(id, held)| **id == source && *held >= trail.end.offset)?;
+            let handle = witness.open(*key).ok()?;
+            let stamp = Stamp::of(&handle.metadata().ok()?);
+            witness.reader.confirms(&handle, stamp, trail).ok()?
+        });
+        let file = self.files.get(key);
+        file.wait = Some(Wait::CaughtUp);
+        match is_copy {
+            Some(true) => {}
+            Some(false) => {
+                file.reader.search.refute(source);
+                self.files.wake(key);
+            }
+            None => {
+                let of = self.sources.get(&source).map(|source| source.path.clone());
+                let (path, of) = (file.path.clone(), of.unwrap_or_default());
+                self.notices.push(Notice::TakenForCopy { path, of });
+            }
+        }
+    }
+}

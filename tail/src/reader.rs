@@ -1,0 +1,393 @@
+//! One turn of one file: find its place among the sources, then cut its next body.
+//!
+//! A file can be truncated and written again between any two reads. So bytes are used only if,
+//! after they were read, the file still has its old start and the old bytes before them.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use cougar_ingest::format::Decoder;
+
+use crate::archive::{Archive, Survey};
+use crate::content::{Content, HEAD_BYTES, MAGIC_BYTES, Plain, file_is_gzip};
+use crate::cut::{Beyond, Cut, Remainder, cut};
+use crate::followed::Stamp;
+use crate::search::{Finding, Search};
+use crate::sources::{Opening, Source, Sources, note_path};
+use crate::trail::{Mark, Trail};
+use crate::{Limits, Parcel};
+
+/// Where a body would go.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub source: Arc<str>,
+    pub offset: u64,
+}
+
+/// Why a file has nothing to send.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Wait {
+    CaughtUp,
+    /// It ends in a record that may be unfinished. `moved` if its source was last read elsewhere.
+    LastLine {
+        place: Place,
+        bytes: u64,
+        moved: bool,
+    },
+    /// It ends before this source's position, and its last bytes lie past any rung.
+    Behind(Arc<str>),
+    /// It is gzip without its end.
+    CutShort,
+    /// No pattern names it, and it continues no source.
+    Stranger,
+    /// It is not where it was last seen. The next scan will tell.
+    Misplaced,
+    Failed {
+        reason: String,
+        retry: bool,
+    },
+}
+
+pub enum Turn {
+    Send(Box<Shipment>),
+    /// It has more to read before it can say.
+    Again,
+    Rest(Wait),
+}
+
+pub struct Shipment {
+    pub parcel: Parcel,
+    /// What the source and the file's trail become if the parcel counts.
+    pub source: Source,
+    pub trail: Trail,
+    pub lines_before: u64,
+    /// What the file waits for then, unless it has more to send.
+    pub then: Option<Wait>,
+}
+
+pub struct Context<'a> {
+    pub decoder: &'a Decoder,
+    pub sources: &'a Sources,
+    pub limits: Limits,
+    pub path: &'a Path,
+    /// Whether the file may start a source.
+    pub wanted: bool,
+    /// Leave to take an unfinished record that starts here.
+    pub finish: Option<&'a Place>,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    pub search: Search,
+    form: Form,
+}
+
+/// What is kept of a file between turns.
+#[derive(Default)]
+enum Form {
+    #[default]
+    Unknown,
+    Plain {
+        start: u64,
+        head: Mark,
+    },
+    Gzip {
+        stamp: Stamp,
+        survey: Option<Survey>,
+        /// Only while the file is being worked through.
+        open: Option<Box<Archive>>,
+        /// The source that its trailer showed it to be, whole.
+        whole: Option<Place>,
+    },
+}
+
+impl Reader {
+    pub fn turn(&mut self, file: &Arc<File>, stamp: Stamp, context: &Context) -> io::Result<Turn> {
+        let mut content = self.open(file, stamp)?;
+        let turn = match self.survey(&mut content, context)? {
+            Some(turn) => turn,
+            None => self.advance(&mut content, context)?,
+        };
+        if let (Content::Gzip(archive), Form::Gzip { open, .. }) = (content, &mut self.form) {
+            *open = Some(archive);
+        }
+        Ok(turn)
+    }
+
+    /// Frees what is needed only between turns that follow each other. Says whether the file has
+    /// changed since the archive that those turns read.
+    pub fn pause(&mut self, present: Stamp) -> bool {
+        let Form::Gzip { open, stamp, .. } = &mut self.form else { return false };
+        open.take().is_some() && *stamp != present
+    }
+
+    pub fn is_gzip(&self) -> bool {
+        matches!(self.form, Form::Gzip { .. })
+    }
+
+    /// About how much of the file on disk has been dealt with.
+    pub fn disk_offset(&self) -> u64 {
+        match &self.form {
+            Form::Plain { start, .. } => start + self.search.trail.end.offset,
+            // An archive is inflated twice: to survey it, and to send it.
+            Form::Gzip { open: Some(archive), survey, stamp, .. } => {
+                (archive.disk_offset() + survey.map_or(0, |_| stamp.size)) / 2
+            }
+            _ => 0,
+        }
+    }
+
+    /// A source, and how many of its bytes the file is known to hold.
+    pub fn holds(&self) -> Option<(&Arc<str>, u64)> {
+        match &self.form {
+            Form::Gzip { whole: Some(place), .. } => Some((&place.source, place.offset)),
+            _ => self.search.holds(),
+        }
+    }
+
+    fn open(&mut self, file: &Arc<File>, present: Stamp) -> io::Result<Content> {
+        match &mut self.form {
+            Form::Gzip { open, stamp, survey, .. } => {
+                if let Some(archive) = open.take() {
+                    return Ok(Content::Gzip(archive));
+                } else if *stamp == present {
+                    return Ok(Content::Gzip(
+                        Archive::open(file.clone(), stamp.size, *survey)?.into(),
+                    ));
+                }
+            }
+            Form::Plain { start, head } => {
+                let content =
+                    Content::Plain(Plain::open(file.clone(), present.size, Some(*start))?);
+                let old_head = content.head().get(..head.offset as usize);
+                if old_head.is_some_and(|bytes| Mark::default().after(bytes) == *head) {
+                    *head = head.after(&content.head()[head.offset as usize..]);
+                    return Ok(content);
+                }
+            }
+            Form::Unknown => {}
+        }
+        *self = Self::default();
+        if file_is_gzip(file)? {
+            self.form = Form::Gzip { stamp: present, survey: None, open: None, whole: None };
+            return Ok(Content::Gzip(Archive::open(file.clone(), present.size, None)?.into()));
+        }
+        let plain = Plain::open(file.clone(), present.size, None)?;
+        let start = plain.start;
+        let content = Content::Plain(plain);
+        // A shorter file may yet turn out to start with a magic number.
+        if content.head().len() >= MAGIC_BYTES {
+            self.form = Form::Plain { start, head: Mark::default().after(content.head()) };
+        }
+        Ok(content)
+    }
+
+    /// Settles a turn that needs no search, and holds an archive back until it is known to be sound.
+    fn survey(&mut self, content: &mut Content, context: &Context) -> io::Result<Option<Turn>> {
+        if !context.wanted && context.sources.candidates(content.head()).is_empty() {
+            return Ok(Some(Turn::Rest(Wait::Stranger)));
+        }
+        let (Content::Gzip(archive), Form::Gzip { survey, whole, .. }) = (content, &mut self.form)
+        else {
+            return Ok(None);
+        };
+        let candidates = context.sources.candidates(archive.head());
+        *whole = archive.ends_at(candidates.iter().map(|source| source.end))?.map(|index| Place {
+            source: candidates[index].id.clone(),
+            offset: candidates[index].end.offset,
+        });
+        if whole.is_some() {
+            return Ok(Some(Turn::Rest(Wait::CaughtUp)));
+        }
+        *survey = archive.survey(context.limits.body_bytes)?;
+        Ok(survey.is_none().then_some(Turn::Again))
+    }
+
+    fn advance(&mut self, content: &mut Content, context: &Context) -> io::Result<Turn> {
+        let mut budget = context.limits.body_bytes;
+        let source = loop {
+            let here = self.search.trail.end.offset;
+            if here > content.length() {
+                return Ok(self.start_over());
+            }
+            match self.search.find(context.sources, content.head(), content.length()) {
+                Finding::At(source) => break Some(source),
+                Finding::New if context.wanted => break None,
+                Finding::New => return Ok(Turn::Rest(Wait::Stranger)),
+                Finding::ReadTo(_) if budget == 0 => return Ok(Turn::Again),
+                Finding::ReadTo(offset) => {
+                    let limit = (offset - self.search.trail.end.offset).min(budget as u64) as usize;
+                    let Some(bytes) = self.read(content, limit)? else {
+                        return Ok(self.start_over());
+                    };
+                    self.search.trail.extend(&bytes);
+                    budget -= limit;
+                }
+                Finding::Behind(source) => {
+                    let trail = &self.search.trail;
+                    let wait = match trail.end == trail.last_rung {
+                        true => Wait::CaughtUp,
+                        false => Wait::Behind(source.id.clone()),
+                    };
+                    let intact = self.intact(content)?;
+                    return Ok(if intact { Turn::Rest(wait) } else { self.start_over() });
+                }
+                Finding::Opaque(source) => {
+                    return Err(io::Error::other(format!(
+                        "its source {} has a note that this version cannot read; upgrade cougar, \
+                         or delete that source to count the file again",
+                        source.id
+                    )));
+                }
+            }
+        };
+        self.next_body(content, source, context)
+    }
+
+    fn next_body(
+        &mut self,
+        content: &mut Content,
+        source: Option<&Source>,
+        context: &Context,
+    ) -> io::Result<Turn> {
+        let Context { decoder, sources, limits, .. } = *context;
+        let (head, offset) = (content.head(), self.search.trail.end.offset);
+        let (id, has_record) = match source {
+            Some(source) => (source.id.clone(), true),
+            None => {
+                let end = decoder.first_record_end(head);
+                let opening = Opening::of(&head[..end.unwrap_or(head.len())]);
+                (sources.unused_id(opening), end.is_some() || head.len() == HEAD_BYTES)
+            }
+        };
+        let place = Place { source: id, offset };
+        let finish = context.finish == Some(&place);
+        let remainder = source.map_or(Remainder::None, |source| source.remainder);
+        let left = content.length() - offset;
+
+        for limit in [limits.body_bytes, limits.largest_body_bytes] {
+            let Some(bytes) = self.read(content, limit)? else { return Ok(self.start_over()) };
+            let is_all = bytes.len() as u64 == left;
+            let beyond = match is_all {
+                true if finish => Beyond::Nothing,
+                false if limit == limits.largest_body_bytes => Beyond::TooMuch,
+                _ => Beyond::More,
+            };
+            if !has_record && !holds_a_record(decoder, content.head()) {
+                return Ok(Turn::Rest(self.wait_at(place, 0, false)));
+            }
+            if (has_record || finish)
+                && let Some(cut) = cut(decoder, content.head(), &bytes, remainder, beyond)
+            {
+                // After a discard or before padding, the bytes that were read may hold more records.
+                let is_last = is_all && !bytes[cut.length..].contains(&b'\n');
+                let size = content.length();
+                let mut shipment = self.ship(place, bytes, &cut, size, context.path);
+                let end = Place {
+                    source: shipment.source.id.clone(),
+                    offset: offset + cut.length as u64,
+                };
+                shipment.then = is_last.then(|| self.wait_at(end, left - cut.length as u64, false));
+                return Ok(Turn::Send(shipment));
+            }
+            if is_all {
+                break;
+            }
+        }
+        let moved = source.is_some_and(|source| source.path != note_path(context.path));
+        Ok(Turn::Rest(self.wait_at(place, left, moved)))
+    }
+
+    fn ship(
+        &self,
+        place: Place,
+        mut body: Vec<u8>,
+        cut: &Cut,
+        size: u64,
+        path: &Path,
+    ) -> Box<Shipment> {
+        body.truncate(cut.length);
+        let mut trail = self.search.trail.clone();
+        trail.extend(&body);
+        let source = Source::new(place.source, &trail, cut.remainder, path);
+        let parcel = Parcel {
+            source: source.id.to_string(),
+            offset: place.offset,
+            body,
+            note: source.note(),
+            size,
+            discard: cut.discard,
+        };
+        Box::new(Shipment {
+            parcel,
+            source,
+            trail,
+            lines_before: self.search.trail.lines,
+            then: None,
+        })
+    }
+
+    fn wait_at(&self, place: Place, bytes: u64, moved: bool) -> Wait {
+        match self.form {
+            Form::Gzip { survey: Some(Survey { cut_short: true, .. }), .. } => Wait::CutShort,
+            _ if bytes == 0 => Wait::CaughtUp,
+            _ => Wait::LastLine { place, bytes, moved },
+        }
+    }
+
+    /// The bytes after the trail, unless the file has been rewritten.
+    fn read(&self, content: &mut Content, limit: usize) -> io::Result<Option<Vec<u8>>> {
+        let offset = self.search.trail.end.offset;
+        let bytes = content.read(offset, limit)?;
+        let whole = bytes.len() as u64 == (content.length() - offset).min(limit as u64);
+        Ok((whole && self.intact(content)?).then_some(bytes))
+    }
+
+    fn intact(&self, content: &Content) -> io::Result<bool> {
+        let Content::Plain(plain) = content else { return Ok(true) };
+        let Trail { seam, end, .. } = self.search.trail;
+        let before = plain.read(seam.offset, (end.offset - seam.offset) as usize)?;
+        Ok(seam.after(&before) == end && plain.read(0, content.head().len())? == content.head())
+    }
+
+    fn start_over(&mut self) -> Turn {
+        *self = Self::default();
+        Turn::Again
+    }
+
+    /// Whether this file has the bytes that end another's trail. `None` if it can no longer tell.
+    pub fn confirms(
+        &self,
+        file: &Arc<File>,
+        present: Stamp,
+        other: &Trail,
+    ) -> io::Result<Option<bool>> {
+        let mut content = match self.form {
+            Form::Plain { start, .. } => {
+                Content::Plain(Plain::open(file.clone(), present.size, Some(start))?)
+            }
+            Form::Gzip { stamp, .. } if stamp == present => {
+                let survey = Survey { length: other.end.offset, cut_short: false };
+                Content::Gzip(Archive::open(file.clone(), stamp.size, Some(survey))?.into())
+            }
+            _ => return Ok(None),
+        };
+        let mut mark = other.last_rung;
+        while mark.offset < other.end.offset {
+            let limit = (other.end.offset - mark.offset).min(1 << 20) as usize;
+            match content.read(mark.offset, limit)?.as_slice() {
+                [] => return Ok(None),
+                bytes => mark = mark.after(bytes),
+            }
+        }
+        Ok(self.intact(&content)?.then_some(mark == other.end))
+    }
+}
+
+/// A header alone must not become a source, since other files share it.
+fn holds_a_record(decoder: &Decoder, text: &[u8]) -> bool {
+    let decoded = decoder.decode(text, 0, None, &mut |_| {});
+    !text.is_empty() && !decoded.is_ok_and(|decoded| decoded.accepted + decoded.rejected == 0)
+}

@@ -1,0 +1,246 @@
+//! The node's sources as the tailer last knew them: their names, their notes, and which a file may be.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Position;
+use crate::cut::Remainder;
+use crate::trail::{Ladder, Mark, Trail};
+
+const NOTE_VERSION: u32 = 1;
+/// What a 1 KiB note has left beside the longest ladder.
+const NOTE_PATH_BYTES: usize = 360;
+
+/// How a source begins: a hash of its bytes through its first record. Several may begin alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Opening {
+    length: usize,
+    /// Its low byte is the opening's last, so most openings are ruled out without any hashing.
+    hash: u64,
+}
+
+impl Opening {
+    pub fn of(bytes: &[u8]) -> Self {
+        let last = bytes.last().copied().unwrap_or(0);
+        Self { length: bytes.len(), hash: xxh3_64(bytes) << 8 | u64::from(last) }
+    }
+
+    /// Reads `HASH-LENGTH`, or `HASH-LENGTH.FORK`.
+    fn parse(text: &str) -> Option<Self> {
+        let (hash, length) = text.split('.').next()?.split_once('-')?;
+        let length = length.parse().ok().filter(|length| *length > 0)?;
+        Some(Self { length, hash: u64::from_str_radix(hash, 16).ok()? })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub id: Arc<str>,
+    pub end: Mark,
+    pub ladder: Ladder,
+    pub remainder: Remainder,
+    /// Where it was last read, as [`note_path`] gives it.
+    pub path: String,
+    /// Its note is missing or of a later version. To guess would risk counting it twice.
+    pub opaque: bool,
+}
+
+/// Stored by nodes for ever.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    v: u32,
+    path: String,
+    crc: u32,
+    ladder: String,
+    #[serde(default, skip_serializing_if = "Remainder::is_none")]
+    rest: Remainder,
+}
+
+impl Source {
+    pub fn new(id: Arc<str>, trail: &Trail, remainder: Remainder, path: &Path) -> Self {
+        let (end, ladder) = (trail.end, trail.ladder.clone());
+        Self { id, end, ladder, remainder, path: note_path(path), opaque: false }
+    }
+
+    fn from_position(position: Position) -> Self {
+        let note = position.note.and_then(|note| serde_json::from_str::<Note>(&note).ok());
+        let note = note.filter(|note| note.v == NOTE_VERSION);
+        let ladder = note.as_ref().and_then(|note| Ladder::from_hex(&note.ladder));
+        let (crc, remainder, path) =
+            note.map(|note| (note.crc, note.rest, note.path)).unwrap_or_default();
+        Self {
+            id: position.source.into(),
+            end: Mark { offset: position.offset, crc },
+            opaque: ladder.is_none(),
+            ladder: ladder.unwrap_or_default(),
+            remainder,
+            path,
+        }
+    }
+
+    pub fn note(&self) -> String {
+        let note = Note {
+            v: NOTE_VERSION,
+            path: self.path.clone(),
+            crc: self.end.crc,
+            ladder: self.ladder.to_hex(),
+            rest: self.remainder,
+        };
+        let json = serde_json::to_string(&note).expect("a note is plain data");
+        // It travels in a header, so it must be ASCII.
+        json.encode_utf16().fold(String::new(), |mut ascii, unit| {
+            match unit {
+                ..0x7f => ascii.push(char::from(unit as u8)),
+                _ => write!(ascii, "\\u{unit:04x}").expect("a string takes any text"),
+            }
+            ascii
+        })
+    }
+}
+
+/// As much of a path's end as fits in a note.
+pub fn note_path(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    let mut escaped_bytes = 0;
+    let first_left_out = path.char_indices().rev().find(|(_, letter)| {
+        escaped_bytes += match letter {
+            '"' | '\\' => 2,
+            ' '..='~' => 1,
+            _ => 6 * letter.len_utf16(),
+        };
+        escaped_bytes > NOTE_PATH_BYTES
+    });
+    match first_left_out {
+        Some((at, letter)) => format!("...{}", &path[at + letter.len_utf8()..]),
+        None => path.into_owned(),
+    }
+}
+
+/// How the ids of one host's sources start: text that is safe in a header and in a URL's path.
+pub fn id_prefix(host: &str) -> String {
+    let safe = |byte: u8| match byte {
+        b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("~{byte:02x}"),
+    };
+    host.bytes().map(safe).chain([":".to_owned()]).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    None,
+    Longer,
+    MovedBack,
+}
+
+type IdsByHash = HashMap<u64, Vec<Arc<str>>>;
+
+pub struct Sources {
+    prefix: String,
+    by_id: HashMap<Arc<str>, Source>,
+    /// By the opening's length and last byte.
+    by_opening: BTreeMap<(usize, u8), IdsByHash>,
+}
+
+impl Sources {
+    pub fn new(host: &str) -> Self {
+        Self { prefix: id_prefix(host), by_id: HashMap::new(), by_opening: BTreeMap::new() }
+    }
+
+    /// Says the worst that has become of any source that was known.
+    pub fn replace(&mut self, positions: Vec<Position>) -> Change {
+        let before = std::mem::take(&mut self.by_id);
+        self.by_opening.clear();
+        positions.into_iter().for_each(|position| self.insert(Source::from_position(position)));
+        let change = |old: &Source| match self.get(&old.id) {
+            Some(new) if new.end == old.end => Change::None,
+            Some(new) if new.end.offset > old.end.offset && new.ladder.agrees_with(&old.ladder) => {
+                Change::Longer
+            }
+            _ => Change::MovedBack,
+        };
+        before.values().map(change).max().unwrap_or(Change::None)
+    }
+
+    /// Other senders' sources are left out.
+    pub fn insert(&mut self, source: Source) {
+        let Some(opening) = source.id.strip_prefix(&self.prefix).and_then(Opening::parse) else {
+            return;
+        };
+        let id = source.id.clone();
+        if self.by_id.insert(id.clone(), source).is_none() {
+            let alike = self.by_opening.entry((opening.length, opening.hash as u8)).or_default();
+            alike.entry(opening.hash).or_default().push(id);
+        }
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Source> {
+        self.by_id.get(id)
+    }
+
+    /// The sources that begin as this file does. Every known length is tried, and not just that of
+    /// the file's first record: that record may have been taken unfinished, or found by other rules.
+    pub fn candidates(&self, head: &[u8]) -> Vec<&Source> {
+        self.by_opening
+            .range(..=(head.len(), u8::MAX))
+            .filter(|((length, last), _)| head[length - 1] == *last)
+            .filter_map(|((length, _), alike)| alike.get(&Opening::of(&head[..*length]).hash))
+            .flatten()
+            .filter_map(|id| self.get(id))
+            .collect()
+    }
+
+    /// Tailers that know the same sources choose the same id, so the node lets only one have it.
+    pub fn unused_id(&self, opening: Opening) -> Arc<str> {
+        let first = format!("{}{:016x}-{}", self.prefix, opening.hash, opening.length);
+        let mut id = first.clone();
+        let mut fork = 0;
+        while self.by_id.contains_key(id.as_str()) {
+            fork += 1;
+            id = format!("{first}.{fork}");
+        }
+        id.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_id_and_note_never_change() {
+        let mut trail = Trail::default();
+        trail.extend(b"one\ntw");
+        let id = Sources::new("web 1").unused_id(Opening::of(b"one\n"));
+        let source = Source::new(id, &trail, Remainder::Unwanted, Path::new("/logs/é.log"));
+        assert_eq!(&*source.id, "web~201:eaafaffddac41e0a-4");
+        assert_eq!(
+            source.note(),
+            r#"{"v":1,"path":"/logs/\u00e9.log","crc":3930001290,"ladder":"f817a89f","rest":"unwanted"}"#
+        );
+    }
+
+    #[test]
+    fn the_longest_note_fits_and_reads_back() {
+        let mut trail = Trail::default();
+        trail.ladder = Ladder::from_hex(&"feedbeef".repeat(72)).unwrap();
+        trail.end.crc = u32::MAX;
+        for letter in ["a", "\"", "\n", "\u{7f}", "é", "🐈"] {
+            let path = letter.repeat(2000);
+            let source = Source::new("id".into(), &trail, Remainder::Unwanted, Path::new(&path));
+            let note = source.note();
+            assert!(note.len() <= 1024 && note.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+            let read = Source::from_position(Position {
+                source: "id".into(),
+                offset: 0,
+                note: Some(note),
+            });
+            assert_eq!((read.path, read.end, read.opaque), (source.path, source.end, false));
+        }
+    }
+}
