@@ -141,14 +141,14 @@ impl Checkpoints {
         segment.source(&self.pages)
     }
 
-    /// Loads the most recent segments into the cache, until it is full or `go_on` says to stop.
-    pub fn preload(&self, go_on: impl Fn() -> bool) -> Result<(), Error> {
+    /// Loads the most recent segments into the cache, until it is full or it is cancelled.
+    pub fn preload(&self, is_cancelled: impl Fn() -> bool) -> Result<(), Error> {
         let current = self.current();
         let mut segments: Vec<&StoredSegment> = current.segments().collect();
         segments.sort_by_key(|segment| Reverse(segment.newest()));
         for segment in segments {
             for layer in segment.layers() {
-                if !go_on() || !self.pages.preload(&layer.blob, segment.newest())? {
+                if is_cancelled() || !self.pages.preload(&layer.blob, segment.newest())? {
                     return Ok(());
                 }
             }

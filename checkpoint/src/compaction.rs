@@ -26,8 +26,8 @@ pub struct Compactor<'a> {
     pub table_bytes: usize,
     /// Segments below this are all of one size class, and too small to roll up.
     pub small_bytes: u64,
-    /// A merge is given up when this turns false.
-    pub go_on: &'a dyn Fn() -> bool,
+    /// A merge is given up when this turns true.
+    pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 enum Job<'a> {
@@ -89,9 +89,9 @@ impl Compactor<'_> {
             sources.iter().map(|source| source.segment.as_ref()).collect();
         let newest = old.iter().map(|segment| segment.newest()).max().unwrap_or_default();
         upload.layer(newest, |write| {
-            merge.run(&segments, |piece| match (self.go_on)() {
-                true => write(piece),
-                false => Err(Error::Unavailable("the node is stopping".into())),
+            merge.run(&segments, |piece| match (self.is_cancelled)() {
+                true => Err(Error::Unavailable("the node is stopping".into())),
+                false => write(piece),
             })
         })
     }

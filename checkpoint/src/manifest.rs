@@ -70,7 +70,7 @@ impl Checkpoint {
     }
 
     /// Tells one owner's time from any other's. The epoch alone repeats once a backup is restored.
-    pub fn tenure(&self) -> u64 {
+    pub fn writer_id(&self) -> u64 {
         self.manifest.epoch << 32 | u64::from(self.manifest.owner)
     }
 

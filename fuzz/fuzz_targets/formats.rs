@@ -55,9 +55,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
 });
 
 /// Checks that the counts are true and that the batches survive the log. Returns the carry.
-fn decode(decoder: &Decoder, body: &[u8], carry: Option<&str>) -> Option<String> {
+fn decode(decoder: &Decoder, body: &[u8], decoder_state: Option<&str>) -> Option<String> {
     let mut batches = Vec::new();
-    let Ok(decoded) = decoder.decode(body, NOW_MICROS, carry, &mut |it| batches.push(it)) else {
+    let Ok(decoded) = decoder.decode(body, NOW_MICROS, decoder_state, &mut |it| batches.push(it))
+    else {
         assert!(batches.is_empty());
         return None;
     };
@@ -75,5 +76,5 @@ fn decode(decoder: &Decoder, body: &[u8], carry: Option<&str>) -> Option<String>
             assert!((0..batch.rows()).all(|row| read.value(row) == column.value(row)));
         }
     }
-    decoded.carry
+    decoded.decoder_state
 }

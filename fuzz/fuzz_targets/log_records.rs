@@ -4,16 +4,16 @@
 use std::sync::{Arc, LazyLock};
 
 use cougar_fuzz::{BATCH, CATALOG, NOW_MICROS, edit, read_values};
-use cougar_ingest::record::{self, Claim, Entry, Events, Position, RecordBuilder};
+use cougar_ingest::record::{self, Entry, Events, Position, RecordBuilder, Token};
 
 static RECORDS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
-    let claim = Claim::Source { id: "file".into(), from: 0, to: Position::default() };
+    let token = Token::Source { id: "file".into(), from: 0, to: Position::default() };
     let mut events = RecordBuilder::default();
     events.add(&BATCH);
     let (catalog, warm_from) = (Arc::new(CATALOG.clone()), Default::default());
     let catalog = Entry::Catalog { catalog, now_micros: NOW_MICROS, warm_from };
     [
-        events.finish(&Entry::Events(Events { claim, ..Events::default() })),
+        events.finish(&Entry::Events(Events { token, ..Events::default() })),
         RecordBuilder::default().finish(&catalog),
     ]
 });

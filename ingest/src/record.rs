@@ -10,6 +10,8 @@ use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+#[doc(hidden)]
+pub use {Shuffled as Relayed, ShuffledEvents as RelayedEvents, Token as Claim};
 
 use crate::format::Reject;
 
@@ -37,7 +39,7 @@ impl Entry {
     pub fn latest_micros(&self) -> Option<i64> {
         match self {
             Self::Events(events) => events.latest_micros,
-            Self::Rules(RuleNote::Relayed(relayed)) => relayed.events.map(|it| it.latest_micros),
+            Self::Rules(RuleNote::Shuffled(relayed)) => relayed.events.map(|it| it.latest_micros),
             _ => None,
         }
     }
@@ -49,30 +51,26 @@ impl Entry {
 pub enum RuleNote {
     /// The rules whose last events came in the record that ends at `after` have had no more for this
     /// much uptime.
-    Silence {
-        after: u64,
-        micros: i64,
-    },
+    #[serde(rename = "silence")]
+    Idle { after: u64, micros: i64 },
     /// A rule's webhook needs none of its first so many rows again.
-    Delivered {
-        rule: u64,
-        rows: u64,
-    },
-    Relayed(Relayed),
+    Delivered { rule: u64, rows: u64 },
+    #[serde(rename = "relayed")]
+    Shuffled(Shuffled),
 }
 
-/// In a cluster, a stretch of some partition's log, with the events in it that this one's rules read.
+/// In a cluster, a range of some partition's log, with the events in it that this one's rules read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Relayed {
+pub struct Shuffled {
     pub partition: u32,
-    /// It counts only if the last stretch ended here. `None` is the start for a partition's first rule.
+    /// It counts only if the last range ended here. `None` is the start for a partition's first rule.
     pub from: Option<u64>,
     pub to: u64,
-    pub events: Option<RelayedEvents>,
+    pub events: Option<ShuffledEvents>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct RelayedEvents {
+pub struct ShuffledEvents {
     pub stream: u64,
     pub arrival_micros: i64,
     pub latest_micros: i64,
@@ -86,17 +84,18 @@ pub struct Events {
     pub arrival_micros: i64,
     /// The time of the latest event, if there is one.
     pub latest_micros: Option<i64>,
-    pub claim: Claim,
+    #[serde(rename = "claim")]
+    pub token: Token,
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
 }
 
-/// What makes a request the first of its kind.
+/// What a request is deduplicated by.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Claim {
+pub enum Token {
     #[default]
     None,
     Key(String),
@@ -118,7 +117,8 @@ pub struct Position {
     /// The sender's own.
     pub note: Option<String>,
     /// What the decoder needs for the next body, such as a CSV header.
-    pub carry: Option<String>,
+    #[serde(rename = "carry")]
+    pub decoder_state: Option<String>,
     pub updated_micros: i64,
 }
 

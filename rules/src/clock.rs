@@ -12,7 +12,7 @@ pub struct Arrival {
 
 /// A silence that some rule waits for. All its lengths are of uptime.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Silence {
+pub struct IdleTimeout {
     /// The position of the rule's last event.
     pub after: u64,
     /// Silence does not count until there has been this much on end.

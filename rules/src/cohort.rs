@@ -8,7 +8,7 @@ use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::Rule;
-use crate::clock::{Arrival, Clock, Silence};
+use crate::clock::{Arrival, Clock, IdleTimeout};
 use crate::index::{Index, Tap};
 use crate::machine::{Handover, Machine};
 use crate::output::Outputs;
@@ -98,10 +98,10 @@ impl Cohort {
         }
     }
 
-    pub fn awaited(&self) -> Option<Silence> {
+    pub fn idle_timeout(&self) -> Option<IdleTimeout> {
         let due = self.members.iter().filter_map(|machine| machine.due).min()?;
         let passed_micros = self.clock.silent_micros;
-        Some(Silence {
+        Some(IdleTimeout {
             after: self.clock.last_position,
             idle_micros: self.idle_micros,
             passed_micros,

@@ -31,7 +31,7 @@ mod window;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use clock::{Arrival, Silence};
+pub use clock::{Arrival, IdleTimeout};
 use cohort::Cohort;
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
@@ -41,6 +41,8 @@ pub use output::Output;
 use output::Outputs;
 pub use rule::Rule;
 use stored::Stored;
+#[doc(hidden)]
+pub use {IdleTimeout as Silence, RuleStatus as Standing};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -51,7 +53,7 @@ pub struct Rules {
 }
 
 /// How one rule stands.
-pub struct Standing<'a> {
+pub struct RuleStatus<'a> {
     pub rule: &'a Arc<Rule>,
     /// None until its first event.
     pub clock_micros: Option<i64>,
@@ -118,8 +120,8 @@ impl Rules {
     }
 
     /// The silences that would let some rule emit what it holds.
-    pub fn awaited(&self) -> impl Iterator<Item = Silence> {
-        self.cohorts.iter().filter_map(Cohort::awaited)
+    pub fn idle_timeouts(&self) -> impl Iterator<Item = IdleTimeout> {
+        self.cohorts.iter().filter_map(Cohort::idle_timeout)
     }
 
     /// Advances the clocks of the rules whose last event came at position `after`, and whose inputs
@@ -142,9 +144,9 @@ impl Rules {
         members.filter(|machine| machine.rule.id == id).for_each(|machine| machine.stop(cause));
     }
 
-    pub fn standings(&self) -> impl Iterator<Item = Standing<'_>> {
+    pub fn statuses(&self) -> impl Iterator<Item = RuleStatus<'_>> {
         self.cohorts.iter().flat_map(|cohort| {
-            cohort.members.iter().map(|machine| Standing {
+            cohort.members.iter().map(|machine| RuleStatus {
                 rule: &machine.rule,
                 clock_micros: cohort.clock.now(),
                 counts: machine.counts,
@@ -183,7 +185,7 @@ impl Rules {
 
     fn keep_within_memory(&mut self) {
         let limit = self.outputs.limit_bytes;
-        while self.standings().map(|each| each.memory_bytes).sum::<usize>() > limit {
+        while self.statuses().map(|each| each.memory_bytes).sum::<usize>() > limit {
             let members = self.cohorts.iter_mut().flat_map(|cohort| &mut cohort.members);
             let Some(largest) = members.max_by_key(|machine| machine.memory_bytes) else { return };
             largest.stop(&format!(

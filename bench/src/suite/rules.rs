@@ -117,7 +117,7 @@ impl<'a> Engine<'a> {
 
     /// A rule that has stopped, or that drops events as late, would be very fast.
     fn check(&self) -> Result<()> {
-        for standing in self.rules.standings() {
+        for standing in self.rules.statuses() {
             if let Some(cause) = standing.stopped {
                 bail!("a rule stopped: {cause}");
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::span::Span;
-use cougar_ingest::ledger::Verdict;
+use cougar_ingest::ledger::Outcome;
 use cougar_ingest::record::{self, Entry, Events, RuleNote};
 use cougar_sql::codec::Corrupt;
 
@@ -33,19 +33,19 @@ impl Core {
         self.apply(end, record, entry, prepared).map(drop)
     }
 
-    /// Applies the record that ends at `end`. Events get a verdict, unless their stream has gone.
+    /// Applies the record that ends at `end`. Events get a outcome, unless their stream has gone.
     pub(super) fn apply(
         &self,
         end: u64,
         record: &[u8],
         entry: Entry,
         prepared: Prepared,
-    ) -> Result<Option<Verdict>, Error> {
+    ) -> Result<Option<Outcome>, Error> {
         let mut state = self.state.lock();
-        let mut verdict = None;
+        let mut outcome = None;
         match entry {
             Entry::Events(events) => {
-                verdict = self.add_events(&mut state, end, record, &events, prepared)?
+                outcome = self.add_events(&mut state, end, record, &events, prepared)?
             }
             Entry::Catalog { catalog, now_micros, warm_from } => {
                 if catalog.version() > state.books.catalog.version() {
@@ -54,7 +54,7 @@ impl Core {
                 }
                 state.pin = None;
             }
-            Entry::Rules(RuleNote::Relayed(relayed)) => {
+            Entry::Rules(RuleNote::Shuffled(relayed)) => {
                 if !state.books.rules.follow(&relayed) {
                     state.books.refused.insert(end);
                 }
@@ -71,7 +71,7 @@ impl Core {
             self.bells.rules.ring();
         }
         self.changes.fetch_add(1, Relaxed);
-        Ok(verdict)
+        Ok(outcome)
     }
 
     fn add_events(
@@ -81,14 +81,14 @@ impl Core {
         record: &[u8],
         events: &Events,
         prepared: Prepared,
-    ) -> Result<Option<Verdict>, Error> {
+    ) -> Result<Option<Outcome>, Error> {
         let Some(book) = state.books.streams.get_mut(&events.stream) else { return Ok(None) };
-        let verdict = book.ledger.judge(&events.claim, events.arrival_micros);
-        if verdict != Verdict::New {
+        let outcome = book.ledger.check(&events.token, events.arrival_micros);
+        if outcome != Outcome::New {
             state.books.refused.insert(end);
-            return Ok(Some(verdict));
+            return Ok(Some(outcome));
         }
-        book.ledger.enter(events);
+        book.ledger.record(events);
         if let Some(latest_micros) = events.latest_micros {
             book.reach.note(end, latest_micros, self.log.start());
         }
@@ -112,7 +112,7 @@ impl Core {
                 }
             }
         }
-        Ok(Some(verdict))
+        Ok(Some(outcome))
     }
 
     /// Changes every definition at once. A new view appears here with all its history.

@@ -7,15 +7,15 @@ use cougar_aggregator::catalog::View;
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::route::Routed;
 use cougar_ingest::format::{Decoded, Reject, Unreadable};
-use cougar_ingest::ledger::{Ledger, Verdict};
-use cougar_ingest::record::{Claim, Entry, Events, Position, RecordBuilder};
+use cougar_ingest::ledger::{Ledger, Outcome};
+use cougar_ingest::record::{Entry, Events, Position, RecordBuilder, Token};
 use cougar_sql::batch::Batch;
 use parking_lot::MutexGuard;
 
 use super::Core;
 use super::apply::Prepared;
 use super::state::State;
-use super::writer::Outcome;
+use super::writer::Committed;
 use crate::{Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange};
 
 const MAX_ID_BYTES: usize = 1 << 10;
@@ -87,14 +87,14 @@ impl Core {
         self.check_alive()?;
         let arrival_micros = self.now_micros();
         let body_bytes = pieces.iter().map(|piece| piece.len()).sum();
-        let (mut claim, discard) = claim(delivery, body_bytes, arrival_micros)?;
+        let (mut token, discard) = token(delivery, body_bytes, arrival_micros)?;
         let (stream, ledger) = state.books.writable_stream(stream)?;
         // Most repeats are turned away here, before any work. Applying the record has the last word.
-        match ledger.judge(&claim, arrival_micros) {
-            Verdict::New => {}
-            verdict => return not_counted(verdict).map(Request::Answered),
+        match ledger.check(&token, arrival_micros) {
+            Outcome::New => {}
+            outcome => return not_counted(outcome).map(Request::Answered),
         }
-        let carry = carry(ledger, &claim)?;
+        let decoder_state = decoder_state(ledger, &token)?;
         let (stream, catalog) = (stream.id, state.books.catalog.clone());
         let decoder = state.decoders[&stream].clone();
         drop(state);
@@ -122,27 +122,27 @@ impl Core {
             memory.force(joined_bytes + record.heap_bytes() + routed_bytes);
         };
         let decoded = match discard {
-            Some(reason) => discarded(reason, pieces, carry),
+            Some(reason) => discarded(reason, pieces, decoder_state),
             None => decoder
-                .decode_pieces(pieces, arrival_micros, carry.as_deref(), &mut take)
+                .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), &mut take)
                 .map_err(unreadable)?,
         };
 
-        let Decoded { accepted, rejected, skipped, rejects, carry } = decoded;
+        let Decoded { accepted, rejected, skipped, rejects, decoder_state } = decoded;
         let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
         receipt.errors.extend(
             rejects
                 .iter()
                 .map(|reject| LineError { line: reject.line, reason: reject.reason.clone() }),
         );
-        if let Claim::Source { to, .. } = &mut claim {
-            (to.carry, receipt.offset) = (carry, Some(to.offset));
+        if let Token::Source { to, .. } = &mut token {
+            (to.decoder_state, receipt.offset) = (decoder_state, Some(to.offset));
         }
         let events = Events {
             stream,
             arrival_micros,
             latest_micros,
-            claim,
+            token,
             accepted,
             rejected,
             skipped,
@@ -206,11 +206,11 @@ pub(super) fn route<'a>(
 }
 
 /// What the request claims, and its reason to be discarded if it has one.
-fn claim(
+fn token(
     delivery: Delivery,
     body_bytes: usize,
     updated_micros: i64,
-) -> Result<(Claim, Option<String>), Error> {
+) -> Result<(Token, Option<String>), Error> {
     let within =
         |what: &str, text: Option<&String>, bytes: std::ops::RangeInclusive<usize>| match text {
             Some(text) if !bytes.contains(&text.len()) => Err(ErrorKind::Invalid.because(format!(
@@ -221,10 +221,10 @@ fn claim(
             _ => Ok(()),
         };
     match delivery {
-        Delivery::AtLeastOnce => Ok((Claim::None, None)),
+        Delivery::AtLeastOnce => Ok((Token::None, None)),
         Delivery::IdempotencyKey(key) => {
             within("an idempotency key", Some(&key), 1..=MAX_ID_BYTES)?;
-            Ok((Claim::Key(key), None))
+            Ok((Token::Key(key), None))
         }
         Delivery::Source(SourceRange { id, offset: from, end, note, size, discard }) => {
             within("a source's id", Some(&id), 1..=MAX_ID_BYTES)?;
@@ -236,28 +236,28 @@ fn claim(
             let offset = offset.ok_or(
                 ErrorKind::Invalid.because("a body must end after its offset, within 64 bits"),
             )?;
-            let to = Position { offset, size, note, carry: None, updated_micros };
-            Ok((Claim::Source { id, from, to }, discard))
+            let to = Position { offset, size, note, decoder_state: None, updated_micros };
+            Ok((Token::Source { id, from, to }, discard))
         }
     }
 }
 
 /// What the source's previous body left for the decoder.
-fn carry(ledger: &Ledger, claim: &Claim) -> Result<Option<String>, Error> {
-    let Claim::Source { id, .. } = claim else { return Ok(None) };
+fn decoder_state(ledger: &Ledger, token: &Token) -> Result<Option<String>, Error> {
+    let Token::Source { id, .. } = token else { return Ok(None) };
     match ledger.sources.get(id) {
         None if ledger.sources.len() >= MAX_SOURCES => Err(ErrorKind::Invalid.because(format!(
             "the stream has {MAX_SOURCES} sources, which is the limit; DELETE those that are finished"
         ))),
-        known => Ok(known.filter(|known| known.offset > 0).and_then(|known| known.carry.clone())),
+        known => Ok(known.filter(|known| known.offset > 0).and_then(|known| known.decoder_state.clone())),
     }
 }
 
-fn discarded(reason: String, pieces: &[&[u8]], carry: Option<String>) -> Decoded {
+fn discarded(reason: String, pieces: &[&[u8]], decoder_state: Option<String>) -> Decoded {
     let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(1 << 10));
     let text = String::from_utf8_lossy(&head).into_owned();
     let rejects = Vec::from_iter((!reason.is_empty()).then_some(Reject { line: 1, reason, text }));
-    Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, carry }
+    Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, decoder_state }
 }
 
 fn unreadable(cause: Unreadable) -> Error {
@@ -267,10 +267,10 @@ fn unreadable(cause: Unreadable) -> Error {
     }
 }
 
-fn answer(outcome: Outcome, receipt: Receipt) -> Result<Receipt, Error> {
+fn answer(outcome: Committed, receipt: Receipt) -> Result<Receipt, Error> {
     match outcome? {
-        Some(Verdict::New) => Ok(receipt),
-        Some(verdict) => not_counted(verdict),
+        Some(Outcome::New) => Ok(receipt),
+        Some(outcome) => not_counted(outcome),
         None => {
             Err(ErrorKind::NotFound
                 .because("the stream was dropped while the request was being read"))
@@ -278,13 +278,13 @@ fn answer(outcome: Outcome, receipt: Receipt) -> Result<Receipt, Error> {
     }
 }
 
-fn not_counted(verdict: Verdict) -> Result<Receipt, Error> {
-    match verdict {
-        Verdict::Misplaced { offset } => Err(ErrorKind::WrongOffset { offset }
+fn not_counted(outcome: Outcome) -> Result<Receipt, Error> {
+    match outcome {
+        Outcome::Misplaced { offset } => Err(ErrorKind::WrongOffset { offset }
             .because(format!("the source stands at offset {offset}; send from there"))),
-        Verdict::Duplicate { offset } => {
+        Outcome::Duplicate { offset } => {
             Ok(Receipt { duplicate: true, offset, ..Receipt::default() })
         }
-        Verdict::New => Ok(Receipt::default()),
+        Outcome::New => Ok(Receipt::default()),
     }
 }

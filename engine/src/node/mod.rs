@@ -169,7 +169,7 @@ impl Service for Node {
 
     fn streams(&self) -> Result<Vec<StreamReport>, Error> {
         let books = self.core.state.lock().books.clone();
-        Ok(report::streams(&books, self.core.checkpoints.current().tenure()))
+        Ok(report::streams(&books, self.core.checkpoints.current().writer_id()))
     }
 
     fn views(&self) -> Result<Vec<ViewReport>, Error> {

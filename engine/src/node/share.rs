@@ -108,7 +108,7 @@ impl Saved {
     }
 
     pub fn streams(&self) -> Vec<StreamReport> {
-        report::streams(&self.books, self.checkpoint.tenure())
+        report::streams(&self.books, self.checkpoint.writer_id())
     }
 
     pub fn views(&self, now_micros: i64) -> Vec<ViewReport> {

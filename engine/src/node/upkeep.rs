@@ -92,7 +92,7 @@ impl Core {
     }
 
     pub(super) fn keep_compacting(&self) {
-        if let Err(error) = self.checkpoints.preload(|| self.is_running()) {
+        if let Err(error) = self.checkpoints.preload(|| !self.is_running()) {
             tracing::warn!(%error, "cannot load recent segments into memory");
         }
         let (mut searched, mut last_error) = (None::<Instant>, None);
@@ -141,7 +141,7 @@ impl Core {
             checkpoints: &self.checkpoints,
             table_bytes: self.budget.merge_bytes,
             small_bytes: self.small_segment_bytes,
-            go_on: &|| self.is_running(),
+            is_cancelled: &|| !self.is_running(),
         };
         let (mut busy, mut outcome) =
             (Vec::from_iter(self.checkpoints.current().contents.views.keys().copied()), Ok(()));

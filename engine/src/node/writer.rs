@@ -2,7 +2,7 @@
 //! and answers each in turn.
 
 use cougar_aggregator::wait;
-use cougar_ingest::ledger::Verdict;
+use cougar_ingest::ledger::Outcome;
 use cougar_ingest::log::{LogError, Span};
 use cougar_ingest::record::{Entry, RecordBuilder};
 use crossbeam::channel::{self, Receiver, Sender};
@@ -14,13 +14,13 @@ use crate::{Error, ErrorKind};
 /// This also bounds how many share one sync.
 const QUEUED_RECORDS: usize = 256;
 
-pub(super) type Outcome = Result<Option<Verdict>, Error>;
+pub(super) type Committed = Result<Option<Outcome>, Error>;
 
 pub(super) struct Submission {
     record: Vec<u8>,
     entry: Entry,
     prepared: Prepared,
-    reply: Box<dyn FnOnce(Outcome) + Send>,
+    reply: Box<dyn FnOnce(Committed) + Send>,
 }
 
 pub(super) fn queue() -> (Sender<Submission>, Receiver<Submission>) {
@@ -38,12 +38,12 @@ impl Core {
         record: RecordBuilder,
         entry: Entry,
         prepared: Prepared,
-    ) -> Result<Option<Verdict>, Error> {
+    ) -> Result<Option<Outcome>, Error> {
         wait::receive(&self.enqueue(record, entry, prepared)?).map_err(|_| stopping())?
     }
 
     /// As [`submit`](Self::submit) for each in turn, but they share their syncs.
-    pub(super) fn submit_all(&self, records: Vec<(RecordBuilder, Entry)>) -> Vec<Outcome> {
+    pub(super) fn submit_all(&self, records: Vec<(RecordBuilder, Entry)>) -> Vec<Committed> {
         let queued = records
             .into_iter()
             .map(|(record, entry)| self.enqueue(record, entry, Prepared::Nothing));
@@ -64,7 +64,7 @@ impl Core {
         record: RecordBuilder,
         entry: Entry,
         prepared: Prepared,
-        reply: impl FnOnce(Outcome) + Send + 'static,
+        reply: impl FnOnce(Committed) + Send + 'static,
     ) -> bool {
         let (record, reply) = (record.finish(&entry), Box::new(reply));
         let submission = Submission { record, entry, prepared, reply };
@@ -76,7 +76,7 @@ impl Core {
         record: RecordBuilder,
         entry: Entry,
         prepared: Prepared,
-    ) -> Result<Receiver<Outcome>, Error> {
+    ) -> Result<Receiver<Committed>, Error> {
         let (to, answer) = channel::bounded(1);
         let reply = Box::new(move |outcome| drop(to.send(outcome)));
         let submission = Submission { record: record.finish(&entry), entry, prepared, reply };
@@ -125,7 +125,7 @@ impl Core {
         record: &[u8],
         entry: Entry,
         prepared: Prepared,
-    ) -> Result<Option<Verdict>, Error> {
+    ) -> Result<Option<Outcome>, Error> {
         self.check_alive()?;
         // In a log that others can write, their records may have come first.
         if self.state.lock().position < span.after {

@@ -59,7 +59,7 @@ pub struct Decoded {
     /// The first 100, in order.
     pub rejects: Vec<Reject>,
     /// What the next body of the same source must be decoded with.
-    pub carry: Option<String>,
+    pub decoder_state: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +86,12 @@ pub enum Unreadable {
 /// One way of writing events as text.
 trait Format: Send + Sync {
     /// Reads every line into `rows`. An error comes before any row is accepted.
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, carry: &mut Carry) -> Result<(), String>;
+    fn read(
+        &self,
+        lines: &mut Lines,
+        rows: &mut Rows,
+        decoder_state: &mut Carry,
+    ) -> Result<(), String>;
 
     /// The fields that every record has, if the format fixes them.
     fn fields(&self) -> Option<Vec<OwnField>> {
@@ -160,16 +165,16 @@ impl Decoder {
         })
     }
 
-    /// Hands the events of `body` to `emit`, in order. `carry` is what the previous body of the
+    /// Hands the events of `body` to `emit`, in order. `decoder_state` is what the previous body of the
     /// same source left: `None` at offset 0, or with no source.
     pub fn decode(
         &self,
         body: &[u8],
         arrival_micros: i64,
-        carry: Option<&str>,
+        decoder_state: Option<&str>,
         emit: &mut dyn FnMut(Batch),
     ) -> Result<Decoded, Unreadable> {
-        self.decode_pieces(&[body], arrival_micros, carry, emit)
+        self.decode_pieces(&[body], arrival_micros, decoder_state, emit)
     }
 
     /// As [`decode`](Self::decode), for the body that `pieces` make end to end.
@@ -177,7 +182,7 @@ impl Decoder {
         &self,
         pieces: &[&[u8]],
         arrival_micros: i64,
-        carry: Option<&str>,
+        decoder_state: Option<&str>,
         emit: &mut dyn FnMut(Batch),
     ) -> Result<Decoded, Unreadable> {
         let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
@@ -185,9 +190,9 @@ impl Decoder {
             return Err(Unreadable::Other("the body is over 512 MiB; send it in parts".into()));
         }
         let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(HEAD_BYTES));
-        let mut carry = match carry {
+        let mut decoder_state = match decoder_state {
             None => Carry { encoding: Encoding::of_readable(&head)?, ..Carry::default() },
-            Some(carry) => serde_json::from_str(carry).map_err(|error| {
+            Some(decoder_state) => serde_json::from_str(decoder_state).map_err(|error| {
                 Unreadable::Other(format!(
                     "what is remembered of this source is damaged ({error}); forget the source"
                 ))
@@ -195,26 +200,26 @@ impl Decoder {
         };
         // A carriage return alone ends lines or not by what the whole body looks like.
         let ends_in_return = pieces.iter().rev().find_map(|piece| piece.last()) == Some(&b'\r');
-        let cuts = match (&self.envelope, carry.encoding) {
-            (None, Encoding::Utf8) if !ends_in_return => self.format.cuts(&head, &carry),
+        let cuts = match (&self.envelope, decoder_state.encoding) {
+            (None, Encoding::Utf8) if !ends_in_return => self.format.cuts(&head, &decoder_state),
             _ => Cuts::Nowhere,
         };
         let (mut counts, mut next_line) = (Decoded::default(), 1);
         let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
         let read = |part: &[u8]| {
             let text = match part.len() == body_bytes {
-                true => carry.encoding.decode(part),
-                false => carry.encoding.decode_part(part),
+                true => decoder_state.encoding.decode(part),
+                false => decoder_state.encoding.decode_part(part),
             };
             let unwrapped =
-                self.envelope.as_ref().map(|it| it.open(&text, &mut carry, &mut counts));
+                self.envelope.as_ref().map(|it| it.open(&text, &mut decoder_state, &mut counts));
             let unwrapped = unwrapped.transpose()?;
             let (text, mut lines) = match &unwrapped {
                 Some(it) => (&it.text[..], Lines::listed(it.text.as_bytes(), &it.lines)),
                 None => (&text[..], Lines::new(text.as_bytes()).numbered_from(next_line)),
             };
             let mut rows = Rows::new(text, self.row_width, &mut batches, &mut counts);
-            self.format.read(&mut lines, &mut rows, &mut carry)?;
+            self.format.read(&mut lines, &mut rows, &mut decoder_state)?;
             rows.flush();
             next_line = lines.number();
             Ok(())
@@ -222,7 +227,7 @@ impl Decoder {
         cuts.each_part(pieces, read).map_err(Unreadable::Other)?;
         batches.flush();
         // Always given, so that junk which opens a later body is never taken for a file's start.
-        counts.carry = serde_json::to_string(&carry).ok();
+        counts.decoder_state = serde_json::to_string(&decoder_state).ok();
         Ok(counts)
     }
 

@@ -70,12 +70,12 @@ impl Envelope {
     pub(super) fn open(
         &self,
         text: &str,
-        carry: &mut Carry,
+        decoder_state: &mut Carry,
         counts: &mut Decoded,
     ) -> Result<Unwrapped, String> {
         let mut joiner = Joiner { envelope: self, all: Unwrapped::default(), split: [None, None] };
         joiner.all.text.reserve(text.len());
-        self.read(text, &mut joiner, carry, counts)?;
+        self.read(text, &mut joiner, decoder_state, counts)?;
         for (number, part) in std::mem::take(&mut joiner.split).into_iter().flatten() {
             match self.kind {
                 // A container's last output need not end with a newline.
@@ -123,11 +123,11 @@ impl Envelope {
         &self,
         text: &str,
         sink: &mut dyn Sink,
-        carry: &mut Carry,
+        decoder_state: &mut Carry,
         counts: &mut Decoded,
     ) -> Result<(), String> {
         let mut rows = Rows::new(text, WIDTH, sink, counts);
-        self.format.read(&mut Lines::new(text.as_bytes()), &mut rows, carry)?;
+        self.format.read(&mut Lines::new(text.as_bytes()), &mut rows, decoder_state)?;
         rows.flush();
         Ok(())
     }

@@ -1,18 +1,20 @@
 //! A stream's ledger: what became of every line, and what tells a new request from a repeat.
 //!
 //! This is all the logic of exactly-once delivery, and it has no I/O: the same records always give
-//! the same verdicts, live or in replay.
+//! the same outcomes, live or in replay.
 
 mod keys;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+#[doc(hidden)]
+pub use Outcome as Verdict;
 pub use keys::RecentKeys;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Reject;
-use crate::record::{Claim, Events, Position};
+use crate::record::{Events, Position, Token};
 
 const REJECTS_KEPT: usize = 100;
 
@@ -35,8 +37,9 @@ pub struct KeptReject {
     pub reject: Reject,
 }
 
+/// Whether a request counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Outcome {
     New,
     /// It has been counted before. A source stands at `offset`.
     Duplicate {
@@ -49,32 +52,32 @@ pub enum Verdict {
 }
 
 impl Ledger {
-    pub fn judge(&self, claim: &Claim, arrival_micros: i64) -> Verdict {
-        match claim {
-            Claim::Key(key) if self.keys.contains(key, arrival_micros) => {
-                Verdict::Duplicate { offset: None }
+    pub fn check(&self, token: &Token, arrival_micros: i64) -> Outcome {
+        match token {
+            Token::Key(key) if self.keys.contains(key, arrival_micros) => {
+                Outcome::Duplicate { offset: None }
             }
-            Claim::None | Claim::Key(_) => Verdict::New,
-            Claim::Source { id, from, to } => {
+            Token::None | Token::Key(_) => Outcome::New,
+            Token::Source { id, from, to } => {
                 match self.sources.get(id).map_or(0, |source| source.offset) {
-                    offset if offset == *from => Verdict::New,
-                    offset if to.offset <= offset => Verdict::Duplicate { offset: Some(offset) },
-                    offset => Verdict::Misplaced { offset },
+                    offset if offset == *from => Outcome::New,
+                    offset if to.offset <= offset => Outcome::Duplicate { offset: Some(offset) },
+                    offset => Outcome::Misplaced { offset },
                 }
             }
         }
     }
 
-    /// Counts a request that was judged new.
-    pub fn enter(&mut self, events: &Events) {
+    /// Counts a request that [`check`](Self::check) found new.
+    pub fn record(&mut self, events: &Events) {
         self.accepted += events.accepted;
         self.rejected += events.rejected;
         self.skipped += events.skipped;
         let mut source = None;
-        match &events.claim {
-            Claim::None => {}
-            Claim::Key(key) => self.keys.insert(key, events.arrival_micros),
-            Claim::Source { id, to, .. } => {
+        match &events.token {
+            Token::None => {}
+            Token::Key(key) => self.keys.insert(key, events.arrival_micros),
+            Token::Source { id, to, .. } => {
                 Arc::make_mut(&mut self.sources).insert(id.clone(), to.clone());
                 source = Some(id);
             }
@@ -98,19 +101,19 @@ mod tests {
 
     #[test]
     fn a_body_counts_only_from_exactly_where_its_source_stands() {
-        let claim = |from, offset| Claim::Source {
+        let token = |from, offset| Token::Source {
             id: "web".into(),
             from,
             to: Position { offset, ..Position::default() },
         };
         let mut ledger = Ledger::default();
-        assert_eq!(ledger.judge(&claim(5, 10), 0), Verdict::Misplaced { offset: 0 });
-        ledger.enter(&Events { claim: claim(0, 10), ..Events::default() });
-        assert_eq!(ledger.judge(&claim(10, 20), 0), Verdict::New);
-        assert_eq!(ledger.judge(&claim(4, 10), 0), Verdict::Duplicate { offset: Some(10) });
-        assert_eq!(ledger.judge(&claim(9, 11), 0), Verdict::Misplaced { offset: 10 });
-        assert_eq!(ledger.judge(&claim(11, 20), 0), Verdict::Misplaced { offset: 10 });
+        assert_eq!(ledger.check(&token(5, 10), 0), Outcome::Misplaced { offset: 0 });
+        ledger.record(&Events { token: token(0, 10), ..Events::default() });
+        assert_eq!(ledger.check(&token(10, 20), 0), Outcome::New);
+        assert_eq!(ledger.check(&token(4, 10), 0), Outcome::Duplicate { offset: Some(10) });
+        assert_eq!(ledger.check(&token(9, 11), 0), Outcome::Misplaced { offset: 10 });
+        assert_eq!(ledger.check(&token(11, 20), 0), Outcome::Misplaced { offset: 10 });
         assert!(ledger.forget("web"));
-        assert_eq!(ledger.judge(&claim(0, 10), 0), Verdict::New);
+        assert_eq!(ledger.check(&token(0, 10), 0), Outcome::New);
     }
 }

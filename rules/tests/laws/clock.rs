@@ -31,9 +31,9 @@ fn silence_counts_only_after_idle_and_only_until_the_next_event() {
         "CREATE RULE r WITH (lateness = '2s', idle = '5s') AS SELECT ts FROM t WHERE v = 1",
     );
     rig.push(&[Event::at(0, "a", 0)]);
-    assert_eq!(rig.rules.awaited().count(), 0);
+    assert_eq!(rig.rules.idle_timeouts().count(), 0);
     rig.push(&[Event::at(1, "a", 1)]);
-    assert_eq!(rig.rules.awaited().next().unwrap().needed_micros, 5 * SECOND);
+    assert_eq!(rig.rules.idle_timeouts().next().unwrap().needed_micros, 5 * SECOND);
     rig.rules.pass_time(rig.position, 4 * SECOND);
     rig.rules.pass_time(rig.position - 1, 60 * SECOND);
     assert!(rig.rows("r").is_empty());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, Formats, Stream};
-use cougar_rules::{Arrival, Rules, Standing};
+use cougar_rules::{Arrival, RuleStatus, Rules};
 use cougar_sql::SqlError;
 use cougar_sql::batch::{Batch, Column};
 use cougar_sql::codec::Reader;
@@ -174,7 +174,9 @@ impl Rig {
 
     /// Lets all the time pass that any rule waits for.
     pub fn finish(&mut self) {
-        while let Some(silence) = self.rules.awaited().min_by_key(|silence| silence.needed_micros) {
+        while let Some(silence) =
+            self.rules.idle_timeouts().min_by_key(|silence| silence.needed_micros)
+        {
             assert!(silence.needed_micros > silence.passed_micros);
             self.rules.pass_time(silence.after, silence.needed_micros);
         }
@@ -195,8 +197,8 @@ impl Rig {
         self.rows.remove(&self.catalog.rule(rule).unwrap().id).unwrap_or_default()
     }
 
-    pub fn standing(&self, rule: &str) -> Standing<'_> {
-        self.rules.standings().find(|standing| standing.rule.name == rule).unwrap()
+    pub fn standing(&self, rule: &str) -> RuleStatus<'_> {
+        self.rules.statuses().find(|standing| standing.rule.name == rule).unwrap()
     }
 }
 

@@ -86,7 +86,7 @@ impl Inner {
         if known.map_or(0, |(position, _)| position.offset) != parcel.offset {
             return Err(Failure::Misplaced);
         }
-        let mut carry = known.and_then(|(_, carry)| carry.clone());
+        let mut decoder_state = known.and_then(|(_, decoder_state)| decoder_state.clone());
         let mut counted = Counted::default();
         match parcel.discard {
             Some("") => {}
@@ -94,7 +94,7 @@ impl Inner {
             None => {
                 let ids = &mut self.state.ids;
                 let decoded =
-                    self.decoder.decode(&parcel.body, 0, carry.as_deref(), &mut |batch| {
+                    self.decoder.decode(&parcel.body, 0, decoder_state.as_deref(), &mut |batch| {
                         ids.extend((0..batch.times.len()).map(|row| {
                             match batch.columns[0].value(row) {
                                 Value::Int(id) => id,
@@ -108,14 +108,14 @@ impl Inner {
                 let (accepted, rejected, skipped) =
                     (decoded.accepted, decoded.rejected, decoded.skipped);
                 counted = Counted { accepted, rejected, skipped, rejects: rejects.collect() };
-                carry = decoded.carry;
+                decoder_state = decoded.decoder_state;
             }
         }
         self.state.lines += counted.accepted + counted.rejected + counted.skipped;
         self.state.rejects.extend(counted.rejects.iter().map(|(_, reason)| reason.clone()));
         let (source, note) = (parcel.source.clone(), Some(parcel.note.clone()));
         let position = Position { source, offset: parcel.offset + parcel.body.len() as u64, note };
-        self.state.sources.insert(parcel.source.clone(), (position, carry));
+        self.state.sources.insert(parcel.source.clone(), (position, decoder_state));
         if self.replies_to_lose > 0 {
             self.replies_to_lose -= 1;
             return Err(Failure::Unavailable("no reply".into()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_ingest::record::Relayed;
+use cougar_ingest::record::Shuffled;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
@@ -58,7 +58,7 @@ impl State {
 
 impl RuleBooks {
     /// Moves on past a relayed stretch, and says whether it counts.
-    pub fn follow(&mut self, relayed: &Relayed) -> bool {
+    pub fn follow(&mut self, relayed: &Shuffled) -> bool {
         let position = self.relayed.entry(relayed.partition).or_default();
         let counts = relayed.from.map_or(self.since.is_empty(), |from| from == *position);
         if counts {

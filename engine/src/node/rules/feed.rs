@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use cougar_checkpoint::store::Store;
 use cougar_checkpoint::tools::Reader;
-use cougar_ingest::ledger::{Ledger, Verdict};
+use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::log::Log;
-use cougar_ingest::record::{self, Entry, RecordBuilder, Relayed, RelayedEvents, RuleNote};
+use cougar_ingest::record::{self, Entry, RecordBuilder, RuleNote, Shuffled, ShuffledEvents};
 
 use crate::node::apply::damaged;
 use crate::node::books::Books;
@@ -37,7 +37,7 @@ pub(super) struct Feed {
 
 pub(super) struct Copied {
     pub end: u64,
-    pub events: RelayedEvents,
+    pub events: ShuffledEvents,
     pub batches: RecordBuilder,
 }
 
@@ -112,8 +112,8 @@ impl Feed {
     }
 
     /// The record's events, if they are wanted and their partition counts them.
-    fn judge(&mut self, end: u64, entry: Entry) -> Option<RelayedEvents> {
-        if !matches!(entry, Entry::Rules(RuleNote::Relayed(Relayed { events: None, .. }))) {
+    fn judge(&mut self, end: u64, entry: Entry) -> Option<ShuffledEvents> {
+        if !matches!(entry, Entry::Rules(RuleNote::Shuffled(Shuffled { events: None, .. }))) {
             self.last_news = self.last_news.max(end);
         }
         let is_saved = end <= self.saved_position;
@@ -128,13 +128,13 @@ impl Feed {
         let ledger = self.ledgers.get_mut(&events.stream)?;
         let counts = match is_saved {
             true => !self.refused.contains(&end),
-            false => ledger.judge(&events.claim, events.arrival_micros) == Verdict::New,
+            false => ledger.check(&events.token, events.arrival_micros) == Outcome::New,
         };
         if counts && !is_saved {
-            ledger.enter(&events);
+            ledger.record(&events);
         }
         let latest_micros = events.latest_micros.filter(|_| counts)?;
-        Some(RelayedEvents {
+        Some(ShuffledEvents {
             stream: events.stream,
             arrival_micros: events.arrival_micros,
             latest_micros,

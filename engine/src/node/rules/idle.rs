@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use cougar_ingest::record::{Entry, RecordBuilder, RuleNote};
-use cougar_rules::Silence;
+use cougar_rules::IdleTimeout;
 
 use super::{LONGEST_REST, RETRY_AFTER};
 use crate::Error;
@@ -38,15 +38,19 @@ fn duration(micros: i64) -> Duration {
 }
 
 impl Silences {
-    /// The lengths of those of `awaited` that are due, by their position, and how long until the next is.
-    fn look(&mut self, awaited: &[Silence], now: Instant) -> (BTreeMap<u64, i64>, Duration) {
+    /// The lengths of those of `idle_timeouts` that are due, by their position, and how long until the next is.
+    fn look(
+        &mut self,
+        idle_timeouts: &[IdleTimeout],
+        now: Instant,
+    ) -> (BTreeMap<u64, i64>, Duration) {
         let gap = now - self.looked.replace(now).unwrap_or(now);
         self.timers.retain(|after, timer| {
             timer.elapsed += if gap > LONGEST_GAP { LONGEST_REST } else { gap };
-            awaited.iter().any(|silence| silence.after == *after)
+            idle_timeouts.iter().any(|silence| silence.after == *after)
         });
         let (mut due, mut rest) = (BTreeMap::new(), Duration::MAX);
-        for silence in awaited {
+        for silence in idle_timeouts {
             let timer = self.timers.entry(silence.after).or_insert(Timer {
                 elapsed: Duration::ZERO,
                 earlier_micros: silence.passed_micros,
@@ -66,20 +70,20 @@ impl Silences {
 }
 
 impl Core {
-    /// Call it with no backlog. Says how long it is until the next of `awaited` is due.
+    /// Call it with no backlog. Says how long it is until the next of `idle_timeouts` is due.
     pub(super) fn log_silences(
         &self,
         silences: &mut Silences,
-        awaited: &[Silence],
+        idle_timeouts: &[IdleTimeout],
     ) -> Result<Duration, Error> {
         let log_is_full = self.health.lock().log_full.is_some();
         if log_is_full || self.budget.sealed.used() > self.budget.sealed.limit() {
             silences.looked = None;
             return Ok(RETRY_AFTER);
         }
-        let (due, rest) = silences.look(awaited, Instant::now());
+        let (due, rest) = silences.look(idle_timeouts, Instant::now());
         let note = |(after, micros)| {
-            (RecordBuilder::default(), Entry::Rules(RuleNote::Silence { after, micros }))
+            (RecordBuilder::default(), Entry::Rules(RuleNote::Idle { after, micros }))
         };
         self.submit_each(due.into_iter().map(note).collect())?;
         Ok(rest)
@@ -93,9 +97,9 @@ mod tests {
     #[test]
     fn an_outage_is_not_silence() {
         let (mut silences, began) = (Silences::default(), Instant::now());
-        let awaited =
-            [Silence { after: 7, idle_micros: 1, passed_micros: 0, needed_micros: 4_000_000 }];
-        let mut look = |second| silences.look(&awaited, began + Duration::from_secs(second));
+        let idle_timeouts =
+            [IdleTimeout { after: 7, idle_micros: 1, passed_micros: 0, needed_micros: 4_000_000 }];
+        let mut look = |second| silences.look(&idle_timeouts, began + Duration::from_secs(second));
         let waits = [0, 1, 600, 601].map(|second| look(second).1.as_secs());
         assert_eq!(waits, [4, 3, 2, 1]);
         assert_eq!(look(602).0, BTreeMap::from([(7, 4_000_000)]));

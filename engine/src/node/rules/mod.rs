@@ -85,7 +85,7 @@ impl Core {
         let read = runner.read_on(self, end, self.budget.rules_bytes / 4);
         self.publish(&runner);
         let (caught_up, unwritten) = (runner.place.position >= end, runner.unwritten.clone());
-        let awaited = Vec::from_iter(runner.rules.awaited());
+        let idle_timeouts = Vec::from_iter(runner.rules.idle_timeouts());
         // The writer may be waiting for a checkpoint, which needs the runner.
         drop(runner);
         if !unwritten.is_empty() {
@@ -94,8 +94,8 @@ impl Core {
         read?;
         let rest = match relayed.transpose()? {
             _ if !caught_up => Duration::ZERO,
-            None => self.log_silences(&mut silences, &awaited)?,
-            Some(true) => self.log_silences(&mut silences, &awaited)?.min(RELAY_EVERY),
+            None => self.log_silences(&mut silences, &idle_timeouts)?,
+            Some(true) => self.log_silences(&mut silences, &idle_timeouts)?.min(RELAY_EVERY),
             Some(false) => Duration::ZERO,
         };
         Ok(if unwritten.is_empty() { rest } else { Duration::ZERO })

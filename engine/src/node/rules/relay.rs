@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_checkpoint::store::Store;
 use cougar_ingest::log::Log;
-use cougar_ingest::record::{Entry, RecordBuilder, Relayed, RuleNote};
+use cougar_ingest::record::{Entry, RecordBuilder, RuleNote, Shuffled};
 
 use super::feed::Feed;
 use crate::Error;
@@ -65,8 +65,8 @@ pub(super) struct Relay {
 }
 
 fn note(partition: u32, from: Option<u64>, to: u64) -> (RecordBuilder, Entry) {
-    let relayed = Relayed { partition, from, to, events: None };
-    (RecordBuilder::default(), Entry::Rules(RuleNote::Relayed(relayed)))
+    let relayed = Shuffled { partition, from, to, events: None };
+    (RecordBuilder::default(), Entry::Rules(RuleNote::Shuffled(relayed)))
 }
 
 impl Core {
@@ -168,8 +168,8 @@ impl Relay {
                 break;
             };
             let from = Some(std::mem::replace(&mut feed.logged, copy.end));
-            let relayed = Relayed { partition, from, to: copy.end, events: Some(copy.events) };
-            records.push((copy.batches, Entry::Rules(RuleNote::Relayed(relayed))));
+            let relayed = Shuffled { partition, from, to: copy.end, events: Some(copy.events) };
+            records.push((copy.batches, Entry::Rules(RuleNote::Shuffled(relayed))));
         }
         if self.noted.get_or_insert_with(Instant::now).elapsed() >= note_after {
             self.noted = None;

@@ -73,7 +73,7 @@ impl Runner {
         warm_from: Option<u64>,
     ) -> Result<(), Error> {
         let mut running: BTreeMap<u64, u64> =
-            self.rules.standings().map(|each| (each.rule.id, each.rule.revision)).collect();
+            self.rules.statuses().map(|each| (each.rule.id, each.rule.revision)).collect();
         let (mut created, mut warmed) = (Vec::new(), Vec::new());
         for rule in core.home.rules(&catalog) {
             match running.remove(&rule.id) {
@@ -119,7 +119,7 @@ impl Runner {
                     let batch = batch.map_err(|cause| damaged(end, &cause))?;
                     warming.push(stream, &batch, Arrival { micros, position: end });
                 }
-            } else if let Entry::Rules(RuleNote::Silence { after, micros }) = entry {
+            } else if let Entry::Rules(RuleNote::Idle { after, micros }) = entry {
                 warming.pass_time(after, micros);
             }
             Ok(ControlFlow::Continue(()))

@@ -48,7 +48,7 @@ impl Core {
         if board.version.replace(runner.version) == Some(runner.version) {
             return;
         }
-        let figures = runner.rules.standings().map(|standing| {
+        let figures = runner.rules.statuses().map(|standing| {
             let was_stopped =
                 board.figures.get(&standing.rule.id).is_some_and(|was| was.stopped.is_some());
             if let Some(cause) = standing.stopped.filter(|_| !was_stopped) {

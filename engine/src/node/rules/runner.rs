@@ -42,11 +42,11 @@ impl Runner {
     }
 
     pub fn has_rules(&self) -> bool {
-        self.rules.standings().next().is_some()
+        self.rules.statuses().next().is_some()
     }
 
     pub fn stop_all(&mut self, cause: &str) {
-        let ids = Vec::from_iter(self.rules.standings().map(|each| each.rule.id));
+        let ids = Vec::from_iter(self.rules.statuses().map(|each| each.rule.id));
         ids.into_iter().for_each(|id| self.rules.stop(id, cause));
         self.collect();
     }
@@ -67,7 +67,7 @@ impl Runner {
             state.books.refused.range(self.place.position..).copied().collect();
         let catalog = state.books.catalog.clone();
         // Dropping a slow rule must not wait until it has read the log up to its own end.
-        let ids = self.rules.standings().map(|each| each.rule.id);
+        let ids = self.rules.statuses().map(|each| each.rule.id);
         let dropped = Vec::from_iter(ids.filter(|id| !state.books.rules.is_rule(*id)));
         drop(state);
         for id in dropped {
@@ -131,7 +131,7 @@ impl Runner {
             {
                 self.adopt(core, catalog, warm_from)?;
             }
-            Entry::Rules(RuleNote::Silence { after, micros }) => {
+            Entry::Rules(RuleNote::Idle { after, micros }) => {
                 self.rules.pass_time(after, micros);
                 self.collect();
             }
@@ -178,7 +178,7 @@ impl Core {
             Entry::Events(events) if self.peers.is_none() => {
                 Some((events.stream, events.arrival_micros))
             }
-            Entry::Rules(RuleNote::Relayed(relayed)) => {
+            Entry::Rules(RuleNote::Shuffled(relayed)) => {
                 relayed.events.map(|events| (events.stream, events.arrival_micros))
             }
             _ => None,

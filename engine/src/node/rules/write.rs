@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cougar_ingest::record::{Claim, Entry, Events, Position, RecordBuilder};
+use cougar_ingest::record::{Entry, Events, Position, RecordBuilder, Token};
 use cougar_rules::Output;
 
 use super::runner::Runner;
@@ -124,7 +124,7 @@ fn record(outputs: &[Output], arrival_micros: i64) -> (RecordBuilder, Entry) {
         stream: first.rule,
         arrival_micros,
         latest_micros: outputs.iter().flat_map(|output| output.batch.micros()).max().copied(),
-        claim: Claim::Source { id: source(first.revision), from: first.first_row, to },
+        token: Token::Source { id: source(first.revision), from: first.first_row, to },
         accepted: end - first.first_row,
         ..Events::default()
     };

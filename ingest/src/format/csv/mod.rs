@@ -70,15 +70,20 @@ pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format
 }
 
 impl Format for Csv {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, carry: &mut Carry) -> Result<(), String> {
+    fn read(
+        &self,
+        lines: &mut Lines,
+        rows: &mut Rows,
+        decoder_state: &mut Carry,
+    ) -> Result<(), String> {
         let bytes = rows.text().as_bytes();
-        let table = match &mut carry.table {
+        let table = match &mut decoder_state.table {
             Some(table) => table,
             None => {
                 let Some(first) = self.first_row(bytes) else {
                     return skip_blank_body(lines, rows);
                 };
-                carry.table.insert(self.start(first, lines, rows)?)
+                decoder_state.table.insert(self.start(first, lines, rows)?)
             }
         };
         let slots =

@@ -48,18 +48,23 @@ impl Json {
 }
 
 impl Format for Json {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, carry: &mut Carry) -> Result<(), String> {
+    fn read(
+        &self,
+        lines: &mut Lines,
+        rows: &mut Rows,
+        decoder_state: &mut Carry,
+    ) -> Result<(), String> {
         let scanner = Scanner::new(&self.tree, rows.text());
         let mut reader = Reader { scanner, shape: Shape::default(), misses: 0 };
         // An envelope holds one line, so it is neither an array nor part of an indented object.
         let is_body = !lines.is_listed();
         if is_body && let Some(start) = lines.start() {
             let text = rows.text()[start..].trim_ascii();
-            if carry.in_array {
-                carry.in_array = reader.elements(start, lines, rows);
+            if decoder_state.in_array {
+                decoder_state.in_array = reader.elements(start, lines, rows);
             } else if text.starts_with('[') && is_one_array(text) {
                 let start = start + rows.text()[start..].find('[').unwrap_or_default();
-                carry.in_array = reader.elements(start + 1, lines, rows);
+                decoder_state.in_array = reader.elements(start + 1, lines, rows);
             }
         }
         let (mut next_run, mut pause) = (lines.number() + 1, 1);
@@ -82,7 +87,7 @@ impl Format for Json {
             let start = reader.scanner.skip_space(start);
             let rest = &rows.text().as_bytes()[start..];
             if is_body && extent::starts_array(rest) {
-                carry.in_array = reader.elements(start + 1, lines, rows);
+                decoder_state.in_array = reader.elements(start + 1, lines, rows);
             } else if !(is_body && reader.indented_object(start, lines, rows))
                 && let Some(line) = lines.next()
             {
@@ -92,8 +97,12 @@ impl Format for Json {
         Ok(())
     }
 
-    fn cuts(&self, head: &[u8], carry: &Carry) -> Cuts {
-        if head.starts_with(b"{") && !carry.in_array { Cuts::BetweenObjects } else { Cuts::Nowhere }
+    fn cuts(&self, head: &[u8], decoder_state: &Carry) -> Cuts {
+        if head.starts_with(b"{") && !decoder_state.in_array {
+            Cuts::BetweenObjects
+        } else {
+            Cuts::Nowhere
+        }
     }
 
     fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {

@@ -43,7 +43,7 @@ const FILES: [(&str, &str, &str); 11] = [
 
 /// Reads `file` as it grows by a few bytes at a time.
 fn tail(decoder: &Decoder, file: &[u8], random: &mut fastrand::Rng) -> (Vec<String>, u64) {
-    let (mut all, mut rejected, mut carry) = (Vec::new(), 0, None);
+    let (mut all, mut rejected, mut decoder_state) = (Vec::new(), 0, None);
     let (mut sent, mut written) = (0, 0);
     while written < file.len() {
         written = file.len().min(written + random.usize(1..12));
@@ -52,9 +52,11 @@ fn tail(decoder: &Decoder, file: &[u8], random: &mut fastrand::Rng) -> (Vec<Stri
             .first_record_end(head)
             .map_or(0, |_| decoder.whole_records(head, &head[sent..]));
         if whole > 0 {
-            let (batches, counts) = batches(decoder, &file[sent..sent + whole], carry.as_deref());
+            let (batches, counts) =
+                batches(decoder, &file[sent..sent + whole], decoder_state.as_deref());
             all.extend(rows(&batches));
-            (sent, rejected, carry) = (sent + whole, rejected + counts.rejected, counts.carry);
+            (sent, rejected, decoder_state) =
+                (sent + whole, rejected + counts.rejected, counts.decoder_state);
         }
     }
     assert!(

@@ -22,7 +22,7 @@ fn each_element_of_an_array_is_a_line() {
     let wanted = ["1", "4", "line 2: invalid JSON", "line 3: the line is not a JSON object"];
     let counts = check(ONE, r#"[{"a":1},{"a":x,"b":"]},"},7,{"a":4}]"#, &wanted);
     assert_eq!(counts.skipped, 0);
-    assert!(!counts.carry.unwrap().contains("in_array"));
+    assert!(!counts.decoder_state.unwrap().contains("in_array"));
     check(ONE, "\u{feff} [\n {\n  \"a\": 1\n },\n {\"a\": 2}\n]\n[{\"a\":3}]\n", &["1", "2", "3"]);
     check(ONE, r#"[null, {"a":2}]"#, &["2", "line 1: the line is not a JSON object"]);
     check(ONE, r#"[{"a":1},{"a":"#, &["1", "line 2: the JSON is cut off"]);

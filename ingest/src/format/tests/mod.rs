@@ -27,9 +27,10 @@ fn decoder(definition: &str) -> Decoder {
     Decoder::new(&stream(definition).unwrap()).unwrap()
 }
 
-fn batches(decoder: &Decoder, body: &[u8], carry: Option<&str>) -> (Vec<Batch>, Decoded) {
+fn batches(decoder: &Decoder, body: &[u8], decoder_state: Option<&str>) -> (Vec<Batch>, Decoded) {
     let mut batches = Vec::new();
-    let counts = decoder.decode(body, NOW, carry, &mut |batch| batches.push(batch)).unwrap();
+    let counts =
+        decoder.decode(body, NOW, decoder_state, &mut |batch| batches.push(batch)).unwrap();
     assert_eq!(batches.iter().map(Batch::rows).sum::<usize>() as u64, counts.accepted);
     (batches, counts)
 }

@@ -150,8 +150,8 @@ fn junk_that_opens_a_later_body_costs_one_line() {
     let (_, first) = batches(&decoder, b"{}\n", None);
     for junk in [&b"\xff\xfeab"[..], b"\x93\xe9t", b"\x1f\x8b\x08", b"a\0b\0c\0", b"PK\x03\x04"] {
         let body = [junk, b"\n{\"k\":\"after\"}\n"].concat();
-        let (batches, counts) = batches(&decoder, &body, first.carry.as_deref());
+        let (batches, counts) = batches(&decoder, &body, first.decoder_state.as_deref());
         assert_eq!((rows(&batches), counts.rejected), (vec!["after".to_owned()], 1));
-        assert_eq!(counts.carry, first.carry);
+        assert_eq!(counts.decoder_state, first.decoder_state);
     }
 }

@@ -106,9 +106,9 @@ fn with_no_header_fields_go_by_position() {
 fn a_column_added_later_finds_its_field_in_the_remembered_header() {
     let (_, first) = batches(&decoder(TABLE), b"plan;latency_ms\nfree;0,5\n", None);
     let altered = decoder(&TABLE.replace("n BIGINT", "n BIGINT, plan TEXT"));
-    let (batches, second) = batches(&altered, b"paid;1,250\n", first.carry.as_deref());
+    let (batches, second) = batches(&altered, b"paid;1,250\n", first.decoder_state.as_deref());
     assert_eq!(rows(&batches), ["NULL|1.25|NULL|paid"]);
-    assert_eq!(second.carry, first.carry);
+    assert_eq!(second.decoder_state, first.decoder_state);
 }
 
 #[test]

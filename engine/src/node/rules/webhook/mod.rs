@@ -90,7 +90,7 @@ impl Queue {
 impl Hooks {
     pub fn follow(&mut self, rules: &Rules) {
         let mut old = std::mem::take(&mut self.queues);
-        for rule in rules.standings().map(|each| each.rule).filter(|rule| rule.webhook.is_some()) {
+        for rule in rules.statuses().map(|each| each.rule).filter(|rule| rule.webhook.is_some()) {
             let mut queue = old.remove(&rule.id).unwrap_or_else(|| Queue::new(rule));
             if queue.rule.webhook != rule.webhook {
                 queue.sending.forgive();
