@@ -23,11 +23,15 @@ const SCHEMA: &str = "
 /// Not in the stream's order, so that a source whose header was lost is misread.
 const HEADER: &str = "ms;id;robot;age;site;ts\n";
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/version-1")
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
-fn copy(from: &Path, to: &Path) {
+fn fixture() -> PathBuf {
+    fixtures().join("version-1")
+}
+
+pub fn copy(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));

@@ -4,5 +4,6 @@ mod bounds;
 mod fixture;
 mod golden;
 mod model;
+mod released;
 mod rig;
 mod rules;

@@ -18,7 +18,7 @@ fn lines(values: std::ops::Range<i64>) -> String {
 }
 
 /// The rule's rows once it has caught up, and whether some were missed.
-fn follow(rig: &Rig, rule: &str, mut from: RowsFrom) -> (Vec<RuleRow>, bool) {
+pub fn follow(rig: &Rig, rule: &str, mut from: RowsFrom) -> (Vec<RuleRow>, bool) {
     rig.node().upkeep().unwrap();
     let (mut rows, mut gap) = (Vec::new(), false);
     loop {
