@@ -10,11 +10,11 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::Limits;
 use crate::access::Gate;
-use crate::body::Pool;
+use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
 use crate::latency::Latency;
 
-/// Each kind of call has threads of its own, so that a crowd of one kind cannot starve the others.
+/// A kind of call. Each has its own threads, so that many calls of one kind cannot starve the others.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Lane {
     Ingest,
@@ -22,24 +22,25 @@ pub(crate) enum Lane {
     /// Statements and checkpoints, which may wait long for a backfill or the store.
     Change,
     Report,
-    /// Calls from other nodes, which hold a thread of their own while they wait for this one.
+    /// Calls from other nodes. The caller holds a thread while it waits, so sharing a lane with it
+    /// could deadlock.
     Forwarded,
     Asked,
 }
 
-/// By `Lane`. Ingest has many, since they mostly wait for a sync, which then serves them all.
+/// The threads of each `Lane`, in order. Ingest has many, since they mostly wait for one shared sync.
 pub(crate) const LANE_THREADS: [usize; 6] = [128, 16, 8, 8, 128, 32];
 
 pub(crate) struct App {
     pub limits: Limits,
     pub gate: Gate,
-    pub buffers: Arc<Pool>,
+    pub buffers: Arc<BufferPool>,
     pub idle_buffers: memory::Pool,
     pub connections: Arc<Semaphore>,
     pub subscribers: Arc<Semaphore>,
     pub ingest_latency: Latency,
     pub query_latency: Latency,
-    /// Until then, even small bodies are decoded on the threads for ingest.
+    /// Until this time, small bodies too are decoded on ingest threads and not on the socket's.
     pub decoding_moves_until: Mutex<Instant>,
     /// Unset during recovery.
     service: OnceLock<Arc<dyn Service>>,
@@ -87,8 +88,6 @@ impl App {
             let _thread = thread;
             work(&*service)
         });
-        let crashed =
-            |error| ErrorKind::Fatal.because(format!("a fault in Cougar itself: {error}"));
         Ok(outcome.await.map_err(crashed)??)
     }
 
@@ -101,4 +100,9 @@ impl App {
         // It fails only without a sender, which `self` holds.
         let _ = self.stop.subscribe().wait_for(|stopping| *stopping).await;
     }
+}
+
+/// The error for a call that panicked.
+pub(crate) fn crashed(cause: impl std::fmt::Display) -> Error {
+    ErrorKind::Fatal.because(format!("a fault in Cougar itself: {cause}"))
 }

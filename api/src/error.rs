@@ -25,7 +25,7 @@ impl ApiError {
         ErrorKind::Invalid.because(message).into()
     }
 
-    /// A passing condition.
+    /// A temporary condition: the client should retry.
     pub fn unavailable(message: impl ToString) -> Self {
         ErrorKind::Unavailable.because(message).into()
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const LONGEST_MICROS: u64 = 3_600_000_000;
+const MAX_MICROS: u64 = 3_600_000_000;
 
 /// The upper ends of the buckets that Prometheus gets.
 const BUCKET_MICROS: [u64; 14] = [
@@ -35,7 +35,7 @@ struct Recorded {
 
 impl Default for Latency {
     fn default() -> Self {
-        let micros = Histogram::new_with_max(LONGEST_MICROS, 2).expect("the bounds are valid");
+        let micros = Histogram::new_with_max(MAX_MICROS, 2).expect("the bounds are valid");
         Self(Mutex::new(Recorded { micros, total: Duration::ZERO }))
     }
 }

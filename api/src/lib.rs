@@ -6,9 +6,11 @@
 mod access;
 mod app;
 mod body;
+mod buffer_pool;
 mod client;
 mod error;
 mod frames;
+mod intake;
 mod latency;
 mod limits;
 mod reply;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 #[derive(Debug, Clone)]
 pub struct Limits {
-    /// Of an ingest body, as sent and once unpacked.
+    /// The largest ingest body, both as sent and once decompressed.
     pub body_bytes: usize,
-    /// Of a body of SQL statements.
+    /// The largest body of SQL statements.
     pub sql_bytes: usize,
     pub connections: usize,
     /// The read buffers that idle connections may keep between them. Past this, a connection is
@@ -17,7 +17,7 @@ pub struct Limits {
     /// For a request's headers to arrive whole, counted from the previous reply or from connecting.
     /// It therefore ends idle connections too.
     pub header_timeout: Duration,
-    /// For a client that stops sending a body or reading a reply.
+    /// How long a client may stop sending a body or reading a reply.
     pub stall_timeout: Duration,
     /// A body that falls `stall_timeout` behind this pace is refused, since it holds memory.
     pub least_body_bytes_per_second: u32,

@@ -37,7 +37,7 @@ struct Body {
     text: Vec<u8>,
     totals: Totals,
     stamps: Vec<Stamp>,
-    /// In the bodies before it.
+    /// The number of lines in all earlier bodies.
     lines_before: u64,
 }
 
@@ -50,21 +50,22 @@ struct Stamp {
 #[derive(Default)]
 pub(crate) struct Bodies {
     bodies: Vec<Body>,
-    /// With the minutes in a lap. Replayed lines keep their times.
+    /// The calendar, and the minutes in a lap. `None` for a replayed file, whose lines keep their
+    /// times.
     calendar: Option<(Calendar, u64)>,
 }
 
 impl Bodies {
-    /// A lap of `workload`, or its start if the run sends `most_events` and no more.
+    /// A lap of `workload`, or its start if the run sends `max_events` and no more.
     pub fn generate(
         harness: &Harness,
         workload: &Workload,
-        most_events: Option<u64>,
+        max_events: Option<u64>,
     ) -> Result<Self> {
         let calendar = Some((Calendar::new(workload.format), workload.lap_minutes()));
         let (mut bodies, mut lines) =
             (Self { calendar, ..Self::default() }, Lines::new(workload, 0)?);
-        let (events, mut text) = (workload.lap.min(most_events.unwrap_or(u64::MAX)), Vec::new());
+        let (events, mut text) = (workload.lap.min(max_events.unwrap_or(u64::MAX)), Vec::new());
         while bodies.lines() < events {
             harness.proceed()?;
             harness.say(&format!("making events: {}", short(bodies.lines() as f64)));
@@ -87,12 +88,12 @@ impl Bodies {
         self.bodies.push(Body { text, totals, stamps: Vec::new(), lines_before: self.lines() });
     }
 
-    /// In one lap.
+    /// The number of lines in one lap, which is one pass through all the bodies.
     pub fn lines(&self) -> u64 {
         self.bodies.last().map_or(0, |last| last.lines_before + last.totals.lines())
     }
 
-    /// In one lap.
+    /// The number of requests in one lap.
     pub fn requests(&self) -> u64 {
         self.bodies.len() as u64
     }

@@ -13,9 +13,9 @@ use crate::Harness;
 use crate::hbase::Table;
 use crate::process::Usage;
 
-const LONGEST_START: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A node takes over whatever store it is given, so these are never left to the user.
+/// Flags that the user may not set, because a node takes over whatever store it is given.
 const OWN_FLAGS: [&str; 5] = ["--data", "--store", "--listen", "--log-format", "--log-level"];
 
 /// Dropping it ends the process, and removes its folder and table.
@@ -83,7 +83,7 @@ impl ChildNode {
             }
             harness.sleep(Duration::from_millis(10))?;
             self.check_running()?;
-            ensure!(began.elapsed() < LONGEST_START, "the node did not become ready:\n{log}");
+            ensure!(began.elapsed() < START_TIMEOUT, "the node did not become ready:\n{log}");
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-/// The longest that anything sleeps before it looks whether it should stop.
+/// The longest sleep between two checks for an interrupt.
 pub(crate) const NAP: Duration = Duration::from_millis(50);
 
 pub struct Harness {
@@ -69,7 +69,7 @@ impl Harness {
     }
 }
 
-/// For streams, views and tables, beside those of other runs.
+/// A name for a stream, view or table that no other run uses.
 pub(crate) fn unused_name() -> String {
     format!("bench_{:08x}", fastrand::u32(..))
 }

@@ -1,19 +1,17 @@
 //! Sends bodies, queries and probes side by side, and watches the node meanwhile.
 
-use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use cougar_aggregator::query::Parameters;
 use cougar_engine::Status;
 use cougar_sql::parse_duration;
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
 
 use crate::bodies::{Bodies, Totals};
 use crate::definitions::Definitions;
 use crate::process::Usage;
+use crate::query::Query;
 use crate::report::{Latency, Report, Sample, short};
 use crate::schedule::{Schedule, join};
 use crate::session::Session;
@@ -21,7 +19,7 @@ use crate::session::Session;
 /// Clients for queries, and as many for probes, so that a slow one does not hold up the next.
 const READERS: usize = 16;
 const PROBES_PER_SECOND: f64 = 10.0;
-const LONGEST_STALENESS: Duration = Duration::from_secs(60);
+const FRESHNESS_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_SAMPLES: usize = 1_000;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -63,36 +61,6 @@ pub struct Load {
 
 impl Load {
     pub(crate) const DURATION: Duration = Duration::from_secs(10);
-}
-
-/// The parameters of a query.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Query(Vec<(String, String)>);
-
-impl Query {
-    pub fn pairs(&self) -> Vec<(&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
-    }
-}
-
-impl<const N: usize> From<[(&str, String); N]> for Query {
-    fn from(pairs: [(&str, String); N]) -> Self {
-        Self(pairs.map(|(name, value)| (name.to_owned(), value)).into())
-    }
-}
-
-impl FromStr for Query {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let pair = |pair: &str| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
-        };
-        let query = Self(text.split('&').filter(|pair| !pair.is_empty()).map(pair).collect());
-        Parameters::parse(query.pairs())?;
-        Ok(query)
-    }
 }
 
 /// Gives a query from its number and that of the request being sent.
@@ -152,7 +120,7 @@ impl Run<'_> {
         let Self { session, load, status_before, node_before, own_before, began, .. } = self;
         let (timeline, ingested, queries, freshness) = std::thread::scope(|scope| {
             let ingests = scope.spawn(|| self.ingest());
-            // With no readers left there is no point in sending on.
+            // A failed query or probe ends the whole run.
             let give_up = |_: &anyhow::Error| self.ingests.end_at(began.elapsed());
             let queries = reading
                 .map(|(asker, _)| scope.spawn(move || self.query(asker).inspect_err(give_up)));
@@ -174,7 +142,8 @@ impl Run<'_> {
 
         let (sent, node) = (*self.sent.lock(), session.usage());
         let cpu_seconds = node.zip(*node_before).map(|(now, then)| now.cpu_seconds_since(then));
-        // Flat out, work that is put off until the checkpoint must not pass for speed.
+        // With no rate limit the final checkpoint is timed too, so that deferred work does not look
+        // like speed.
         let seconds = sending_seconds + if load.rate.is_none() { checkpoint_seconds } else { 0.0 };
         Ok(Report {
             events: sent.accepted,
@@ -246,7 +215,7 @@ impl Run<'_> {
                 let acknowledged = Instant::now();
                 while ask()?["rows"][0]["n"].as_u64().unwrap_or(0) < sent {
                     ensure!(
-                        acknowledged.elapsed() < LONGEST_STALENESS,
+                        acknowledged.elapsed() < FRESHNESS_TIMEOUT,
                         "an acknowledged event is not counted"
                     );
                     self.session.harness.sleep(Duration::from_millis(1))?;

@@ -1,13 +1,13 @@
 //! Cuts a user's file into bodies, each of which can be read alone.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cougar_ingest::format::Decoder;
 use cougar_ingest::infer::infer;
-use flate2::bufread::MultiGzDecoder;
+use cougar_tail::decompressed;
 
 use crate::bodies::{Bodies, Totals};
 use crate::definitions::Definitions;
@@ -64,22 +64,17 @@ pub(crate) fn read(
 
 /// One byte more than may be used, so that a cut shows.
 fn unpack(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let reader: Box<dyn Read> = match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
-        _ => Box::new(file),
-    };
     let mut text = Vec::new();
-    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text)?;
+    decompressed(File::open(path)?)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text)?;
     Ok(text)
 }
 
-/// All of `text`, or the lines that end within `most_bytes`.
-fn whole_lines(text: &[u8], most_bytes: usize) -> &[u8] {
-    if text.len() <= most_bytes {
+/// All of `text`, or the lines that end within `max_bytes`.
+fn whole_lines(text: &[u8], max_bytes: usize) -> &[u8] {
+    if text.len() <= max_bytes {
         return text;
     }
-    &text[..memchr::memrchr(b'\n', &text[..most_bytes]).map_or(most_bytes, |at| at + 1)]
+    &text[..memchr::memrchr(b'\n', &text[..max_bytes]).map_or(max_bytes, |at| at + 1)]
 }
 
 /// The end of a record near the end of line `batch`. A record may run over several lines.

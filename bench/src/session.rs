@@ -12,13 +12,13 @@ use crate::bodies::Totals;
 use crate::child::ChildNode;
 use crate::definitions::Definitions;
 use crate::harness::unused_name;
-use crate::load::Query;
 use crate::process::Usage;
+use crate::query::Query;
 
-/// Sooner than `Retry-After` asks, or a node that has caught up would stand idle.
+/// Shorter than `Retry-After` asks, so that a node that has caught up does not stand idle.
 const RETRY_AFTER: Duration = Duration::from_millis(20);
-const LONGEST_REFUSAL: Duration = Duration::from_secs(60);
-const LONGEST_SETTLING: Duration = Duration::from_secs(120);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Dropping it leaves nothing behind.
 pub(crate) struct Session<'a> {
@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
         let (began, mut refusals) = (Instant::now(), 0);
         loop {
             match call() {
-                Err(ClientError::Unavailable { .. }) if began.elapsed() < LONGEST_REFUSAL => {
+                Err(ClientError::Unavailable { .. }) if began.elapsed() < RETRY_TIMEOUT => {
                     refusals += 1;
                     self.harness.sleep(RETRY_AFTER)?;
                 }
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Unknown for someone else's node.
+    /// The node's CPU time and memory. `None` if this process did not start it.
     pub fn usage(&self) -> Option<Usage> {
         self.child.as_ref()?.usage()
     }
@@ -122,11 +122,11 @@ impl<'a> Session<'a> {
             if self.known_usage()?.cpu_seconds_since(before) < 0.05 * LOOK.as_secs_f64() {
                 return Ok(());
             }
-            ensure!(began.elapsed() < LONGEST_SETTLING, "the node stays busy with nothing to do");
+            ensure!(began.elapsed() < SETTLE_TIMEOUT, "the node stays busy with nothing to do");
         }
     }
 
-    /// A better cause for a failed request, if the node has ended.
+    /// Fails if the node has exited, which explains a failed request better than its own error.
     pub fn check_running(&mut self) -> Result<()> {
         self.child.as_mut().map_or(Ok(()), ChildNode::check_running)
     }

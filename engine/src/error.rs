@@ -55,6 +55,11 @@ impl Error {
     pub fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         ErrorKind::NotFound.because(format!("no {kind} \"{name}\"{}", suggest::hint(name, known)))
     }
+
+    /// The node shut down before it could answer.
+    pub fn stopping() -> Self {
+        ErrorKind::Unavailable.because("the node is stopping; try again when it is back")
+    }
 }
 
 impl From<QueryError> for Error {

@@ -160,3 +160,16 @@ pub struct MemoryStatus {
     #[serde(default)]
     pub rules_bytes: u64,
 }
+
+impl MemoryStatus {
+    /// Each use of memory, with its bytes.
+    pub fn uses(&self) -> [(&'static str, u64); 5] {
+        [
+            ("tables", self.tables_bytes),
+            ("cache", self.cache_bytes),
+            ("requests", self.requests_bytes),
+            ("queries", self.queries_bytes),
+            ("rules", self.rules_bytes),
+        ]
+    }
+}

@@ -5,4 +5,3 @@ pub mod infer;
 pub mod ledger;
 pub mod log;
 pub mod record;
-mod time;

@@ -45,15 +45,15 @@ impl Entry {
     }
 }
 
-/// What a node logs for the sake of its rules, besides their rows.
+/// A record that rules need for replay, other than events.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleNote {
-    /// The rules whose last events came in the record that ends at `after` have had no more for this
-    /// much uptime.
+    /// An idle time-out: the rules whose latest events came in the record that ends at `after` have had
+    /// none for this much uptime.
     #[serde(rename = "silence")]
     Idle { after: u64, micros: i64 },
-    /// A rule's webhook needs none of its first so many rows again.
+    /// The rule's webhook has delivered its first `rows` rows.
     Delivered { rule: u64, rows: u64 },
     #[serde(rename = "relayed")]
     Shuffled(Shuffled),
@@ -63,7 +63,8 @@ pub enum RuleNote {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Shuffled {
     pub partition: u32,
-    /// It counts only if the last range ended here. `None` is the start for a partition's first rule.
+    /// Where the range starts. It is applied only if the previous range ended here, which deduplicates
+    /// it. `None` for the first range of a partition's first rule.
     pub from: Option<u64>,
     pub to: u64,
     pub events: Option<ShuffledEvents>,
@@ -114,7 +115,7 @@ pub struct Position {
     pub offset: u64,
     /// Where the source ended, as its sender last saw it.
     pub size: Option<u64>,
-    /// The sender's own.
+    /// Text that the sender stores with the position, for its own use.
     pub note: Option<String>,
     /// What the decoder needs for the next body, such as a CSV header.
     #[serde(rename = "carry")]

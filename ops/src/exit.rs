@@ -1,4 +1,4 @@
-//! How a command ends: its last words and its exit code. `cougar --help` lists the codes.
+//! How a command ends: its error message and its exit code. `cougar --help` lists the codes.
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use crate::{logging, terminal};
 
 pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // The reader, such as `head`, has all that it wants.
+    // A broken pipe is no failure: the reader, such as `head`, has all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use cougar_ingest::format::Encoding;
 use cougar_ingest::infer::{infer, sql_name};
 use cougar_tail::{decompressed, original};
 
@@ -68,11 +69,11 @@ pub fn plain_name(text: &str) -> Result<String, String> {
     }
 }
 
-/// Half of a value could pass for another type. A sample of one line is left as it is.
+/// Drops a partial last line, where half a value could be inferred as another type. A sample of one
+/// line is left as it is.
 pub fn drop_unfinished_line(sample: &mut Vec<u8>) {
     if let Some(newline) = sample.iter().rposition(|byte| *byte == b'\n') {
-        let is_utf16_little_endian = sample.starts_with(b"\xff\xfe");
-        sample.truncate(newline + 1 + usize::from(is_utf16_little_endian));
+        sample.truncate(newline + 1 + usize::from(Encoding::of(sample) == Encoding::Utf16Le));
     }
 }
 

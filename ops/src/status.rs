@@ -60,13 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
     let Status { version, uptime_seconds, refusing, log, checkpoint, store, memory, shard_events } =
         &reply.node;
-    let uses = [
-        ("tables", memory.tables_bytes),
-        ("cache", memory.cache_bytes),
-        ("requests", memory.requests_bytes),
-        ("queries", memory.queries_bytes),
-        ("rules", memory.rules_bytes),
-    ];
+    let uses = memory.uses();
     let used = ByteSize(uses.iter().map(|(_, bytes)| bytes).sum());
     let uses = uses.map(|(name, bytes)| format!("{name} {}", ByteSize(bytes))).join(", ");
     let (uptime, shards) = (span(*uptime_seconds), shard_events.len());

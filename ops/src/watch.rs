@@ -16,7 +16,7 @@ use crate::tail::{Input, Job, Target, host_name, source_name, split_off_input};
 use crate::terminal::harmless;
 
 const SAMPLE_BYTES: usize = 8 << 20;
-/// A log that was just rotated says too little about its types, so an older one is asked.
+/// A smaller log, such as one that was just rotated, is a poor sample, so an older one is preferred.
 const TELLING_BYTES: usize = 16 << 10;
 const FILES_TRIED: usize = 16;
 const POLL: Duration = Duration::from_millis(500);
@@ -140,7 +140,8 @@ fn definition(
     Ok(None)
 }
 
-/// From the newest file that has enough to tell, or else the largest; and whether it is cut short.
+/// A sample from the newest file that is large enough, or else the largest; and whether it is cut
+/// short.
 fn sample_of_files(patterns: &[PathBuf], say: &mut impl FnMut(String)) -> (Vec<u8>, bool) {
     let (files, problems) = matching_files(patterns);
     problems.iter().for_each(|problem| say(problem.to_string()));

@@ -5,17 +5,19 @@
 pub fn hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MAX_CHOICES_LISTED: usize = 16;
     let known: Vec<&str> = known.into_iter().collect();
-    let name: String = name.chars().take(64).flat_map(char::to_lowercase).collect();
-    let closest = known
-        .iter()
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .min()
-        .filter(|(edits, _)| *edits <= name.len().div_ceil(3));
-    match closest {
-        Some((_, candidate)) => format!("; did you mean \"{candidate}\"?"),
+    match closest(name, known.iter().copied()) {
+        Some(candidate) => format!("; did you mean \"{candidate}\"?"),
         None if known.is_empty() || known.len() > MAX_CHOICES_LISTED => String::new(),
         None => format!("; choose from {}", known.join(", ")),
     }
+}
+
+/// The one of `known` that `name` is most likely a typo of, if any is close.
+pub fn closest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name: String = name.chars().take(64).flat_map(char::to_lowercase).collect();
+    let (edits, closest) =
+        known.map(|it| (strsim::osa_distance(&name, &it.to_lowercase()), it)).min()?;
+    (edits <= name.len().div_ceil(3)).then_some(closest)
 }
 
 #[cfg(test)]

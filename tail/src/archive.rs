@@ -1,7 +1,7 @@
 //! The text of a gzip file, which can only be read from its start.
 //!
-//! An archive is inflated to its end before any of it is believed. Damage shows only there, and
-//! damaged text would pass for a new source and have its lines counted again.
+//! An archive is inflated to its end before any of it is sent. Only its trailer reveals damage, and
+//! damaged text would look like a new source and have its lines counted again.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 
-use crate::content::{HEAD_BYTES, read_at};
 use crate::cut::is_utf16;
-use crate::trail::Mark;
+use crate::disk::{HEAD_BYTES, read_at};
+use crate::fingerprint::Mark;
 
 /// What inflating all of an archive showed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,7 +31,7 @@ pub struct Archive {
 
 impl Archive {
     pub fn open(file: Arc<File>, size: u64, survey: Option<Survey>) -> io::Result<Self> {
-        let mut inflater = Inflater::new(Stretch { file, offset: 0, size })?;
+        let mut inflater = Inflater::new(FileSnapshot { file, offset: 0, size })?;
         let mut head = inflater.read(0, HEAD_BYTES)?.to_vec();
         head.truncate(text_length(&head, &head));
         Ok(Self {
@@ -55,9 +55,9 @@ impl Archive {
         self.inflater.stretch().offset
     }
 
-    /// Which of these marks the archive's own trailer gives as the end of its text.
+    /// The index of the mark whose length and CRC match the archive's gzip trailer.
     pub fn ends_at(&self, marks: impl IntoIterator<Item = Mark>) -> io::Result<Option<usize>> {
-        let Stretch { file, size, .. } = self.inflater.stretch();
+        let FileSnapshot { file, size, .. } = self.inflater.stretch();
         let trailer = read_at(file, size.saturating_sub(8), 8)?;
         let expected = |mark: Mark| [mark.crc.to_le_bytes(), (mark.offset as u32).to_le_bytes()];
         Ok(marks.into_iter().position(|mark| expected(mark).as_flattened() == trailer))
@@ -89,15 +89,16 @@ fn text_length(head: &[u8], bytes: &[u8]) -> usize {
 }
 
 struct Inflater {
-    decoder: MultiGzDecoder<BufReader<Stretch>>,
-    /// The text from `offset` up to the decoder, kept because a body ends short of what was read.
+    decoder: MultiGzDecoder<BufReader<FileSnapshot>>,
+    /// Inflated text from `offset` on. It is kept because a body usually ends before what was read
+    /// does.
     window: Vec<u8>,
     offset: u64,
     cut_short: bool,
 }
 
 impl Inflater {
-    fn new(stretch: Stretch) -> io::Result<Self> {
+    fn new(stretch: FileSnapshot) -> io::Result<Self> {
         let decoder = MultiGzDecoder::new(BufReader::with_capacity(HEAD_BYTES, stretch));
         let mut inflater = Self { decoder, window: Vec::new(), offset: 0, cut_short: false };
         while inflater.window.is_empty() && inflater.inflate(HEAD_BYTES)? > 0 {
@@ -107,13 +108,13 @@ impl Inflater {
         Ok(inflater)
     }
 
-    fn stretch(&self) -> &Stretch {
+    fn stretch(&self) -> &FileSnapshot {
         self.decoder.get_ref().get_ref()
     }
 
     fn read(&mut self, offset: u64, limit: usize) -> io::Result<&[u8]> {
         if offset < self.offset {
-            *self = Self::new(Stretch { offset: 0, ..self.stretch().clone() })?;
+            *self = Self::new(FileSnapshot { offset: 0, ..self.stretch().clone() })?;
         }
         loop {
             let passed = (offset - self.offset).min(self.window.len() as u64);
@@ -147,13 +148,13 @@ impl Inflater {
 
 /// A file up to the size that it had, so that each pass over it sees the same bytes.
 #[derive(Clone)]
-struct Stretch {
+struct FileSnapshot {
     file: Arc<File>,
     offset: u64,
     size: u64,
 }
 
-impl Read for Stretch {
+impl Read for FileSnapshot {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.size - self.offset).min(buffer.len() as u64) as usize;
         let count = self.file.read_at(&mut buffer[..wanted], self.offset)?;

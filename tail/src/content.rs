@@ -5,18 +5,15 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use cougar_ingest::format::Compression;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::archive::Archive;
 use crate::cut::is_utf16;
-
-/// How much of a file's start the decoder is shown.
-pub const HEAD_BYTES: usize = 64 << 10;
-pub const MAGIC_BYTES: usize = 10;
+use crate::disk::{HEAD_BYTES, read_at};
 
 pub enum Content {
     Plain(Plain),
@@ -99,46 +96,27 @@ fn text_end(file: &File, start: u64, mut end: u64) -> io::Result<u64> {
     Ok(end)
 }
 
-pub fn read_at(file: &File, offset: u64, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; limit as usize];
-    let mut filled = 0;
-    while filled < bytes.len() {
-        match file.read_at(&mut bytes[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    bytes.truncate(filled);
-    Ok(bytes)
-}
-
 pub fn file_is_gzip(file: &File) -> io::Result<bool> {
-    is_gzip(&read_at(file, 0, MAGIC_BYTES as u64)?)
+    is_gzip(&read_at(file, 0, Compression::MAGIC_BYTES as u64)?)
 }
 
 /// Other kinds of compression are errors, since their bytes would be sent as lines.
 fn is_gzip(magic: &[u8]) -> io::Result<bool> {
-    let tool = match magic {
-        [0x1f, 0x8b, ..] => return Ok(true),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => "xz",
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => "bzip2",
-        [0x04, 0x22, 0x4d, 0x18, ..] => "lz4",
-        [b'P', b'K', 3, 4, ..] => "zip",
-        _ => return Ok(false),
-    };
-    Err(io::Error::other(format!(
-        "it is compressed with {tool}, and only gzip is read; decompress it first"
-    )))
+    match Compression::of(magic) {
+        None => Ok(false),
+        Some(Compression::Gzip) => Ok(true),
+        Some(other) => Err(io::Error::other(format!(
+            "it is compressed with {}, and only gzip is read; decompress it first",
+            format!("{other:?}").to_lowercase()
+        ))),
+    }
 }
 
 /// `input`, inflated if it is gzip. Waits for its first bytes.
 pub fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     // A short first line is not kept waiting: no magic number holds a newline.
-    while magic.len() < MAGIC_BYTES && !magic.ends_with(b"\n") {
+    while magic.len() < Compression::MAGIC_BYTES && !magic.ends_with(b"\n") {
         if input.by_ref().take(1).read_to_end(&mut magic)? == 0 {
             break;
         }

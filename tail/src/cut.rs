@@ -1,6 +1,6 @@
-//! Where the next body ends, and whether it is lines or something to pass over.
+//! Where the next body ends, and whether it is to be decoded or discarded.
 
-use cougar_ingest::format::Decoder;
+use cougar_ingest::format::{Decoder, Encoding};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
@@ -15,13 +15,14 @@ const PADDING: &[u8] = &{
     padding
 };
 
-/// What follows a position that is not at a line's start.
+/// How to treat the rest of a line, when a source's position is in the middle of it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remainder {
     #[default]
     None,
-    /// The line was taken without its newline. More text before that is one rejected line.
+    /// The line was sent without its newline. Any text that is added before the newline is one rejected
+    /// line.
     Unwanted,
     /// The line has been counted as rejected already.
     Rejected,
@@ -50,7 +51,8 @@ pub struct Cut {
     pub remainder: Remainder,
 }
 
-/// `bytes` start at a source's position, and `head` is its start. Gives nothing until there is more.
+/// Cuts the next body from `bytes`, which start at a source's position. `head` is the source's start.
+/// `None` if more bytes are needed.
 pub fn cut(
     decoder: &Decoder,
     head: &[u8],
@@ -58,7 +60,7 @@ pub fn cut(
     remainder: Remainder,
     beyond: Beyond,
 ) -> Option<Cut> {
-    let newline = newline(head);
+    let newline = Encoding::of(head).newline();
     if bytes.is_empty() {
         return None;
     }
@@ -107,15 +109,7 @@ pub fn cut(
 
 /// In UTF-16 a NUL byte is half of a letter, and not padding.
 pub fn is_utf16(head: &[u8]) -> bool {
-    newline(head).len() == 2
-}
-
-fn newline(head: &[u8]) -> &'static [u8] {
-    match head {
-        [0xff, 0xfe, ..] => b"\n\0",
-        [0xfe, 0xff, ..] => b"\0\n",
-        _ => b"\n",
-    }
+    Encoding::of(head) != Encoding::Utf8
 }
 
 fn line_end(bytes: &[u8], newline: &[u8]) -> Option<usize> {

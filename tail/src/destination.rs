@@ -7,7 +7,8 @@ pub trait Destination {
 
     fn positions(&mut self) -> Result<Vec<Position>, Failure>;
 
-    /// Answers for each parcel, in order. They are of different sources, so they may go at once.
+    /// Gives a result for each parcel, in order. Their sources differ, so they may be sent
+    /// concurrently.
     fn send(&mut self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>>;
 }
 
@@ -17,7 +18,7 @@ pub struct StreamState {
     pub sql: String,
     pub id: u64,
     pub epoch: u64,
-    /// The sum of the ledger.
+    /// The stream's accepted, rejected and skipped lines together.
     pub lines: u64,
 }
 
@@ -28,7 +29,7 @@ pub struct Position {
     pub note: Option<String>,
 }
 
-/// A body, which counts only if its source stands at `offset`.
+/// A body, which counts only if its source's position is `offset`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parcel {
     pub source: String,
@@ -57,7 +58,8 @@ pub enum Failure {
     /// The body was a duplicate, or not at its source's position: ask for positions.
     #[error("the body is not at its source's position")]
     Misplaced,
-    /// A passing condition, in which the request may or may not have counted: wait, then ask.
+    /// A temporary condition, in which the request may or may not have counted: wait, then list
+    /// positions.
     #[error("{0}")]
     Unavailable(String),
     /// Stop, if the stream was never seen. Otherwise wait, since it may be made again.

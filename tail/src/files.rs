@@ -1,4 +1,4 @@
-//! The files being followed: finding them, noticing changes, and rationing descriptors.
+//! The files being followed: finding them, noticing changes, and limiting open descriptors.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs::{self, File, Metadata};
@@ -25,7 +25,7 @@ pub struct Files {
     pub live: VecDeque<Key>,
     /// Oldest first and one at a time, so that events arrive roughly in order.
     pub backlog: VecDeque<Key>,
-    /// Files at rest that the passing of time may wake.
+    /// Idle files that `timeouts` must still look at.
     pub unsettled: BTreeSet<Key>,
     /// Paths that could not be searched, and why.
     pub problems: HashMap<PathBuf, String>,
@@ -97,7 +97,8 @@ impl Files {
             return None;
         }
         if file.reader.is_gzip() {
-            // Each look inflates it from its start, so one that is being written is not hurried.
+            // Each turn inflates an archive from its start, so one that is still being written waits
+            // for a time-out.
             self.unsettled.insert(key);
             return None;
         }
@@ -154,7 +155,7 @@ impl Files {
         }
 
         new.sort_by_key(|key| (self.all[key].stamp.modified, *key));
-        // Held from the start, a file can be deleted before its turn comes and lose nothing.
+        // A file that is opened now can be deleted before its turn and still be read.
         for key in new.iter().rev().take(self.open_files) {
             if self.all[key].wanted {
                 self.open(*key).ok();
@@ -201,7 +202,7 @@ impl Files {
         }
     }
 
-    /// For when any of them may have to be sent again.
+    /// Queues every file, for when the node may have lost any of them.
     pub fn wake_all(&mut self) {
         for file in self.all.values_mut() {
             file.wait = None;
@@ -223,7 +224,7 @@ impl Files {
         Ok(handle)
     }
 
-    /// A file without a name is never closed here, since nothing could open it again.
+    /// A deleted file is never closed here, since it could not be opened again.
     fn close_the_quietest(&mut self) {
         let mut keys: Vec<_> =
             self.holding.iter().copied().filter(|key| !self.all[key].gone).collect();

@@ -9,42 +9,23 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::disk::Stamp;
 use crate::patterns::Found;
-use crate::reader::{Place, Reader, Wait};
+use crate::reader::{FileReader, Place, Wait};
 use crate::{Notice, elapsed};
 
-/// Tells files apart while the tailer runs. It only saves work: what counts is known by content.
+/// Identifies a file while the tailer runs. It only saves work: sources are identified by content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     device: u64,
     pub inode: u64,
-    /// Where the file system keeps it, this shows that an inode was reused.
+    /// The creation time, where the file system has one. It reveals a reused inode.
     pub born: Option<SystemTime>,
 }
 
 impl Key {
     pub fn of(metadata: &Metadata) -> Self {
         Self { device: metadata.dev(), inode: metadata.ino(), born: metadata.created().ok() }
-    }
-}
-
-/// Changes when the file is written, renamed or deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    pub size: u64,
-    pub modified: SystemTime,
-    pub deleted: bool,
-    status_changed: (i64, i64),
-}
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self {
-            size: metadata.len(),
-            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
-            deleted: metadata.nlink() == 0,
-            status_changed: (metadata.ctime(), metadata.ctime_nsec()),
-        }
     }
 }
 
@@ -59,19 +40,19 @@ pub struct Followed {
     pub stamp: Stamp,
     /// When the stamp was last seen to change.
     changed: SystemTime,
-    /// Its size when it was found, which is where a single run stops.
+    /// Its size when it was found, which is where `--once` stops.
     pub first_size: u64,
     /// `None` while it is in a queue.
     pub wait: Option<Wait>,
     pub rested: SystemTime,
     /// One more turn is owed, once it is quiet. File times are too coarse to show every change.
     pub second_look: bool,
-    /// Leave to take the unfinished record at this place, until the file changes.
+    /// Permission to send the unfinished record at this place. It lapses when the file changes.
     pub finish: Option<Place>,
     /// What was last reported about it.
     pub reported: Option<String>,
     pub is_reported_unfinished: bool,
-    pub reader: Reader,
+    pub reader: FileReader,
 }
 
 impl Followed {
@@ -92,7 +73,7 @@ impl Followed {
             finish: None,
             reported: None,
             is_reported_unfinished: false,
-            reader: Reader::default(),
+            reader: FileReader::default(),
         }
     }
 
@@ -106,7 +87,8 @@ impl Followed {
         changed
     }
 
-    /// Nobody is told about a file that nobody asked for.
+    /// Marks the file as failed. That is reported once for each reason, and only if the file is
+    /// `wanted`.
     pub fn fail(&mut self, reason: String, retry: bool, notices: &mut Vec<Notice>) {
         if self.wanted && self.reported.replace(reason.clone()).as_ref() != Some(&reason) {
             notices.push(Notice::Unreadable { path: self.path.clone(), reason: reason.clone() });

@@ -1,21 +1,22 @@
 //! Follows files, and delivers each of their lines to a node exactly once.
 //!
 //! A *source* is a run of bytes, not a file: a log, its copy and its gzip are one source. The node
-//! holds each source's position with a checksum of the bytes before it, and takes a body only at
-//! that position. So the tailer stores nothing, and whenever it is in doubt it asks again.
+//! holds each source's position with a checksum of the bytes before it, and takes a body only at that
+//! position. So the tailer stores nothing, and whenever it is in doubt it asks again.
 //!
-//! A line's way: `patterns` and `wakeups` find the files that changed, `files` queues them, `reader`
-//! gives one its turn, `search` says which source it continues, `cut` ends the body on a record,
-//! and `link` sends it. `loose_ends` decides what only time can tell.
+//! `patterns` and `wakeups` find the files that changed, `files` queues them, `reader` gives one its
+//! turn, `search` says which source it continues, `cut` ends the body on a record, and `link` sends it.
+//! `timeouts` deals with files that have gone quiet.
 
 mod archive;
 mod content;
 mod cut;
 mod destination;
+mod disk;
 mod files;
+mod fingerprint;
 mod followed;
 mod link;
-mod loose_ends;
 mod notice;
 mod patterns;
 mod pipe;
@@ -25,7 +26,7 @@ mod sources;
 mod tailer;
 #[cfg(test)]
 mod tests;
-mod trail;
+mod timeouts;
 mod wakeups;
 
 use std::time::{Duration, SystemTime};
@@ -77,14 +78,14 @@ struct Limits {
     /// Large enough that a request's sync is a small part of its time.
     body_bytes: usize,
     /// More than the decoder ever holds back for one record, so what has no end by then is too long.
-    largest_body_bytes: usize,
-    /// How much of standard input is kept for a node that moves back.
+    max_body_bytes: usize,
+    /// How much of standard input is kept for resending, should the node lose acknowledged data.
     kept_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { body_bytes: 4 << 20, largest_body_bytes: 8 << 20, kept_bytes: 64 << 20 }
+        Self { body_bytes: 4 << 20, max_body_bytes: 8 << 20, kept_bytes: 64 << 20 }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The tailer's dealings with the node: outages, the stream's definition, and when to doubt positions.
+//! The tailer's connection to the node: outages, the stream's definition, and when to list positions
+//! again.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -12,7 +13,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(400);
 /// Keeps two tailers that race on one file from listing positions without pause.
 const RELIST_AFTER: Duration = Duration::from_millis(50);
-/// One refusal is ordinary backpressure, and not worth a word.
+/// A single refusal is ordinary backpressure, and is not reported.
 const FAILURES_WORTH_NOTICE: u32 = 2;
 
 pub struct Link<D> {
@@ -40,12 +41,12 @@ pub enum Check {
 
 pub enum Outcome {
     Counted,
-    /// The next check will tell.
+    /// The parcel may or may not have counted. The next listing of positions will show which.
     Unknown,
     Refused(String),
 }
 
-/// Where a parcel's lines are, for people.
+/// The file and line number that a parcel starts at, for messages.
 pub struct Origin<'a> {
     pub path: &'a Path,
     pub lines_before: u64,
@@ -65,7 +66,7 @@ impl<D: Destination> Link<D> {
         }
     }
 
-    /// There is one after any check that was not [`Check::Down`].
+    /// It is `Some` after any check that was not [`Check::Down`].
     pub fn decoder(&self) -> Option<&Decoder> {
         self.stream.as_ref().map(|(_, decoder)| decoder)
     }
@@ -98,7 +99,8 @@ impl<D: Destination> Link<D> {
         let state = self.destination.stream()?;
         match &mut self.stream {
             Some((known, _)) if known.sql == state.sql => {
-                // A node that starts from nothing can repeat an id and an epoch, but not a ledger.
+                // A node that has lost its data can repeat a stream's id and epoch, but its count of
+                // lines goes down.
                 self.renewed |=
                     (state.id, state.epoch) != (known.id, known.epoch) || state.lines < known.lines;
                 *known = state;
@@ -124,7 +126,8 @@ impl<D: Destination> Link<D> {
         now: SystemTime,
     ) -> Result<Vec<Outcome>, Failure> {
         let bare: Vec<_> = parcels.iter().map(|(parcel, _)| *parcel).collect();
-        // Any unused id takes a first body, so the node cannot refuse one that rests on old positions.
+        // The node accepts a first body under any unused id, so it cannot detect that the id was chosen
+        // from stale positions.
         if bare.iter().any(|parcel| parcel.offset == 0) {
             let failure = self.compare_stream().err();
             if let Some(failure) = failure.or(self.in_doubt.then_some(Failure::Misplaced)) {

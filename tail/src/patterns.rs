@@ -15,7 +15,7 @@ use glob::MatchOptions;
 
 use crate::Notice;
 
-/// As in a shell.
+/// Globs match as they do in a shell.
 const MATCHING: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
@@ -24,16 +24,16 @@ const MATCHING: MatchOptions = MatchOptions {
 
 pub struct Pattern {
     pub written: PathBuf,
-    parts: Vec<Part>,
+    parts: Vec<GlobPart>,
 }
 
-struct Part {
+struct GlobPart {
     /// A name also matches itself, so that one with brackets needs no escaping.
     name: PathBuf,
     glob: Option<glob::Pattern>,
 }
 
-impl Part {
+impl GlobPart {
     fn new(name: &OsStr) -> Self {
         let wild = name.to_str().filter(|name| name.contains(['*', '?', '[']));
         // The crate refuses `a**b`, which to a shell is `a*b`.
@@ -59,10 +59,10 @@ impl Pattern {
             false => std::env::current_dir().unwrap_or_else(|_| ".".into()),
         };
         let mut parts: Vec<_> =
-            base.iter().map(|name| Part { name: name.into(), glob: None }).collect();
-        parts.extend(written.iter().filter(|name| *name != ".").map(Part::new));
-        if parts.last().is_none_or(Part::is_any_depth) {
-            parts.push(Part::new("*".as_ref()));
+            base.iter().map(|name| GlobPart { name: name.into(), glob: None }).collect();
+        parts.extend(written.iter().filter(|name| *name != ".").map(GlobPart::new));
+        if parts.last().is_none_or(GlobPart::is_any_depth) {
+            parts.push(GlobPart::new("*".as_ref()));
         }
         Self { written: written.to_owned(), parts }
     }
@@ -84,12 +84,12 @@ pub struct Found {
 #[derive(Default)]
 pub struct Scan {
     pub files: Vec<Found>,
-    /// Where a change could alter the result.
+    /// The folders in which a change could alter the result.
     pub folders: BTreeSet<PathBuf>,
     pub problems: Vec<(PathBuf, String)>,
     /// Indexes of the patterns that name nothing.
     pub unmatched: Vec<usize>,
-    /// How much work it was.
+    /// The number of folder entries visited, which sets the pause before the next scan.
     pub entries: u32,
 }
 
@@ -163,14 +163,14 @@ struct Listing {
 }
 
 impl Walk<'_> {
-    fn descend(&mut self, folder: &Path, parts: &[Part]) {
+    fn descend(&mut self, folder: &Path, parts: &[GlobPart]) {
         let [part, rest @ ..] = parts else { return };
         if part.glob.is_none() {
             let path = folder.join(&part.name);
             match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_dir() && rest.is_empty() => {
                     self.matches += 1;
-                    return self.descend(&path, &[Part::new("*".as_ref())]);
+                    return self.descend(&path, &[GlobPart::new("*".as_ref())]);
                 }
                 Ok(metadata) if metadata.is_dir() => return self.descend(&path, rest),
                 Ok(_) if !rest.is_empty() => {}

@@ -1,13 +1,13 @@
 //! Standard input as a source: exactly once within one run.
 //!
-//! A pipe cannot be read again, so what was sent is kept a while, for a node that moves back.
+//! A pipe cannot be read again, so what was sent is kept a while, in case the node loses it.
 
 use std::collections::VecDeque;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::content::HEAD_BYTES;
 use crate::cut::{Beyond, Remainder, cut};
+use crate::disk::HEAD_BYTES;
 use crate::link::{Check, Link, Origin, Outcome};
 use crate::sources::id_prefix;
 use crate::{Destination, Failure, Limits, Notice, Parcel, Step, Totals};
@@ -29,7 +29,7 @@ pub struct Pipe<D> {
     /// The first piece stays for good, since it has the header. Those after it go, oldest first.
     pieces: VecDeque<Piece>,
     kept_bytes: usize,
-    /// Where the node has the source.
+    /// The source's position on the node.
     position: u64,
     lost_bytes: u64,
     pub(crate) limits: Limits,
@@ -62,8 +62,8 @@ impl<D: Destination> Pipe<D> {
 
     /// While this is false, the caller must leave the input unread.
     pub fn has_room(&self) -> bool {
-        let Limits { body_bytes, largest_body_bytes, .. } = self.limits;
-        !self.ended && self.uncut.len() < if self.starved { largest_body_bytes } else { body_bytes }
+        let Limits { body_bytes, max_body_bytes, .. } = self.limits;
+        !self.ended && self.uncut.len() < if self.starved { max_body_bytes } else { body_bytes }
     }
 
     pub fn push(&mut self, mut bytes: &[u8]) {
@@ -122,7 +122,7 @@ impl<D: Destination> Pipe<D> {
 
     fn cut_piece(&mut self) -> bool {
         let decoder = self.link.decoder().expect("the link was checked");
-        let largest = self.limits.largest_body_bytes;
+        let largest = self.limits.max_body_bytes;
         let beyond = match self.uncut.len() {
             length if length >= largest => Beyond::TooMuch,
             _ if self.ended => Beyond::Nothing,

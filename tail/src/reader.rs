@@ -8,18 +8,18 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use cougar_ingest::format::Decoder;
+use cougar_ingest::format::{Compression, Decoder};
 
 use crate::archive::{Archive, Survey};
-use crate::content::{Content, HEAD_BYTES, MAGIC_BYTES, Plain, file_is_gzip};
+use crate::content::{Content, Plain, file_is_gzip};
 use crate::cut::{Beyond, Cut, Remainder, cut};
-use crate::followed::Stamp;
+use crate::disk::{HEAD_BYTES, Stamp};
+use crate::fingerprint::{Fingerprint, Mark};
 use crate::search::{Finding, Search};
 use crate::sources::{Opening, Source, Sources, note_path};
-use crate::trail::{Mark, Trail};
 use crate::{Limits, Parcel};
 
-/// Where a body would go.
+/// A source, and an offset in it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Place {
     pub source: Arc<str>,
@@ -36,9 +36,9 @@ pub enum Wait {
         bytes: u64,
         moved: bool,
     },
-    /// It ends before this source's position, and its last bytes lie past any rung.
+    /// It ends before this source's position, and no prefix checksum covers its last bytes.
     Behind(Arc<str>),
-    /// It is gzip without its end.
+    /// It is a truncated gzip file.
     CutShort,
     /// No pattern names it, and it continues no source.
     Stranger,
@@ -50,18 +50,26 @@ pub enum Wait {
     },
 }
 
+#[derive(PartialEq)]
+pub enum Comparison {
+    Same,
+    Different,
+    /// The file that was to be compared with has changed meanwhile.
+    Unknown,
+}
+
 pub enum Turn {
     Send(Box<Shipment>),
-    /// It has more to read before it can say.
+    /// It needs another turn to read further.
     Again,
     Rest(Wait),
 }
 
 pub struct Shipment {
     pub parcel: Parcel,
-    /// What the source and the file's trail become if the parcel counts.
+    /// What the source and the file's fingerprint become if the parcel counts.
     pub source: Source,
-    pub trail: Trail,
+    pub fingerprint: Fingerprint,
     pub lines_before: u64,
     /// What the file waits for then, unless it has more to send.
     pub then: Option<Wait>,
@@ -74,12 +82,12 @@ pub struct Context<'a> {
     pub path: &'a Path,
     /// Whether the file may start a source.
     pub wanted: bool,
-    /// Leave to take an unfinished record that starts here.
+    /// Permission to send an unfinished record that starts here.
     pub finish: Option<&'a Place>,
 }
 
 #[derive(Default)]
-pub struct Reader {
+pub struct FileReader {
     pub search: Search,
     form: Form,
 }
@@ -98,12 +106,12 @@ enum Form {
         survey: Option<Survey>,
         /// Only while the file is being worked through.
         open: Option<Box<Archive>>,
-        /// The source that its trailer showed it to be, whole.
+        /// The source that the gzip trailer matches, in which case the whole archive has been sent.
         whole: Option<Place>,
     },
 }
 
-impl Reader {
+impl FileReader {
     pub fn turn(&mut self, file: &Arc<File>, stamp: Stamp, context: &Context) -> io::Result<Turn> {
         let mut content = self.open(file, stamp)?;
         let turn = match self.survey(&mut content, context)? {
@@ -130,7 +138,7 @@ impl Reader {
     /// About how much of the file on disk has been dealt with.
     pub fn disk_offset(&self) -> u64 {
         match &self.form {
-            Form::Plain { start, .. } => start + self.search.trail.end.offset,
+            Form::Plain { start, .. } => start + self.search.fingerprint.end.offset,
             // An archive is inflated twice: to survey it, and to send it.
             Form::Gzip { open: Some(archive), survey, stamp, .. } => {
                 (archive.disk_offset() + survey.map_or(0, |_| stamp.size)) / 2
@@ -178,13 +186,13 @@ impl Reader {
         let start = plain.start;
         let content = Content::Plain(plain);
         // A shorter file may yet turn out to start with a magic number.
-        if content.head().len() >= MAGIC_BYTES {
+        if content.head().len() >= Compression::MAGIC_BYTES {
             self.form = Form::Plain { start, head: Mark::default().after(content.head()) };
         }
         Ok(content)
     }
 
-    /// Settles a turn that needs no search, and holds an archive back until it is known to be sound.
+    /// Ends the turn early if the file needs no search, or is an archive that is not yet verified.
     fn survey(&mut self, content: &mut Content, context: &Context) -> io::Result<Option<Turn>> {
         if !context.wanted && context.sources.candidates(content.head()).is_empty() {
             return Ok(Some(Turn::Rest(Wait::Stranger)));
@@ -208,7 +216,7 @@ impl Reader {
     fn advance(&mut self, content: &mut Content, context: &Context) -> io::Result<Turn> {
         let mut budget = context.limits.body_bytes;
         let source = loop {
-            let here = self.search.trail.end.offset;
+            let here = self.search.fingerprint.end.offset;
             if here > content.length() {
                 return Ok(self.start_over());
             }
@@ -218,16 +226,17 @@ impl Reader {
                 Finding::New => return Ok(Turn::Rest(Wait::Stranger)),
                 Finding::ReadTo(_) if budget == 0 => return Ok(Turn::Again),
                 Finding::ReadTo(offset) => {
-                    let limit = (offset - self.search.trail.end.offset).min(budget as u64) as usize;
+                    let limit =
+                        (offset - self.search.fingerprint.end.offset).min(budget as u64) as usize;
                     let Some(bytes) = self.read(content, limit)? else {
                         return Ok(self.start_over());
                     };
-                    self.search.trail.extend(&bytes);
+                    self.search.fingerprint.extend(&bytes);
                     budget -= limit;
                 }
                 Finding::Behind(source) => {
-                    let trail = &self.search.trail;
-                    let wait = match trail.end == trail.last_rung {
+                    let fingerprint = &self.search.fingerprint;
+                    let wait = match fingerprint.end == fingerprint.last_prefix {
                         true => Wait::CaughtUp,
                         false => Wait::Behind(source.id.clone()),
                     };
@@ -253,7 +262,7 @@ impl Reader {
         context: &Context,
     ) -> io::Result<Turn> {
         let Context { decoder, sources, limits, .. } = *context;
-        let (head, offset) = (content.head(), self.search.trail.end.offset);
+        let (head, offset) = (content.head(), self.search.fingerprint.end.offset);
         let (id, has_record) = match source {
             Some(source) => (source.id.clone(), true),
             None => {
@@ -267,12 +276,12 @@ impl Reader {
         let remainder = source.map_or(Remainder::None, |source| source.remainder);
         let left = content.length() - offset;
 
-        for limit in [limits.body_bytes, limits.largest_body_bytes] {
+        for limit in [limits.body_bytes, limits.max_body_bytes] {
             let Some(bytes) = self.read(content, limit)? else { return Ok(self.start_over()) };
             let is_all = bytes.len() as u64 == left;
             let beyond = match is_all {
                 true if finish => Beyond::Nothing,
-                false if limit == limits.largest_body_bytes => Beyond::TooMuch,
+                false if limit == limits.max_body_bytes => Beyond::TooMuch,
                 _ => Beyond::More,
             };
             if !has_record && !holds_a_record(decoder, content.head()) {
@@ -309,9 +318,9 @@ impl Reader {
         path: &Path,
     ) -> Box<Shipment> {
         body.truncate(cut.length);
-        let mut trail = self.search.trail.clone();
-        trail.extend(&body);
-        let source = Source::new(place.source, &trail, cut.remainder, path);
+        let mut fingerprint = self.search.fingerprint.clone();
+        fingerprint.extend(&body);
+        let source = Source::new(place.source, &fingerprint, cut.remainder, path);
         let parcel = Parcel {
             source: source.id.to_string(),
             offset: place.offset,
@@ -323,8 +332,8 @@ impl Reader {
         Box::new(Shipment {
             parcel,
             source,
-            trail,
-            lines_before: self.search.trail.lines,
+            fingerprint,
+            lines_before: self.search.fingerprint.lines,
             then: None,
         })
     }
@@ -337,9 +346,9 @@ impl Reader {
         }
     }
 
-    /// The bytes after the trail, unless the file has been rewritten.
+    /// The bytes after the fingerprint's end, unless the file has been rewritten.
     fn read(&self, content: &mut Content, limit: usize) -> io::Result<Option<Vec<u8>>> {
-        let offset = self.search.trail.end.offset;
+        let offset = self.search.fingerprint.end.offset;
         let bytes = content.read(offset, limit)?;
         let whole = bytes.len() as u64 == (content.length() - offset).min(limit as u64);
         Ok((whole && self.intact(content)?).then_some(bytes))
@@ -347,7 +356,7 @@ impl Reader {
 
     fn intact(&self, content: &Content) -> io::Result<bool> {
         let Content::Plain(plain) = content else { return Ok(true) };
-        let Trail { seam, end, .. } = self.search.trail;
+        let Fingerprint { seam, end, .. } = self.search.fingerprint;
         let before = plain.read(seam.offset, (end.offset - seam.offset) as usize)?;
         Ok(seam.after(&before) == end && plain.read(0, content.head().len())? == content.head())
     }
@@ -357,13 +366,13 @@ impl Reader {
         Turn::Again
     }
 
-    /// Whether this file has the bytes that end another's trail. `None` if it can no longer tell.
-    pub fn confirms(
+    /// Whether this file has the last bytes of another's fingerprint.
+    pub fn compare(
         &self,
         file: &Arc<File>,
         present: Stamp,
-        other: &Trail,
-    ) -> io::Result<Option<bool>> {
+        other: &Fingerprint,
+    ) -> io::Result<Comparison> {
         let mut content = match self.form {
             Form::Plain { start, .. } => {
                 Content::Plain(Plain::open(file.clone(), present.size, Some(start))?)
@@ -372,17 +381,21 @@ impl Reader {
                 let survey = Survey { length: other.end.offset, cut_short: false };
                 Content::Gzip(Archive::open(file.clone(), stamp.size, Some(survey))?.into())
             }
-            _ => return Ok(None),
+            _ => return Ok(Comparison::Unknown),
         };
-        let mut mark = other.last_rung;
+        let mut mark = other.last_prefix;
         while mark.offset < other.end.offset {
             let limit = (other.end.offset - mark.offset).min(1 << 20) as usize;
             match content.read(mark.offset, limit)?.as_slice() {
-                [] => return Ok(None),
+                [] => return Ok(Comparison::Unknown),
                 bytes => mark = mark.after(bytes),
             }
         }
-        Ok(self.intact(&content)?.then_some(mark == other.end))
+        Ok(match self.intact(&content)? {
+            false => Comparison::Unknown,
+            true if mark == other.end => Comparison::Same,
+            true => Comparison::Different,
+        })
     }
 }
 

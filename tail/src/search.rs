@@ -6,16 +6,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::fingerprint::Fingerprint;
 use crate::sources::{Source, Sources};
-use crate::trail::Trail;
 
 #[derive(Default)]
 pub struct Search {
     /// How far the file has been read. After `At` or `New`, that is where its next body starts.
-    pub trail: Trail,
-    /// The longest source that the file was seen to hold, and the trail at that point.
-    matched: Option<(Arc<str>, Trail)>,
-    /// No longer source is in question, so there is nothing to search until another file moves it.
+    pub fingerprint: Fingerprint,
+    /// The longest source that the file was seen to hold, and the fingerprint at that point.
+    matched: Option<(Arc<str>, Fingerprint)>,
+    /// There is no longer candidate, so the search rests until another file advances the source.
     concluded: bool,
     /// Sources only grow, so one that differs from the file always will.
     refuted: HashSet<Arc<str>>,
@@ -24,7 +24,7 @@ pub struct Search {
 pub enum Finding<'a> {
     At(&'a Source),
     New,
-    /// Extend the trail, no further than this offset, and ask again.
+    /// Extend the fingerprint, no further than this offset, and ask again.
     ReadTo(u64),
     Behind(&'a Source),
     Opaque(&'a Source),
@@ -44,44 +44,47 @@ impl Search {
         }
         while self.weigh(&mut open) {}
 
-        let here = self.trail.end.offset;
+        let here = self.fingerprint.end.offset;
         let ahead = open.iter().filter(|source| source.end.offset > here);
         let matched = self.unmoved_match(sources);
         if let Some(nearest) = ahead.min_by_key(|source| source.end.offset) {
             if here < length {
                 return Finding::ReadTo(nearest.end.offset.min(length));
             }
-            // A whole match outweighs a ladder that has not been checked beyond it.
-            if matched.is_none_or(|source| source.end.offset < self.trail.last_rung.offset) {
+            // A source that matches in full wins over a longer one that no later prefix checksum
+            // confirms.
+            if matched.is_none_or(|source| source.end.offset < self.fingerprint.last_prefix.offset)
+            {
                 return Finding::Behind(nearest);
             }
         }
         self.rewind();
         matched.map_or(Finding::New, |source| {
-            self.conclude(source.id.clone(), self.trail.clone());
+            self.conclude(source.id.clone(), self.fingerprint.clone());
             Finding::At(source)
         })
     }
 
-    /// Drops the sources that the trail refutes, and notes one that it matches. Says whether it had
-    /// to go back, for a source that moved or appeared within the part already read.
+    /// Drops the sources that the fingerprint rules out, and notes one that it matches. Says whether it
+    /// had to rewind, for a source that moved or appeared within the part already read.
     fn weigh(&mut self, open: &mut Vec<&Source>) -> bool {
-        let trail = &self.trail;
+        let fingerprint = &self.fingerprint;
         open.retain(|source| {
-            let differs = !source.ladder.agrees_with(&trail.ladder)
-                || (source.end.offset == trail.end.offset && source.end != trail.end);
+            let differs = !source.prefixes.agrees_with(&fingerprint.prefixes)
+                || (source.end.offset == fingerprint.end.offset && source.end != fingerprint.end);
             if differs {
                 self.refuted.insert(source.id.clone());
             }
             !self.refuted.contains(&source.id)
         });
-        if let Some(source) = open.iter().find(|source| source.end == trail.end) {
-            self.matched = Some((source.id.clone(), trail.clone()));
+        if let Some(source) = open.iter().find(|source| source.end == fingerprint.end) {
+            self.matched = Some((source.id.clone(), fingerprint.clone()));
         }
         self.matched.take_if(|(id, matched)| {
             !open.iter().any(|source| source.id == *id && source.end.offset >= matched.end.offset)
         });
-        let unchecked = self.holds().map_or(0, |(_, offset)| offset) + 1..self.trail.end.offset;
+        let unchecked =
+            self.holds().map_or(0, |(_, offset)| offset) + 1..self.fingerprint.end.offset;
         let passed = open.iter().any(|source| unchecked.contains(&source.end.offset));
         if passed {
             self.rewind();
@@ -90,31 +93,32 @@ impl Search {
     }
 
     fn rewind(&mut self) {
-        self.trail = self.matched.as_ref().map(|(_, trail)| trail.clone()).unwrap_or_default();
+        self.fingerprint =
+            self.matched.as_ref().map(|(_, fingerprint)| fingerprint.clone()).unwrap_or_default();
     }
 
     fn unmoved_match<'a>(&self, sources: &'a Sources) -> Option<&'a Source> {
-        let (id, trail) = self.matched.as_ref()?;
-        sources.get(id).filter(|source| source.end == trail.end)
+        let (id, fingerprint) = self.matched.as_ref()?;
+        sources.get(id).filter(|source| source.end == fingerprint.end)
     }
 
-    /// The source stands where this trail of the file ends.
-    pub fn conclude(&mut self, source: Arc<str>, trail: Trail) {
-        let matched = Some((source, trail.clone()));
-        *self = Self { trail, matched, concluded: true, refuted: HashSet::new() };
+    /// Records that the source's position is the end of this fingerprint.
+    pub fn conclude(&mut self, source: Arc<str>, fingerprint: Fingerprint) {
+        let matched = Some((source, fingerprint.clone()));
+        *self = Self { fingerprint, matched, concluded: true, refuted: HashSet::new() };
     }
 
     pub fn refute(&mut self, source: Arc<str>) {
         self.refuted.insert(source);
     }
 
-    /// After a node has moved back, an id may stand for other bytes than it did.
+    /// Forgets what was concluded. After a node has lost data, an id may stand for other bytes.
     pub fn doubt(&mut self) {
         self.refuted.clear();
     }
 
     /// A source, and how many of its bytes the file is known to hold.
     pub fn holds(&self) -> Option<(&Arc<str>, u64)> {
-        self.matched.as_ref().map(|(id, trail)| (id, trail.end.offset))
+        self.matched.as_ref().map(|(id, fingerprint)| (id, fingerprint.end.offset))
     }
 }

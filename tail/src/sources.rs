@@ -1,4 +1,4 @@
-//! The node's sources as the tailer last knew them: their names, their notes, and which a file may be.
+//! The tailer's copy of the node's sources: their ids, their notes, and which ones a file may continue.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
@@ -10,17 +10,17 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Position;
 use crate::cut::Remainder;
-use crate::trail::{Ladder, Mark, Trail};
+use crate::fingerprint::{Fingerprint, Mark, PrefixChecksums};
 
 const NOTE_VERSION: u32 = 1;
-/// What a 1 KiB note has left beside the longest ladder.
+/// What a 1 KiB note has left beside the longest list of prefix checksums.
 const NOTE_PATH_BYTES: usize = 360;
 
 /// How a source begins: a hash of its bytes through its first record. Several may begin alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Opening {
     length: usize,
-    /// Its low byte is the opening's last, so most openings are ruled out without any hashing.
+    /// Its low byte is the last byte of the record, so most openings are ruled out without hashing.
     hash: u64,
 }
 
@@ -42,7 +42,7 @@ impl Opening {
 pub struct Source {
     pub id: Arc<str>,
     pub end: Mark,
-    pub ladder: Ladder,
+    pub prefixes: PrefixChecksums,
     pub remainder: Remainder,
     /// Where it was last read, as [`note_path`] gives it.
     pub path: String,
@@ -50,34 +50,35 @@ pub struct Source {
     pub opaque: bool,
 }
 
-/// Stored by nodes for ever.
+/// What the tailer stores on the node with a position. Its JSON form must never change.
 #[derive(Serialize, Deserialize)]
 struct Note {
     v: u32,
     path: String,
     crc: u32,
-    ladder: String,
+    #[serde(rename = "ladder")]
+    prefixes: String,
     #[serde(default, skip_serializing_if = "Remainder::is_none")]
     rest: Remainder,
 }
 
 impl Source {
-    pub fn new(id: Arc<str>, trail: &Trail, remainder: Remainder, path: &Path) -> Self {
-        let (end, ladder) = (trail.end, trail.ladder.clone());
-        Self { id, end, ladder, remainder, path: note_path(path), opaque: false }
+    pub fn new(id: Arc<str>, fingerprint: &Fingerprint, remainder: Remainder, path: &Path) -> Self {
+        let (end, prefixes) = (fingerprint.end, fingerprint.prefixes.clone());
+        Self { id, end, prefixes, remainder, path: note_path(path), opaque: false }
     }
 
     fn from_position(position: Position) -> Self {
         let note = position.note.and_then(|note| serde_json::from_str::<Note>(&note).ok());
         let note = note.filter(|note| note.v == NOTE_VERSION);
-        let ladder = note.as_ref().and_then(|note| Ladder::from_hex(&note.ladder));
+        let prefixes = note.as_ref().and_then(|note| PrefixChecksums::from_hex(&note.prefixes));
         let (crc, remainder, path) =
             note.map(|note| (note.crc, note.rest, note.path)).unwrap_or_default();
         Self {
             id: position.source.into(),
             end: Mark { offset: position.offset, crc },
-            opaque: ladder.is_none(),
-            ladder: ladder.unwrap_or_default(),
+            opaque: prefixes.is_none(),
+            prefixes: prefixes.unwrap_or_default(),
             remainder,
             path,
         }
@@ -88,7 +89,7 @@ impl Source {
             v: NOTE_VERSION,
             path: self.path.clone(),
             crc: self.end.crc,
-            ladder: self.ladder.to_hex(),
+            prefixes: self.prefixes.to_hex(),
             rest: self.remainder,
         };
         let json = serde_json::to_string(&note).expect("a note is plain data");
@@ -152,14 +153,16 @@ impl Sources {
         Self { prefix: id_prefix(host), by_id: HashMap::new(), by_opening: BTreeMap::new() }
     }
 
-    /// Says the worst that has become of any source that was known.
+    /// Replaces all sources, and returns the most serious change to any that was known.
     pub fn replace(&mut self, positions: Vec<Position>) -> Change {
         let before = std::mem::take(&mut self.by_id);
         self.by_opening.clear();
         positions.into_iter().for_each(|position| self.insert(Source::from_position(position)));
         let change = |old: &Source| match self.get(&old.id) {
             Some(new) if new.end == old.end => Change::None,
-            Some(new) if new.end.offset > old.end.offset && new.ladder.agrees_with(&old.ladder) => {
+            Some(new)
+                if new.end.offset > old.end.offset && new.prefixes.agrees_with(&old.prefixes) =>
+            {
                 Change::Longer
             }
             _ => Change::MovedBack,
@@ -214,10 +217,10 @@ mod tests {
 
     #[test]
     fn the_stored_id_and_note_never_change() {
-        let mut trail = Trail::default();
-        trail.extend(b"one\ntw");
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.extend(b"one\ntw");
         let id = Sources::new("web 1").unused_id(Opening::of(b"one\n"));
-        let source = Source::new(id, &trail, Remainder::Unwanted, Path::new("/logs/é.log"));
+        let source = Source::new(id, &fingerprint, Remainder::Unwanted, Path::new("/logs/é.log"));
         assert_eq!(&*source.id, "web~201:eaafaffddac41e0a-4");
         assert_eq!(
             source.note(),
@@ -227,12 +230,13 @@ mod tests {
 
     #[test]
     fn the_longest_note_fits_and_reads_back() {
-        let mut trail = Trail::default();
-        trail.ladder = Ladder::from_hex(&"feedbeef".repeat(72)).unwrap();
-        trail.end.crc = u32::MAX;
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.prefixes = PrefixChecksums::from_hex(&"feedbeef".repeat(72)).unwrap();
+        fingerprint.end.crc = u32::MAX;
         for letter in ["a", "\"", "\n", "\u{7f}", "é", "🐈"] {
             let path = letter.repeat(2000);
-            let source = Source::new("id".into(), &trail, Remainder::Unwanted, Path::new(&path));
+            let source =
+                Source::new("id".into(), &fingerprint, Remainder::Unwanted, Path::new(&path));
             let note = source.note();
             assert!(note.len() <= 1024 && note.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
             let read = Source::from_position(Position {

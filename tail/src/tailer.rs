@@ -8,10 +8,10 @@ use std::time::SystemTime;
 use crate::files::Files;
 use crate::followed::{Followed, Key};
 use crate::link::{Check, Link, Origin, Outcome};
-use crate::loose_ends::LooseEnds;
 use crate::patterns::original;
 use crate::reader::{Context, Shipment, Turn, Wait};
 use crate::sources::{Change, Sources};
+use crate::timeouts::Timeouts;
 use crate::{Destination, Failure, Limits, Notice, Step, TICK, Totals};
 
 /// Parcels go together, so that many small files share the node's syncs.
@@ -79,7 +79,7 @@ impl<D: Destination> Tailer<D> {
                     self.link.notices.push(Notice::MovedBack);
                     self.files.wake_all();
                 }
-                // It may have moved back, and been filled with other bytes by another tailer.
+                // The node may have lost the source, and another tailer refilled it with other bytes.
                 Change::Longer if renewed => self.files.wake_all(),
                 Change::Longer | Change::None => {}
             },
@@ -91,7 +91,7 @@ impl<D: Destination> Tailer<D> {
         self.deliver(round, now)?;
         if is_tick {
             let (files, notices) = (&mut self.files, &mut self.link.notices);
-            LooseEnds { files, sources: &self.sources, notices, once: self.once, now }.tie();
+            Timeouts { files, sources: &self.sources, notices, once: self.once, now }.apply();
         }
 
         let is_over = |file: &Followed| {
@@ -213,11 +213,11 @@ impl<D: Destination> Tailer<D> {
         });
         let outcomes = self.link.send(&parcels.collect::<Vec<_>>(), now)?;
         for ((key, lane, shipment), outcome) in round.shipments.into_iter().zip(outcomes).rev() {
-            let Shipment { source, trail, mut then, .. } = *shipment;
+            let Shipment { source, fingerprint, mut then, .. } = *shipment;
             match outcome {
                 Outcome::Counted => {
                     let file = self.files.get(key);
-                    file.reader.search.conclude(source.id.clone(), trail);
+                    file.reader.search.conclude(source.id.clone(), fingerprint);
                     self.sources.insert(source);
                     if self.once
                         && !file.reader.is_gzip()

@@ -1,6 +1,6 @@
 //! Hints from the kernel about which files changed, so that idle files need not be polled.
 //!
-//! Only promptness rests on them: folders are also scanned, and that is all there is outside Linux.
+//! Hints only cut the delay. Folders are also scanned, which is the only mechanism outside Linux.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -23,7 +23,7 @@ pub enum Auth {
     Tokens(Tokens),
 }
 
-/// Whom a route serves, besides `admin`.
+/// Which tokens may call a route. An `admin` token may call all of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Audience {
     Anyone,

@@ -28,7 +28,7 @@ impl Role {
 /// The tokens that a node accepts, parsed from lines of `ROLE TOKEN`.
 #[derive(Clone)]
 pub struct Tokens {
-    /// Digests are of one length, so comparing them does not give away a token's.
+    /// Tokens are kept as digests, all of one length, so that timing does not reveal a token's length.
     entries: Vec<(Role, Digest)>,
 }
 

@@ -1,6 +1,5 @@
 //! Reads a request's body whole, within its size limit and the memory budget.
 
-mod pool;
 mod unpack;
 
 use std::borrow::Cow;
@@ -17,13 +16,13 @@ use bytes::Bytes;
 use cougar_aggregator::memory::Reservation;
 use cougar_engine::{Error, ErrorKind};
 
-pub(crate) use self::pool::Pool;
 pub(crate) use self::unpack::Encoding;
 use crate::app::App;
+use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
-use crate::server::intake::{READ_BYTES, socket_buffer_bytes};
+use crate::intake::{READ_BYTES, socket_buffer_bytes};
 
-/// Reservations are plain counters with nobody to wake, so a request that needs room looks again.
+/// How often a request that waits for memory tries again. Releasing a reservation wakes nobody.
 const MEMORY_POLL: Duration = Duration::from_millis(5);
 
 /// A body up to this size stays in the buffers that the socket filled. Whoever needs it in one
@@ -36,11 +35,11 @@ pub(crate) struct Payload {
     pieces: Vec<Bytes>,
     buffer: Vec<u8>,
     memory: Reservation,
-    pool: Arc<Pool>,
+    pool: Arc<BufferPool>,
 }
 
 impl Payload {
-    fn new(memory: Reservation, pool: Arc<Pool>) -> Self {
+    fn new(memory: Reservation, pool: Arc<BufferPool>) -> Self {
         Self { pieces: Vec::new(), buffer: Vec::new(), memory, pool }
     }
 
@@ -91,7 +90,7 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<Payl
         if bytes > limit {
             return Err(too_large(limit).into());
         }
-        // All at once: bodies that each held a part could all fail for want of the rest.
+        // Reserved all at once: bodies that each held a part could all fail waiting for the rest.
         reserve(app, &mut payload.memory, bytes).await?;
     }
     while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {

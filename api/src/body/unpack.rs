@@ -5,17 +5,18 @@ use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, header};
 use cougar_engine::{Error, ErrorKind, Service};
+use cougar_ingest::format::Compression;
 
 use super::{MEMORY_POLL, Payload, next_capacity, no_memory, too_large};
 
-/// Unpacked between two looks at the limit and the budget.
+/// How much is decompressed between two checks of the size limit and the memory budget.
 const STEP_BYTES: usize = 256 << 10;
 /// 8 MiB, which is what HTTP allows a sender (RFC 9659) and covers zstd's levels up to 19.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Encoding {
-    /// The first bytes will tell.
+    /// There is no `Content-Encoding`, so compression is detected from the first bytes.
     Unnamed,
     Identity,
     Gzip,
@@ -48,11 +49,12 @@ impl Encoding {
     /// How `body` is packed, if it is.
     pub fn packing(self, body: &Payload) -> Option<Self> {
         // `curl --data-binary @old.log.gz` names no encoding, and no text starts with these bytes.
-        match (self, &Vec::from_iter(body.bytes().take(4))[..]) {
-            (Self::Unnamed, [0x1f, 0x8b, 0x08, ..]) => Some(Self::Gzip),
-            (Self::Unnamed, [0x28, 0xb5, 0x2f, 0xfd, ..]) => Some(Self::Zstd),
-            (Self::Unnamed | Self::Identity, _) | (_, []) => None,
-            _ => Some(self),
+        let head = Vec::from_iter(body.bytes().take(Compression::MAGIC_BYTES));
+        match (self, Compression::of(&head)) {
+            (Self::Unnamed, Some(Compression::Gzip)) => Some(Self::Gzip),
+            (Self::Unnamed, Some(Compression::Zstd)) => Some(Self::Zstd),
+            (Self::Unnamed | Self::Identity, _) => None,
+            _ => (!head.is_empty()).then_some(self),
         }
     }
 
@@ -65,7 +67,8 @@ impl Encoding {
         wait: Duration,
     ) -> Result<Payload, Error> {
         let Some(encoding) = self.packing(&packed) else { return Ok(packed) };
-        // One reservation covers both forms, so that a large body alone is never in its own way.
+        // One reservation covers the compressed and the plain body, so that a large body never waits
+        // for memory that it holds itself.
         let mut packed = packed;
         let memory = std::mem::replace(&mut packed.memory, service.reserve());
         let mut unpacked = Payload::new(memory, packed.pool.clone());
@@ -99,7 +102,7 @@ impl Encoding {
         }
     }
 
-    /// Both readers go on through members or frames set end to end.
+    /// Both decoders read concatenated gzip members or zstd frames.
     fn reader(self, packed: &[u8]) -> io::Result<Box<dyn Read + '_>> {
         if self == Self::Gzip {
             return Ok(Box::new(flate2::bufread::MultiGzDecoder::new(packed)));

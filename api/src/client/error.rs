@@ -12,13 +12,13 @@ pub enum ClientError {
     /// No reply came. The request may or may not have counted.
     #[error("{0}")]
     Unreachable(String),
-    /// A passing condition, such as recovery or overload.
+    /// A temporary condition, such as recovery or overload.
     #[error("{message}")]
     Unavailable { message: String, retry_after: Duration },
     /// The node has a fault of its own, such as damaged data, which a restart may mend.
     #[error("{0}")]
     Failed(String),
-    /// The body is not where its source stands: resume from `offset`.
+    /// The body does not start at its source's position: resume from `offset`.
     #[error("{message}")]
     WrongOffset { message: String, offset: u64 },
     /// The same request would be refused again.
@@ -67,7 +67,7 @@ impl ClientError {
         let body = reply.body_mut().read_to_vec().unwrap_or_default();
         let (code, message, offset) = match serde_json::from_slice(&body) {
             Ok(ErrorReply { error, offset, .. }) => (error.code, error.message, offset),
-            // From a proxy, or from another server altogether.
+            // The reply is not Cougar's error JSON, so it came from a proxy or another server.
             Err(_) => (String::new(), format!("{url} answered {status}"), None),
         };
         match (status.as_u16(), offset) {

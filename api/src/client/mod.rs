@@ -24,10 +24,11 @@ use crate::server::tls::{provider, read_certificates};
 use crate::wire::{self, Done, StatusReply};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For silence in a call that should be quick. Statements, queries and checkpoints get longer.
+/// The read time-out of a call that should be quick. Statements, queries and checkpoints get longer.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 const LONG_SILENCE_TIMEOUT: Duration = Duration::from_secs(3600);
-/// Well within the node's own time-out, so that a request never meets a closing connection.
+/// How long an idle connection is reused. It is well within the node's own time-out, so that a request
+/// never meets a closing connection.
 const IDLE_AGE: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 128;
 
@@ -96,7 +97,7 @@ impl Client {
             request = request.header(name, value.as_bytes());
         }
         if matches!(delivery, Delivery::Source(_)) {
-            // Junk in the middle of a log can start as an archive does.
+            // Turns off the node's detection of gzip, which junk in the middle of a log could trigger.
             request = request.header("content-encoding", "identity");
         }
         self.json(self.send(request, body, Pace::Quick)?)

@@ -45,7 +45,8 @@ impl Pieces {
         self.send_piece(false).await
     }
 
-    /// Without this call the reply is broken off, so a client cannot take a part for the whole.
+    /// Ends the reply. Dropping without this call aborts it, so that a client cannot mistake a partial
+    /// reply for a whole one.
     pub async fn finish(mut self) -> io::Result<()> {
         self.send_piece(true).await
     }

@@ -30,7 +30,7 @@ pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReply>
         let text = text.map_err(|error| {
             ErrorKind::Invalid.because(format!("statements must be UTF-8 text: {error}"))
         })?;
-        // Whoever sends DROP by hand means it. Only a file applied at start needs a guard.
+        // Data loss is allowed: whoever sends DROP by hand means it. Only the `--sql` file is guarded.
         service.sql(text.trim_start_matches('\u{feff}'), true)
     });
     Ok(Json(SqlReply { results: results.await? }))

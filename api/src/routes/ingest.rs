@@ -1,21 +1,22 @@
 //! Sending lines to a stream.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use cougar_engine::{Delivery, Error, ErrorKind, Receipt, Service, SourceRange};
+use axum::http::{HeaderMap, StatusCode};
+use cougar_engine::{Delivery, Error, Receipt, Service, SourceRange};
 use tokio::sync::oneshot;
 
 use super::Shared;
 use super::extract::Names;
-use crate::app::{App, Lane};
+use crate::app::{App, Lane, crashed};
 use crate::body::{self, Encoding, Payload};
 use crate::error::ApiError;
 use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, NOTE, OFFSET, Rejection, SIZE, SOURCE};
 
-/// Of a header's value that the node keeps.
+/// Limits on the header values that the node stores.
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_NOTE_BYTES: usize = 8192;
 
@@ -46,26 +47,21 @@ pub(super) async fn ingest(
 ) -> Result<Json<Receipt>, ApiError> {
     let delivery = delivery(request.headers())?;
     let encoding = Encoding::of(request.headers())?;
-    let claims_msgpack = claims_msgpack(request.headers());
     let (limit, wait) = (app.limits.body_bytes, app.limits.memory_wait);
     let body = body::read(&app, request.into_body(), limit).await?;
     let began = Instant::now();
     let is_at_least_once = delivery == Delivery::AtLeastOnce;
-    let is_plain = encoding.packing(&body).is_none() && !claims_msgpack;
-    let started = if is_plain { start_here(&app, &stream, &body, &delivery).await } else { None };
+    let inline = match encoding.packing(&body) {
+        None => ingest_inline(&app, &stream, &body, &delivery).await,
+        Some(_) => Inline::Declined,
+    };
     let work = move |service: &dyn Service| {
         let body = encoding.unpack(body, service, limit, wait)?;
-        // The label alone proves nothing. A map or an array opens every shipper's msgpack.
-        if claims_msgpack && matches!(body.bytes().next(), Some(0x80..=0x9f | 0xdc..=0xdf)) {
-            return Err(ErrorKind::Unsupported.because(
-                "the body is msgpack; have the shipper send JSON (Fluent Bit: format json_lines)",
-            ));
-        }
         service.ingest_pieces(&stream, &body.pieces(), delivery)
     };
-    let receipt = match started {
-        Some(outcome) => outcome?,
-        None => app.call(Lane::Ingest, work).await?,
+    let receipt = match inline {
+        Inline::Done(outcome) => outcome?,
+        Inline::Declined => app.call(Lane::Ingest, work).await?,
     };
     app.ingest_latency.record(began.elapsed());
     if is_at_least_once && receipt.accepted == 0 && receipt.rejected > 0 {
@@ -74,40 +70,37 @@ pub(super) async fn ingest(
     Ok(Json(receipt))
 }
 
+enum Inline {
+    Done(Result<Receipt, Error>),
+    /// Nothing has been done, and the body is left to an ingest thread.
+    Declined,
+}
+
 /// Decodes a small body on the socket's thread, since moving it to another and back costs several
-/// times as much. `None` if nothing has been done.
-async fn start_here(
-    app: &App,
-    stream: &str,
-    body: &Payload,
-    delivery: &Delivery,
-) -> Option<Result<Receipt, Error>> {
+/// times as much.
+async fn ingest_inline(app: &App, stream: &str, body: &Payload, delivery: &Delivery) -> Inline {
     const MAX_BYTES: usize = 4 << 10;
     /// A costly pattern can make even a small body slow, and other connections wait meanwhile.
     const SLOW: Duration = Duration::from_millis(10);
     let (bytes, began) =
         (body.pieces().iter().map(|piece| piece.len()).sum::<usize>(), Instant::now());
     if bytes > MAX_BYTES || began < *app.decoding_moves_until.lock() {
-        return None;
+        return Inline::Declined;
     }
+    let Ok(service) = app.service() else { return Inline::Declined };
     let (reply, outcome) = oneshot::channel();
     let done = Box::new(move |outcome| drop(reply.send(outcome)));
-    let has_started = app.service().ok()?.start_ingest(stream, &body.joined(), delivery, done);
+    let start = || service.start_ingest(stream, &body.joined(), delivery, done);
+    let has_started = catch_unwind(AssertUnwindSafe(start));
     if began.elapsed() > SLOW {
-        // So such bodies hold up the sockets for at most a hundredth of the time.
+        // Backs off, so that slow bodies block this thread for at most 1% of the time.
         *app.decoding_moves_until.lock() = began + began.elapsed() * 100;
     }
-    if !has_started {
-        return None;
+    match has_started {
+        Ok(true) => Inline::Done(outcome.await.unwrap_or_else(|_| Err(Error::stopping()))),
+        Ok(false) => Inline::Declined,
+        Err(_) => Inline::Done(Err(crashed("decoding the body panicked"))),
     }
-    let stopping =
-        |_| Err(ErrorKind::Unavailable.because("the node is stopping; try again when it is back"));
-    Some(outcome.await.unwrap_or_else(stopping))
-}
-
-fn claims_msgpack(headers: &HeaderMap) -> bool {
-    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    content_type.is_some_and(|name| name.contains("msgpack"))
 }
 
 /// A sender that never reads a reply of 200 would otherwise lose every line without a sign.
@@ -151,16 +144,14 @@ fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
 fn text<'a>(
     headers: &'a HeaderMap,
     header: &str,
-    most_bytes: usize,
+    max_bytes: usize,
 ) -> Result<Option<&'a str>, ApiError> {
     let mut values = headers.get_all(header).iter();
     let Some(value) = values.next() else { return Ok(None) };
     match std::str::from_utf8(value.as_bytes()) {
         _ if values.next().is_some() => Err(ApiError::invalid(format!("send {header} only once"))),
-        Ok(text) if text.len() <= most_bytes => Ok(Some(text)),
-        _ => {
-            Err(ApiError::invalid(format!("{header} must be UTF-8 of at most {most_bytes} bytes")))
-        }
+        Ok(text) if text.len() <= max_bytes => Ok(Some(text)),
+        _ => Err(ApiError::invalid(format!("{header} must be UTF-8 of at most {max_bytes} bytes"))),
     }
 }
 

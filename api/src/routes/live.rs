@@ -12,7 +12,7 @@ use cougar_aggregator::query::{Answer, Format, Parameters};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Shared;
-use super::extract::{Names, Question};
+use super::extract::{Names, QueryString};
 use super::query::QueryParameters;
 use crate::app::{App, Lane};
 use crate::error::ApiError;
@@ -21,7 +21,7 @@ use crate::reply::{Pieces, json};
 /// With no new data, the query runs this often, since a range such as `-1h` moves with the clock.
 /// It is also the longest silence, which keeps proxies from closing the stream.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(10);
-/// A subscriber rests this many times as long as its query took, so it uses a fifth of a core at most.
+/// A subscriber pauses this many times as long as its query took, so it uses at most a fifth of a core.
 const REST_PER_WORK: u32 = 4;
 
 /// Pushes a query's JSON reply at once, and again whenever it changes.
@@ -34,7 +34,7 @@ const REST_PER_WORK: u32 = 4;
 pub(super) async fn live(
     State(app): Shared,
     Names(view): Names<String>,
-    Question(parameters): Question,
+    QueryString(parameters): QueryString,
 ) -> Result<Response, ApiError> {
     if parameters.format() != Format::Json {
         return Err(ApiError::invalid("a live query pushes JSON; leave out format"));

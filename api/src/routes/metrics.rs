@@ -129,14 +129,7 @@ impl Snapshot {
         let help = "From a query's arrival to its answer.";
         page.histogram("query_duration_seconds", help, &self.query_latency)?;
         page.one("memory_limit_bytes", "The memory budget.", memory.limit_bytes)?;
-        let uses = [
-            ("tables", memory.tables_bytes),
-            ("cache", memory.cache_bytes),
-            ("requests", memory.requests_bytes),
-            ("queries", memory.queries_bytes),
-            ("rules", memory.rules_bytes),
-        ];
-        let uses = uses.map(|(name, bytes)| ([("use", name)], bytes));
+        let uses = memory.uses().map(|(name, bytes)| ([("use", name)], bytes));
         page.family("memory_bytes", "The part of the budget in use.", uses)?;
         let shards: Vec<String> = (0..shard_events.len()).map(|it| it.to_string()).collect();
         let events = shards.iter().zip(shard_events).map(|(it, n)| ([("shard", &**it)], *n));

@@ -8,7 +8,7 @@ use axum::response::Response;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
-use super::extract::{Names, Question};
+use super::extract::{Names, QueryString};
 use crate::app::Lane;
 use crate::error::ApiError;
 use crate::reply;
@@ -74,7 +74,7 @@ pub(super) struct Answer {
 pub(super) async fn query(
     State(app): Shared,
     Names(view): Names<String>,
-    Question(parameters): Question,
+    QueryString(parameters): QueryString,
 ) -> Result<Response, ApiError> {
     let (began, format, name) = (Instant::now(), parameters.format(), view.clone());
     let answer = app.call(Lane::Query, move |service| service.query(&name, &parameters)).await?;

@@ -101,8 +101,9 @@ struct Subscription {
     app: Arc<App>,
     rule: Arc<str>,
     from: RowsFrom,
-    /// `Service::changes` from just before the latest rows, and whether those were not all.
+    /// The value of `Service::changes` just before the latest rows were fetched.
     changes: u64,
+    /// Further rows were already waiting then.
     more: bool,
 }
 
@@ -131,7 +132,8 @@ impl Subscription {
                     return out.finish().await;
                 }
             }
-            // A client that has had no row lately can resume from this, and has less log to go through.
+            // Sends a quiet subscriber a cursor, so that after reconnecting it has less of the log to
+            // scan.
             let is_quiet =
                 out.buffer.is_empty() && sent.is_none_or(|sent| sent.elapsed() >= SILENCE);
             if let (true, RowsFrom::After(cursor)) = (is_quiet, &self.from) {

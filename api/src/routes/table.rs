@@ -125,12 +125,10 @@ fn unknown_path(path: &str, routes: &[String]) -> ApiError {
     // is for a caller who left out the version.
     let meant = [path.to_owned(), format!("/v1{path}")].into_iter().find_map(|path| {
         let stem = |route: &&String| route.split("/{").next() == Some(path.trim_end_matches('/'));
-        if let Some(route) = routes.iter().find(stem) {
-            return Some(format!("; did you mean \"{route}\"?"));
-        }
         let filled: Vec<String> = routes.iter().map(|route| fill(route, &path)).collect();
-        let hint = suggest::hint(&path, filled.iter().map(String::as_str));
-        hint.contains("did you mean").then_some(hint)
+        let closest = || suggest::closest(&path, filled.iter().map(String::as_str));
+        let route = routes.iter().find(stem).map(String::as_str).or_else(closest)?;
+        Some(format!("; did you mean \"{route}\"?"))
     });
     let hint = meant.unwrap_or_else(|| "; /openapi.json lists the routes".into());
     ApiError::new(StatusCode::NOT_FOUND, "not_found", format!("no route \"{path}\"{hint}"))

@@ -17,9 +17,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Tls;
-use super::intake::{Intake, READ_BYTES};
-use super::patience::{PacedBody, TimedSocket};
+use super::timeouts::{PacedBody, TimedSocket};
 use crate::app::App;
+use crate::intake::{Intake, READ_BYTES};
 
 const HEADER_BYTES: usize = 64 << 10;
 /// A refused client that has been silent for this long has stopped sending.

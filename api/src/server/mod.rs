@@ -1,8 +1,7 @@
 //! The listener. It answers from before recovery until the last request in flight has finished.
 
 mod connection;
-pub(crate) mod intake;
-mod patience;
+mod timeouts;
 pub(crate) mod tls;
 
 use std::io;
@@ -24,7 +23,8 @@ use crate::app::{App, LANE_THREADS};
 use crate::error::ApiError;
 use crate::{Auth, Limits, routes};
 
-/// Connections past the limit that are being told so. Further ones wait in the kernel's backlog.
+/// How many connections over the limit are sent a refusal at once. Further ones wait in the kernel's
+/// backlog.
 const TURNED_AWAY_AT_ONCE: usize = 32;
 const TURNED_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUFFER_IDLE_TIME: Duration = Duration::from_secs(5);
@@ -144,7 +144,8 @@ impl Drop for Server {
 fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let new_socket = || if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
     let mut socket = new_socket()?;
-    // Asking for a size turns the kernel's own tuning off, which is worse if it grants only a little.
+    // Setting a size turns off the kernel's auto-tuning, so it pays only if most of the size is
+    // granted.
     let granted =
         socket.set_recv_buffer_size(RECEIVE_BYTES).and_then(|()| socket.recv_buffer_size());
     if !granted.is_ok_and(|bytes| bytes >= RECEIVE_BYTES) {
@@ -194,7 +195,7 @@ async fn accept(listener: TcpListener, app: Arc<App>, tls: Option<Tls>) {
             accepted = accept_one() => accepted,
         };
         if let Err(error) = accepted {
-            // Such as running out of descriptors, which trying again at once would not mend.
+            // The usual cause is running out of descriptors, which an immediate retry would not mend.
             tracing::warn!(%error, "cannot accept a connection");
             sleep(Duration::from_millis(250)).await;
         }

@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod dashboard;
 mod ingest;
+mod inline;
 mod queries;
 mod routes;
 mod support;

@@ -16,15 +16,15 @@ pub struct Report {
     /// The events a second that were asked for.
     pub rate: Option<u32>,
     pub sending_seconds: f64,
-    /// Of the checkpoint that ends the run.
+    /// The duration of the checkpoint that ends the run.
     pub checkpoint_seconds: f64,
     pub events_per_second: f64,
     pub events_per_cpu_second: Option<f64>,
-    /// The node's, through the last checkpoint.
+    /// The node's CPU time, up to the end of that checkpoint.
     pub cpu_seconds: Option<f64>,
     pub generator_cpu_seconds: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
-    /// Made while sending.
+    /// The checkpoints that the node made during the sending.
     pub checkpoints: u64,
     pub syncs: u64,
     /// The views whose totals were checked, beside the ledger's.
@@ -55,7 +55,8 @@ pub struct Latency {
     pub p99_ms: f64,
     pub p999_ms: f64,
     pub max_ms: f64,
-    /// Milliseconds by nines: 1 is the 90th percentile and 2 the 99th. As far as there are requests.
+    /// Pairs of nines and milliseconds, where 1 nine is the 90th percentile and 2 the 99th. It ends at
+    /// the highest percentile that the number of requests supports.
     #[serde(skip)]
     curve: Vec<(f64, f64)>,
 }

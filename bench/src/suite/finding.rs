@@ -8,9 +8,9 @@ use crate::short;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
-    /// What the target is set for.
+    /// The figure that is compared with the target.
     pub result: Figure,
-    /// Neither is known where the yardstick is a system that the harness does not run.
+    /// `None`, like the verdict, if the comparison is with a system that the harness does not run.
     pub target: Option<Target>,
     pub met: Option<bool>,
     /// What the result was worked out from, and what helps to read it.
@@ -38,7 +38,7 @@ pub(super) fn figure(label: impl Into<String>, value: f64, unit: &'static str) -
 impl Finding {
     pub(super) fn new(result: Figure, target: Target) -> Self {
         let met = match target {
-            Target::AtLeast(least) => result.value >= least,
+            Target::AtLeast(min) => result.value >= min,
             Target::Under(limit) => result.value < limit,
         };
         Self { target: Some(target), met: Some(met), ..Self::plain(result) }

@@ -5,9 +5,9 @@ use anyhow::{Result, ensure};
 use super::finding::figure;
 use super::{Figure, Finding, Suite, Target, lasting, until};
 use crate::bodies::Bodies;
-use crate::load::{self, Query};
+use crate::query::Query;
 use crate::workload::{DAY, epoch_seconds};
-use crate::{Latency, Load, Shape, Workload};
+use crate::{Latency, Load, Shape, Workload, load};
 
 /// So many that a request seldom waits for a connection.
 const CLIENTS: u16 = 32;
@@ -19,7 +19,7 @@ impl Suite<'_> {
         let workload = self.workload(self.options.view);
         let bodies = self.bodies(&workload)?;
         let (half, full) = self.half_load(&workload, &bodies, 25.0)?;
-        // The default at full scale.
+        // At full scale this is the node's default checkpoint interval.
         let every = format!("{}ms", self.seconds(25.0).as_millis() * 2 / 5);
         let mut session = self.node(&workload.sql(), &[("--checkpoint-every", &every)])?;
         let report = load::send(&mut session, &bodies, &half, None)?;

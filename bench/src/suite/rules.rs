@@ -62,11 +62,11 @@ impl Suite<'_> {
             engine.feed();
         }
         // A rule holds its latest event until time moves on, since another may yet tie with it.
-        let [least, most] = ticks.rows_before_and_after_last(watch, engine.sent());
+        let [min, max] = ticks.rows_before_and_after_last(watch, engine.sent());
         let emitted = engine.emitted;
         ensure!(
-            (least..=most).contains(&emitted),
-            "wrong total: the rules emitted {emitted} rows, not {most}"
+            (min..=max).contains(&emitted),
+            "wrong total: the rules emitted {emitted} rows, not {max}"
         );
         Ok(engine)
     }

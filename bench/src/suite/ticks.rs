@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cougar_sql::batch::{Batch, Column, Texts, Values};
 use fastrand::Rng;
 
-/// As in a request.
+/// About as many ticks as one request holds.
 pub(super) const BATCH_TICKS: u64 = 4_000;
 const SYMBOLS: usize = 1_000;
 const TICKS_PER_SECOND: u64 = 10_000;
@@ -26,9 +26,9 @@ pub(super) enum Watch {
 
 #[derive(Clone, Copy)]
 pub(super) enum Measure {
-    /// Speaks up when it is over 80.
+    /// Emits a row when the mean is over 80.
     Mean,
-    /// Speaks up when it is under 80. Unlike a mean, it cannot be undone by subtraction.
+    /// Emits a row when the maximum is under 80. Unlike a mean, it cannot be undone by subtraction.
     Maximum,
 }
 
@@ -83,7 +83,7 @@ impl Watch {
         format!("CREATE STREAM ticks ({columns}) WITH (format = 'json', time = 'ts'); {rules}")
     }
 
-    /// Once the windows are full.
+    /// How many ticks the windows hold once they are full.
     pub fn ticks_held(self) -> u64 {
         match self {
             Self::Filters => 0,
@@ -93,7 +93,7 @@ impl Watch {
     }
 }
 
-/// Symbols and prices go round, and time goes on.
+/// An endless series: symbols and prices repeat, while time keeps advancing.
 pub(super) struct Ticks {
     ticks: Vec<(usize, f64)>,
     /// The same, as the symbol and price columns of batches.

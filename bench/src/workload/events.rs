@@ -12,7 +12,7 @@ const PAGES: u32 = 5_000;
 
 /// Categories are indexes, which each format names in its own way.
 pub(crate) struct Event {
-    /// Since the calendar's start.
+    /// Milliseconds since the calendar's start.
     pub millis: u64,
     pub domain: Domain,
     pub page: u32,
@@ -98,7 +98,7 @@ impl Workload {
         }
     }
 
-    /// Among the first `events`.
+    /// The number of distinct users among the first `events`.
     pub(crate) fn distinct_users(&self, events: u64) -> usize {
         let mut drawn = self.events();
         (0..events).map(|_| drawn.draw().user).collect::<HashSet<_>>().len()
@@ -138,7 +138,7 @@ impl Events<'_> {
     }
 }
 
-/// By Box and Muller's transform.
+/// A standard normal sample, by the Box-Muller transform.
 fn normal(random: &mut Rng) -> f64 {
     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }

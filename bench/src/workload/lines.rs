@@ -82,7 +82,8 @@ pub(crate) struct Lines<'a> {
     events: Events<'a>,
     calendar: Calendar,
     minutes_later: u64,
-    /// Apart from the events' own, so that every format writes the same events.
+    /// Drives key order and omissions. It is separate from the events' generator, so that every format
+    /// writes the same events.
     layout: Rng,
     /// Where in the buffer the latest time starts.
     time_at: usize,

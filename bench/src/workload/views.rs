@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::events::{Domain, User};
 use super::{Format, Workload, epoch_seconds};
-use crate::load::Query;
+use crate::query::Query;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Shape {

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
 
-use super::Unreadable;
+use super::{Compression, Unreadable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub enum Encoding {
@@ -37,26 +38,28 @@ impl Encoding {
 
     /// As [`decode`](Self::decode), for a part of a body whose lines are known to end in newlines.
     pub fn decode_part(self, body: &[u8]) -> Cow<'_, str> {
-        if self == Self::Utf8 {
-            let valid = simdutf8::basic::from_utf8(body);
-            valid.map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed)
-        } else {
-            let letters = char::decode_utf16(self.units(body));
-            letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        // Half a code unit at the end is dropped, so that it does not spoil the last line.
+        let whole_units = &body[..body.len() & !1];
+        match self {
+            Self::Utf8 => simdutf8::basic::from_utf8(body)
+                .map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed),
+            Self::Utf16Le => UTF_16LE.decode_without_bom_handling(whole_units).0,
+            Self::Utf16Be => UTF_16BE.decode_without_bom_handling(whole_units).0,
         }
     }
 
     /// The start of a file and a part of it, with one byte for each code unit. ASCII is itself and
     /// lines end in newlines, which is enough to find where records end.
     pub fn narrow(self, parts: [&[u8]; 2]) -> [Cow<'_, [u8]>; 2] {
-        let narrow = |unit| match unit {
-            ..0x80 => unit as u8,
+        let unit = if self == Self::Utf16Be { u16::from_be_bytes } else { u16::from_le_bytes };
+        let narrow = |pair: &[u8; 2]| match unit(*pair) {
+            ascii @ ..0x80 => ascii as u8,
             0xFEFF => 0,
             _ => b'?',
         };
         let mut parts = parts.map(|bytes| match self {
             Self::Utf8 => Cow::Borrowed(bytes),
-            _ => self.units(bytes).map(narrow).collect(),
+            _ => bytes.as_chunks().0.iter().map(narrow).collect(),
         });
         if has_mac_line_ends(&parts[0]) {
             let bytes = parts.iter_mut().flat_map(|part| part.to_mut());
@@ -65,13 +68,13 @@ impl Encoding {
         parts
     }
 
-    pub fn unit_bytes(self) -> usize {
-        if self == Self::Utf8 { 1 } else { 2 }
-    }
-
-    fn units(self, bytes: &[u8]) -> impl Iterator<Item = u16> {
-        let unit = if self == Self::Utf16Be { u16::from_be_bytes } else { u16::from_le_bytes };
-        bytes.as_chunks().0.iter().map(move |pair| unit(*pair))
+    /// A newline in this encoding. Its length is that of a code unit.
+    pub fn newline(self) -> &'static [u8] {
+        match self {
+            Self::Utf8 => b"\n",
+            Self::Utf16Le => b"\n\0",
+            Self::Utf16Be => b"\0\n",
+        }
     }
 }
 
@@ -83,18 +86,25 @@ fn has_mac_line_ends(bytes: &[u8]) -> bool {
     may_be_mac && first_line.trim_ascii_end().contains(&b'\r')
 }
 
-/// Names what people send by mistake, which would otherwise be a heap of rejected lines.
+/// Refuses binary data that was sent by mistake, and names it. It would otherwise become a heap of
+/// rejected lines.
 fn refuse_binary(body: &[u8]) -> Result<(), Unreadable> {
+    let packing = Compression::of(body);
     let problem = match body {
-        // A map or an array, then a byte that could not follow a Windows-1252 quote or dash.
-        [0x80..=0x9F, ..0x09 | 0x80.., ..] | [0xDC..=0xDF, 0, ..] => {
+        // A msgpack map or array. The second byte tells it from text that opens with a Windows-1252
+        // quote or dash.
+        [0x80..=0x9F, ..0x09 | 0x80.., ..] | [0xDC..=0xDF, ..0x09, ..] => {
             return Err(Unreadable::Msgpack);
         }
-        [0x1F, 0x8B, 8, ..] => "is gzipped; unpack it, or send it with Content-Encoding: gzip",
-        [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+        _ if packing == Some(Compression::Gzip) => {
+            "is gzipped; unpack it, or send it with Content-Encoding: gzip"
+        }
+        _ if packing == Some(Compression::Zstd) => {
             "is zstd; unpack it, or send it with Content-Encoding: zstd"
         }
-        [b'P', b'K', 3, 4, ..] => "is a zip archive or a spreadsheet; unpack it, or save it as CSV",
+        _ if packing == Some(Compression::Zip) => {
+            "is a zip archive or a spreadsheet; unpack it, or save it as CSV"
+        }
         [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => {
             "seems to be UTF-16 without a byte-order mark; save it with one, or as UTF-8"
         }

@@ -2,26 +2,27 @@
 
 use std::ops::Range;
 
+use super::field::Field;
 use super::lines::Lines;
-use super::names::{KeyCache, Keys, Wanted};
+use super::names::{KeyCache, Keys, Projection};
 use super::options::{OWN_TIME, Options};
-use super::rows::{Cell, Field, Row, Rows, UNWANTED};
-use super::{Carry, Format, simd};
+use super::rows::{Cell, RowBuilder, Rows, UNUSED_SLOT};
+use super::{DecoderState, Format, simd};
 
 struct Logfmt {
     slots: Keys,
 }
 
-pub(super) fn build(_: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+pub(super) fn build(_: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let mut slots = Keys::default();
-    wanted.iter().for_each(|(name, slot)| slots.insert(name, slot));
+    projection.iter().for_each(|(name, slot)| slots.insert(name, slot));
     Ok(Box::new(Logfmt { slots }))
 }
 
 impl Format for Logfmt {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         let mut cache = KeyCache::default();
-        let time_slot = self.slots.exact(OWN_TIME).unwrap_or(UNWANTED);
+        let time_slot = self.slots.exact(OWN_TIME).unwrap_or(UNUSED_SLOT);
         rows.read_lines(lines, |mut line, row| {
             let text = row.text;
             if let Some(length) = leading_time(&text.as_bytes()[line.clone()]) {
@@ -33,9 +34,9 @@ impl Format for Logfmt {
                 let key = Field { source: text, start: key.start, length: key.len() };
                 let found = cache.find(&self.slots, 0, key);
                 let slot = found.target(found.index, row.cells);
-                is_logfmt |= slot != UNWANTED || value != Value::Bare;
+                is_logfmt |= slot != UNUSED_SLOT || value != Value::Bare;
                 row.cells[slot] = match value {
-                    _ if slot == UNWANTED => Cell::NULL,
+                    _ if slot == UNUSED_SLOT => Cell::NULL,
                     Value::Bare => row.rewritten(|out| out.push_str("true")),
                     Value::Plain(range) => Cell::new(range),
                     Value::Escaped(range) => unescape(range, row),
@@ -112,7 +113,7 @@ fn unclosed(key: &[u8]) -> String {
 }
 
 /// Undoes the escapes that logfmt shares with JSON. Any other backslash stays, as in `C:\data`.
-fn unescape(range: Range<usize>, row: &mut Row) -> Cell {
+fn unescape(range: Range<usize>, row: &mut RowBuilder) -> Cell {
     let mut rest = &row.text[range];
     row.rewritten(|out| {
         while let Some((before, after)) = rest.split_once('\\') {

@@ -1,15 +1,17 @@
 //! Turns bodies of log lines into batches of typed columns.
 //!
 //! A body becomes text (`encoding`), may come out of its envelopes (`unwrap`), and goes to one
-//! [`Format`], which marks where each record's wanted fields lie (`rows`). Those become values in
+//! [`Format`], which marks where each record's projected fields lie (`rows`). Those become values in
 //! `column`. Every record is counted once: as accepted, rejected or skipped.
 //!
-//! A new format is one file that implements `Format`, and one line in `options::FORMATS`.
+//! A new format is one file that implements `Format`, and one line in `registry::FORMATS`.
 
 mod access;
 mod column;
+mod compression;
 pub(crate) mod csv;
-pub(crate) mod encoding;
+mod encoding;
+mod field;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod logfmt;
@@ -18,12 +20,14 @@ pub(crate) mod number;
 mod options;
 mod pieces;
 mod regex;
+mod registry;
 pub(crate) mod rows;
 mod simd;
-mod stops;
+mod structural;
 mod syslog;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod time;
 pub(crate) mod unwrap;
 
 use cougar_aggregator::catalog::Stream;
@@ -32,19 +36,19 @@ use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
 use self::column::{BatchBuilder, ColumnPlan, Schema};
-use self::encoding::Encoding;
+pub use self::compression::Compression;
+pub use self::encoding::Encoding;
 use self::lines::Lines;
-use self::names::Wanted;
-pub use self::options::Formats;
-use self::options::Options;
-use self::pieces::Cuts;
+use self::names::Projection;
+use self::pieces::SplitPoints;
+pub use self::registry::Formats;
 use self::rows::Rows;
 use self::unwrap::Envelope;
 
 /// A longer line, CSV record or array element is rejected.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// Places in a body are kept in 31 bits, and its text may be three times its size.
+/// Offsets into a body's text are kept in 31 bits, and decoding can triple its size.
 const MAX_BODY_BYTES: usize = 512 << 20;
 
 /// Enough of a body to tell its encoding, and whether it is text at all.
@@ -56,18 +60,18 @@ pub struct Decoded {
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
-    /// The first 100, in order.
+    /// The first 100 rejected lines, in order.
     pub rejects: Vec<Reject>,
-    /// What the next body of the same source must be decoded with.
+    /// The state to pass in with the next body of the same source.
     pub decoder_state: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reject {
-    /// From 1, within the body.
+    /// The line's number within the body, from 1.
     pub line: u64,
     pub reason: String,
-    /// Cut to 1 KiB.
+    /// The line itself, cut to 1 KiB.
     pub text: String,
 }
 
@@ -90,7 +94,7 @@ trait Format: Send + Sync {
         &self,
         lines: &mut Lines,
         rows: &mut Rows,
-        decoder_state: &mut Carry,
+        decoder_state: &mut DecoderState,
     ) -> Result<(), String>;
 
     /// The fields that every record has, if the format fixes them.
@@ -99,8 +103,8 @@ trait Format: Send + Sync {
     }
 
     /// Where a body that starts with `head` may be read in parts.
-    fn cuts(&self, _head: &[u8], _carry: &Carry) -> Cuts {
-        Cuts::AfterLines
+    fn split_points(&self, _head: &[u8], _state: &DecoderState) -> SplitPoints {
+        SplitPoints::AfterLines
     }
 
     /// See [`Decoder::whole_records`].
@@ -122,10 +126,11 @@ struct OwnField {
     by_default: bool,
 }
 
-/// What the start of a source says about the rest of it. It is stored with the source's position.
+/// What the decoder has learned from a source's earlier bodies. It is stored as JSON with the source's
+/// position.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Carry {
+struct DecoderState {
     encoding: Encoding,
     #[serde(skip_serializing_if = "Option::is_none")]
     table: Option<csv::Table>,
@@ -144,12 +149,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(stream: &Stream) -> Result<Self, String> {
-        let options = Options::new(stream)?;
-        let mut wanted = Wanted::default();
+        let (options, build) = registry::find(stream)?;
+        let mut projection = Projection::default();
         let columns = stream.columns.iter().map(|column| ColumnPlan {
             name: column.name.clone(),
             data_type: column.data_type,
-            slot: wanted.add(options::source(column)),
+            slot: projection.add(options::source(column)),
         });
         let schema = Schema {
             columns: columns.collect(),
@@ -158,10 +163,10 @@ impl Decoder {
             spelling: options.spelling()?,
         };
         Ok(Self {
-            format: options.format(&wanted)?,
+            format: build(&options, &projection)?,
             envelope: options.get("unwrap").map(Envelope::new).transpose()?,
             schema,
-            row_width: wanted.width(),
+            row_width: projection.width(),
         })
     }
 
@@ -191,18 +196,23 @@ impl Decoder {
         }
         let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(HEAD_BYTES));
         let mut decoder_state = match decoder_state {
-            None => Carry { encoding: Encoding::of_readable(&head)?, ..Carry::default() },
+            None => {
+                DecoderState { encoding: Encoding::of_readable(&head)?, ..DecoderState::default() }
+            }
             Some(decoder_state) => serde_json::from_str(decoder_state).map_err(|error| {
                 Unreadable::Other(format!(
                     "what is remembered of this source is damaged ({error}); forget the source"
                 ))
             })?,
         };
-        // A carriage return alone ends lines or not by what the whole body looks like.
+        // Whether a lone carriage return ends a line depends on the whole body, so such a body is not
+        // split.
         let ends_in_return = pieces.iter().rev().find_map(|piece| piece.last()) == Some(&b'\r');
-        let cuts = match (&self.envelope, decoder_state.encoding) {
-            (None, Encoding::Utf8) if !ends_in_return => self.format.cuts(&head, &decoder_state),
-            _ => Cuts::Nowhere,
+        let split_points = match (&self.envelope, decoder_state.encoding) {
+            (None, Encoding::Utf8) if !ends_in_return => {
+                self.format.split_points(&head, &decoder_state)
+            }
+            _ => SplitPoints::Nowhere,
         };
         let (mut counts, mut next_line) = (Decoded::default(), 1);
         let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
@@ -224,9 +234,10 @@ impl Decoder {
             next_line = lines.number();
             Ok(())
         };
-        cuts.each_part(pieces, read).map_err(Unreadable::Other)?;
+        split_points.each_part(pieces, read).map_err(Unreadable::Other)?;
         batches.flush();
-        // Always given, so that junk which opens a later body is never taken for a file's start.
+        // Always set, so that junk at the start of a later body is never taken for a byte-order mark or
+        // a magic number.
         counts.decoder_state = serde_json::to_string(&decoder_state).ok();
         Ok(counts)
     }
@@ -240,7 +251,7 @@ impl Decoder {
             Some(envelope) => envelope.whole_records(&head, &bytes),
             None => self.format.whole_records(&head, &bytes),
         };
-        units * encoding.unit_bytes()
+        units * encoding.newline().len()
     }
 
     /// The length of a file's start through its first complete data record, past any byte-order
@@ -249,6 +260,6 @@ impl Decoder {
         let encoding = Encoding::of(head);
         let format = self.envelope.as_ref().map_or(&*self.format, Envelope::format);
         let [head, _] = encoding.narrow([head, &[]]);
-        Some(format.first_record_end(&head)? * encoding.unit_bytes())
+        Some(format.first_record_end(&head)? * encoding.newline().len())
     }
 }

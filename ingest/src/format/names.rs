@@ -1,15 +1,16 @@
 //! Matching the names in the data to the declared ones: exactly, else ignoring case and
 //! surrounding spaces.
 
-use super::rows::{Cell, Field, Slot, UNWANTED};
+use super::field::Field;
+use super::rows::{Cell, Slot, UNUSED_SLOT};
 
 /// The distinct fields that a stream's columns read. Several columns may read one field.
 #[derive(Debug, Default, Clone)]
-pub struct Wanted {
+pub struct Projection {
     names: Vec<String>,
 }
 
-impl Wanted {
+impl Projection {
     pub fn add(&mut self, name: &str) -> Slot {
         let known = self.names.iter().position(|known| known == name);
         known.map(|index| index + 1).unwrap_or_else(|| {
@@ -19,7 +20,7 @@ impl Wanted {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Slot)> + Clone {
-        self.names.iter().map(String::as_str).zip(UNWANTED + 1..)
+        self.names.iter().map(String::as_str).zip(UNUSED_SLOT + 1..)
     }
 
     /// The number of cells in a row.
@@ -29,16 +30,17 @@ impl Wanted {
 
     /// The slot for each of a format's `fields`.
     pub fn slots(&self, fields: &[&str]) -> Vec<Slot> {
-        let mut slots = vec![UNWANTED; fields.len()];
+        let mut slots = vec![UNUSED_SLOT; fields.len()];
         self.assign(fields, &mut slots, |a, b| a == b);
         self.assign(fields, &mut slots, alike);
         slots
     }
 
-    /// Gives each name that has no field yet the first free field that is the `same`.
+    /// Matches each name that has no field yet with the first free field for which `same` holds.
     pub fn assign(&self, fields: &[&str], slots: &mut [Slot], same: impl Fn(&str, &str) -> bool) {
         for (name, slot) in self.iter() {
-            let is_free = |index: &usize| slots[*index] == UNWANTED && same(fields[*index], name);
+            let is_free =
+                |index: &usize| slots[*index] == UNUSED_SLOT && same(fields[*index], name);
             if !slots.contains(&slot)
                 && let Some(index) = (0..fields.len()).find(is_free)
             {
@@ -61,7 +63,7 @@ pub struct Keys {
     entries: Vec<(String, usize)>,
 }
 
-/// What a key stands for. A key that is not `exact` gives way to one that is.
+/// The result of looking a key up. An `exact` match wins over one that ignores case or spaces.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct Found {
     pub index: usize,
@@ -78,7 +80,7 @@ impl Found {
     /// The slot to write to: `slot`, unless a better key has filled it.
     #[inline(always)]
     pub fn target(self, slot: Slot, cells: &[Cell]) -> Slot {
-        if self.exact | (cells[slot] == Cell::MISSING) { slot } else { UNWANTED }
+        if self.exact | (cells[slot] == Cell::MISSING) { slot } else { UNUSED_SLOT }
     }
 }
 
@@ -126,7 +128,7 @@ struct CachedKey {
 
 impl KeyCache {
     const BITS: u32 = 9;
-    /// A short body is done before a cache would pay for its set-up.
+    /// The cache is set up only after this many misses, since it would not pay for a short body.
     const MISSES_BEFORE_USE: usize = 64;
 
     /// Looks `key` up in `keys`, which `table` tells apart from the body's other tables.
@@ -139,7 +141,7 @@ impl KeyCache {
         let words = [prefix(key.load(0), key.length.min(16)), high];
         let tag = (table + 1) << 8 | key.length;
         let hash = mix(words[0] ^ high.rotate_left(29) ^ table as u128);
-        // Two places for each key, so that a pair which collides does not take turns.
+        // Each key has two possible places, so that two colliding keys do not keep evicting each other.
         let place = (hash >> (64 - Self::BITS)) as usize;
         for place in [place, place ^ 1] {
             match self.entries.get(place) {

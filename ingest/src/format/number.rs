@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rows::Field;
+use super::field::Field;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum DecimalMark {
@@ -24,7 +24,7 @@ impl DecimalMark {
 pub struct Spelling {
     /// Whether decimal commas and marks between thousands are read at all.
     pub local: bool,
-    /// Settles `1,234` and `1.234`.
+    /// The decimal mark, if known. Without it `1,234` and `1.234` can be ambiguous.
     pub mark: Option<DecimalMark>,
 }
 
@@ -163,7 +163,7 @@ fn read<T>(text: &str, spelling: Spelling, parse: impl Fn(&str) -> Option<T>) ->
     }
 }
 
-/// Whether the only mark in `text` could be decimal or could part thousands.
+/// Whether the only mark in `text` could be either a decimal mark or a thousands separator.
 pub fn is_ambiguous(text: &str) -> bool {
     let digits = text.trim_start_matches(['-', '+', '−']);
     digits.split_once(['.', ',']).is_some_and(|(whole, rest)| {

@@ -1,30 +1,10 @@
-//! A stream's `WITH` options: checks them, and builds the format that they describe.
+//! A stream's `WITH` options.
 
-use cougar_aggregator::catalog::{self, Stream, StreamColumn};
-use cougar_sql::suggest::hint;
-use cougar_sql::value::DataType;
+use cougar_aggregator::catalog::{Stream, StreamColumn};
 
-use super::names::{Wanted, alike};
 use super::number::{DecimalMark, Spelling};
 use super::rows::quoted;
-use super::{Decoder, Format, OwnField, access, csv, json, logfmt, regex, syslog};
-use crate::time::TimeRules;
-
-type Build = fn(&Options, &Wanted) -> Result<Box<dyn Format>, String>;
-
-/// Each format's name, the options that only it takes, and its constructor.
-const FORMATS: [(&str, &[&str], Build); 7] = [
-    ("json", &[], json::build),
-    ("csv", &["header", "delimiter"], csv::build),
-    ("tsv", &["header", "delimiter"], csv::build),
-    ("logfmt", &[], logfmt::build),
-    ("access", &["log_format"], access::build),
-    ("syslog", &[], syslog::build),
-    ("regex", &["pattern"], regex::build),
-];
-
-const COMMON_OPTIONS: [&str; 7] =
-    ["format", "time", "timezone", "time_format", "decimal", "unwrap", "topic"];
+use super::time::TimeRules;
 
 /// The name of the time among a format's own fields.
 pub const OWN_TIME: &str = "ts";
@@ -32,35 +12,11 @@ pub const OWN_TIME: &str = "ts";
 pub struct Options<'a> {
     pub stream: &'a Stream,
     pub format_name: &'static str,
-    build: Build,
 }
 
 impl<'a> Options<'a> {
-    pub fn new(stream: &'a Stream) -> Result<Self, String> {
-        let asked = stream.options.get("format").map_or("json", String::as_str);
-        let Some((format_name, own, build)) = FORMATS.into_iter().find(|it| alike(it.0, asked))
-        else {
-            let hint = hint(asked, FORMATS.map(|(name, ..)| name));
-            return Err(format!("unknown format {}{hint}", quoted(asked)));
-        };
-        let known = || COMMON_OPTIONS.iter().chain(own).copied();
-        let Some(option) = stream.options.keys().find(|name| !known().any(|it| it == *name)) else {
-            return Ok(Self { stream, format_name, build });
-        };
-        Err(match FORMATS.iter().find(|(_, own, _)| own.contains(&option.as_str())) {
-            Some((other, ..)) => {
-                format!("the option {option} is for format = '{other}', not '{format_name}'")
-            }
-            None => format!("unknown stream option {}{}", quoted(option), hint(option, known())),
-        })
-    }
-
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.stream.options.get(name).map(String::as_str)
-    }
-
-    pub(super) fn format(&self, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
-        (self.build)(self, wanted)
     }
 
     pub fn time_rules(&self) -> Result<TimeRules, String> {
@@ -85,70 +41,4 @@ impl<'a> Options<'a> {
 /// The name or JSON Pointer of the field that `column` reads.
 pub fn source(column: &StreamColumn) -> &str {
     column.from.as_deref().unwrap_or(&column.name)
-}
-
-/// Tells the catalog which streams can be read, and what columns a format brings.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Formats;
-
-impl catalog::Formats for Formats {
-    fn complete(&self, stream: &mut Stream) -> Result<(), String> {
-        let own = Options::new(stream)?.format(&Wanted::default())?.fields();
-        if let Some(own) = &own {
-            add_own_columns(stream, own)?;
-        }
-        let has_own_time = own.iter().flatten().any(is_own_time);
-        stream.time = match stream.options.get("time") {
-            Some(name) => Some(time_column(&stream.columns, name)?),
-            None if has_own_time => stream.columns.iter().position(reads_own_time),
-            None => None,
-        };
-        Decoder::new(stream).map(drop)
-    }
-}
-
-fn is_own_time(field: &OwnField) -> bool {
-    field.name == OWN_TIME && field.data_type == DataType::Time
-}
-
-fn reads_own_time(column: &StreamColumn) -> bool {
-    alike(source(column), OWN_TIME) && column.data_type == DataType::Time
-}
-
-/// With no column list, adds the format's usual fields. With one, checks it and adds the time.
-fn add_own_columns(stream: &mut Stream, own: &[OwnField]) -> Result<(), String> {
-    let columns = &mut stream.columns;
-    let names = || own.iter().map(|field| field.name.as_str());
-    if let Some(column) = columns.iter().find(|it| !names().any(|name| alike(name, source(it)))) {
-        let (name, field) = (&column.name, source(column));
-        let hint = hint(field, names());
-        return Err(format!("column {name}: these lines have no field {}{hint}", quoted(field)));
-    }
-    let time = stream.options.get("time");
-    let is_listed = !columns.is_empty();
-    let lacks_time = time.is_none()
-        && !columns.iter().any(|column| reads_own_time(column) || column.name == OWN_TIME);
-    for field in own {
-        if if is_listed { lacks_time && is_own_time(field) } else { field.by_default } {
-            let is_time = time.is_some_and(|time| alike(time, &field.name));
-            let data_type = if is_time { DataType::Time } else { field.data_type };
-            columns.push(StreamColumn { name: field.name.to_lowercase(), data_type, from: None });
-        }
-    }
-    Ok(())
-}
-
-fn time_column(columns: &[StreamColumn], name: &str) -> Result<usize, String> {
-    let names = || columns.iter().map(|column| column.name.as_str());
-    let index =
-        names().position(|it| it == name).or_else(|| names().position(|it| alike(it, name)));
-    let Some(index) = index else {
-        return Err(format!("time = {} names no column{}", quoted(name), hint(name, names())));
-    };
-    match columns[index].data_type {
-        DataType::Time => Ok(index),
-        other => Err(format!(
-            "the time column {name} is {other}; declare it as TIMESTAMP, which reads epochs too"
-        )),
-    }
 }

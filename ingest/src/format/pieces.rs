@@ -7,17 +7,18 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-/// Where a format's reader can stop and start again with no change in what it reads.
+/// Where a body can be split, so that reading the parts in turn gives the same rows as reading it
+/// whole.
 #[derive(Clone, Copy)]
-pub enum Cuts {
+pub enum SplitPoints {
     Nowhere,
     AfterLines,
     /// After a line that closes an object and before one that opens another. No JSON value holds that.
     BetweenObjects,
 }
 
-impl Cuts {
-    /// From the first cut in `piece` to its last.
+impl SplitPoints {
+    /// The range from the first split point in `piece` to the last.
     fn span(self, piece: &[u8]) -> Option<Range<usize>> {
         let (mark, to_cut): (&[u8], _) = match self {
             Self::Nowhere => return None,
@@ -27,7 +28,8 @@ impl Cuts {
         Some(memmem::find(piece, mark)? + to_cut..memmem::rfind(piece, mark)? + to_cut)
     }
 
-    /// Hands the bytes of `pieces` to `read` in order, in parts that end at a cut or at the end.
+    /// Hands the bytes of `pieces` to `read` in order, in parts that end at a split point or at the
+    /// end.
     pub fn each_part<E>(
         self,
         pieces: &[&[u8]],

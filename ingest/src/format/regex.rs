@@ -4,30 +4,30 @@ use cougar_sql::value::DataType;
 use regex::Regex;
 
 use super::lines::Lines;
-use super::names::Wanted;
+use super::names::Projection;
 use super::options::Options;
-use super::rows::{Cell, Rows, Slot, UNWANTED};
-use super::{Carry, Format, OwnField};
+use super::rows::{Cell, Rows, Slot, UNUSED_SLOT};
+use super::{DecoderState, Format, OwnField};
 
 struct Pattern {
     regex: Regex,
-    /// The index of each wanted group, and its slot.
+    /// The index of each projected group, and its slot.
     groups: Vec<(usize, Slot)>,
 }
 
-pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let pattern = options.get("pattern").ok_or(
         r"format = 'regex' needs a pattern with named groups, such as pattern = '^(?P<level>\w+) '",
     )?;
     let regex = Regex::new(pattern).map_err(|error| format!("the pattern is faulty: {error}"))?;
     let names: Vec<&str> = regex.capture_names().map(Option::unwrap_or_default).collect();
-    let groups = wanted.slots(&names).into_iter().enumerate();
-    let groups = groups.filter(|(_, slot)| *slot != UNWANTED).collect();
+    let groups = projection.slots(&names).into_iter().enumerate();
+    let groups = groups.filter(|(_, slot)| *slot != UNUSED_SLOT).collect();
     Ok(Box::new(Pattern { regex, groups }))
 }
 
 impl Format for Pattern {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         let mut places = self.regex.capture_locations();
         rows.read_lines(lines, |line, row| {
             let found = self.regex.captures_read(&mut places, &row.text[line.clone()]);

@@ -1,4 +1,4 @@
-//! What a format writes to: for each record, where its wanted fields lie.
+//! What a format writes to: for each record, where its projected fields lie.
 //!
 //! A format copies and converts nothing. Rows gather in a small chunk, which a [`Sink`] converts a
 //! column at a time while their text is still in the cache. Every record ends in exactly one of
@@ -7,6 +7,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
+use super::field::Field;
 use super::lines::{Line, Lines, is_comment};
 use super::number::DecimalMark;
 use super::{Decoded, MAX_LINE_BYTES, Reject};
@@ -18,11 +19,11 @@ const SLACK_BYTES: usize = 48;
 const MAX_REJECTS: usize = 100;
 const MAX_REJECT_TEXT_BYTES: usize = 1 << 10;
 
-/// The index of a wanted field in a row.
+/// The index of a projected field in a row.
 pub type Slot = usize;
 
 /// The slot of every field that no column reads, so that formats need not branch on that.
-pub const UNWANTED: Slot = 0;
+pub const UNUSED_SLOT: Slot = 0;
 
 /// A field's place in the body or, if it had to be rewritten, in the chunk's scratch text.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,35 +44,14 @@ impl Cell {
     }
 }
 
-/// A field with the text around it, into which fixed-width loads may run.
-#[derive(Clone, Copy)]
-pub struct Field<'a> {
-    pub source: &'a str,
-    pub start: usize,
-    pub length: usize,
-}
-
-impl<'a> Field<'a> {
-    #[inline(always)]
-    pub fn text(self) -> &'a str {
-        &self.source[self.start..self.start + self.length]
-    }
-
-    /// `N` bytes from `offset` in the field; those past its end are arbitrary.
-    #[inline(always)]
-    pub fn load<const N: usize>(self, offset: usize) -> [u8; N] {
-        super::simd::padded(self.source.as_bytes(), self.start + offset)
-    }
-}
-
 /// The record that a format is reading.
-pub struct Row<'a> {
+pub struct RowBuilder<'a> {
     pub text: &'a str,
     pub cells: &'a mut [Cell],
     scratch: &'a mut String,
 }
 
-impl Row<'_> {
+impl RowBuilder<'_> {
     /// A cell for text that is not in the body as it stands.
     pub fn rewritten(&mut self, write: impl FnOnce(&mut String)) -> Cell {
         let start = self.scratch.len();
@@ -89,7 +69,7 @@ impl Row<'_> {
 pub struct Chunk<'a> {
     pub text: &'a str,
     pub lines: Vec<Line>,
-    /// What the body itself shows about its numbers.
+    /// The decimal mark that the body's own numbers use, if they show one.
     pub decimal_mark: Option<DecimalMark>,
     width: usize,
     cells: Vec<Cell>,
@@ -97,11 +77,11 @@ pub struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    /// Fills `values` from one field of every row: by `usual` if it can, else by `other` from the
-    /// row's number.
+    /// Fills `values` from one field of every row: by the fast path `usual` if it can, else by `other`
+    /// from the row's number.
     ///
-    /// `usual` sees only fields with [`SLACK_BYTES`] of the body from their start. That one test
-    /// rules out missing and rewritten fields too, and stands for those in the field's loads.
+    /// `usual` sees only fields with [`SLACK_BYTES`] of the body from their start. That one test also
+    /// rules out missing and rewritten fields, and lets the compiler drop the bounds checks in `load`.
     #[inline(always)]
     pub fn convert<T, State>(
         &self,
@@ -181,10 +161,10 @@ impl<'a> Rows<'a> {
 
     /// Starts a row with every field missing, in place of any that was begun and not accepted.
     #[inline(always)]
-    pub fn begin(&mut self) -> Row<'_> {
+    pub fn begin(&mut self) -> RowBuilder<'_> {
         let row = self.clear_cells(1);
         let Chunk { text, cells, scratch, .. } = &mut self.chunk;
-        Row { text, cells: &mut cells[row], scratch }
+        RowBuilder { text, cells: &mut cells[row], scratch }
     }
 
     /// How many rows can be begun at once. Never 0.
@@ -253,12 +233,13 @@ impl<'a> Rows<'a> {
         self.counts.skipped += 1;
     }
 
-    /// Reads one line with `parse`. One that it refuses may be a comment.
+    /// Reads one line with `parse`. A line that does not parse is skipped if it is a comment, else
+    /// rejected.
     #[inline]
     pub fn read_line(
         &mut self,
         line: Line,
-        parse: impl FnOnce(Range<usize>, &mut Row) -> Result<(), String>,
+        parse: impl FnOnce(Range<usize>, &mut RowBuilder) -> Result<(), String>,
     ) {
         let content = self.chunk.text.as_bytes()[line.range()].trim_ascii_start();
         if content.is_empty() {
@@ -278,7 +259,7 @@ impl<'a> Rows<'a> {
     pub fn read_lines(
         &mut self,
         lines: &mut Lines,
-        mut parse: impl FnMut(Range<usize>, &mut Row) -> Result<(), String>,
+        mut parse: impl FnMut(Range<usize>, &mut RowBuilder) -> Result<(), String>,
     ) {
         lines.for_each(|line| self.read_line(line, &mut parse));
     }

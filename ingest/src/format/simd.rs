@@ -19,14 +19,15 @@ pub fn find(bytes: &[u8], from: usize, end: usize, a: u8, b: u8) -> usize {
 }
 
 /// Appends, for each block, which of its bytes are `a`, `b` or a control character.
-pub fn mark_stops(blocks: &[[u8; 32]], a: u8, b: u8, masks: &mut Vec<[u8; 4]>) {
+pub fn mark_structural(blocks: &[[u8; 32]], a: u8, b: u8, masks: &mut Vec<[u8; 4]>) {
     #[cfg(target_arch = "x86_64")]
-    if x86::mark_stops_with_avx2(blocks, a, b, masks) {
+    if x86::mark_structural_with_avx2(blocks, a, b, masks) {
         return;
     }
     masks.extend(blocks.iter().map(|pair| {
         let (halves, _) = pair.as_chunks();
-        (lanes::stops(&halves[0], a, b) | lanes::stops(&halves[1], a, b) << 16).to_le_bytes()
+        (lanes::structural(&halves[0], a, b) | lanes::structural(&halves[1], a, b) << 16)
+            .to_le_bytes()
     }));
 }
 
@@ -130,7 +131,7 @@ mod x86 {
     }
 
     #[inline(always)]
-    pub fn stops(block: &Block, a: u8, b: u8) -> u32 {
+    pub fn structural(block: &Block, a: u8, b: u8) -> u32 {
         let bytes = load(block);
         // SAFETY: as in `equal`.
         let controls = unsafe {
@@ -140,7 +141,7 @@ mod x86 {
     }
 
     /// False, having done nothing, if this CPU lacks AVX2.
-    pub fn mark_stops_with_avx2(
+    pub fn mark_structural_with_avx2(
         blocks: &[[u8; 32]],
         a: u8,
         b: u8,
@@ -189,7 +190,7 @@ mod portable {
     }
 
     #[inline(always)]
-    pub fn stops(block: &Block, a: u8, b: u8) -> u32 {
+    pub fn structural(block: &Block, a: u8, b: u8) -> u32 {
         mask(|index| block[index] < 0x20 || block[index] == a || block[index] == b)
     }
 }
@@ -206,7 +207,7 @@ mod tests {
             let b = a.map(|byte| byte ^ random.u8(..2));
             assert_eq!(lanes::equal(&a, &b), portable::equal(&a, &b));
             assert_eq!(lanes::digits(&a), portable::digits(&a));
-            assert_eq!(lanes::stops(&a, b[0], b[1]), portable::stops(&a, b[0], b[1]));
+            assert_eq!(lanes::structural(&a, b[0], b[1]), portable::structural(&a, b[0], b[1]));
         }
     }
 

@@ -5,17 +5,17 @@ use std::ops::Range;
 use cougar_sql::value::DataType;
 
 use super::lines::{Lines, padding};
-use super::names::Wanted;
+use super::names::Projection;
 use super::options::{OWN_TIME, Options};
-use super::rows::{Cell, Row, Rows, Slot, UNWANTED};
-use super::{Carry, Format, OwnField, simd};
+use super::rows::{Cell, RowBuilder, Rows, Slot, UNUSED_SLOT};
+use super::{DecoderState, Format, OwnField, simd};
 
-/// In the order of [`Part`]. Those after the message are read only if a column asks for them.
+/// In the order of [`SyslogField`]. Those after the message are read only if a column asks for them.
 const FIELDS: [&str; 9] =
     [OWN_TIME, "host", "app", "pid", "severity", "message", "facility", "msgid", "structured_data"];
 
 #[derive(Clone, Copy)]
-enum Part {
+enum SyslogField {
     Time,
     Host,
     App,
@@ -42,12 +42,12 @@ struct Syslog {
     slots: Vec<Slot>,
 }
 
-pub(super) fn build(_: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
-    Ok(Box::new(Syslog { slots: wanted.slots(&FIELDS) }))
+pub(super) fn build(_: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
+    Ok(Box::new(Syslog { slots: projection.slots(&FIELDS) }))
 }
 
 impl Format for Syslog {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         rows.read_lines(lines, |rest, row| Parser { slots: &self.slots, rest, row }.line());
         Ok(())
     }
@@ -56,7 +56,7 @@ impl Format for Syslog {
         let field = |(index, name): (usize, &str)| OwnField {
             name: name.into(),
             data_type: if name == OWN_TIME { DataType::Time } else { DataType::Text },
-            by_default: index <= Part::Message as usize,
+            by_default: index <= SyslogField::Message as usize,
         };
         Some(FIELDS.into_iter().enumerate().map(field).collect())
     }
@@ -65,7 +65,7 @@ impl Format for Syslog {
 struct Parser<'a, 'row> {
     slots: &'a [Slot],
     rest: Range<usize>,
-    row: &'a mut Row<'row>,
+    row: &'a mut RowBuilder<'row>,
 }
 
 impl<'row> Parser<'_, 'row> {
@@ -80,7 +80,7 @@ impl<'row> Parser<'_, 'row> {
             self.traditional().ok_or(NOT_SYSLOG)?;
         }
         self.rest.start += padding(self.ahead());
-        self.row.cells[self.slots[Part::Message as usize]] = Cell::new(self.rest.clone());
+        self.row.cells[self.slots[SyslogField::Message as usize]] = Cell::new(self.rest.clone());
         Ok(())
     }
 
@@ -88,9 +88,9 @@ impl<'row> Parser<'_, 'row> {
         let length = self.ahead().iter().take(5).position(|byte| *byte == b'>')?;
         let priority: usize = self.row.text[self.rest.clone()][1..length].parse().ok()?;
         let names = [SEVERITIES[priority % 8], FACILITIES.get(priority / 8)?];
-        for (part, name) in [Part::Severity, Part::Facility].into_iter().zip(names) {
+        for (part, name) in [SyslogField::Severity, SyslogField::Facility].into_iter().zip(names) {
             let slot = self.slots[part as usize];
-            if slot != UNWANTED {
+            if slot != UNUSED_SLOT {
                 self.row.cells[slot] = self.row.rewritten(|out| out.push_str(name));
             }
         }
@@ -100,7 +100,13 @@ impl<'row> Parser<'_, 'row> {
 
     /// `2024-03-05T10:00:00Z host app 123 ID [data] message`
     fn modern(&mut self) -> Option<()> {
-        for part in [Part::Time, Part::Host, Part::App, Part::Pid, Part::MessageId] {
+        for part in [
+            SyslogField::Time,
+            SyslogField::Host,
+            SyslogField::App,
+            SyslogField::Pid,
+            SyslogField::MessageId,
+        ] {
             let word = self.word()?;
             self.put(part, word);
         }
@@ -115,7 +121,7 @@ impl<'row> Parser<'_, 'row> {
                 at = simd::find(bytes, close + 1, limit, b'"', b']');
             }
             self.rest.start = at + 1;
-            self.put(Part::StructuredData, start..at + 1);
+            self.put(SyslogField::StructuredData, start..at + 1);
         }
         self.rest.start += usize::from(self.ahead().starts_with(b" "));
         Some(())
@@ -131,11 +137,11 @@ impl<'row> Parser<'_, 'row> {
             }
         }
         self.text(time.clone()).contains(&b':').then_some(())?;
-        self.put(Part::Time, time);
+        self.put(SyslogField::Time, time);
         // A program that writes straight to the local socket gives no host.
         if !self.tag() {
             let host = self.word()?;
-            self.put(Part::Host, host);
+            self.put(SyslogField::Host, host);
             self.tag();
         }
         Some(())
@@ -150,7 +156,7 @@ impl<'row> Parser<'_, 'row> {
         let bracket = simd::find(bytes, start, app.end, b'[', b'[');
         let close = simd::find(bytes, bracket, app.end, b']', b']');
         if bracket > start && close < app.end {
-            self.put(Part::Pid, bracket + 1..close);
+            self.put(SyslogField::Pid, bracket + 1..close);
             app.end = bracket;
             self.rest.start = close + 1 + usize::from(bytes[close + 1..word_end].starts_with(b":"));
         } else if word.ends_with(b":") && !word.ends_with(b"::") {
@@ -158,7 +164,7 @@ impl<'row> Parser<'_, 'row> {
         } else {
             return false;
         }
-        self.put(Part::App, app);
+        self.put(SyslogField::App, app);
         self.rest.start += usize::from(self.ahead().starts_with(b" "));
         true
     }
@@ -171,7 +177,7 @@ impl<'row> Parser<'_, 'row> {
         (end > start).then_some(start..end)
     }
 
-    fn put(&mut self, part: Part, range: Range<usize>) {
+    fn put(&mut self, part: SyslogField, range: Range<usize>) {
         if self.text(range.clone()) != b"-" {
             self.row.cells[self.slots[part as usize]] = Cell::new(range);
         }

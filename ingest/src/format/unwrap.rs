@@ -5,18 +5,19 @@
 
 use std::ops::Range;
 
+use super::field::Field;
 use super::json::Json;
 use super::lines::{Line, Lines};
-use super::names::Wanted;
-use super::rows::{Cell, Chunk, Field, Row, Rows, Sink, Slot, quoted};
-use super::{Carry, Decoded, Format, MAX_LINE_BYTES, simd};
+use super::names::Projection;
+use super::rows::{Cell, Chunk, RowBuilder, Rows, Sink, Slot, quoted};
+use super::{Decoded, DecoderState, Format, MAX_LINE_BYTES, simd};
 
 const CONTENT: Slot = 1;
 const OUTPUT_STREAM: Slot = 2;
 const TAG: Slot = 3;
 const WIDTH: usize = 4;
 
-/// A split line that is still unfinished this far on never will be, or is too long to count.
+/// A split line that is still unfinished after this many bytes is given up on.
 const MAX_SPLIT_BYTES: usize = 4 * MAX_LINE_BYTES;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,13 +53,13 @@ impl Envelope {
                 ));
             }
         };
-        let mut wanted = Wanted::default();
-        wanted.add(field);
+        let mut projection = Projection::default();
+        projection.add(field);
         if kind == Kind::Docker {
-            wanted.add("stream");
+            projection.add("stream");
         }
         let format: Box<dyn Format> =
-            if kind == Kind::Cri { Box::new(Cri) } else { Box::new(Json::new(&wanted)?) };
+            if kind == Kind::Cri { Box::new(Cri) } else { Box::new(Json::new(&projection)?) };
         Ok(Self { kind, format, field: field.into() })
     }
 
@@ -70,7 +71,7 @@ impl Envelope {
     pub(super) fn open(
         &self,
         text: &str,
-        decoder_state: &mut Carry,
+        decoder_state: &mut DecoderState,
         counts: &mut Decoded,
     ) -> Result<Unwrapped, String> {
         let mut joiner = Joiner { envelope: self, all: Unwrapped::default(), split: [None, None] };
@@ -94,7 +95,7 @@ impl Envelope {
     pub fn contents(&self, sample: &str) -> Option<String> {
         let is_docker = sample.contains(r#""stdout""#) || sample.contains(r#""stderr""#);
         let mut counts = Decoded::default();
-        let inner = self.open(sample, &mut Carry::default(), &mut counts).ok()?;
+        let inner = self.open(sample, &mut DecoderState::default(), &mut counts).ok()?;
         let fits = inner.lines.len() as u64 > counts.rejected;
         (fits && (is_docker || self.kind != Kind::Docker)).then_some(inner.text)
     }
@@ -105,12 +106,13 @@ impl Envelope {
         if self.kind == Kind::Pointer {
             return whole;
         }
-        // One byte for one, so that places in the text are places in `bytes`.
+        // Replaces byte for byte, so that offsets in the text are offsets in `bytes`.
         let ascii = || bytes[..whole].iter().map(|byte| char::from(*byte.min(&0x7F))).collect();
         let text = simdutf8::basic::from_utf8(&bytes[..whole])
             .map_or_else(|_| std::borrow::Cow::Owned(ascii()), Into::into);
         let mut cutter = Cutter { kind: self.kind, is_split: [false; 2], split_from: 0 };
-        let read = self.read(&text, &mut cutter, &mut Carry::default(), &mut Decoded::default());
+        let read =
+            self.read(&text, &mut cutter, &mut DecoderState::default(), &mut Decoded::default());
         let is_waiting = read.is_ok() && cutter.is_split.contains(&true);
         if is_waiting && whole - cutter.split_from <= MAX_SPLIT_BYTES {
             cutter.split_from
@@ -123,7 +125,7 @@ impl Envelope {
         &self,
         text: &str,
         sink: &mut dyn Sink,
-        decoder_state: &mut Carry,
+        decoder_state: &mut DecoderState,
         counts: &mut Decoded,
     ) -> Result<(), String> {
         let mut rows = Rows::new(text, WIDTH, sink, counts);
@@ -143,14 +145,14 @@ impl Unwrapped {
 }
 
 /// What one envelope holds.
-struct Part<'a> {
+struct Fragment<'a> {
     text: &'a str,
     /// 0 for standard output, 1 for standard error.
     output: usize,
     is_last: bool,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Fragment<'a> {
     fn of(kind: Kind, chunk: &'a Chunk, row: usize) -> Option<Self> {
         let field = |slot| chunk.field(row, slot).map(Field::text);
         let text = field(CONTENT)?;
@@ -173,7 +175,7 @@ struct Joiner<'a> {
 impl Sink for Joiner<'_> {
     fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded) {
         for (row, line) in chunk.lines.iter().enumerate() {
-            let Some(part) = Part::of(self.envelope.kind, chunk, row) else {
+            let Some(part) = Fragment::of(self.envelope.kind, chunk, row) else {
                 let field = quoted(&self.envelope.field);
                 let reason = format!("the envelope has no {field}; check the stream's unwrap");
                 counts.reject(line.number, &chunk.text[line.range()], reason);
@@ -202,7 +204,7 @@ struct Cutter {
 impl Sink for Cutter {
     fn take(&mut self, chunk: &mut Chunk, _: &mut Decoded) {
         for (row, line) in chunk.lines.iter().enumerate() {
-            if let Some(part) = Part::of(self.kind, chunk, row) {
+            if let Some(part) = Fragment::of(self.kind, chunk, row) {
                 if !self.is_split.contains(&true) {
                     let before = &chunk.text.as_bytes()[..line.start as usize];
                     self.split_from = super::lines::whole_lines(before);
@@ -217,7 +219,7 @@ impl Sink for Cutter {
 struct Cri;
 
 impl Format for Cri {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         rows.read_lines(lines, |line, row| {
             read_cri(line, row).ok_or_else(|| {
                 "the line is not in a CRI envelope (time, stdout or stderr, F or P); check the \
@@ -229,7 +231,7 @@ impl Format for Cri {
     }
 }
 
-fn read_cri(line: Range<usize>, row: &mut Row) -> Option<()> {
+fn read_cri(line: Range<usize>, row: &mut RowBuilder) -> Option<()> {
     let bytes = row.text.as_bytes();
     let output = simd::find(bytes, line.start, line.end, b' ', b' ') + 1;
     let tag = output + "stdout ".len();

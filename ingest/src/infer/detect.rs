@@ -5,21 +5,17 @@ use cougar_sql::value::DataType;
 use jiter::{Jiter, JiterResult, Peek};
 
 use super::name::{column_name, unused};
-use super::{Draft, Sample, text};
+use super::{Draft, MAX_COLUMNS, Sample, fits, text};
 use crate::format::csv::header::{self, Candidate};
-use crate::format::lines::{Lines, padding, whole_lines};
+use crate::format::lines::{Lines, padding};
 use crate::format::names::alike;
 use crate::format::number::{self, Spelling};
+use crate::format::time::{TimeReader, TimeRules};
 use crate::format::unwrap::Envelope;
 use crate::format::{json, logfmt};
-use crate::time::{TimeReader, TimeRules};
 
-pub(super) const MAX_COLUMNS: usize = 64;
 const MAX_FIELD_NAME_BYTES: usize = 200;
 const MAX_JSON_DEPTH: usize = 4;
-
-/// A format is tried on this much of the sample.
-const TRIAL_BYTES: usize = 128 << 10;
 
 /// Debian's layout for virtual hosts, and the same without the port.
 const VHOST_LAYOUTS: [&str; 2] = [
@@ -32,7 +28,8 @@ pub(super) const FORWARDED_LAYOUT: &str =
     r#"%{X-Forwarded-For}i %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i""#;
 
 pub(super) fn detect(sample: Sample) -> Draft {
-    // Containers' lines always come out of their envelopes; a shipper's only if they have a format.
+    // A container runtime's envelope is always removed. A shipper's is removed only if the lines inside
+    // have a known format.
     for (unwrap, needs_format) in [("cri", false), ("docker", false), ("/message", true)] {
         let inner = Envelope::new(unwrap).ok().and_then(|it| it.contents(sample.text));
         let Some(inner) = inner else { continue };
@@ -59,15 +56,6 @@ pub(super) fn detect(sample: Sample) -> Draft {
 
 fn line_format(sample: Sample) -> Option<Draft> {
     fixed_layout(sample).or_else(|| logfmt(sample))
-}
-
-/// Whether `draft` reads most lines at the start of the sample.
-pub(super) fn fits(draft: &Draft, sample: Sample) -> bool {
-    let head = &sample.text.as_bytes()[..sample.text.len().min(TRIAL_BYTES)];
-    let end = if head.len() < sample.text.len() { whole_lines(head) } else { 0 };
-    let text = if end == 0 { sample.text } else { &sample.text[..end] };
-    let counts = draft.decode(Sample { text, ..sample }, &mut drop);
-    counts.is_ok_and(|counts| counts.accepted > 0 && counts.accepted >= counts.rejected)
 }
 
 fn fixed_layout(sample: Sample) -> Option<Draft> {
@@ -197,13 +185,13 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
     Some(fields.into_columns(draft))
 }
 
-/// A log line with a comma in its time or its message is no table.
+/// Whether `table` is a real table, and not log lines with a comma in their time or message.
 fn is_more_than_text(table: &Draft, sample: Sample) -> bool {
     table.option("format") == "tsv" || text::timed_lines(sample).is_none()
 }
 
-/// Nor is a log's first line a header, though every line may have as many commas. A title may hold
-/// a time too, but the header under it does not.
+/// Whether the sample starts with timed log lines, so that its first line is no header. A table's title
+/// may hold a time too, but the header under it does not.
 fn starts_timed(sample: Sample) -> bool {
     text::timed_lines(sample).is_some_and(|draft| {
         let is_timed = |text| fits(&draft, Sample { text, ..sample });
@@ -227,7 +215,7 @@ impl Fields {
         if is_known || !is_usable || name.len() > MAX_FIELD_NAME_BYTES {
             return;
         }
-        // What nearly every line has comes early, so the rare fields are the ones left out.
+        // Common fields appear early in the sample, so those that are left out are the rare ones.
         self.left_out |= self.names.len() == MAX_COLUMNS;
         self.names.extend((!self.left_out).then(|| name.to_owned()));
     }

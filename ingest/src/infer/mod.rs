@@ -15,9 +15,13 @@ use cougar_aggregator::catalog::{Formats as _, Stream, StreamColumn};
 use cougar_sql::batch::Batch;
 
 pub use self::name::sql_name;
-use crate::format::encoding::Encoding;
-use crate::format::{Decoded, Decoder, Formats};
-use crate::time::MICROS_PER_DAY;
+use crate::format::lines::whole_lines;
+use crate::format::time::MICROS_PER_DAY;
+use crate::format::{Decoded, Decoder, Encoding, Formats};
+
+const MAX_COLUMNS: usize = 64;
+/// A format is tried on this much of the sample.
+const TRIAL_BYTES: usize = 128 << 10;
 
 /// SQL for `sample`, the start of a file. Times that name no zone are taken to be in `local_zone`,
 /// or else in UTC.
@@ -66,6 +70,15 @@ pub fn infer(
 struct Sample<'a> {
     text: &'a str,
     now_micros: i64,
+}
+
+/// Whether `draft` reads most lines at the start of the sample.
+fn fits(draft: &Draft, sample: Sample) -> bool {
+    let head = &sample.text.as_bytes()[..sample.text.len().min(TRIAL_BYTES)];
+    let end = if head.len() < sample.text.len() { whole_lines(head) } else { 0 };
+    let text = if end == 0 { sample.text } else { &sample.text[..end] };
+    let counts = draft.decode(Sample { text, ..sample }, &mut drop);
+    counts.is_ok_and(|counts| counts.accepted > 0 && counts.accepted >= counts.rejected)
 }
 
 /// A stream's definition in the making.

@@ -1,6 +1,11 @@
-//! Names that SQL takes without quotes.
+//! Column names: making ones that SQL takes without quotes, and what their words suggest.
 
 const MAX_NAME_BYTES: usize = 40;
+
+pub const IDENTITY_WORDS: &str = "user username client ip addr email session visitor account host";
+pub const LABEL_WORDS: &str =
+    "id pid uid gid port zip phone number year version timestamp lat latitude lon lng longitude";
+pub const AMOUNT_WORDS: &str = "bytes size length count amount total quantity qty revenue n";
 
 /// Words that start or continue a clause or an expression.
 const RESERVED: &str = "all and any array as asc between both by case cast check collate column \
@@ -43,6 +48,13 @@ pub fn column_name(text: &str) -> String {
 pub fn unused(name: String, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{name}_{number}"));
     std::iter::once(name.clone()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+/// Whether a number under this name is something other than a time, however large it is.
+pub fn is_amount_or_label(name: &str) -> bool {
+    [AMOUNT_WORDS, LABEL_WORDS, IDENTITY_WORDS, "duration elapsed latency"]
+        .iter()
+        .any(|words| has_word(name, words))
 }
 
 /// Whether one of the words of `name` is among `words`.

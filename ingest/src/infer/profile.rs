@@ -6,12 +6,11 @@ use cougar_sql::batch::{Batch, Values};
 use cougar_sql::value::{DataType, MICROS_PER_SECOND};
 use jiff::civil::{Date, Time};
 
-use super::name::has_word;
-use super::views::is_amount_or_label;
+use super::name::{has_word, is_amount_or_label};
 use super::{Draft, Sample};
 use crate::format::number::{self, DecimalMark, Misfit, Spelling};
 use crate::format::rows::quoted;
-use crate::time::{MICROS_PER_DAY, TimeReader, TimeRules};
+use crate::format::time::{MICROS_PER_DAY, TimeReader, TimeRules};
 
 /// A number is taken for an epoch only from 1990 on.
 const EARLIEST_EPOCH_MICROS: i64 = 631_152_000 * MICROS_PER_SECOND;
@@ -45,7 +44,8 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
         let filled = values.values().sum();
         let is_named = is_named_as_time(&column.name);
         let times = || count_times(is_named, values, &rules, sample.now_micros, i64::MAX);
-        // Dates that read today only because their day is over 12 would be rejected next month.
+        // A date such as 13/05 is unambiguous only because its day is over 12. Without a pattern, 01/06
+        // would be rejected later.
         let needed = patterns(values);
         let is_settled = needed.is_empty() || needed.contains(&pattern);
         let numbers = number_type(values, spelling);
@@ -168,7 +168,8 @@ fn settle_time(
             [.., best] => best.clone(),
             [] => (count(""), String::new()),
         };
-        // Under any other name, a number must be an epoch throughout, and is the last resort.
+        // A numeric column whose name does not suggest a time is the last choice, and all its values
+        // must be epochs.
         let is_guess = !is_named && values.keys().any(|text| is_number(text));
         if count > 0 && count * 4 >= rows * 3 && !(is_guess && count < values.values().sum()) {
             let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
@@ -211,7 +212,7 @@ fn patterns(values: &Counts) -> Vec<String> {
     const CLOCKS: [&str; 7] =
         ["", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f %z", ":%H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
     let Some(value) = values.keys().next() else { return Vec::new() };
-    if let Some(pattern) = crate::time::compact_date_pattern(value) {
+    if let Some(pattern) = crate::format::time::compact_date_pattern(value) {
         return vec![pattern.into()];
     }
     let Some(mark) = value.chars().take(3).find(|letter| matches!(letter, '/' | '-')) else {

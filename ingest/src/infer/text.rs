@@ -3,9 +3,8 @@
 use cougar_aggregator::catalog::StreamColumn;
 use cougar_sql::value::DataType;
 
-use super::detect::{MAX_COLUMNS, fits};
 use super::name::{sql_name, unused};
-use super::{Draft, Sample};
+use super::{Draft, MAX_COLUMNS, Sample, fits};
 
 const TIME: &str = concat!(
     r"\[?(?P<ts>(?:\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/. ]\w{2,3}[-/. ]\d{4})[T :]\d\d?:\d\d:\d\d",

@@ -4,7 +4,7 @@ use cougar_sql::value::DataType;
 
 use super::Draft;
 use super::detect::FORWARDED_LAYOUT;
-use super::name::{has_word, unused};
+use super::name::{AMOUNT_WORDS, IDENTITY_WORDS, LABEL_WORDS, has_word, unused};
 use super::profile::Profile;
 
 const MAX_KEY_VALUES: usize = 50;
@@ -21,10 +21,6 @@ const CATEGORY_WORDS: &str = "level lvl severity status code response method act
     env environment region country gender outcome result priority";
 const OPEN_ENDED_WORDS: &str = "id uuid user username client ip addr address email session \
     visitor account url uri path referer referrer agent useragent query msg message error err";
-const IDENTITY_WORDS: &str = "user username client ip addr email session visitor account host";
-const LABEL_WORDS: &str =
-    "id pid uid gid port zip phone number year version timestamp lat latitude lon lng longitude";
-const AMOUNT_WORDS: &str = "bytes size length count amount total quantity qty revenue n";
 const DURATION_WORDS: &str = "latency duration elapsed took time ms us ns seconds";
 
 const ACCESS: &str = "\
@@ -158,13 +154,6 @@ fn is_key(column: &Profile) -> bool {
 
 fn is_measured(name: &str) -> bool {
     has_word(name, AMOUNT_WORDS) || has_word(name, DURATION_WORDS)
-}
-
-/// Whether a number under this name is something other than a time, however large it is.
-pub fn is_amount_or_label(name: &str) -> bool {
-    [AMOUNT_WORDS, LABEL_WORDS, IDENTITY_WORDS, "duration elapsed latency"]
-        .iter()
-        .any(|words| has_word(name, words))
 }
 
 fn is_quantity(column: &Profile) -> bool {

@@ -21,7 +21,7 @@ pub struct RecentKeys {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Chunk {
-    /// How many keys the stream had been sent when this chunk last changed, which names its content.
+    /// The stream's count of keys when this chunk last changed. It identifies the chunk's content.
     version: u64,
     newest_second: u32,
     /// Sorted. Each is 96 bits of the key's hash, then the second that it arrived in.

@@ -1,7 +1,7 @@
-//! A stream's ledger: what became of every line, and what tells a new request from a repeat.
+//! A stream's ledger: its counts of lines, and the positions and keys that deduplicate requests.
 //!
-//! This is all the logic of exactly-once delivery, and it has no I/O: the same records always give
-//! the same outcomes, live or in replay.
+//! This is all the logic of exactly-once delivery, and it has no I/O: the same records always give the
+//! same outcomes, live or in replay.
 
 mod keys;
 
@@ -41,11 +41,11 @@ pub struct KeptReject {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     New,
-    /// It has been counted before. A source stands at `offset`.
+    /// It has been counted before. For a source, `offset` is the current position.
     Duplicate {
         offset: Option<u64>,
     },
-    /// It leaves a gap, or is only partly new. The source stands at `offset`.
+    /// It leaves a gap after the source's position, `offset`, or overlaps it.
     Misplaced {
         offset: u64,
     },
@@ -89,7 +89,7 @@ impl Ledger {
         self.rejects.drain(..self.rejects.len().saturating_sub(REJECTS_KEPT));
     }
 
-    /// Says whether there was such a source.
+    /// Removes a source's position, and says whether it had one.
     pub fn forget(&mut self, source: &str) -> bool {
         Arc::make_mut(&mut self.sources).remove(source).is_some()
     }

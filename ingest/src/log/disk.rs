@@ -41,7 +41,8 @@ impl FolderDisk {
     /// Opens the folder, and durably creates it if it is missing.
     pub fn open(path: &Path) -> io::Result<FolderDisk> {
         fs::create_dir_all(path)?;
-        // Any ancestor may be new. One that we may not open, or that cannot be synced, is not ours.
+        // Any ancestor may be new, so each is synced. One that cannot be opened or synced was not made
+        // here.
         for ancestor in path.canonicalize()?.ancestors().skip(1) {
             let _ = File::open(ancestor).and_then(|folder| folder.sync_all());
         }
@@ -113,8 +114,8 @@ impl DiskFile for File {
     }
 }
 
-/// Rules and subscriptions read close behind the writer, and the rest is seldom read at all. Its
-/// pages serve the next writes, which otherwise take fresh ones and push other files out.
+/// Evicts older log data from the page cache. Rules and subscriptions read close behind the writer and
+/// the rest is seldom read, so keeping it would only push other files out.
 #[cfg(target_os = "linux")]
 fn leave_page_cache(file: &mut File) {
     const KEPT_BYTES: u64 = 4 << 20;

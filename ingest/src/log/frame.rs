@@ -15,7 +15,7 @@ pub const HEADER_BYTES: u64 = 40;
 /// The size of a seal, and of what precedes a record's payload.
 pub const PREFIX_BYTES: u64 = 8;
 pub const SEAL_TAG: [u8; 4] = *b"SEAL";
-/// Less than `SEAL_TAG` read as a length.
+/// Below `SEAL_TAG` read as a length, so that a record is never mistaken for a seal.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;
 
 const MAGIC: [u8; 8] = *b"COUGARLG";
@@ -23,7 +23,7 @@ const VERSION: u32 = 1;
 
 pub type Prefix = [u8; PREFIX_BYTES as usize];
 
-/// Which file of which log.
+/// A file's header, which identifies its log and its first position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     pub log_id: u128,

@@ -12,9 +12,9 @@ use super::scan::{Frame, Scanner, damaged};
 use super::writer::WriteError;
 use super::{Disk, Log, LogError, Span};
 
-/// History goes a file at a time, so it is kept to within this fraction of the limit.
+/// Old records are deleted a file at a time, so a file is this fraction of the size limit.
 const FILES_PER_LIMIT: u64 = 16;
-/// Bounds what a start has to read.
+/// Bounds the time of recovery, which reads the whole last file.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// A [`Log`] whose positions count bytes.
@@ -66,7 +66,7 @@ impl Index {
         }
     }
 
-    /// Takes out the oldest file, if it may go.
+    /// Takes the oldest file out of the index, unless a checkpoint or a reader still needs it.
     fn pop_unneeded(&mut self) -> Option<Extent> {
         let oldest = &self.files[0];
         if self.files.len() == 1
@@ -130,7 +130,7 @@ impl LocalLog {
             *tail = self.freeing_space(|| Tail::create(&*self.disk, header))?;
             self.index.lock().push(tail.end, tail.end, tail.size());
         }
-        // Room is always left to begin a file, without which the last one could never go.
+        // Always leaves room for a new file's header. Otherwise the last file could never be deleted.
         if !self.shrink_to(self.size_limit - bytes - HEADER_BYTES)? {
             return Err(LogError::Full(format!(
                 "the log has reached --log-size ({} bytes), and its oldest records are still needed. \
@@ -143,7 +143,7 @@ impl LocalLog {
         Ok(spans)
     }
 
-    /// On a full disk, new records matter more than history.
+    /// Runs `step`, deleting old files while the disk is full: new records matter more than history.
     fn freeing_space<T>(
         &self,
         mut step: impl FnMut() -> Result<T, WriteError>,
@@ -156,7 +156,7 @@ impl LocalLog {
         }
     }
 
-    /// Whether enough could go.
+    /// Deletes old files until the log is within `bytes`, and says whether it got there.
     fn shrink_to(&self, bytes: u64) -> Result<bool, LogError> {
         while self.bytes() > bytes {
             if !self.remove_oldest()? {
@@ -166,7 +166,8 @@ impl LocalLog {
         Ok(true)
     }
 
-    /// Whether it could go. Each removal is synced before the next, so that no crash leaves a gap.
+    /// Deletes the oldest file unless it is needed, and says whether it did. Each removal is synced
+    /// before the next, so that no crash leaves a gap.
     fn remove_oldest(&self) -> Result<bool, LogError> {
         let Some(oldest) = self.index.lock().pop_unneeded() else { return Ok(false) };
         let name = frame::file_name(oldest.first);
@@ -197,7 +198,8 @@ impl LocalLog {
         let mut scanner = Scanner::new(&*file, header, extent.end);
 
         let mut position = from.max(extent.first);
-        // `from` is nearly always the end of a record. If not, the frames are found from the first.
+        // `from` is nearly always the end of a record. If it is not, the scan starts at the file's
+        // first frame.
         if position > extent.first && matches!(scanner.frame_at(position), Ok(Frame::Bad)) {
             position = extent.first;
         }
@@ -281,7 +283,7 @@ impl Log for LocalLog {
                 .cloned()
                 .collect()
         };
-        // By value, so that each file may go as soon as it has been read.
+        // Consumes the extents, so that each file can be deleted as soon as it has been read.
         for extent in extents {
             if self.read_file(&extent, from, to, visit)?.is_break() {
                 break;
@@ -292,7 +294,8 @@ impl Log for LocalLog {
 
     fn trim(&self, needed_from: u64) -> Result<(), LogError> {
         self.index.lock().needed_from = needed_from;
-        // The log is over its limit only if that was lowered. An append under way sees to it too.
+        // The log can be over its limit only if the limit was lowered. If an append holds the lock, it
+        // shrinks the log itself.
         if self.bytes() > self.size_limit
             && let Some(mut tail) = self.tail.try_lock()
         {

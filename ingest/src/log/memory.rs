@@ -8,13 +8,13 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{Disk, DiskFile};
 
-/// Clones share their contents. All chance comes from the seed.
+/// Clones share their contents. All randomness comes from the seed.
 #[derive(Clone)]
 pub struct MemoryDisk(Arc<Mutex<State>>);
 
 struct State {
     random: fastrand::Rng,
-    /// Names lead to indexes of `contents`.
+    /// Maps each file's name to its index in `contents`.
     names: BTreeMap<String, usize>,
     synced_names: BTreeMap<String, usize>,
     contents: Vec<Contents>,

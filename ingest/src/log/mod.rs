@@ -46,8 +46,8 @@ pub trait Log: Send + Sync {
         visit: &mut dyn FnMut(u64, &[u8]) -> ControlFlow<()>,
     ) -> Result<(), LogError>;
 
-    /// Allows records that end at or before `needed_from` to go. They go oldest first, and only as
-    /// room is needed. The latest call holds, so `trim(0)` pins all that is left.
+    /// Allows records that end at or before `needed_from` to be deleted, oldest first and only as room
+    /// is needed. Each call replaces the one before, so `trim(0)` pins all that is left.
     fn trim(&self, needed_from: u64) -> Result<(), LogError>;
 
     /// The space taken now.

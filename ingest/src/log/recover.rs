@@ -32,7 +32,8 @@ impl Tail {
         self.header.offset(self.next)
     }
 
-    /// Marks the records as synced. Without a seal they are as durable, so an error is no matter.
+    /// Writes a seal, which marks the records as synced. They are durable without it, so an error is
+    /// ignored.
     pub fn seal(&mut self) {
         if self.next != self.end || self.end == self.header.first {
             return;
@@ -53,7 +54,7 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Found>, LogError> {
     firsts.sort_unstable();
 
     let unfinished = match firsts[..] {
-        // The log's only file was finished once, unless it is the very first.
+        // A lone file can be unfinished only if it is the very first, at position 0.
         [.., last] if (firsts.len() > 1 || last == 0) && is_unfinished(disk, last)? => firsts.pop(),
         _ => None,
     };
@@ -138,7 +139,8 @@ fn recover_tail(disk: &dyn Disk, first: u64, next_first: Option<u64>) -> Result<
         );
         file.truncate(header.offset(next)).map_err(io_failed)?;
     }
-    // A killed process leaves records that can be read, and that a power loss would still take.
+    // A killed process can leave records that are readable but unsynced. They are synced before they
+    // count.
     file.sync().map_err(io_failed)?;
     let mut tail = Tail { file, header, end, next };
     tail.seal();

@@ -49,12 +49,14 @@ impl Tail {
         let (name, size) = (frame::file_name(self.header.first), self.size());
         let fatal = |error| WriteError::Other(failed(disk, &name, error));
         if let Err(error) = self.file.write_at(size, &parts) {
-            // Synced, or a power loss could bring back records that their senders will repeat.
+            // The truncation is synced, or a power loss could bring back records that their senders
+            // will repeat.
             self.file.truncate(size).and_then(|()| self.file.sync()).map_err(fatal)?;
             return Err(undone(disk, &name, error));
         }
         if let Err(error) = self.file.sync() {
-            // Linux keeps pages that it failed to write, as if written: the next start must not find them.
+            // After a failed sync Linux keeps the pages as if written. Truncating keeps the next start
+            // from reading them.
             let _ = self.file.truncate(size);
             return Err(fatal(error));
         }

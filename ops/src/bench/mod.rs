@@ -154,7 +154,7 @@ fn measure(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         show::report(&report, out)?;
     }
     let Some(path) = args.plot else { return Ok(()) };
-    std::fs::write(&path, report.svg()).with_context(|| format!("cannot write {}", path.display()))
+    std::fs::write(&path, report.svg()?).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn run_suite(

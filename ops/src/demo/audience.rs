@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 const PEOPLE: f64 = 250_000.0;
 
-/// With how many times slower than the nearest its pages load.
+/// Each country with its latency relative to the nearest one, then its weight.
 const COUNTRIES: [((&str, f64), u32); 14] = [
     (("United States", 1.0), 290),
     (("Germany", 1.2), 135),

@@ -1,4 +1,4 @@
-//! How busy the site is at each moment, and the two stories in its past.
+//! How busy the site is at each moment, with a traffic spike and an outage in its past.
 
 use std::f64::consts::TAU;
 

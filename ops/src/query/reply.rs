@@ -68,7 +68,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Rows<'a> {
         let mut rows = Self::default();
         for row in Vec::<&RawValue>::deserialize(input)? {
             let mut row = serde_json::Deserializer::from_str(row.get());
-            let (columns, cells) = row.deserialize_map(Row).map_err(serde::de::Error::custom)?;
+            let (columns, cells) =
+                row.deserialize_map(ReplyRow).map_err(serde::de::Error::custom)?;
             if rows.cells.is_empty() {
                 rows.columns = columns;
             } else if columns != rows.columns {
@@ -80,9 +81,9 @@ impl<'de: 'a, 'a> Deserialize<'de> for Rows<'a> {
     }
 }
 
-struct Row;
+struct ReplyRow;
 
-impl<'de> Visitor<'de> for Row {
+impl<'de> Visitor<'de> for ReplyRow {
     type Value = (Vec<String>, Vec<Cell<'de>>);
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

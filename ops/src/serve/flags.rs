@@ -115,7 +115,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("it has no address; {hint}"))
 }
 
-/// A slip such as `hbase` or `host:9090/logs` must not quietly become a folder on this disk.
+/// Parses `--store`. A typo such as `hbase` or `host:9090/logs` must not quietly become a local folder.
 fn store(text: &str) -> Result<String, String> {
     let is_folder = text.starts_with(['/', '.']) || Path::new(text).is_dir();
     match text == "embedded" || text.contains("://") || is_folder {

@@ -144,7 +144,7 @@ async fn supervise(
     };
     stopping.store(true, Ordering::Relaxed);
     if hook_is_running {
-        // It is being cut off, so how it ends says nothing about the node.
+        // The node is stopping anyway, so the hook's result is ignored.
         let _ = timeout(HOOK_GRACE, hook).await;
     }
     outcome
@@ -153,7 +153,8 @@ async fn supervise(
 /// mimalloc gives freed pages back to the system only in the course of later allocations, so a
 /// node that fell quiet would stay at its peak.
 async fn return_memory_when_quiet(service: Arc<dyn Service>) {
-    /// Queries and merges free memory too, and change nothing.
+    /// Queries and merges free memory without moving `Service::changes`, so it is also returned
+    /// periodically.
     const LOOKS_BETWEEN_RETURNS: u64 = 25;
     let mut quiet_looks = 0;
     loop {

@@ -25,8 +25,8 @@ impl Input {
         Self { chunks, sampled: VecDeque::new(), ending: None }
     }
 
-    fn receive(&mut self, patience: Duration) -> Option<Vec<u8>> {
-        match self.chunks.recv_timeout(patience) {
+    fn receive(&mut self, timeout: Duration) -> Option<Vec<u8>> {
+        match self.chunks.recv_timeout(timeout) {
             Ok(Ok(chunk)) => return Some(chunk),
             Ok(Err(error)) => self.ending = Some(Err(error)),
             Err(RecvTimeoutError::Disconnected) => drop(self.ending.get_or_insert(Ok(()))),
@@ -35,10 +35,10 @@ impl Input {
         None
     }
 
-    /// What has come by the end of `patience`, up to about `limit` bytes, and whether that is all
+    /// What has come by the end of `timeout`, up to about `limit` bytes, and whether that is all
     /// that a sample will ever hold. It is still delivered later.
-    pub fn sample(&mut self, limit: usize, patience: Duration) -> (Vec<u8>, bool) {
-        let deadline = Instant::now() + patience;
+    pub fn sample(&mut self, limit: usize, timeout: Duration) -> (Vec<u8>, bool) {
+        let deadline = Instant::now() + timeout;
         let mut sample = self.sampled.make_contiguous().concat();
         while sample.len() < limit
             && let Some(left) = deadline.checked_duration_since(Instant::now())
@@ -51,15 +51,15 @@ impl Input {
         (sample, is_final)
     }
 
-    /// Fills the pipe with what has come, waiting up to `patience` for the first of it.
-    pub(super) fn feed(&mut self, pipe: &mut Pipe<impl Destination>, mut patience: Duration) {
+    /// Fills the pipe with what has come, waiting up to `timeout` for the first of it.
+    pub(super) fn feed(&mut self, pipe: &mut Pipe<impl Destination>, mut timeout: Duration) {
         while pipe.has_room() {
-            match self.sampled.pop_front().or_else(|| self.receive(patience)) {
+            match self.sampled.pop_front().or_else(|| self.receive(timeout)) {
                 Some(chunk) => pipe.push(&chunk),
                 None if self.ending.is_some() => pipe.end(),
                 None => return,
             }
-            patience = Duration::ZERO;
+            timeout = Duration::ZERO;
         }
     }
 

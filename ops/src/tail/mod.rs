@@ -18,7 +18,7 @@ use self::report::Report;
 use crate::connect::ClientArgs;
 use crate::logging::LogArgs;
 
-/// Files that are closed lose nothing but the chance to be read after they are deleted.
+/// More files can be followed, but one that is not held open cannot be read after it is deleted.
 const MAX_OPEN_FILES: u64 = 1024;
 
 const EXAMPLES: &str = "\

@@ -33,7 +33,8 @@ impl Target {
     fn send_each(&self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
         let mut outage = None;
         let send = |parcel: &&Parcel| {
-            // Each further request to a node that does not answer would wait out its own time-out.
+            // After one outage the other parcels fail at once. Each would otherwise wait out its own
+            // time-out.
             let reply = outage.clone().map_or_else(|| self.send_one(parcel), Err);
             outage =
                 reply.as_ref().err().filter(|it| matches!(it, Failure::Unavailable(_))).cloned();

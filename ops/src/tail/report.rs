@@ -13,7 +13,7 @@ use crate::terminal::{harmless, thousands};
 /// A file in the wrong format must not fill a disk with reasons.
 const REJECTS_PER_WINDOW: u64 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
-/// Less than this is gone before a bar could be read.
+/// A smaller backlog is sent before anyone could read a progress bar.
 const BAR_FROM_BYTES: u64 = 32 << 20;
 const BAR: &str = "catching up {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 

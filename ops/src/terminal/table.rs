@@ -7,7 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::{bold, harmless, wants_colour};
 
 /// One long key must not push every other column off the screen.
-const WIDEST_CELL: usize = 72;
+const MAX_CELL_WIDTH: usize = 72;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Align {
@@ -59,13 +59,13 @@ impl Table {
 
 fn fit(text: &str) -> String {
     let text = harmless(text);
-    if text.width() <= WIDEST_CELL {
+    if text.width() <= MAX_CELL_WIDTH {
         return text.into();
     }
     let mut width = 0;
     let fits = |letter: &char| {
         width += letter.width().unwrap_or(0);
-        width < WIDEST_CELL
+        width < MAX_CELL_WIDTH
     };
     text.chars().take_while(fits).chain(['…']).collect()
 }
@@ -82,6 +82,6 @@ mod tests {
         let mut out = Vec::new();
         table.write_styled(&mut out, false).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "city      n\n東京都    7\na\\tb    100\n");
-        assert_eq!(fit(&"x".repeat(500)).width(), WIDEST_CELL);
+        assert_eq!(fit(&"x".repeat(500)).width(), MAX_CELL_WIDTH);
     }
 }

@@ -16,7 +16,7 @@ use crate::{Limits, Notice, Options, Step, TICK, Tailer};
 pub const JSON: &str = "format = 'json'";
 pub const CSV: &str = "format = 'csv'";
 pub const HEADER: &str = "id,text\n";
-pub const TINY: Limits = Limits { body_bytes: 200, largest_body_bytes: 2000, kept_bytes: 2000 };
+pub const TINY: Limits = Limits { body_bytes: 200, max_body_bytes: 2000, kept_bytes: 2000 };
 
 pub struct Site {
     pub folder: TempDir,

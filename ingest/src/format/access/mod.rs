@@ -9,25 +9,26 @@ use std::ops::Range;
 use self::layout::{Layout, Variable};
 use self::step::{Step, starts_with};
 use super::lines::Lines;
-use super::names::{Wanted, alike};
+use super::names::{Projection, alike};
 use super::options::Options;
-use super::rows::{Row, Rows, Slot, UNWANTED, quoted};
-use super::{Carry, Format, OwnField};
+use super::rows::{RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
+use super::{DecoderState, Format, OwnField};
 
 struct Access {
     layout: Layout,
     steps: Vec<Step>,
     /// With no `log_format`: a line may end after the common log's fields.
     is_default: bool,
-    /// Slots that name one variable in two ways, such as `client` and `remote_addr`: from, to.
+    /// Pairs of slots to copy from and to, where columns name one variable in two ways, such as
+    /// `client` and `remote_addr`.
     copies: Vec<(Slot, Slot)>,
 }
 
-/// The common log's steps: the user's, and how many there are.
+/// In the common log format: the index of the user's step, and the number of steps.
 const USER_STEP: usize = 2;
 const COMMON_STEPS: usize = 7;
 
-pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let format = options.get("log_format");
     let layout = Layout::parse(format.unwrap_or(layout::COMBINED))?;
     let mut before = &layout.before;
@@ -38,17 +39,17 @@ pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format
         before = after;
     }
     let (names, mut copies) = (layout.names(), Vec::new());
-    for (name, slot) in wanted.iter() {
+    for (name, slot) in projection.iter() {
         let Some(&(name, index, ..)) = names.iter().find(|known| alike(known.0, name)) else {
             continue;
         };
         let is_part = layout.variables[index].parts().contains(&name);
         let target = match layout::REQUEST_PARTS.iter().position(|part| *part == name) {
-            Some(part) if is_part => &mut steps[index].parts.get_or_insert([UNWANTED; 4])[part],
+            Some(part) if is_part => &mut steps[index].parts.get_or_insert([UNUSED_SLOT; 4])[part],
             _ => &mut steps[index].slot,
         };
         match *target {
-            UNWANTED => *target = slot,
+            UNUSED_SLOT => *target = slot,
             first => copies.push((first, slot)),
         }
     }
@@ -56,7 +57,7 @@ pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format
 }
 
 impl Format for Access {
-    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut Carry) -> Result<(), String> {
+    fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         rows.read_lines(lines, |line, row| self.parse(line, row));
         Ok(())
     }
@@ -70,7 +71,7 @@ impl Format for Access {
 
 impl Access {
     #[inline(always)]
-    fn parse(&self, line: Range<usize>, row: &mut Row) -> Result<(), String> {
+    fn parse(&self, line: Range<usize>, row: &mut RowBuilder) -> Result<(), String> {
         let bytes = row.text.as_bytes();
         let is_at = |at: usize, text: &[u8]| starts_with(&bytes[at..line.end], text);
         if !is_at(line.start, self.layout.before.as_bytes()) {

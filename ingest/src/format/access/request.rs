@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use crate::format::simd;
 
-type Part = Option<Range<usize>>;
+type RequestPart = Option<Range<usize>>;
 
 /// Method, path, query and protocol. A malformed request has none of them.
 #[inline(always)]
-pub fn split(bytes: &[u8], request: Range<usize>) -> [Part; 4] {
+pub fn split(bytes: &[u8], request: Range<usize>) -> [RequestPart; 4] {
     let line = &bytes[request.clone()];
     let method = match line {
         [b'G', b'E', b'T', b' ', ..] => 3,
@@ -35,7 +35,7 @@ pub fn split(bytes: &[u8], request: Range<usize>) -> [Part; 4] {
 
 /// Path and query.
 #[inline(always)]
-pub fn split_target(bytes: &[u8], target: Range<usize>) -> [Part; 2] {
+pub fn split_target(bytes: &[u8], target: Range<usize>) -> [RequestPart; 2] {
     let mark = simd::find(bytes, target.start, target.end, b'?', b'?');
     [Some(target.start..mark), (mark < target.end).then_some(mark + 1..target.end)]
 }

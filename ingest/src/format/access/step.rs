@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layout::Kind;
 use super::request;
-use crate::format::rows::{Cell, Row, Slot, UNWANTED};
+use crate::format::rows::{Cell, RowBuilder, Slot, UNUSED_SLOT};
 use crate::format::simd;
 
 /// One variable, and the text that ends it.
@@ -18,7 +18,7 @@ pub struct Step {
     pub parts: Option<[Slot; 4]>,
 }
 
-/// For a value that is taken as it stands: the text after it, as one word to compare.
+/// The fast path for a value that needs no conversion: the text after it, as one word to compare.
 struct Usual {
     stop: u8,
     after: u64,
@@ -45,12 +45,13 @@ impl Step {
             after: u64::from_le_bytes(simd::padded(after.as_bytes(), 0)),
             after_mask: (1 << (8 * after.len())) - 1,
         });
-        Self { kind, is_quoted, after: after.into(), usual, slot: UNWANTED, parts: None }
+        Self { kind, is_quoted, after: after.into(), usual, slot: UNUSED_SLOT, parts: None }
     }
 
-    /// Reads the value at `start` if the first byte that could end it does, and gives its end.
+    /// Reads the value at `start` and gives its end, if the first candidate for its end is the real
+    /// one.
     #[inline(always)]
-    pub fn read_usual(&self, start: usize, limit: usize, row: &mut Row) -> Option<usize> {
+    pub fn read_usual(&self, start: usize, limit: usize, row: &mut RowBuilder) -> Option<usize> {
         let (bytes, usual) = (row.text.as_bytes(), self.usual.as_ref()?);
         let end = simd::find(bytes, start, limit, usual.stop, b'\\');
         let after = u64::from_le_bytes(*simd::window(bytes, end)?);
@@ -71,14 +72,14 @@ impl Step {
 
     /// Reads the value at `start`, and gives its end.
     #[inline(never)]
-    pub fn read(&self, start: usize, limit: usize, row: &mut Row) -> Option<usize> {
+    pub fn read(&self, start: usize, limit: usize, row: &mut RowBuilder) -> Option<usize> {
         let (end, has_escapes) = self.find_end(row.text.as_bytes(), start, limit)?;
         self.store(start..end, has_escapes, row);
         Some(end)
     }
 
-    /// Where the value at `start` ends, and whether it has escapes. Unless it is quoted, the text
-    /// that should follow it does.
+    /// Where the value at `start` ends, and whether it has escapes. An unquoted value ends at the
+    /// literal text that the layout has after it.
     #[inline(always)]
     fn find_end(&self, bytes: &[u8], start: usize, limit: usize) -> Option<(usize, bool)> {
         if self.is_quoted {
@@ -103,7 +104,7 @@ impl Step {
             if rest.is_empty() {
                 return self.after.is_empty().then_some((at, false));
             } else if matches!(self.kind, Kind::List | Kind::SecondsList) && stop == b' ' {
-                // nginx parts the servers with ", ", and groups of them with " : ".
+                // nginx separates servers with ", ", and groups of them with " : ".
                 if rest.starts_with(b" : ") || at > start && bytes[at - 1] == b',' {
                     at += if rest.starts_with(b" : ") { 3 } else { 1 };
                     continue;
@@ -117,9 +118,9 @@ impl Step {
     }
 
     #[inline(always)]
-    fn store(&self, range: Range<usize>, has_escapes: bool, row: &mut Row) {
+    fn store(&self, range: Range<usize>, has_escapes: bool, row: &mut RowBuilder) {
         let bytes = row.text.as_bytes();
-        if self.slot == UNWANTED && self.parts.is_none() || bytes[range.clone()] == *b"-" {
+        if self.slot == UNUSED_SLOT && self.parts.is_none() || bytes[range.clone()] == *b"-" {
             return;
         }
         let mut put = |slot: Slot, range: Option<Range<usize>>| {
@@ -161,7 +162,7 @@ impl Step {
 /// Undoes the escaping of quotes and backslashes, in Apache's way and in nginx's. Other escapes
 /// stand for bytes that may not be text, and stay as written.
 #[cold]
-fn unescape(range: Range<usize>, row: &mut Row) -> Cell {
+fn unescape(range: Range<usize>, row: &mut RowBuilder) -> Cell {
     const ESCAPES: [(&str, char); 4] = [("\"", '"'), ("\\", '\\'), ("x22", '"'), ("x5C", '\\')];
     let mut rest = &row.text[range];
     row.rewritten(|out| {
@@ -176,8 +177,9 @@ fn unescape(range: Range<usize>, row: &mut Row) -> Cell {
     })
 }
 
-/// The total of a list such as `0.010, - : 0.002`. What is not one stays, to be rejected.
-fn sum(range: Range<usize>, row: &mut Row) -> Cell {
+/// The total of a list such as `0.010, - : 0.002`. Other text is left as it is, for conversion to
+/// reject.
+fn sum(range: Range<usize>, row: &mut RowBuilder) -> Cell {
     let list = &row.text[range.clone()];
     let mut times = list.split([',', ':']).map(str::trim).filter(|time| *time != "-").peekable();
     if times.peek().is_none() {

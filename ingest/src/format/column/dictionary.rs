@@ -2,10 +2,11 @@
 
 use cougar_sql::batch::{MAX_BATCH_ROWS, Strings, Texts};
 
+use crate::format::field::Field;
 use crate::format::names::{mix, prefix};
-use crate::format::rows::{CHUNK_ROWS, Chunk, Field, Slot};
+use crate::format::rows::{CHUNK_ROWS, Chunk, Slot};
 
-/// A value that is not found in this many places is stored again, which `Texts` allows. So crafted
+/// A value that is not found in this many probes is stored again, which `Texts` allows. So crafted
 /// collisions cost nothing, and the hash can be a cheap one.
 const MAX_PROBES: usize = 8;
 
@@ -18,7 +19,7 @@ const MAX_SHORT_BYTES: usize = 15;
 #[derive(Default)]
 pub struct Dictionary {
     texts: Texts,
-    /// Open addressing over codes plus one. It is sized once, and never grows.
+    /// An open-addressing table that holds each code plus one, and 0 where it is empty. It never grows.
     places: Vec<u16>,
     /// By code: the value itself if it is short, else its hash.
     keys: Vec<u128>,
@@ -68,7 +69,7 @@ impl Dictionary {
     }
 }
 
-/// The code of a short value that is in its first place, as most are in a column of few values.
+/// The code of a short value that the first probe finds, as it mostly does in a column of few values.
 #[inline(always)]
 fn known_short_code(field: Field, places: &[u16], keys: &[u128]) -> Option<u32> {
     let key = (field.length <= MAX_SHORT_BYTES).then(|| short_key(field))?;

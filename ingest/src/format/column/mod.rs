@@ -9,9 +9,10 @@ use cougar_sql::value::DataType;
 
 use self::dictionary::Dictionary;
 use super::Decoded;
+use super::field::Field;
 use super::number::{self, Misfit, Spelling};
-use super::rows::{CHUNK_ROWS, Chunk, Field, Sink, Slot, quoted};
-use crate::time::{self, TimeReader, TimeRules};
+use super::rows::{CHUNK_ROWS, Chunk, Sink, Slot, quoted};
+use crate::format::time::{self, TimeReader, TimeRules};
 
 /// A batch is cut once its values take this much.
 const BATCH_BYTES: usize = 2 << 20;
@@ -88,7 +89,7 @@ impl<'a> BatchBuilder<'a> {
         (self.emit)(Batch { times, columns });
     }
 
-    /// Appends the chunk to the columns in which a value may not fit: all but the text.
+    /// Appends the chunk to every column whose conversion can fail, which is all but the text columns.
     fn convert(&mut self, chunk: &Chunk) -> Vec<Fault> {
         let mut spelling = self.schema.spelling;
         spelling.mark = spelling.mark.or(chunk.decimal_mark);

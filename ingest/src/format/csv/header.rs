@@ -24,7 +24,7 @@ impl Candidate {
     }
 
     pub fn filled(&self) -> usize {
-        // Another delimiter's empty row is no more filled than this one's.
+        // A row such as `;;;` is blank whichever delimiter is being tried.
         let is_blank = |byte: u8| byte.is_ascii_whitespace() || DELIMITERS.contains(&byte);
         self.names.iter().filter(|name| !name.bytes().all(is_blank)).count()
     }

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use self::header::Candidate;
 use self::split::{Dialect, Fault, Piece, Record, Splitter, Visit};
 use super::lines::{Line, Lines, padding};
-use super::names::Wanted;
+use super::names::Projection;
 use super::number::{self, DecimalMark};
 use super::options::{self, Options};
-use super::pieces::Cuts;
-use super::rows::{Cell, Row, Rows, Slot, UNWANTED, quoted};
-use super::{Carry, Format, MAX_LINE_BYTES};
+use super::pieces::SplitPoints;
+use super::rows::{Cell, RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
+use super::{DecoderState, Format, MAX_LINE_BYTES};
 
 /// How many records of a body are searched for a number that shows the decimal mark, unless they
 /// leave a doubt.
@@ -24,7 +24,7 @@ const RECORDS_FOR_DECIMAL_MARK: usize = 64;
 /// Control-Z, which `copy a.csv+b.csv` leaves on a last line.
 const DOS_END_OF_FILE: u8 = 0x1a;
 
-/// What the start of a source settled.
+/// A source's dialect and header, as read from its start.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     dialect: Dialect,
@@ -34,7 +34,7 @@ pub struct Table {
 }
 
 struct Csv {
-    wanted: Wanted,
+    projection: Projection,
     has_header: bool,
     delimiter: Option<u8>,
     usual_delimiter: u8,
@@ -44,7 +44,7 @@ struct Csv {
     time: Option<(String, Slot)>,
 }
 
-pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
+pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let has_header = options.get("header").map_or(Ok(true), |text| {
         number::boolean(text)
             .ok_or_else(|| format!("header is true or false, not {}", quoted(text)))
@@ -54,12 +54,13 @@ pub(super) fn build(options: &Options, wanted: &Wanted) -> Result<Box<dyn Format
         [byte @ 1..0x80] if !b"\"\r\n".contains(byte) => Ok(*byte),
         _ => Err(format!("delimiter is one ASCII character or '\\t', not {}", quoted(text))),
     });
-    let (columns, mut wanted) = (&options.stream.columns, wanted.clone());
-    let positions: Vec<Slot> = columns.iter().map(|it| wanted.add(options::source(it))).collect();
+    let (columns, mut projection) = (&options.stream.columns, projection.clone());
+    let positions: Vec<Slot> =
+        columns.iter().map(|it| projection.add(options::source(it))).collect();
     let numbers = columns.iter().zip(&positions).filter(|(it, _)| it.data_type.is_number());
     let time = options.stream.time.map(|at| (options::source(&columns[at]).into(), positions[at]));
     Ok(Box::new(Csv {
-        wanted,
+        projection,
         has_header,
         delimiter: delimiter.transpose()?,
         usual_delimiter: if options.format_name == "tsv" { b'\t' } else { b',' },
@@ -74,7 +75,7 @@ impl Format for Csv {
         &self,
         lines: &mut Lines,
         rows: &mut Rows,
-        decoder_state: &mut Carry,
+        decoder_state: &mut DecoderState,
     ) -> Result<(), String> {
         let bytes = rows.text().as_bytes();
         let table = match &mut decoder_state.table {
@@ -115,8 +116,8 @@ impl Format for Csv {
     }
 
     /// A line break may lie within quotes.
-    fn cuts(&self, _: &[u8], _: &Carry) -> Cuts {
-        Cuts::Nowhere
+    fn split_points(&self, _: &[u8], _: &DecoderState) -> SplitPoints {
+        SplitPoints::Nowhere
     }
 
     fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
@@ -140,16 +141,16 @@ impl Csv {
         let (delimiters, start) = header::delimiters(bytes, self.delimiter, self.usual_delimiter);
         if self.has_header && !self.positions.is_empty() {
             let matches = |row: &Candidate| {
-                self.slots(&row.names).into_iter().filter(|slot| *slot != UNWANTED).count()
+                self.slots(&row.names).into_iter().filter(|slot| *slot != UNUSED_SLOT).count()
             };
-            return header::find(bytes, (delimiters, start), self.wanted.width() - 1, matches);
+            return header::find(bytes, (delimiters, start), self.projection.width() - 1, matches);
         }
         // A first field may well start with `#`, as a colour, a channel or an order's number does.
         let is_data = |row: &Candidate| {
             !row.is_comment()
                 || row.names.len() >= self.positions.len()
                     && !row.names[0].starts_with("# ")
-                    && self.slots(&row.names).iter().all(|slot| *slot == UNWANTED)
+                    && self.slots(&row.names).iter().all(|slot| *slot == UNUSED_SLOT)
         };
         let firsts = delimiters
             .into_iter()
@@ -185,12 +186,12 @@ impl Csv {
                  newlines, and --data-binary keeps them"
             ));
         }
-        if !self.positions.is_empty() && slots.iter().all(|slot| *slot == UNWANTED) {
-            let wanted: Vec<_> = self.wanted.iter().map(|(name, _)| name).take(16).collect();
+        if !self.positions.is_empty() && slots.iter().all(|slot| *slot == UNUSED_SLOT) {
+            let declared: Vec<_> = self.projection.iter().map(|(name, _)| name).take(16).collect();
             return Err(format!(
                 "no header names any of the stream's fields ({}); the first row is {row}. Name a \
                  column's field with FROM, set delimiter, or set header = false if there is none",
-                wanted.join(", ")
+                declared.join(", ")
             ));
         }
         match &self.time {
@@ -202,14 +203,14 @@ impl Csv {
         }
     }
 
-    /// Whether the stream's fields are followed by values, or by a field with a value joined on.
+    /// Whether the header runs on into data, as it does when the file's line breaks have been lost.
     fn runs_into_rows(&self, names: &[String], slots: &[Slot]) -> bool {
-        let missing = self.wanted.iter().filter(|(_, slot)| !slots.contains(slot));
+        let missing = self.projection.iter().filter(|(_, slot)| !slots.contains(slot));
         let missing: Vec<_> = missing.map(|(name, _)| name.to_lowercase()).collect();
         let is_joined =
             |name: &String| missing.iter().any(|it| name.to_lowercase().starts_with(it));
         let is_value = |name: &String| name.starts_with(|first: char| first.is_ascii_digit());
-        let after_the_named = slots.iter().rposition(|slot| *slot != UNWANTED).map(|at| at + 1);
+        let after_the_named = slots.iter().rposition(|slot| *slot != UNUSED_SLOT).map(|at| at + 1);
         let rest = &names[after_the_named.unwrap_or(names.len())..];
         rest.len() > 1 && rest.iter().any(|name| is_joined(name) || is_value(name))
     }
@@ -220,9 +221,9 @@ impl Csv {
             name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
         }
         let names: Vec<&str> = header.iter().map(String::as_str).collect();
-        let mut slots = self.wanted.slots(&names);
+        let mut slots = self.projection.slots(&names);
         let same = |a: &str, b: &str| letters(a).eq(letters(b)) && letters(a).next().is_some();
-        self.wanted.assign(&names, &mut slots, same);
+        self.projection.assign(&names, &mut slots, same);
         slots
     }
 
@@ -295,7 +296,7 @@ impl Table {
     }
 }
 
-/// For a body whose start holds no row.
+/// Skips a body that starts with no row, neither header nor data.
 fn skip_blank_body(lines: &mut Lines, rows: &mut Rows) -> Result<(), String> {
     for line in lines {
         let text = rows.text()[line.range()].trim_start();
@@ -310,7 +311,7 @@ fn skip_blank_body(lines: &mut Lines, rows: &mut Rows) -> Result<(), String> {
 
 /// Puts a record's fields in their slots.
 struct Filler<'a> {
-    row: Row<'a>,
+    row: RowBuilder<'a>,
     slots: &'a [Slot],
     /// There is text past the last field of the header.
     has_extra: bool,
@@ -340,7 +341,7 @@ impl Filler<'_> {
         let parts = text.split_inclusive("\"\"").map(|part| part.strip_suffix('"').unwrap_or(part));
         match self.slots.get(index) {
             None => self.has_extra |= !text.trim().is_empty(),
-            Some(&UNWANTED) => {}
+            Some(&UNUSED_SLOT) => {}
             Some(&slot) => self.row.cells[slot] = self.row.rewritten(|out| out.extend(parts)),
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::format::simd;
-use crate::format::stops::Stops;
+use crate::format::structural::StructuralIndex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
@@ -46,7 +46,7 @@ pub enum Fault {
 
 /// A faulty record is one line long, so that the lines after it are still read.
 pub struct Record {
-    /// Without its line end.
+    /// The record's bytes, without its line end.
     pub range: Range<usize>,
     pub next: usize,
     pub lines: u32,
@@ -59,14 +59,20 @@ pub struct Record {
 pub struct Splitter<'a> {
     bytes: &'a [u8],
     pub dialect: Dialect,
-    stops: Stops,
-    /// Up to here lay a stray quote's text. No quote in it may span lines, which keeps time linear.
+    structural: StructuralIndex,
+    /// The end of the text that a stray quote ran over. Quotes before it may not span lines, which
+    /// keeps parsing time linear.
     stray_until: usize,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
-        Self { bytes, dialect, stops: Stops::new(bytes, dialect.delimiter, b'"'), stray_until: 0 }
+        Self {
+            bytes,
+            dialect,
+            structural: StructuralIndex::new(bytes, dialect.delimiter, b'"'),
+            stray_until: 0,
+        }
     }
 
     /// Prepares to read records again that were read before.
@@ -78,7 +84,7 @@ impl<'a> Splitter<'a> {
     #[inline(always)]
     fn find(&self, mut at: usize, byte: u8) -> usize {
         loop {
-            at = self.stops.next(at);
+            at = self.structural.next(at);
             match self.bytes.get(at) {
                 Some(found) if *found != byte && *found != b'\n' => at += 1,
                 _ => return at,
@@ -94,7 +100,8 @@ impl<'a> Splitter<'a> {
             .unwrap_or_else(|(fault, reached)| self.faulty_record(start, fault, reached, visit))
     }
 
-    /// Reads the line at `start` again as if quotes meant nothing. The first try `reached` so far.
+    /// Reads the line at `start` again as if quotes meant nothing. `reached` is where the first attempt
+    /// failed.
     #[cold]
     fn faulty_record(
         &mut self,

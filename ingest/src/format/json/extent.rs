@@ -7,7 +7,7 @@ use crate::format::lines::padding;
 /// How a value that does not parse ends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
-    /// By its own closing bracket, or at the comma or bracket that follows it.
+    /// At its own closing bracket, or at the comma or bracket that follows it.
     Closed(usize),
     /// At a line that starts another record.
     Interrupted(usize),

@@ -18,32 +18,32 @@ use self::scan::Scanner;
 use self::shape::{Kind, Shape};
 use self::tree::Tree;
 use super::lines::{self, Line, Lines};
-use super::names::Wanted;
+use super::names::Projection;
 use super::options::Options;
-use super::pieces::Cuts;
-use super::rows::{Chunk, Rows, Sink, UNWANTED};
-use super::{Carry, Decoded, Format};
+use super::pieces::SplitPoints;
+use super::rows::{Chunk, Rows, Sink, UNUSED_SLOT};
+use super::{Decoded, DecoderState, Format};
 
 const MAX_DEPTH: usize = 128;
 
-/// After this many records in a row that differ in shape, shapes are left alone for a while.
+/// After this many records in a row that differ in shape, the shape fast path is off for a while.
 const MAX_MISSES: u32 = 3;
 const RECORDS_WITHOUT_SHAPES: u32 = 32;
 /// A run that ends sooner than this has cost more than it saved.
-const SHORTEST_USEFUL_RUN: usize = RUN_LINES / 4;
+const MIN_USEFUL_RUN: usize = RUN_LINES / 4;
 const MAX_LINES_BETWEEN_RUNS: u32 = 256;
 
 pub struct Json {
     tree: Tree,
 }
 
-pub(super) fn build(_: &Options, wanted: &Wanted) -> Result<Box<dyn Format>, String> {
-    Ok(Box::new(Json::new(wanted)?))
+pub(super) fn build(_: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
+    Ok(Box::new(Json::new(projection)?))
 }
 
 impl Json {
-    pub fn new(wanted: &Wanted) -> Result<Self, String> {
-        Ok(Self { tree: Tree::new(wanted)? })
+    pub fn new(projection: &Projection) -> Result<Self, String> {
+        Ok(Self { tree: Tree::new(projection)? })
     }
 }
 
@@ -52,10 +52,10 @@ impl Format for Json {
         &self,
         lines: &mut Lines,
         rows: &mut Rows,
-        decoder_state: &mut Carry,
+        decoder_state: &mut DecoderState,
     ) -> Result<(), String> {
         let scanner = Scanner::new(&self.tree, rows.text());
-        let mut reader = Reader { scanner, shape: Shape::default(), misses: 0 };
+        let mut reader = JsonReader { scanner, shape: Shape::default(), misses: 0 };
         // An envelope holds one line, so it is neither an array nor part of an indented object.
         let is_body = !lines.is_listed();
         if is_body && let Some(start) = lines.start() {
@@ -70,10 +70,10 @@ impl Format for Json {
         let (mut next_run, mut pause) = (lines.number() + 1, 1);
         while let Some(start) = lines.start() {
             if lines.number() >= next_run && is_body && !self.tree.has_copies() {
-                let most = RUN_LINES.min(rows.room());
-                let count = run::read(&reader.shape, &reader.scanner.stops, lines, rows);
-                if count < most {
-                    let was_useful = count >= SHORTEST_USEFUL_RUN;
+                let max_lines = RUN_LINES.min(rows.room());
+                let count = run::read(&reader.shape, &reader.scanner.structural, lines, rows);
+                if count < max_lines {
+                    let was_useful = count >= MIN_USEFUL_RUN;
                     pause = if was_useful { 1 } else { MAX_LINES_BETWEEN_RUNS.min(2 * pause) };
                     next_run = lines.number() + pause;
                 }
@@ -97,11 +97,11 @@ impl Format for Json {
         Ok(())
     }
 
-    fn cuts(&self, head: &[u8], decoder_state: &Carry) -> Cuts {
+    fn split_points(&self, head: &[u8], decoder_state: &DecoderState) -> SplitPoints {
         if head.starts_with(b"{") && !decoder_state.in_array {
-            Cuts::BetweenObjects
+            SplitPoints::BetweenObjects
         } else {
-            Cuts::Nowhere
+            SplitPoints::Nowhere
         }
     }
 
@@ -130,10 +130,14 @@ pub fn for_each_record(text: &str, visit: impl FnMut(&str)) {
             chunk.lines.iter().for_each(|line| self.0(&chunk.text[line.range()]));
         }
     }
-    let (wanted, mut visitor, mut counts) = (Wanted::default(), Visitor(visit), Decoded::default());
-    let mut rows = Rows::new(text, wanted.width(), &mut visitor, &mut counts);
+    let (projection, mut visitor, mut counts) =
+        (Projection::default(), Visitor(visit), Decoded::default());
+    let mut rows = Rows::new(text, projection.width(), &mut visitor, &mut counts);
     let lines = &mut Lines::new(text.as_bytes());
-    if Json::new(&wanted).and_then(|it| it.read(lines, &mut rows, &mut Carry::default())).is_ok() {
+    if Json::new(&projection)
+        .and_then(|it| it.read(lines, &mut rows, &mut DecoderState::default()))
+        .is_ok()
+    {
         rows.flush();
     }
 }
@@ -144,19 +148,19 @@ fn is_one_array(text: &str) -> bool {
         && extent::value_end(text.as_bytes(), 0) == End::Closed(text.len())
 }
 
-struct Reader<'a> {
+struct JsonReader<'a> {
     scanner: Scanner<'a>,
     shape: Shape,
     misses: u32,
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     /// Begins a row with the object at `start`, and gives its end, if a fast reader can.
     #[inline(always)]
     fn quick(&mut self, start: usize, rows: &mut Rows) -> Option<usize> {
         if self.misses <= MAX_MISSES {
             let mut row = rows.begin();
-            if let Some(end) = self.shape.read(&mut self.scanner, start, &mut row) {
+            if let Some(end) = self.scanner.record_of_shape(&self.shape, start, &mut row) {
                 self.scanner.tree.finish(row.cells);
                 self.misses = 0;
                 return Some(end);
@@ -174,15 +178,15 @@ impl Reader<'_> {
         let mut row = rows.begin();
         let end = self.scanner.record(start, &mut row);
         if let Some(shape) = self.scanner.noting.take() {
-            // A shape with no end matches nothing.
+            // An unfinished shape has no `End` step, so it matches no record.
             self.shape = shape;
             if let Some(end) = end {
                 self.shape.note(
                     row.text.as_bytes(),
-                    &self.scanner.stops,
+                    &self.scanner.structural,
                     end..end,
                     Kind::End,
-                    UNWANTED,
+                    UNUSED_SLOT,
                 );
             }
         }

@@ -1,5 +1,5 @@
-//! Reads one JSON record with `jiter`. This defines what is accepted: the faster readers give way
-//! to it whenever they are unsure, and it words every refusal.
+//! Reads one JSON record with `jiter`. This defines what is accepted: the faster readers fall back on
+//! it whenever they are unsure, and every error message comes from here.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use super::MAX_DEPTH;
 use super::tree::{ROOT, Tree};
 use crate::format::names::Found;
-use crate::format::rows::{Cell, Row, UNWANTED};
+use crate::format::rows::{Cell, RowBuilder, UNUSED_SLOT};
 
 enum Failure {
     Syntax(JiterError),
@@ -22,14 +22,14 @@ impl From<JiterError> for Failure {
     }
 }
 
-pub fn read(tree: &Tree, range: Range<usize>, row: &mut Row) -> Result<(), String> {
+pub fn read(tree: &Tree, range: Range<usize>, row: &mut RowBuilder) -> Result<(), String> {
     let bytes = &row.text.as_bytes()[range.clone()];
-    let mut result = Reader::run(tree, bytes, range.start, row);
+    let mut result = ReferenceReader::run(tree, bytes, range.start, row);
     if result.is_err()
         && let Some(mended) = mend_surrogates(bytes)
     {
         row.cells.fill(Cell::MISSING);
-        result = Reader::run(tree, &mended, range.start, row);
+        result = ReferenceReader::run(tree, &mended, range.start, row);
     }
     result.map_err(|failure| match failure {
         Failure::TooDeep => format!("the JSON is nested over the limit of {MAX_DEPTH} deep"),
@@ -55,20 +55,20 @@ pub fn read(tree: &Tree, range: Range<usize>, row: &mut Row) -> Result<(), Strin
     })
 }
 
-struct Reader<'a, 'row> {
+struct ReferenceReader<'a, 'row> {
     tree: &'a Tree,
     json: Jiter<'a>,
     /// Where the record starts in the body.
     base: usize,
-    row: &'a mut Row<'row>,
+    row: &'a mut RowBuilder<'row>,
 }
 
-impl<'a, 'row> Reader<'a, 'row> {
+impl<'a, 'row> ReferenceReader<'a, 'row> {
     fn run(
         tree: &'a Tree,
         bytes: &'a [u8],
         base: usize,
-        row: &'a mut Row<'row>,
+        row: &'a mut RowBuilder<'row>,
     ) -> Result<(), Failure> {
         let mut reader = Self { tree, json: Jiter::new(bytes), base, row };
         if reader.json.peek()? != Peek::Object {
@@ -104,7 +104,7 @@ impl<'a, 'row> Reader<'a, 'row> {
                     next = self.json.array_step()?.map(|_| index + 1);
                 }
             }
-            Peek::String if slot != UNWANTED => {
+            Peek::String if slot != UNUSED_SLOT => {
                 let text = self.json.known_str()?;
                 self.row.cells[slot] = self.row.rewritten(|out| out.push_str(text));
                 return Ok(());

@@ -1,22 +1,27 @@
 //! Reads a run of lines that all have one [`Shape`], a field at a time across the lines.
 //!
-//! Within a line each field's search waits for the one before. Across lines nothing waits, and a
-//! loop has one kind of value and one literal, which stay in registers.
+//! Within a line, each field's search depends on the one before. Lines are independent, so the CPU
+//! overlaps them, and each loop has one kind of value and one literal, which stay in registers.
 
 use super::scan::bare_value;
 use super::shape::{Kind, Shape, Step};
 use crate::format::lines::{Line, Lines};
-use crate::format::rows::{Cell, Rows, UNWANTED};
+use crate::format::rows::{Cell, Rows, UNUSED_SLOT};
 use crate::format::simd;
-use crate::format::stops::Stops;
+use crate::format::structural::StructuralIndex;
 
 /// The lines of a run stay in the first-level cache, and little is wasted if one of them differs.
 pub const RUN_LINES: usize = 32;
-/// Far below the limit for one line.
+/// The most text in a run. It is far below `MAX_LINE_BYTES`, so no line needs its length checked.
 const RUN_BYTES: usize = 64 << 10;
 
 /// Accepts lines for as long as they have `shape`, up to [`RUN_LINES`], and gives how many.
-pub fn read(shape: &Shape, stops: &Stops, lines: &mut Lines, rows: &mut Rows) -> usize {
+pub fn read(
+    shape: &Shape,
+    structural: &StructuralIndex,
+    lines: &mut Lines,
+    rows: &mut Rows,
+) -> usize {
     let Some(first) = lines.start().filter(|_| shape.is_flat()) else { return 0 };
     let bytes = rows.text().as_bytes();
     let newlines = memchr::memchr_iter(b'\n', &bytes[first..bytes.len().min(first + RUN_BYTES)]);
@@ -32,7 +37,7 @@ pub fn read(shape: &Shape, stops: &Stops, lines: &mut Lines, rows: &mut Rows) ->
         count = match step.kind {
             // The closing quote starts the next literal, and is checked with it.
             Kind::String => field.read(|start| {
-                let end = stops.next(start);
+                let end = structural.next(start);
                 Some((end, Cell::new(start..end)))
             }),
             Kind::Bare => field.read(|start| match plain_number_length(bytes, start) {
@@ -54,7 +59,7 @@ pub fn read(shape: &Shape, stops: &Stops, lines: &mut Lines, rows: &mut Rows) ->
     count
 }
 
-/// Of a short number with no sign. An exponent after it fails the next literal.
+/// The length of a short number with no sign. An exponent after it fails to match the next literal.
 #[inline(always)]
 fn plain_number_length(bytes: &[u8], start: usize) -> Option<usize> {
     let block = simd::window(bytes, start)?;
@@ -86,7 +91,8 @@ struct Field<'a> {
 }
 
 impl Field<'_> {
-    /// Gives how many lines had the literal and a `value`, before one did not.
+    /// Reads the literal and a `value` in each line, and gives how many lines matched before one did
+    /// not.
     #[inline(never)]
     fn read(self, value: impl Fn(usize) -> Option<(usize, Cell)>) -> usize {
         let Self { step: &step, bytes, places, cells, width } = self;
@@ -98,7 +104,7 @@ impl Field<'_> {
             let start = place.wrapping_add(step.literal_bytes as u32);
             let Some((end, cell)) = value(start as usize) else { return row };
             *place = end as u32;
-            if step.slot != UNWANTED {
+            if step.slot != UNUSED_SLOT {
                 cells[cell_at] = cell;
                 cell_at += width;
             }

@@ -6,12 +6,13 @@
 use jiter::Jiter;
 
 use super::MAX_DEPTH;
-use super::shape::{Kind, Shape};
+use super::shape::{Kind, Shape, read_plain};
 use super::tree::{ROOT, Tree, UNKNOWN};
+use crate::format::field::Field;
 use crate::format::names::{Found, KeyCache};
-use crate::format::rows::{Cell, Field, Row, Slot, UNWANTED};
+use crate::format::rows::{Cell, RowBuilder, Slot, UNUSED_SLOT};
 use crate::format::simd;
-use crate::format::stops::Stops;
+use crate::format::structural::StructuralIndex;
 
 /// Each method takes the place where something starts, and gives the place after it.
 pub struct Scanner<'a> {
@@ -21,7 +22,7 @@ pub struct Scanner<'a> {
     pub multiline: bool,
     /// The shape being noted, if one is.
     pub noting: Option<Shape>,
-    pub stops: Stops,
+    pub structural: StructuralIndex,
     keys: KeyCache,
     tape: Vec<u8>,
 }
@@ -29,22 +30,50 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub fn new(tree: &'a Tree, text: &'a str) -> Self {
         let (keys, tape) = Default::default();
-        let stops = Stops::new(text.as_bytes(), b'"', b'\\');
-        Self { tree, text, multiline: false, noting: None, stops, keys, tape }
+        let structural = StructuralIndex::new(text.as_bytes(), b'"', b'\\');
+        Self { tree, text, multiline: false, noting: None, structural, keys, tape }
     }
 
-    pub fn record(&mut self, at: usize, row: &mut Row) -> Option<usize> {
+    /// Reads the record at `at` if it has this shape, and gives its end.
+    #[inline(always)]
+    pub fn record_of_shape(
+        &mut self,
+        shape: &Shape,
+        mut at: usize,
+        row: &mut RowBuilder,
+    ) -> Option<usize> {
+        let mut steps = shape.steps().iter();
+        loop {
+            let step;
+            (step, at) =
+                read_plain(&mut steps, self.text.as_bytes(), &self.structural, at, row.cells)?;
+            at = match step.kind {
+                Kind::End => return Some(at),
+                Kind::String => self.escaped_string(at, step.slot, row)?,
+                Kind::Bare => self.bare(at, step.slot, row)?,
+                Kind::Opaque { depth } => self.opaque(at, step.slot, depth.into(), row)?,
+            };
+        }
+    }
+
+    pub fn record(&mut self, at: usize, row: &mut RowBuilder) -> Option<usize> {
         let at = self.expect(at, b'{')?;
         self.members(at, Found { index: ROOT, exact: true }, 1, row)
     }
 
-    /// From after an object's opening brace.
-    fn members(&mut self, at: usize, object: Found, depth: usize, row: &mut Row) -> Option<usize> {
+    /// Reads an object's members. `at` is just after its opening brace.
+    fn members(
+        &mut self,
+        at: usize,
+        object: Found,
+        depth: usize,
+        row: &mut RowBuilder,
+    ) -> Option<usize> {
         let (text, nodes) = (self.text, &self.tree.nodes);
         let bytes = text.as_bytes();
         let Some(mut start) = self.expect(at, b'"') else { return self.expect(at, b'}') };
         loop {
-            let end = self.stops.next(start);
+            let end = self.structural.next(start);
             let mut at = match simd::window(bytes, end) {
                 Some(b"\":") => end + 2,
                 Some([b'"', _]) => self.expect(end + 1, b':')?,
@@ -67,7 +96,13 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, found: Found, depth: usize, row: &mut Row) -> Option<usize> {
+    fn value(
+        &mut self,
+        at: usize,
+        found: Found,
+        depth: usize,
+        row: &mut RowBuilder,
+    ) -> Option<usize> {
         let slot = found.target(self.tree.nodes[found.index].slot, row.cells);
         let (kind, span) = match *self.text.as_bytes().get(at)? {
             b'"' => (Kind::String, at + 1..self.string(at + 1, slot, row)?),
@@ -76,7 +111,7 @@ impl<'a> Scanner<'a> {
         };
         let end = span.end + usize::from(kind == Kind::String);
         if let Some(shape) = &mut self.noting {
-            shape.note(self.text.as_bytes(), &self.stops, span, kind, slot);
+            shape.note(self.text.as_bytes(), &self.structural, span, kind, slot);
         }
         Some(end)
     }
@@ -88,18 +123,18 @@ impl<'a> Scanner<'a> {
         found: Found,
         slot: Slot,
         depth: usize,
-        row: &mut Row,
+        row: &mut RowBuilder,
     ) -> Option<usize> {
         let is_object = self.text.as_bytes()[at] == b'{';
         let has_children = !self.tree.nodes[found.index].children.is_empty();
         if depth > MAX_DEPTH || has_children && !is_object {
             return None;
         }
-        if is_object && slot == UNWANTED {
+        if is_object && slot == UNUSED_SLOT {
             return self.members(at + 1, found, depth, row);
         }
         if has_children {
-            // Wanted both whole and in parts, which a shape cannot express.
+            // Columns read both this value and fields inside it, which a shape cannot express.
             self.noting = None;
             let end = self.members(at + 1, found, depth, row)?;
             row.cells[slot] = Cell::new(at..end);
@@ -111,7 +146,7 @@ impl<'a> Scanner<'a> {
         if let Some(shape) = &mut self.noting {
             shape.note(
                 self.text.as_bytes(),
-                &self.stops,
+                &self.structural,
                 at..end,
                 Kind::Opaque { depth: depth as u8 },
                 slot,
@@ -120,13 +155,13 @@ impl<'a> Scanner<'a> {
         Some(end)
     }
 
-    /// An object or array with nothing wanted inside it.
+    /// Skips an object or array that has no projected field inside it.
     pub fn opaque(
         &mut self,
         start: usize,
         slot: Slot,
         depth: usize,
-        row: &mut Row,
+        row: &mut RowBuilder,
     ) -> Option<usize> {
         let mut at = start + 1;
         let end = match self.text.as_bytes().get(start)? {
@@ -146,10 +181,10 @@ impl<'a> Scanner<'a> {
         Some(end)
     }
 
-    /// From after a string's opening quote, to its closing one.
+    /// Reads a string from just after its opening quote, and gives the place of its closing one.
     #[inline(always)]
-    pub fn string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
-        let end = self.stops.next(start);
+    pub fn string(&mut self, start: usize, slot: Slot, row: &mut RowBuilder) -> Option<usize> {
+        let end = self.structural.next(start);
         if self.text.as_bytes().get(end) != Some(&b'"') {
             return self.escaped_string(start, slot, row);
         }
@@ -158,10 +193,15 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(never)]
-    pub fn escaped_string(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+    pub fn escaped_string(
+        &mut self,
+        start: usize,
+        slot: Slot,
+        row: &mut RowBuilder,
+    ) -> Option<usize> {
         let quoted = &self.text.as_bytes()[start - 1..];
         let mut json = Jiter::with_tape(quoted, std::mem::take(&mut self.tape));
-        if slot == UNWANTED {
+        if slot == UNUSED_SLOT {
             json.next_bytes().ok()?;
         } else {
             let text = json.next_str().ok()?;
@@ -174,7 +214,7 @@ impl<'a> Scanner<'a> {
 
     /// A number, `true`, `false` or `null`.
     #[inline(always)]
-    pub fn bare(&mut self, start: usize, slot: Slot, row: &mut Row) -> Option<usize> {
+    pub fn bare(&mut self, start: usize, slot: Slot, row: &mut RowBuilder) -> Option<usize> {
         let (end, cell) = bare_value(self.text.as_bytes(), start)?;
         row.cells[slot] = cell;
         Some(end)
@@ -210,18 +250,18 @@ pub fn bare_value(bytes: &[u8], start: usize) -> Option<(usize, Cell)> {
 #[inline(always)]
 fn short_number_length(bytes: &[u8], start: usize) -> Option<usize> {
     let block = simd::window(bytes, start)?;
-    let mut stops = simd::non_digits(block);
+    let mut structural = simd::non_digits(block);
     let mut first = 0;
     if block[0] == b'-' {
-        (first, stops) = (1, stops & !1);
+        (first, structural) = (1, structural & !1);
     }
-    let mut length = stops.trailing_zeros() as usize;
+    let mut length = structural.trailing_zeros() as usize;
     if length == first || (block[first] == b'0') & (length > first + 1) {
         return None;
     }
     if *block.get(length)? == b'.' {
         let point = length;
-        length = (stops & (stops - 1)).trailing_zeros() as usize;
+        length = (structural & (structural - 1)).trailing_zeros() as usize;
         (length > point + 1).then_some(())?;
     }
     (*block.get(length)? | 0x20 != b'e').then_some(length)

@@ -6,10 +6,9 @@
 
 use std::ops::Range;
 
-use super::scan::Scanner;
-use crate::format::rows::{Cell, Row, Slot};
+use crate::format::rows::{Cell, Slot};
 use crate::format::simd::{self, Block};
-use crate::format::stops::Stops;
+use crate::format::structural::StructuralIndex;
 
 /// A record with more values than this has no shape.
 const MAX_STEPS: usize = 1 << 10;
@@ -36,7 +35,7 @@ pub struct Step {
     /// Where the literal lies in the body, for any part of it that `head` cannot hold.
     literal_at: usize,
     pub literal_bytes: usize,
-    /// From the value's end to the next stop: 0 for a string, 1 for a number before `,"`.
+    /// From the value's end to the next structural byte: 0 for a string, 1 for a number before `,"`.
     gap: usize,
     pub slot: Slot,
 }
@@ -48,7 +47,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Forgets the last record, to note the one at `start`.
+    /// Clears the shape, to record that of the record at `start`.
     pub fn restart(&mut self, start: usize) {
         self.steps.clear();
         self.noted_to = start;
@@ -57,7 +56,7 @@ impl Shape {
     pub fn note(
         &mut self,
         bytes: &[u8],
-        stops: &Stops,
+        structural: &StructuralIndex,
         value: Range<usize>,
         kind: Kind,
         slot: Slot,
@@ -67,7 +66,7 @@ impl Shape {
             return;
         }
         let literal_bytes = value.start - literal_at;
-        let gap = if kind == Kind::Bare { stops.next(value.end) - value.end } else { 0 };
+        let gap = if kind == Kind::Bare { structural.next(value.end) - value.end } else { 0 };
         let (head, ignored) = (simd::padded(bytes, literal_at), u32::MAX << literal_bytes.min(16));
         self.steps.push(Step { head, ignored, kind, literal_at, literal_bytes, gap, slot });
     }
@@ -76,37 +75,20 @@ impl Shape {
         &self.steps
     }
 
-    /// Whether it is of a whole record whose values are all strings, numbers and the like.
+    /// Whether the shape is complete, and has only scalar values.
     pub fn is_flat(&self) -> bool {
         self.steps.last().is_some_and(|step| step.kind == Kind::End)
             && !self.steps.iter().any(|step| matches!(step.kind, Kind::Opaque { .. }))
-    }
-
-    /// Reads the record at `at` if it has this shape, and gives its end.
-    #[inline(always)]
-    pub fn read(&self, scanner: &mut Scanner, mut at: usize, row: &mut Row) -> Option<usize> {
-        let mut steps = self.steps.iter();
-        loop {
-            let step;
-            (step, at) =
-                read_plain(&mut steps, scanner.text.as_bytes(), &scanner.stops, at, row.cells)?;
-            at = match step.kind {
-                Kind::End => return Some(at),
-                Kind::String => scanner.escaped_string(at, step.slot, row)?,
-                Kind::Bare => scanner.bare(at, step.slot, row)?,
-                Kind::Opaque { depth } => scanner.opaque(at, step.slot, depth.into(), row)?,
-            };
-        }
     }
 }
 
 /// Takes steps for as long as their values are strings with no escape or plain numbers. Gives the
 /// first other step and the start of its value. It calls nothing, so its state stays in registers.
 #[inline(never)]
-fn read_plain<'a>(
+pub fn read_plain<'a>(
     steps: &mut std::slice::Iter<'a, Step>,
     bytes: &[u8],
-    stops: &Stops,
+    structural: &StructuralIndex,
     mut at: usize,
     cells: &mut [Cell],
 ) -> Option<(&'a Step, usize)> {
@@ -118,11 +100,11 @@ fn read_plain<'a>(
         }
         let start = at + step.literal_bytes;
         let is_plain = if step.kind == Kind::String {
-            at = stops.next(start);
+            at = structural.next(start);
             bytes.get(at) == Some(&b'"')
         } else if step.kind == Kind::Bare {
-            // The next step waits for the stop alone, while the digits are checked on the side.
-            at = stops.next(start).wrapping_sub(step.gap);
+            // The next step depends only on the index, so the CPU checks the digits in parallel.
+            at = structural.next(start).wrapping_sub(step.gap);
             simd::window(bytes, start).is_some_and(|it| is_plain_number(it, at.wrapping_sub(start)))
         } else {
             false
@@ -146,7 +128,8 @@ fn is_plain_number(block: &Block, length: usize) -> bool {
     let points = others ^ end;
     let has_leading_zero = (block[0] == b'0') & (others & 2 == 0);
     let may_be_points = simd::equal(block, &[b'.'; 16]) & (end / 2 - 1) & !1;
-    // What follows is checked as the next literal, which never starts as a number goes on.
+    // The byte after the number is checked as the next literal, and no literal starts with a byte that
+    // could continue a number.
     (points & !may_be_points | points & points.wrapping_sub(1) == 0) & !has_leading_zero
 }
 

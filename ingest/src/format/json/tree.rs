@@ -1,32 +1,33 @@
-//! The wanted fields of a JSON record, as a tree of keys.
+//! The projected fields of a JSON record, as a tree of keys.
 
-use crate::format::names::{Keys, Wanted};
-use crate::format::rows::{Cell, Slot, UNWANTED, quoted};
+use crate::format::names::{Keys, Projection};
+use crate::format::rows::{Cell, Slot, UNUSED_SLOT, quoted};
 
-/// The node of every value that nothing is wanted from.
+/// The node of every value that no column reads from.
 pub const UNKNOWN: usize = 0;
 pub const ROOT: usize = 1;
 
 #[derive(Default)]
 pub struct Node {
     pub slot: Slot,
-    /// To the indexes of other nodes.
+    /// Maps each key to the index of its node.
     pub children: Keys,
 }
 
 pub struct Tree {
     pub nodes: Vec<Node>,
-    /// Slots that name one field in two ways, such as `a` and `/a`: from, to.
+    /// Pairs of slots to copy from and to, where columns name one field in two ways, such as `a` and
+    /// `/a`.
     copies: Vec<(Slot, Slot)>,
 }
 
 impl Tree {
-    pub fn new(wanted: &Wanted) -> Result<Self, String> {
+    pub fn new(projection: &Projection) -> Result<Self, String> {
         let mut tree = Self { nodes: vec![Node::default(), Node::default()], copies: Vec::new() };
-        for (name, slot) in wanted.iter() {
+        for (name, slot) in projection.iter() {
             let node = path(name)?.iter().fold(ROOT, |node, key| tree.child(node, key));
             match tree.nodes[node].slot {
-                UNWANTED => tree.nodes[node].slot = slot,
+                UNUSED_SLOT => tree.nodes[node].slot = slot,
                 first => tree.copies.push((first, slot)),
             }
         }

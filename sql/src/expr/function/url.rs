@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use percent_encoding::percent_decode_str;
+
 use super::{Arguments, Scalar};
 
 fn before<'a>(text: &'a str, ends: &[u8]) -> &'a str {
@@ -55,18 +57,7 @@ fn decode(text: &str) -> Cow<'_, str> {
     if !text.contains(['%', '+']) {
         return text.into();
     }
-    let digit = |at: usize| char::from(*text.as_bytes().get(at)?).to_digit(16);
-    let (mut bytes, mut at) = (Vec::with_capacity(text.len()), 0);
-    while let Some(&byte) = text.as_bytes().get(at) {
-        let (decoded, used) = match (byte, digit(at + 1), digit(at + 2)) {
-            (b'%', Some(high), Some(low)) => ((high * 16 + low) as u8, 3),
-            (b'+', ..) => (b' ', 1),
-            _ => (byte, 1),
-        };
-        bytes.push(decoded);
-        at += used;
-    }
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned().into()
 }
 
 /// The first `n` segments of a path, or of a URL's path.

@@ -1,10 +1,10 @@
-//! Times written as a count since 1970, whose unit is told by its size.
+//! Times written as a count since 1970. The unit is inferred from the count's magnitude.
 
 use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::UNRECOGNISED;
+use crate::format::field::Field;
 use crate::format::number::{scaled, short_int};
-use crate::format::rows::Field;
 
 /// A count below this is in seconds (it reaches the year 5138); a thousand times that in
 /// milliseconds (from 1973); and so on.
@@ -13,13 +13,13 @@ const MAX_SECONDS: i128 = 100_000_000_000;
 /// Whole seconds, milliseconds or microseconds since September 2001.
 #[inline(always)]
 pub fn read_usual(field: Field) -> Option<i64> {
-    let (least, micros_per_unit) = match field.length {
+    let (min_count, micros_per_unit) = match field.length {
         10 => (1_000_000_000, MICROS_PER_SECOND),
         13 => (1_000_000_000_000, 1_000),
         16 => (1_000_000_000_000_000, 1),
         _ => return None,
     };
-    short_int(field).filter(|count| *count >= least).map(|count| count * micros_per_unit)
+    short_int(field).filter(|count| *count >= min_count).map(|count| count * micros_per_unit)
 }
 
 pub fn read(text: &str, spreadsheet: bool) -> Result<i64, String> {

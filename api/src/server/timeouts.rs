@@ -13,8 +13,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::intake::Intake;
 use crate::Limits;
+use crate::intake::Intake;
 
 /// A socket whose writes fail once the peer has read nothing for `stall_timeout`.
 pub(super) struct TimedSocket {
@@ -79,12 +79,12 @@ impl AsyncWrite for TimedSocket {
 
 /// A request's body that fails with `TimedOut` if it stalls or trickles.
 ///
-/// It starts with `stall_timeout` of credit. Waiting spends it, and bytes earn it back, at the
-/// least pace allowed and never beyond the start.
+/// It is a token bucket of time, which holds at most `stall_timeout` and starts full. Waiting drains
+/// it, and bytes refill it at the minimum rate allowed.
 pub(super) struct PacedBody {
     body: Incoming,
     stall_timeout: Duration,
-    least_bytes_per_second: u32,
+    min_bytes_per_second: u32,
     credit: Duration,
     /// Runs only while waiting, so time that the node itself takes is not held against the client.
     timer: Option<Pin<Box<Sleep>>>,
@@ -97,7 +97,7 @@ impl PacedBody {
         Self {
             body,
             stall_timeout: limits.stall_timeout,
-            least_bytes_per_second: limits.least_body_bytes_per_second.max(1),
+            min_bytes_per_second: limits.least_body_bytes_per_second.max(1),
             credit: limits.stall_timeout,
             timer: None,
             intake,
@@ -126,7 +126,7 @@ impl Body for PacedBody {
             Some(Ok(frame)) => frame.data_ref().map_or(0, Bytes::len),
             _ => 0,
         };
-        let earned = Duration::from_secs(bytes as u64) / self.least_bytes_per_second;
+        let earned = Duration::from_secs(bytes as u64) / self.min_bytes_per_second;
         self.credit = (self.credit + earned).min(self.stall_timeout);
         self.intake.lock().advance(bytes, frame.is_none() || self.body.is_end_stream());
         Poll::Ready(frame.map(|frame| frame.map_err(io::Error::other)))

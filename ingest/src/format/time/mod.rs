@@ -13,7 +13,8 @@ use jiff::tz::{Offset, TimeZone};
 
 pub use self::epoch::compact_date_pattern;
 use self::minute::Minute;
-use crate::format::rows::{Field, quoted};
+use crate::format::field::Field;
+use crate::format::rows::quoted;
 
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 

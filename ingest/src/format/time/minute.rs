@@ -7,8 +7,8 @@
 use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::written::Seconds;
+use crate::format::field::Field;
 use crate::format::number::eight_digits;
-use crate::format::rows::Field;
 
 /// Enough for RFC 3339 with nanoseconds and an offset.
 const MAX_BYTES: usize = 40;

@@ -4,12 +4,12 @@
 use parking_lot::Mutex;
 
 /// The allocator reuses smaller buffers well by itself.
-const SMALLEST_KEPT_BYTES: usize = 128 << 10;
+const MIN_KEPT_BYTES: usize = 128 << 10;
 /// The pool is outside the memory budget, so it stays small: one of Vector's 10 MB bodies.
 const MAX_KEPT_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<Kept>);
+pub(crate) struct BufferPool(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -17,14 +17,14 @@ struct Kept {
     was_used: bool,
 }
 
-impl Pool {
+impl BufferPool {
     /// An empty buffer with room for `bytes`, and for no more than about twice that.
     pub fn take(&self, bytes: usize) -> Vec<u8> {
-        if bytes < SMALLEST_KEPT_BYTES {
+        if bytes < MIN_KEPT_BYTES {
             return Vec::with_capacity(bytes);
         }
         // Bodies of one sender differ by a line or so, and should fit each other's buffers.
-        let rounded = bytes.next_multiple_of(SMALLEST_KEPT_BYTES);
+        let rounded = bytes.next_multiple_of(MIN_KEPT_BYTES);
         let mut kept = self.0.lock();
         let fits = |buffer: &Vec<u8>| (bytes..=2 * rounded).contains(&buffer.capacity());
         // The latest is the likeliest to be in the CPU's cache.
@@ -34,7 +34,7 @@ impl Pool {
     }
 
     pub fn give_back(&self, mut buffer: Vec<u8>) {
-        if !(SMALLEST_KEPT_BYTES..=MAX_KEPT_BYTES).contains(&buffer.capacity()) {
+        if !(MIN_KEPT_BYTES..=MAX_KEPT_BYTES).contains(&buffer.capacity()) {
             return;
         }
         buffer.clear();
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn buffers_are_reused_within_a_bound_and_freed_when_idle() {
-        let pool = Pool::default();
+        let pool = BufferPool::default();
         let first = pool.take((2 << 20) + 100);
         let address = first.as_ptr();
         pool.give_back(first);

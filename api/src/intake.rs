@@ -1,10 +1,10 @@
-//! What a connection's bodies leave behind, which decides whether it may be kept alive.
+//! Tracks a connection's unread body and grown buffers, which decide whether it may be kept alive.
 
 use cougar_aggregator::memory::Reservation;
 
 /// The largest single read: a system call for every 1,000 lines or so, which fit the second-level cache.
 pub(crate) const READ_BYTES: usize = 256 << 10;
-/// Every connection has this much in any case.
+/// The read buffer that every connection starts with, which is not counted.
 const FIRST_BUFFER_BYTES: usize = 8 << 10;
 
 /// How far hyper's read buffers grow for a body: one being filled, and one being copied out.
@@ -12,7 +12,7 @@ pub(crate) fn socket_buffer_bytes(body_bytes: usize) -> usize {
     if body_bytes <= FIRST_BUFFER_BYTES { 0 } else { 2 * body_bytes.min(READ_BYTES) }
 }
 
-pub(super) struct Intake {
+pub(crate) struct Intake {
     /// A body has not been read to its end, so the client may still be sending.
     pub is_unread: bool,
     body_bytes: usize,

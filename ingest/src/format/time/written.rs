@@ -116,7 +116,7 @@ impl<'a> Parser<'a> {
             self.written.civil.offset = self.attempt(Self::zone);
         }
         if self.written.civil.year.is_none() {
-            // As `date` and `ctime` write it, or never, as in syslog.
+            // The year comes last, as `date` and `ctime` write it, or is missing, as in syslog.
             self.written.civil.year = self.attempt(|parser| parser.skip(b" ").year());
             has_clock.then_some(())?;
         }
@@ -155,7 +155,7 @@ impl<'a> Parser<'a> {
         }
         let second = self.number(1, 2).filter(|_| self.year_last)?;
         self.take(&[separator])?;
-        // Nobody puts the month first and parts it with points.
+        // A date with dots between its numbers always has the day first.
         if first > 12 || first == second || separator == b'.' {
             return Some((second, first));
         }
@@ -258,10 +258,10 @@ impl<'a> Parser<'a> {
         self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count()
     }
 
-    /// A whole run of `least` to `most` digits.
-    fn number(&mut self, least: usize, most: usize) -> Option<i32> {
+    /// A whole run of `min` to `max` digits.
+    fn number(&mut self, min: usize, max: usize) -> Option<i32> {
         let digits = self.digits_ahead();
-        if (least..=most).contains(&digits) { self.fixed(digits) } else { None }
+        if (min..=max).contains(&digits) { self.fixed(digits) } else { None }
     }
 
     fn fixed(&mut self, digits: usize) -> Option<i32> {

@@ -1,14 +1,15 @@
-//! What only time can tell: that a last line will get no newline, that a short file is a copy, and
-//! that a deleted file will not be written again.
+//! Time-outs for quiet files. They decide that a last line will get no newline, that a short file is a
+//! copy, and that a deleted file will not be written again.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use crate::disk::Stamp;
 use crate::files::Files;
-use crate::followed::{Followed, Key, Stamp};
-use crate::reader::Wait;
+use crate::followed::{Followed, Key};
+use crate::reader::{Comparison, Wait};
 use crate::sources::Sources;
 use crate::{Notice, elapsed};
 
@@ -23,7 +24,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Inflating takes far less than this, so an archive that keeps growing costs little of a core.
 const ARCHIVE_BYTES_PER_SECOND: u64 = 2 << 20;
 
-pub struct LooseEnds<'a> {
+pub struct Timeouts<'a> {
     pub files: &'a mut Files,
     pub sources: &'a Sources,
     pub notices: &'a mut Vec<Notice>,
@@ -31,12 +32,13 @@ pub struct LooseEnds<'a> {
     pub now: SystemTime,
 }
 
-impl LooseEnds<'_> {
-    pub fn tie(&mut self) {
+impl Timeouts<'_> {
+    pub fn apply(&mut self) {
         if self.files.unsettled.is_empty() {
             return;
         }
-        // A queued file may be about to move a source, or to show itself as a witness for one.
+        // Nothing is decided about a source while a queued file might still advance it or turn out to
+        // hold it.
         let queued = self.files.live.iter().chain(&self.files.backlog);
         let in_play: HashSet<_> = queued
             .map(|key| self.files.all[key].reader.holds().map(|(id, _)| id.clone()))
@@ -137,27 +139,31 @@ impl LooseEnds<'_> {
         elapsed(file.stamp.modified, self.now) >= ABANDONED_AFTER
     }
 
-    /// Checks the bytes after a short file's last rung against a file that holds the source.
+    /// Checks the bytes after a short file's last prefix checksum against a file that holds the source.
     fn compare(&mut self, key: Key, source: Arc<str>) {
-        let trail = &self.files.all[&key].reader.search.trail;
-        let is_copy = self.files.all.iter().find_map(|(key, witness)| {
+        let fingerprint = &self.files.all[&key].reader.search.fingerprint;
+        let comparison = self.files.all.iter().find_map(|(key, witness)| {
             witness
                 .reader
                 .holds()
-                .filter(|(id, held)| **id == source && *held >= trail.end.offset)?;
+                .filter(|(id, held)| **id == source && *held >= fingerprint.end.offset)?;
             let handle = witness.open(*key).ok()?;
             let stamp = Stamp::of(&handle.metadata().ok()?);
-            witness.reader.confirms(&handle, stamp, trail).ok()?
+            witness
+                .reader
+                .compare(&handle, stamp, fingerprint)
+                .ok()
+                .filter(|it| *it != Comparison::Unknown)
         });
         let file = self.files.get(key);
         file.wait = Some(Wait::CaughtUp);
-        match is_copy {
-            Some(true) => {}
-            Some(false) => {
+        match comparison.unwrap_or(Comparison::Unknown) {
+            Comparison::Same => {}
+            Comparison::Different => {
                 file.reader.search.refute(source);
                 self.files.wake(key);
             }
-            None => {
+            Comparison::Unknown => {
                 let of = self.sources.get(&source).map(|source| source.path.clone());
                 let (path, of) = (file.path.clone(), of.unwrap_or_default());
                 self.notices.push(Notice::TakenForCopy { path, of });
