@@ -54,7 +54,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
     }
 });
 
-/// Checks that the counts are true and that the batches survive the log. Returns the carry.
+/// Checks that the counts are true and that the batches survive the log. Returns the decoder's state.
 fn decode(decoder: &Decoder, body: &[u8], decoder_state: Option<&str>) -> Option<String> {
     let mut batches = Vec::new();
     let Ok(decoded) = decoder.decode(body, NOW_MICROS, decoder_state, &mut |it| batches.push(it))

@@ -1,4 +1,4 @@
-//! The consumer group, which shares out the partitions. Its consumer reads and commits nothing.
+//! The consumer group, which assigns partitions to nodes. Its consumer neither reads nor commits.
 
 use std::time::Duration;
 

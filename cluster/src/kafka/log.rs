@@ -30,7 +30,7 @@ const PIECE_OVERHEAD_BYTES: usize = 128;
 pub struct LogTopic {
     pub kafka: Arc<Kafka>,
     pub name: String,
-    /// Of each partition.
+    /// The topic's `retention.bytes`, which applies to each partition.
     pub kept_bytes: u64,
     cluster_id: String,
     producer: Producer,
@@ -55,7 +55,7 @@ impl LogTopic {
         })
     }
 
-    /// Brings the logs' ends, or their starts, up to date with one question.
+    /// Refreshes the logs' end or start offsets, with one request to each broker.
     pub fn refresh(&self, logs: &[&KafkaLog], at: Offset) -> Result<(), Error> {
         let partitions = Vec::from_iter(logs.iter().map(|log| log.partition));
         for (log, offset) in logs.iter().zip(self.kafka.offsets(&self.name, &partitions, at)?) {
@@ -73,12 +73,13 @@ pub struct KafkaLog {
     sizes: Mutex<Sizes>,
 }
 
-/// The records that have been appended or replayed here. Kafka does not tell the size of the others.
+/// The sizes of the records that this process has appended or replayed. Kafka does not report the size
+/// of the others.
 #[derive(Default)]
 struct Sizes {
     total: u64,
     latest_end: u64,
-    /// The end of each record that may not go yet, and the total before it.
+    /// For each record that no checkpoint covers yet: its end, and the total bytes before it.
     needed: VecDeque<(u64, u64)>,
 }
 
@@ -124,7 +125,7 @@ impl KafkaLog {
     }
 
     fn check_room(&self, records: &[&[u8]]) -> Result<(), LogError> {
-        // The rest is for what a former owner or a failed append has left.
+        // Leaves a margin for uncounted pieces from a former owner or a failed append.
         let room = self.topic.kept_bytes / 8 * 7;
         let bytes: u64 = records.iter().map(|record| stored_bytes(record)).sum();
         let limit = || format!("the retention.bytes of the topic {}", self.topic.name);
@@ -201,7 +202,8 @@ impl KafkaLog {
     }
 
     fn lost(&self, offset: u64) -> LogError {
-        // So that a backfill that has lost a race with retention starts further on the next time.
+        // Refreshes the log's start, so that a backfill that retention has overtaken retries from
+        // there.
         let _ = self.topic.refresh(&[self], Offset::Beginning);
         self.damaged(offset, "Kafka no longer has it")
     }
@@ -246,7 +248,7 @@ impl Log for KafkaLog {
                 let cause = self.damaged(last, "Kafka has lost records, and used the offset again");
                 return Err(LogError::Failed(cause.to_string()));
             }
-            // Own pieces that lead up to the last without a gap end no record.
+            // If our pieces run up to the last without a gap, no other writer's record ends among them.
             let unbroken =
                 leading.iter().rev().zip(1..).take_while(|(it, back)| **it + back == last);
             spans.push(Span { after: last - unbroken.count() as u64, end: last + 1 });
@@ -282,7 +284,7 @@ impl Log for KafkaLog {
         let mut sizes = self.sizes.lock();
         let free = sizes.needed.partition_point(|(end, _)| *end <= needed_from);
         sizes.needed.drain(..free);
-        // Otherwise a backfill would make old records count as needed, having read them.
+        // Old records that a backfill reads must not be counted as needed again.
         sizes.latest_end = sizes.latest_end.max(needed_from);
         Ok(())
     }

@@ -20,13 +20,13 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-pub use self::direct::DirectFetcher;
+pub use self::direct::{DirectFetcher, Fallback};
 pub use self::group::{Assignment, follow_group};
 pub use self::log::{KafkaLog, LogTopic};
 use crate::unavailable;
 
 const CLIENT_ID: &str = "cougar";
-/// For a question that a broker answers from memory.
+/// The time-out of a request that a broker answers from memory.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(3);
 const SLOW_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,14 +53,14 @@ impl KafkaConfig {
     }
 }
 
-/// Keeps a client's latest complaint, which is where a wrong password or certificate shows.
+/// Keeps a client's latest error message, which is where a wrong password or certificate shows.
 #[derive(Default)]
-pub struct Complaints {
+pub struct LastError {
     latest: Mutex<String>,
     log_lines: AtomicU64,
 }
 
-impl ClientContext for Complaints {
+impl ClientContext for LastError {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
         tracing::debug!(facility, line, "a Kafka client logs");
         self.log_lines.fetch_add(1, Relaxed);
@@ -75,26 +75,29 @@ impl ClientContext for Complaints {
     }
 }
 
-impl ConsumerContext for Complaints {}
+impl ConsumerContext for LastError {}
 
-pub type Fetcher = BaseConsumer<Complaints>;
+pub type Fetcher = BaseConsumer<LastError>;
 
 pub struct Kafka {
     config: KafkaConfig,
     /// Only asks for metadata and offsets, so those never wait behind records.
-    asker: Fetcher,
+    metadata_client: Fetcher,
 }
 
 impl Kafka {
     /// Fails unless a broker answers.
     pub fn connect(config: KafkaConfig) -> Result<Self, Error> {
-        let kafka = Self { asker: client(&config, &[], Complaints::default())?, config };
+        let kafka = Self { metadata_client: client(&config, &[], LastError::default())?, config };
         kafka.cluster_id()?;
         Ok(kafka)
     }
 
     fn cluster_id(&self) -> Result<String, Error> {
-        self.asker.client().fetch_cluster_id(SLOW_TIMEOUT).ok_or_else(|| self.explain("no answer"))
+        self.metadata_client
+            .client()
+            .fetch_cluster_id(SLOW_TIMEOUT)
+            .ok_or_else(|| self.explain("no answer"))
     }
 
     /// A consumer that is told its partitions and offsets, and commits nothing.
@@ -114,12 +117,12 @@ impl Kafka {
             ("queued.max.messages.kbytes", "2048"),
             ("queued.min.messages", "10000"),
         ];
-        client(&self.config, &fixed, Complaints::default())
+        client(&self.config, &fixed, LastError::default())
     }
 
     /// How many partitions a topic has. It is not made if it is missing.
     pub fn partitions(&self, topic: &str) -> Result<u32, Error> {
-        let metadata = self.asker.fetch_metadata(Some(topic), QUICK_TIMEOUT);
+        let metadata = self.metadata_client.fetch_metadata(Some(topic), QUICK_TIMEOUT);
         let metadata = metadata.map_err(|cause| self.explain(cause))?;
         let found = metadata.topics().first().ok_or_else(|| self.explain("no topic is listed"))?;
         match found.error().map(RDKafkaErrorCode::from) {
@@ -137,10 +140,10 @@ impl Kafka {
             return Ok(Vec::new());
         }
         let asked = list(topic, partitions.iter().map(|partition| (*partition, at)));
-        let found = self.asker.offsets_for_times(asked, QUICK_TIMEOUT);
+        let found = self.metadata_client.offsets_for_times(asked, QUICK_TIMEOUT);
         let found = found.map_err(|cause| self.explain(cause))?;
-        // Those about other brokers would pile up, and be blamed for a later failure.
-        self.take_complaint();
+        // Discards errors about other brokers, which would otherwise be blamed for a later failure.
+        self.take_last_error();
         let offset = |partition: &u32| {
             let entry = found.find_partition(topic, *partition as i32);
             match entry.map(|entry| entry.error().map(|()| entry.offset())) {
@@ -154,7 +157,7 @@ impl Kafka {
 
     /// Makes the log's topic unless it exists. Returns how much of each partition Kafka keeps.
     async fn ensure_log(&self, topic: &str, partitions: u32, bytes: u64) -> Result<u64, Error> {
-        let admin: AdminClient<Complaints> = client(&self.config, &[], Complaints::default())?;
+        let admin: AdminClient<LastError> = client(&self.config, &[], LastError::default())?;
         let options = AdminOptions::new().request_timeout(Some(SLOW_TIMEOUT));
         if self.partitions(topic).is_err() {
             let [kept, segment] =
@@ -197,20 +200,21 @@ impl Kafka {
         Ok(setting("retention.bytes").and_then(|kept| kept.parse().ok()).unwrap_or(bytes))
     }
 
-    /// Complaints queue up among log lines, and a poll that meets a log line returns nothing.
-    fn take_complaint(&self) -> String {
-        let Complaints { latest, log_lines } = &**self.asker.context();
+    /// Drains the client's events, and takes its latest error. A poll that meets a log line returns
+    /// nothing although more may follow, so log lines are counted too.
+    fn take_last_error(&self) -> String {
+        let LastError { latest, log_lines } = &**self.metadata_client.context();
         let has_event = |_: &u32| {
             let before = log_lines.load(Relaxed);
-            self.asker.poll(Duration::ZERO).is_some() || log_lines.load(Relaxed) > before
+            self.metadata_client.poll(Duration::ZERO).is_some() || log_lines.load(Relaxed) > before
         };
         (0..1_000).take_while(has_event).for_each(drop);
         std::mem::take(&mut *latest.lock())
     }
 
     fn explain(&self, cause: impl std::fmt::Display) -> Error {
-        let complaint = self.take_complaint();
-        let cause = if complaint.is_empty() { cause.to_string() } else { complaint };
+        let last_error = self.take_last_error();
+        let cause = if last_error.is_empty() { cause.to_string() } else { last_error };
         unavailable(format!("Kafka at {} is not available: {cause}", self.config.brokers))
     }
 }

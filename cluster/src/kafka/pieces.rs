@@ -50,7 +50,7 @@ impl Label {
 /// Joins pieces in log order. It holds one unfinished record, so abandoned ones take no memory.
 #[derive(Default)]
 pub struct Joiner {
-    /// The record in hand, and the index of the piece that it needs next.
+    /// The id of the unfinished record, and the index of the piece that it needs next.
     expected: Option<(u64, u32)>,
     bytes: Vec<u8>,
 }
@@ -59,7 +59,8 @@ pub struct Joiner {
 pub enum Joined<'a> {
     Unfinished,
     Whole(&'a [u8]),
-    /// This piece ends a record whose others are not in hand. Read again from its first, for it alone.
+    /// This piece ends a record whose earlier pieces were not kept. Read that record again from its
+    /// first offset.
     Scattered,
 }
 

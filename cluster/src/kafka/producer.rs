@@ -33,7 +33,7 @@ pub struct Producer {
     inner: Mutex<Arc<ThreadedProducer<Receipts>>>,
 }
 
-/// A piece on its way.
+/// A piece that has been sent, and whose acknowledgement can be awaited.
 pub struct Sent(Receiver<KafkaResult<i64>>);
 
 impl Producer {
@@ -65,7 +65,7 @@ impl Producer {
         Ok(Sent(receiver))
     }
 
-    /// A producer that can no longer vouch for order refuses everything from then on.
+    /// After a fatal error an idempotent producer refuses all further sends, so it is replaced.
     fn replace_if_broken(&self) {
         let mut inner = self.inner.lock();
         if let Some((_, cause)) = inner.client().fatal_error()
@@ -93,7 +93,7 @@ fn connect(config: &KafkaConfig) -> Result<Arc<ThreadedProducer<Receipts>>, Erro
     let fixed = [
         ("acks", "all"),
         ("enable.idempotence", "true"),
-        // The node's writer has already gathered what was waiting.
+        // The node has already batched the waiting records, so lingering would only add delay.
         ("linger.ms", "0"),
         ("message.timeout.ms", &timeout),
         ("queue.buffering.max.kbytes", "8192"),

@@ -115,7 +115,7 @@ fn a_view_is_filled_from_a_log_that_retention_has_cut_within_a_record() {
     }
     node.checkpoint().unwrap();
     assert_eq!(node.progress().saved, 4, "the large record takes offsets 1 and 2");
-    let admin: AdminClient<_> = client(&topic.kafka.config, &[], Complaints::default()).unwrap();
+    let admin: AdminClient<_> = client(&topic.kafka.config, &[], LastError::default()).unwrap();
     let before = list(&topic.name, [(0, Offset::Offset(2))]);
     wait(admin.delete_records(&before, &AdminOptions::new())).unwrap();
 
@@ -158,5 +158,5 @@ fn the_fast_path_reads_what_librdkafka_does_in_every_codec() {
         assert!(found.len() as u64 == 5_000 - from && found == expected, "from {from}");
     }
     let mut past_the_end = DirectFetcher::connect(kafka, name, &[(0, 6_000)], wait).unwrap();
-    assert_eq!(past_the_end.fetch(|_, _, _| {}), None);
+    assert_eq!(past_the_end.fetch(|_, _, _| {}).ok(), None);
 }

@@ -13,7 +13,7 @@ use cougar_engine::{Error, Node};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::reader::Reader;
+use self::reader::TopicReader;
 use crate::kafka::Kafka;
 use crate::{KafkaConfig, no_thread};
 
@@ -72,7 +72,7 @@ impl Topics {
                 continue;
             }
             let control = Arc::new(Control::default());
-            let reader = Reader {
+            let reader = TopicReader {
                 kafka: self.kafka.clone(),
                 node: self.node.clone(),
                 stream: stream.clone(),

@@ -13,19 +13,19 @@ use rdkafka::error::RDKafkaErrorCode::AutoOffsetReset;
 use rdkafka::{Message, Offset};
 
 use super::{Control, Share, share_of, source_id};
-use crate::kafka::{DirectFetcher, Fetcher, Kafka, list};
+use crate::kafka::{DirectFetcher, Fallback, Fetcher, Kafka, list};
 use crate::unavailable;
 
-/// Of all partitions together. Each body costs a record in the log, and a sync.
+/// The bytes fetched in one round, over all partitions. Each body costs a record in the log, and a sync.
 const BODY_BYTES: usize = 2 << 20;
 const BODY_TIME: Duration = Duration::from_millis(100);
 const FETCH_WAIT: Duration = Duration::from_millis(250);
-/// For new partitions, each one's end, and positions that someone has forgotten.
-const LOOK_AROUND_EVERY: Duration = Duration::from_secs(2);
+/// How often to check for new partitions, their end offsets, and sources that a user has deleted.
+const REFRESH_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const TRY_DIRECT_EVERY: Duration = Duration::from_secs(60);
 
-pub struct Reader {
+pub struct TopicReader {
     pub kafka: Arc<Kafka>,
     pub node: Arc<Node>,
     pub stream: Arc<Stream>,
@@ -36,10 +36,10 @@ pub struct Reader {
 
 /// One of the topic's partitions.
 #[derive(Default)]
-struct Source {
-    /// Where the ledger has it.
+struct TopicPartition {
+    /// The next offset to read, as the stream's ledger has it.
     position: u64,
-    /// Whether the ledger has it at all.
+    /// Whether the ledger has a position for it at all.
     is_known: bool,
     /// Where the partition was last seen to end.
     size: u64,
@@ -51,7 +51,7 @@ struct Source {
     is_cut_short: bool,
 }
 
-impl Source {
+impl TopicPartition {
     /// A tombstone becomes a blank line, which is skipped.
     fn add(&mut self, offset: u64, value: &[u8]) {
         self.body.extend_from_slice(value);
@@ -60,6 +60,22 @@ impl Source {
         }
         self.ends.push((self.body.len(), offset + 1));
     }
+}
+
+/// What a reader remembers when it starts again from the ledger's positions.
+#[derive(Default)]
+struct History {
+    /// When the fast path last met something that it leaves to librdkafka.
+    fell_back: Option<Instant>,
+    /// A partition ends before its position, and the ledger has been told so.
+    has_reported_truncation: bool,
+}
+
+#[derive(PartialEq)]
+enum Next {
+    Fetch,
+    /// Start again from the ledger's positions, with a new client.
+    Reconnect,
 }
 
 enum Client {
@@ -82,16 +98,19 @@ impl Client {
     }
 }
 
-impl Reader {
+impl TopicReader {
     pub fn run(self) {
-        // When the fast path last met something that it leaves to librdkafka.
-        let mut gave_up = None;
+        if let Some(setting) = DirectFetcher::unsupported_setting(&self.kafka) {
+            tracing::info!(topic = self.topic, setting, "a setting leaves a topic to librdkafka");
+        }
+        let mut history = History::default();
         while self.is_wanted() {
-            match self.read(&mut gave_up) {
+            match self.read(&mut history) {
                 Ok(()) => {}
                 // Another owner has read on, or the position has been forgotten.
                 Err(Error { kind: ErrorKind::WrongOffset { .. }, .. }) => {}
                 Err(error) => {
+                    history.has_reported_truncation = false;
                     self.note(Some(error.message).filter(|_| self.is_wanted()));
                     std::thread::sleep(RETRY_AFTER);
                 }
@@ -113,17 +132,17 @@ impl Reader {
     }
 
     /// Reads from the ledger's positions, until there is a reason to start from those again.
-    fn read(&self, gave_up: &mut Option<Instant>) -> Result<(), Error> {
+    fn read(&self, history: &mut History) -> Result<(), Error> {
         let mut sources = self.positions()?;
         self.look_at_ends(&mut sources)?;
-        self.pass_over_losses(&mut sources)?;
+        self.pass_over_losses(&mut sources, history)?;
         let readable = sources.iter().filter(|(_, source)| !source.is_cut_short);
         let places = Vec::from_iter(readable.map(|(partition, it)| (*partition, it.position)));
         if places.is_empty() {
-            std::thread::sleep(LOOK_AROUND_EVERY);
+            std::thread::sleep(REFRESH_EVERY);
             return Ok(());
         }
-        let mut client = self.connect(&places, gave_up)?;
+        let mut client = self.connect(&places, history)?;
         let (began, mut looked) = (Instant::now(), Instant::now());
         loop {
             let add = |partition, offset, value: &[u8]| {
@@ -131,8 +150,8 @@ impl Reader {
             };
             let fetched = match &mut client {
                 Client::Direct(direct) => {
-                    *gave_up = direct.fetch(add).is_none().then(Instant::now);
-                    Ok(gave_up.is_none())
+                    history.fell_back = direct.fetch(add).err().map(|it| self.fall_back(&it));
+                    Ok(if history.fell_back.is_some() { Next::Reconnect } else { Next::Fetch })
                 }
                 Client::Library(fetcher) => fetch(fetcher, add),
             };
@@ -142,11 +161,14 @@ impl Reader {
             sources
                 .iter_mut()
                 .try_for_each(|(partition, source)| self.deliver(*partition, source))?;
-            if !fetched? || (gave_up.is_some() && began.elapsed() > TRY_DIRECT_EVERY) {
+            if fetched? == Next::Reconnect
+                || (history.fell_back.is_some() && began.elapsed() > TRY_DIRECT_EVERY)
+            {
                 return Ok(());
             }
-            if looked.elapsed() >= LOOK_AROUND_EVERY {
-                let position = |(number, it): (&u32, &Source)| (*number, it.position, it.is_known);
+            if looked.elapsed() >= REFRESH_EVERY {
+                let position =
+                    |(number, it): (&u32, &TopicPartition)| (*number, it.position, it.is_known);
                 if !self.positions()?.iter().map(position).eq(sources.iter().map(position)) {
                     return Ok(());
                 }
@@ -160,17 +182,13 @@ impl Reader {
         }
     }
 
-    fn connect(
-        &self,
-        places: &[(u32, u64)],
-        gave_up: &mut Option<Instant>,
-    ) -> Result<Client, Error> {
-        if DirectFetcher::suits(&self.kafka)
-            && gave_up.is_none_or(|when| when.elapsed() > TRY_DIRECT_EVERY)
+    fn connect(&self, places: &[(u32, u64)], history: &mut History) -> Result<Client, Error> {
+        if DirectFetcher::unsupported_setting(&self.kafka).is_none()
+            && history.fell_back.is_none_or(|when| when.elapsed() > TRY_DIRECT_EVERY)
         {
             match DirectFetcher::connect(&self.kafka, &self.topic, places, BODY_TIME) {
-                Some(direct) => return Ok(Client::Direct(direct)),
-                None => *gave_up = Some(Instant::now()),
+                Ok(direct) => return Ok(Client::Direct(direct)),
+                Err(reason) => history.fell_back = Some(self.fall_back(&reason)),
             }
         }
         let places = places.iter().map(|(it, offset)| (*it, Offset::Offset(*offset as i64)));
@@ -179,36 +197,50 @@ impl Reader {
         Ok(Client::Library(fetcher))
     }
 
-    fn positions(&self) -> Result<BTreeMap<u32, Source>, Error> {
+    /// Logs why the fast path has given up, and returns the time.
+    fn fall_back(&self, reason: &Fallback) -> Instant {
+        tracing::info!(topic = self.topic, %reason, "falling back to librdkafka for a minute");
+        Instant::now()
+    }
+
+    fn positions(&self) -> Result<BTreeMap<u32, TopicPartition>, Error> {
         let Share { index, of } = self.share;
         let partitions = 0..self.kafka.partitions(&self.topic)?;
         let own = partitions.filter(|partition| share_of(&self.topic, *partition, of) == index);
         let source = |partition| {
             let known = self.node.position(self.stream.id, &source_id(&self.topic, partition));
             let (position, is_known) = (known.unwrap_or(0), known.is_some());
-            (partition, Source { position, is_known, ..Source::default() })
+            (partition, TopicPartition { position, is_known, ..TopicPartition::default() })
         };
         Ok(own.map(source).collect())
     }
 
-    fn offsets(&self, sources: &BTreeMap<u32, Source>, at: Offset) -> Result<Vec<u64>, Error> {
+    fn offsets(
+        &self,
+        sources: &BTreeMap<u32, TopicPartition>,
+        at: Offset,
+    ) -> Result<Vec<u64>, Error> {
         self.kafka.offsets(&self.topic, &Vec::from_iter(sources.keys().copied()), at)
     }
 
-    fn look_at_ends(&self, sources: &mut BTreeMap<u32, Source>) -> Result<(), Error> {
+    fn look_at_ends(&self, sources: &mut BTreeMap<u32, TopicPartition>) -> Result<(), Error> {
         let ends = self.offsets(sources, Offset::End)?;
         sources.values_mut().zip(ends).for_each(|(source, end)| source.size = end);
         Ok(())
     }
 
-    /// Enters in the ledger whatever the topic no longer has of what was yet to be read.
-    fn pass_over_losses(&self, sources: &mut BTreeMap<u32, Source>) -> Result<(), Error> {
+    /// Records in the ledger any unread offsets that the topic has deleted, and moves past them.
+    fn pass_over_losses(
+        &self,
+        sources: &mut BTreeMap<u32, TopicPartition>,
+        history: &mut History,
+    ) -> Result<(), Error> {
         let (starts, mut problem) = (self.offsets(sources, Offset::Beginning)?, None);
         for ((&partition, source), start) in sources.iter_mut().zip(starts) {
             let (id, position) = (source_id(&self.topic, partition), source.position);
             if !source.is_known {
-                // What had gone before the stream first saw the partition was never its to count. Even
-                // an empty partition is entered, so that whatever goes from now on is a loss.
+                // Offsets deleted before the stream first saw the partition are no loss. Even an empty
+                // partition gets a position, so that later deletions are reported.
                 self.send(partition, source, &[], start, Some(String::new()))?;
             } else if position < start {
                 let last = start - 1;
@@ -221,14 +253,13 @@ impl Reader {
                     "{id} now ends before offset {position}, which had been reached; to read it from \
                      its start, DELETE that source"
                 );
-                let is_news =
-                    self.control.problem.lock().as_ref().is_none_or(|it| !it.contains("DELETE"));
-                if is_news {
+                if !history.has_reported_truncation {
                     self.send(partition, source, &[], position, Some(loss.clone()))?;
                 }
                 problem = Some(loss);
             }
         }
+        history.has_reported_truncation = problem.is_some();
         self.note(problem);
         Ok(())
     }
@@ -237,7 +268,7 @@ impl Reader {
     fn pass_over_gaps(
         &self,
         client: &Client,
-        sources: &mut BTreeMap<u32, Source>,
+        sources: &mut BTreeMap<u32, TopicPartition>,
     ) -> Result<(), Error> {
         for (partition, next) in client.places()? {
             if let Some(source) = sources.get_mut(&partition).filter(|it| it.position < next) {
@@ -247,11 +278,11 @@ impl Reader {
         Ok(())
     }
 
-    fn deliver(&self, partition: u32, source: &mut Source) -> Result<(), Error> {
+    fn deliver(&self, partition: u32, source: &mut TopicPartition) -> Result<(), Error> {
         let (mut body, mut ends) =
             (std::mem::take(&mut source.body), std::mem::take(&mut source.ends));
         self.deliver_messages(partition, source, &body, 0, &ends)?;
-        // Room for many partitions' largest bodies would add up.
+        // Only a well-used buffer is kept, or every partition would hold on to its largest.
         if body.len() >= body.capacity() / 4 {
             body.clear();
             ends.clear();
@@ -264,7 +295,7 @@ impl Reader {
     fn deliver_messages(
         &self,
         partition: u32,
-        source: &mut Source,
+        source: &mut TopicPartition,
         body: &[u8],
         start: usize,
         ends: &[(usize, u64)],
@@ -289,7 +320,7 @@ impl Reader {
     fn send(
         &self,
         partition: u32,
-        source: &mut Source,
+        source: &mut TopicPartition,
         body: &[u8],
         end: u64,
         discard: Option<String>,
@@ -313,8 +344,8 @@ impl Reader {
     }
 }
 
-/// Visits a body's worth of messages. False if a partition no longer has the offset that comes next.
-fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<bool, Error> {
+/// Visits a body's worth of messages.
+fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<Next, Error> {
     let (deadline, mut bytes) = (Instant::now() + BODY_TIME, 0);
     while bytes < BODY_BYTES {
         match fetcher.poll(deadline.saturating_duration_since(Instant::now())) {
@@ -325,11 +356,12 @@ fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<bo
                 bytes += value.len() + 1;
             }
             Some(Err(KafkaError::PartitionEOF(_))) => {}
+            // A partition no longer has the offset that comes next.
             Some(Err(cause)) if cause.rdkafka_error_code() == Some(AutoOffsetReset) => {
-                return Ok(false);
+                return Ok(Next::Reconnect);
             }
             Some(Err(cause)) => return Err(unavailable(cause)),
         }
     }
-    Ok(true)
+    Ok(Next::Fetch)
 }

@@ -4,12 +4,12 @@
 //! a node does with a log line (docs/cluster.md has the figures). This path takes only the usual case:
 //! no TLS or SASL, no transactions, and no errors. At anything else it gives up, and librdkafka reads on.
 
-mod batch;
+mod reply;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -17,7 +17,8 @@ use std::time::Duration;
 use rdkafka::consumer::Consumer;
 use rdkafka::metadata::Metadata;
 
-use self::batch::{Cursor, MAX_BYTES};
+pub use self::reply::Fallback;
+use self::reply::{Damaged, Fetched, MAX_BYTES};
 use super::{CLIENT_ID, Kafka, QUICK_TIMEOUT, SLOW_TIMEOUT};
 
 const FETCH: i16 = 1;
@@ -26,7 +27,7 @@ const FETCH_VERSION: i16 = 10;
 const READ_COMMITTED: u8 = 1;
 /// The broker answers once it has this much, or has waited long enough.
 const REPLY_BYTES: i32 = 1 << 20;
-/// Of messages in one round, once unpacked. What else a reply has is fetched again.
+/// The most decompressed message bytes in one round of fetches. The rest of a reply is fetched again.
 const ROUND_BYTES: usize = 8 << 20;
 /// What the caller keeps for a message beside its value.
 const MESSAGE_BYTES: usize = 17;
@@ -35,7 +36,8 @@ pub struct DirectFetcher {
     topic: String,
     client_id: String,
     wait: Duration,
-    /// The last round left messages at a broker, so no other broker may keep the next one waiting.
+    /// A broker had more messages after the last round, so the next round must not wait at an idle
+    /// broker.
     is_behind: bool,
     leaders: Vec<Leader>,
     reply: Vec<u8>,
@@ -49,26 +51,19 @@ struct Leader {
     places: Vec<(u32, u64)>,
 }
 
-/// A partition's part of a reply.
-struct Fetched<'a> {
-    partition: u32,
-    /// Of what is committed.
-    end: u64,
-    batches: &'a [u8],
-}
-
 impl DirectFetcher {
-    /// Whether the operator's settings ask for nothing that only librdkafka does.
-    pub fn suits(kafka: &Kafka) -> bool {
+    /// The operator's setting that only librdkafka can honour, if there is one.
+    pub fn unsupported_setting(kafka: &Kafka) -> Option<&'static str> {
         let usual = [
             ("security.protocol", "plaintext"),
             ("isolation.level", "read_committed"),
             ("client.rack", ""),
         ];
         let given = |name| kafka.config.properties.get(name);
-        usual
-            .iter()
-            .all(|(name, usual)| given(*name).is_none_or(|it| it.eq_ignore_ascii_case(usual)))
+        let differs = |(name, usual): &(&'static str, &str)| {
+            given(*name).is_some_and(|it| !it.eq_ignore_ascii_case(usual))
+        };
+        usual.into_iter().find(differs).map(|(name, _)| name)
     }
 
     pub fn connect(
@@ -76,28 +71,34 @@ impl DirectFetcher {
         topic: &str,
         places: &[(u32, u64)],
         wait: Duration,
-    ) -> Option<Self> {
-        let metadata = kafka.asker.fetch_metadata(Some(topic), QUICK_TIMEOUT).ok()?;
+    ) -> Result<Self, Fallback> {
+        let metadata = kafka
+            .metadata_client
+            .fetch_metadata(Some(topic), QUICK_TIMEOUT)
+            .map_err(io::Error::other)?;
         let mut by_leader = BTreeMap::new();
         for place in places {
-            by_leader.entry(leader_of(&metadata, place.0)?).or_insert_with(Vec::new).push(*place);
+            by_leader.entry(leader_of(&metadata, place.0)).or_insert_with(Vec::new).push(*place);
         }
         let leaders = by_leader.into_iter().map(|(id, places)| {
-            let broker = metadata.brokers().iter().find(|broker| broker.id() == id)?;
-            let mut addresses = (broker.host(), broker.port() as u16).to_socket_addrs().ok()?;
-            let socket =
-                addresses.find_map(|it| TcpStream::connect_timeout(&it, QUICK_TIMEOUT).ok())?;
-            socket.set_read_timeout(Some(SLOW_TIMEOUT)).ok()?;
-            socket.set_write_timeout(Some(SLOW_TIMEOUT)).ok()?;
-            Some(Leader { id, socket, places })
+            let broker = metadata.brokers().iter().find(|broker| Some(broker.id()) == id);
+            let broker = broker.ok_or_else(|| io::Error::other("there is none at present"))?;
+            let mut socket = Err(io::Error::other("its name has no address"));
+            for address in (broker.host(), broker.port() as u16).to_socket_addrs()? {
+                socket = socket.or_else(|_| TcpStream::connect_timeout(&address, QUICK_TIMEOUT));
+            }
+            let socket = socket?;
+            socket.set_read_timeout(Some(SLOW_TIMEOUT))?;
+            socket.set_write_timeout(Some(SLOW_TIMEOUT))?;
+            Ok(Leader { id: broker.id(), socket, places })
         });
-        Some(Self {
+        Ok(Self {
             topic: topic.into(),
             // Brokers apply quotas by it.
             client_id: kafka.config.properties.get("client.id").map_or(CLIENT_ID, |it| it).into(),
             wait,
             is_behind: true,
-            leaders: leaders.collect::<Option<_>>()?,
+            leaders: leaders.collect::<io::Result<_>>()?,
             reply: Vec::new(),
             unpacked: Vec::new(),
         })
@@ -108,35 +109,42 @@ impl DirectFetcher {
         self.leaders.iter().flat_map(|leader| leader.places.iter().copied())
     }
 
-    /// A leader that is cut off from its peers does not hear that it has been replaced, and goes on
-    /// saying that there is nothing new.
+    /// Whether a partition's leader has changed. A leader that is cut off from its peers does not hear
+    /// that it has been replaced, and keeps answering that there is nothing new.
     pub fn has_former_leader(&self, kafka: &Kafka) -> bool {
-        kafka.asker.fetch_metadata(Some(&self.topic), QUICK_TIMEOUT).is_ok_and(|metadata| {
-            let has_lost = |id, (partition, _): &(u32, u64)| leader_of(&metadata, *partition) != id;
-            self.leaders.iter().any(|it| it.places.iter().any(|place| has_lost(Some(it.id), place)))
-        })
+        kafka.metadata_client.fetch_metadata(Some(&self.topic), QUICK_TIMEOUT).is_ok_and(
+            |metadata| {
+                let has_lost =
+                    |id, (partition, _): &(u32, u64)| leader_of(&metadata, *partition) != id;
+                self.leaders
+                    .iter()
+                    .any(|it| it.places.iter().any(|place| has_lost(Some(it.id), place)))
+            },
+        )
     }
 
-    /// Visits the next messages, each with its partition and offset. `None` once it has given up.
-    pub fn fetch(&mut self, mut visit: impl FnMut(u32, u64, &[u8])) -> Option<()> {
+    /// Visits the next messages, each with its partition and offset. After an error, drop the fetcher.
+    pub fn fetch(&mut self, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<(), Fallback> {
         let wait = if std::mem::take(&mut self.is_behind) { Duration::ZERO } else { self.wait };
-        // Whatever comes first in a round is sure to get further, so each takes its turn there.
-        take_turns(&mut self.leaders);
+        // Only the first partition of a round is sure to make progress, so the order rotates.
+        rotate(&mut self.leaders);
         for Leader { socket, places, .. } in &mut self.leaders {
-            take_turns(places);
-            socket.write_all(&request(&self.client_id, &self.topic, places, wait)).ok()?;
+            rotate(places);
+            socket.write_all(&request(&self.client_id, &self.topic, places, wait))?;
         }
         let (mut bytes, mut got_further) = (0, false);
         for Leader { socket, places, .. } in &mut self.leaders {
             let mut length = [0; 4];
-            socket.read_exact(&mut length).ok()?;
-            let length = Some(u32::from_be_bytes(length) as usize).filter(|it| *it <= MAX_BYTES)?;
+            socket.read_exact(&mut length)?;
+            let length = Some(u32::from_be_bytes(length) as usize).filter(|it| *it <= MAX_BYTES);
+            let length = length.ok_or(Fallback::TooLarge)?;
             self.reply.resize(self.reply.len().max(length), 0);
-            socket.read_exact(&mut self.reply[..length]).ok()?;
-            for Fetched { partition, end, batches } in read_reply(&self.reply[..length])? {
-                let (_, next) = places.iter_mut().find(|place| place.0 == partition)?;
+            socket.read_exact(&mut self.reply[..length])?;
+            for Fetched { partition, end, batches } in reply::partitions(&self.reply[..length])? {
+                let (_, next) =
+                    places.iter_mut().find(|place| place.0 == partition).ok_or(Damaged)?;
                 let from = *next;
-                batch::read(batches, next, &mut self.unpacked, |offset, value| {
+                reply::read_batches(batches, next, &mut self.unpacked, |offset, value| {
                     if bytes >= ROUND_BYTES {
                         return ControlFlow::Break(());
                     }
@@ -148,17 +156,17 @@ impl DirectFetcher {
                 self.is_behind |= !batches.is_empty() && *next < end;
             }
         }
-        // One huge batch must not cost its room for good.
+        // Releases the memory that one huge batch took.
         for buffer in [&mut self.reply, &mut self.unpacked] {
             buffer.truncate(ROUND_BYTES / 2);
             buffer.shrink_to(ROUND_BYTES / 2);
         }
         // Batches that lead nowhere would be fetched for ever.
-        (got_further || !self.is_behind).then_some(())
+        (got_further || !self.is_behind).then_some(()).ok_or(Fallback::NoProgress)
     }
 }
 
-fn take_turns<T>(all: &mut [T]) {
+fn rotate<T>(all: &mut [T]) {
     all.rotate_left(all.len().min(1));
 }
 
@@ -174,7 +182,7 @@ fn request(client_id: &str, topic: &str, places: &[(u32, u64)], wait: Duration) 
     let mut bytes = [FETCH.to_be_bytes(), FETCH_VERSION.to_be_bytes()].concat();
     // The correlation id and the client.
     bytes.extend(ints(&[0]).into_iter().chain(text(client_id)));
-    // No replica; the wait; the least and the most to send.
+    // No replica; the wait; the minimum and maximum bytes to send.
     bytes.extend(ints(&[NONE, wait.as_millis() as i32, REPLY_BYTES / 2, 2 * REPLY_BYTES]));
     bytes.push(READ_COMMITTED);
     // No fetch session, and one topic.
@@ -189,20 +197,4 @@ fn request(client_id: &str, topic: &str, places: &[(u32, u64)], wait: Duration) 
     // No topics to forget.
     bytes.extend(ints(&[0]));
     [ints(&[bytes.len() as i32]), bytes].concat()
-}
-
-/// `None` if it has an error, or an aborted transaction.
-fn read_reply(reply: &[u8]) -> Option<Vec<Fetched<'_>>> {
-    let mut reply = Cursor(reply);
-    let (_correlation_and_throttle, error) = (reply.take(8)?, reply.int::<2>()?);
-    let (_session, topics, name_bytes) = (reply.take(4)?, reply.int::<4>()?, reply.int::<2>()?);
-    reply.take(name_bytes).filter(|_| error == 0 && topics == 1)?;
-    let partitions = (0..reply.int::<4>()?).map(|_| {
-        let (partition, error) = (reply.int::<4>()?, reply.int::<2>()?);
-        let (_high_watermark, end) = (reply.take(8)?, reply.int::<8>()?.max(0) as u64);
-        let (_start, aborted) = (reply.take(8)?, reply.int::<4>()?);
-        let length = reply.int::<4>().filter(|_| error == 0 && aborted <= 0)?;
-        Some(Fetched { partition: partition as u32, end, batches: reply.take(length.max(0))? })
-    });
-    partitions.collect()
 }

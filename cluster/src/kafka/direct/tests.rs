@@ -48,7 +48,7 @@ fn a_change_of_leader_is_noticed() {
     assert!(!direct.has_former_leader(&kafka));
     brokers.partition_leader("t", 0, Some(2)).unwrap();
     assert!(direct.has_former_leader(&kafka));
-    assert_eq!(direct.fetch(|_, _, _| panic!("the former leader has answered")), None);
+    assert_eq!(direct.fetch(|_, _, _| panic!("the former leader has answered")).ok(), None);
     let mut offsets = Vec::new();
     connect().fetch(|_, offset, _| offsets.push(offset)).unwrap();
     assert_eq!(offsets, [2]);
@@ -63,6 +63,10 @@ fn reply(error: u8, aborted: u8, batches: &[u8]) -> Vec<u8> {
 }
 
 fn fetch_with(reply: &[u8]) -> Option<()> {
+    try_fetch_with(reply).ok()
+}
+
+fn try_fetch_with(reply: &[u8]) -> Result<(), Fallback> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let mut broker = listener.accept().unwrap().0;
@@ -88,4 +92,13 @@ fn it_gives_up_on_errors_aborts_and_replies_that_lead_nowhere() {
     for reply in [reply(1, 0, &[]), reply(0, 1, &[]), reply(0, 0, &negative_length)] {
         assert_eq!(fetch_with(&reply), None);
     }
+}
+
+#[test]
+fn it_says_why_it_gives_up() {
+    let reason = |reply: &[u8]| try_fetch_with(reply).unwrap_err();
+    assert!(matches!(reason(&reply(6, 0, &[])), Fallback::Partition { partition: 0, code: 6 }));
+    assert!(matches!(reason(&reply(0, 1, &[])), Fallback::Transaction));
+    assert!(matches!(reason(&reply(0, 0, &[0xff; 80])), Fallback::NoProgress));
+    assert!(matches!(reason(&[0; 9]), Fallback::Damaged(_)));
 }

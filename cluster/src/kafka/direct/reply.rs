@@ -1,73 +1,138 @@
-//! Reads Kafka's record batches, of format 2. No I/O.
+//! Reads Fetch responses and their record batches, in place. It has no I/O, and imports nothing from
+//! this crate, so that the fuzz target can include it without building librdkafka.
 
 use std::io::Read;
 use std::ops::ControlFlow;
 
-/// Of a reply, and of a batch once it is unpacked.
+/// The largest reply, and the largest batch once it is decompressed.
 pub const MAX_BYTES: usize = 32 << 20;
 
 const FORMAT: i64 = 2;
 const CODEC_BITS: i64 = 0b111;
 const TRANSACTION_BITS: i64 = 0b11_0000;
 
-pub struct Cursor<'a>(pub &'a [u8]);
+/// Why the fast path leaves a topic to librdkafka. The codes are those of Kafka's protocol.
+#[derive(Debug, thiserror::Error)]
+pub enum Fallback {
+    #[error("cannot reach a partition's leader: {0}")]
+    Connection(#[from] std::io::Error),
+    #[error("the broker refused the fetch with error code {code}")]
+    Refused { code: i64 },
+    #[error("the broker gave error code {code} for partition {partition}")]
+    Partition { partition: u32, code: i64 },
+    #[error("the topic has transactions")]
+    Transaction,
+    #[error("a batch has message format {0}")]
+    Format(i64),
+    #[error("a batch cannot be decompressed within 32 MiB")]
+    Compression,
+    #[error("a reply is over 32 MiB")]
+    TooLarge,
+    #[error("the broker has more messages, but sent no whole batch of them")]
+    NoProgress,
+    #[error(transparent)]
+    Damaged(#[from] Damaged),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a reply is malformed, or a batch fails its checksum")]
+pub struct Damaged;
+
+/// A partition's part of a reply.
+pub struct Fetched<'a> {
+    pub partition: u32,
+    /// The last stable offset, which is where the committed messages end.
+    pub end: u64,
+    pub batches: &'a [u8],
+}
+
+struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
     #[inline]
-    pub fn take(&mut self, bytes: i64) -> Option<&'a [u8]> {
-        self.0.split_off(..usize::try_from(bytes).ok()?)
+    fn take(&mut self, bytes: i64) -> Result<&'a [u8], Damaged> {
+        self.0.split_off(..usize::try_from(bytes).or(Err(Damaged))?).ok_or(Damaged)
     }
 
     /// Signed and big-endian.
-    pub fn int<const BYTES: usize>(&mut self) -> Option<i64> {
+    fn int<const BYTES: usize>(&mut self) -> Result<i64, Damaged> {
         let mut wide = [0; 8];
         wide[..BYTES].copy_from_slice(self.take(BYTES as i64)?);
-        Some(i64::from_be_bytes(wide) >> (64 - 8 * BYTES))
+        Ok(i64::from_be_bytes(wide) >> (64 - 8 * BYTES))
     }
 
     #[inline]
-    fn varint(&mut self) -> Option<i64> {
+    fn varint(&mut self) -> Result<i64, Damaged> {
         let mut zigzag = 0;
         for shift in (0..64).step_by(7) {
-            let byte = *self.0.split_off_first()?;
+            let byte = *self.0.split_off_first().ok_or(Damaged)?;
             zigzag |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
             }
         }
-        None
+        Err(Damaged)
     }
 
-    /// Empty if it is null.
+    /// Bytes with a varint length before them. A null field reads as empty.
     #[inline]
-    fn field(&mut self) -> Option<&'a [u8]> {
+    fn field(&mut self) -> Result<&'a [u8], Damaged> {
         let length = self.varint()?;
         self.take(length.max(0))
     }
 }
 
+/// Reads a Fetch response of version 10, for one topic.
+pub fn partitions(reply: &[u8]) -> Result<Vec<Fetched<'_>>, Fallback> {
+    let mut reply = Cursor(reply);
+    let (_correlation_and_throttle, code) = (reply.take(8)?, reply.int::<2>()?);
+    if code != 0 {
+        return Err(Fallback::Refused { code });
+    }
+    let (_session, topics, name_bytes) = (reply.take(4)?, reply.int::<4>()?, reply.int::<2>()?);
+    reply.take(name_bytes).ok().filter(|_| topics == 1).ok_or(Damaged)?;
+    let partitions = (0..reply.int::<4>()?).map(|_| {
+        let (partition, code) = (reply.int::<4>()? as u32, reply.int::<2>()?);
+        let (_high_watermark, end) = (reply.take(8)?, reply.int::<8>()?.max(0) as u64);
+        let (_start, aborted, length) = (reply.take(8)?, reply.int::<4>()?, reply.int::<4>()?);
+        match (code, aborted) {
+            (0, ..=0) => Ok(Fetched { partition, end, batches: reply.take(length.max(0))? }),
+            (0, _) => Err(Fallback::Transaction),
+            _ => Err(Fallback::Partition { partition, code }),
+        }
+    });
+    partitions.collect()
+}
+
 /// Visits the offset and value of each message from `next` on, and moves `next` past those that `visit`
-/// takes. `None` at a batch that is damaged, of another format, or part of a transaction.
-pub fn read(
+/// takes.
+pub fn read_batches(
     batches: &[u8],
     next: &mut u64,
     unpacked: &mut Vec<u8>,
     mut visit: impl FnMut(u64, &[u8]) -> ControlFlow<()>,
-) -> Option<()> {
+) -> Result<(), Fallback> {
     let mut batches = Cursor(batches);
     // A reply's last batch may be cut short.
-    while let (Some(base), Some(length)) = (batches.int::<8>(), batches.int::<4>())
-        && let Some(mut batch) = batches.take(length).map(Cursor)
+    while let (Ok(base), Ok(length)) = (batches.int::<8>(), batches.int::<4>())
+        && let Ok(mut batch) = batches.take(length).map(Cursor)
     {
         let (_leader_epoch, format, crc) = (batch.take(4)?, batch.int::<1>()?, batch.int::<4>()?);
-        if format != FORMAT || crc as u32 != crc32c::crc32c(batch.0) {
-            return None;
+        if format != FORMAT {
+            return Err(Fallback::Format(format));
+        } else if crc as u32 != crc32c::crc32c(batch.0) {
+            return Err(Damaged.into());
         }
-        let attributes = batch.int::<2>().filter(|bits| bits & TRANSACTION_BITS == 0)?;
-        let offset_at = |delta| u64::try_from(base.checked_add(delta)?).ok();
+        let attributes = batch.int::<2>()?;
+        if attributes & TRANSACTION_BITS != 0 {
+            return Err(Fallback::Transaction);
+        }
+        let offset_at =
+            |delta| base.checked_add(delta).and_then(|it| u64::try_from(it).ok()).ok_or(Damaged);
         let last = offset_at(batch.int::<4>()?)?;
         let (_times_and_producer, count) = (batch.take(30)?, batch.int::<4>()?);
-        let mut records = Cursor(unpack(attributes & CODEC_BITS, batch.0, unpacked)?);
+        let records = unpack(attributes & CODEC_BITS, batch.0, unpacked);
+        let mut records = Cursor(records.ok_or(Fallback::Compression)?);
         for _ in 0..count {
             let mut record = Cursor(records.field()?);
             let (_attributes, _time) = (record.take(1)?, record.varint()?);
@@ -75,7 +140,7 @@ pub fn read(
                 (offset_at(record.varint()?)?, record.field()?, record.field()?);
             if offset >= *next {
                 if visit(offset, value).is_break() {
-                    return Some(());
+                    return Ok(());
                 }
                 *next = offset + 1;
             }
@@ -83,7 +148,7 @@ pub fn read(
         // Compaction may have taken the batch's last messages.
         *next = (*next).max(last + 1);
     }
-    Some(())
+    Ok(())
 }
 
 fn unpack<'a>(codec: i64, packed: &'a [u8], out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
@@ -110,10 +175,10 @@ fn unpack_snappy(packed: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let Some(mut blocks) = packed.strip_prefix(b"\x82SNAPPY\0").map(Cursor) else {
         return add(packed);
     };
-    let _versions = blocks.take(8)?;
+    let _versions = blocks.take(8).ok()?;
     while !blocks.0.is_empty() {
-        let length = blocks.int::<4>()?;
-        add(blocks.take(length)?)?;
+        let length = blocks.int::<4>().ok()?;
+        add(blocks.take(length).ok()?)?;
     }
     Some(())
 }
@@ -134,10 +199,11 @@ mod tests {
 
     fn messages(batches: &[u8], mut next: u64) -> Option<String> {
         let mut seen = String::new();
-        read(batches, &mut next, &mut Vec::new(), |offset, value| {
+        read_batches(batches, &mut next, &mut Vec::new(), |offset, value| {
             seen += &format!("{offset}={} ", String::from_utf8_lossy(value));
             ControlFlow::Continue(())
-        })?;
+        })
+        .ok()?;
         Some(format!("{seen}next {next}"))
     }
 
