@@ -23,7 +23,7 @@ const MIN_SENT_BYTES: usize = 64 << 10;
 /// What even an empty batch takes.
 const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const LARGE_TABLE_BYTES: usize = 4 << 20;
-/// A freeze has to wait for these too.
+/// Few, because a freeze must first add a table's waiting batches.
 const MAX_WAITING_BATCHES: usize = 16;
 
 /// A shard thread has died, and its tables with it.
@@ -38,7 +38,7 @@ pub struct Shards {
 
 struct Shard {
     queue: Sender<Message>,
-    unsent: Vec<Arc<[Routed]>>,
+    unsent: Vec<Queued>,
     unsent_bytes: usize,
     events: u64,
     thread: JoinHandle<()>,
@@ -54,8 +54,14 @@ impl Shard {
     }
 }
 
+/// One batch, routed for each view, with the memory that it keeps alive.
+struct Queued {
+    views: Arc<[Routed]>,
+    pinned_bytes: usize,
+}
+
 enum Message {
-    Add(Vec<Arc<[Routed]>>),
+    Add(Vec<Queued>),
     Freeze { view: u64, to: Ticket },
     Copy { wanted: Arc<LookUp>, shards: usize, to: Ticket },
 }
@@ -67,25 +73,24 @@ struct CountedTable {
     table: Table,
     /// Batches that are not in the table yet, each with the place of this view in it.
     waiting: Vec<(Arc<[Routed]>, usize)>,
+    waiting_bytes: usize,
     memory: Reservation,
 }
 
 impl CountedTable {
-    /// A large table takes several batches at once. One alone touches most of its pages only once,
-    /// and the CPU waits longer to find a page than to use it. That saves a tenth at 500,000 groups.
-    fn add(&mut self, batch: &Arc<[Routed]>, view: usize, shard: usize) {
-        self.waiting.push((batch.clone(), view));
-        let waiting = self.waiting.iter().flat_map(|(batch, _)| batch.iter());
-        let waiting_bytes: usize = waiting.map(Routed::pinned_bytes).sum();
+    /// A large table takes several batches at once, which saves a tenth at 500,000 groups. One batch
+    /// touches most of the table's pages only once, so its time would go to TLB misses.
+    fn add(&mut self, batch: &Queued, view: usize, shard: usize) {
+        self.waiting.push((batch.views.clone(), view));
+        self.waiting_bytes += batch.pinned_bytes;
         let table_bytes = self.table.heap_bytes();
-        if self.waiting.len() == MAX_WAITING_BATCHES
-            || table_bytes < LARGE_TABLE_BYTES
-            || waiting_bytes > table_bytes / 2
+        if table_bytes < LARGE_TABLE_BYTES
+            || self.waiting.len() == MAX_WAITING_BATCHES
+            || self.waiting_bytes > table_bytes / 2
         {
             self.catch_up(shard);
-            self.memory.force(self.table.heap_bytes());
         } else {
-            self.memory.force(table_bytes + waiting_bytes);
+            self.memory.force(table_bytes + self.waiting_bytes);
         }
     }
 
@@ -93,6 +98,8 @@ impl CountedTable {
         let batches = Vec::from_iter(self.waiting.iter().map(|(batch, view)| &batch[*view]));
         Routed::add_all(&batches, &mut self.table, shard);
         self.waiting.clear();
+        self.waiting_bytes = 0;
+        self.memory.force(self.table.heap_bytes());
     }
 }
 
@@ -114,14 +121,15 @@ impl Shards {
 
     /// Queues one batch for all its views. Waits while a shard's queue is full.
     pub fn add(&mut self, batch: &Arc<[Routed]>) -> Result<(), ShardLost> {
-        let bytes = batch.iter().map(|routed| BATCH_OVERHEAD_BYTES + routed.pinned_bytes()).sum();
+        let pinned_bytes = batch.iter().map(Routed::pinned_bytes).sum();
+        let bytes = pinned_bytes + batch.len() * BATCH_OVERHEAD_BYTES;
         for (number, shard) in self.shards.iter_mut().enumerate() {
             let events: usize = batch.iter().map(|routed| routed.events(number)).sum();
             if events == 0 {
                 continue;
             }
             shard.events += events as u64;
-            shard.unsent.push(batch.clone());
+            shard.unsent.push(Queued { views: batch.clone(), pinned_bytes });
             shard.unsent_bytes = shard.unsent_bytes.saturating_add(bytes);
             if shard.unsent_bytes >= MIN_SENT_BYTES {
                 shard.send_batches()?;
@@ -178,12 +186,15 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
             Message::Add(batches) => {
                 let views = batches
                     .iter()
-                    .flat_map(|batch| (0..batch.len()).map(move |view| (batch, view)));
-                for (batch, view) in views.filter(|(batch, view)| batch[*view].events(number) > 0) {
-                    let routed = &batch[view];
+                    .flat_map(|batch| (0..batch.views.len()).map(move |view| (batch, view)));
+                for (batch, view) in
+                    views.filter(|(batch, view)| batch.views[*view].events(number) > 0)
+                {
+                    let routed = &batch.views[view];
                     let live = tables.entry(routed.view.id).or_insert_with(|| CountedTable {
                         table: Table::new(&routed.view.states),
                         waiting: Vec::new(),
+                        waiting_bytes: 0,
                         memory: memory.reservation(),
                     });
                     live.add(batch, view, number);
@@ -202,7 +213,6 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                 let copy = match tables.get_mut(&wanted.view.id) {
                     Some(live) => {
                         live.catch_up(number);
-                        live.memory.force(live.table.heap_bytes());
                         wanted.copy_from(&live.table, shards)
                     }
                     None => Some(Table::new(&wanted.view.states)),

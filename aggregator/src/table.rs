@@ -6,7 +6,7 @@ use cougar_sql::measure::{Aggregate, MIN_FETCHED_GROUPS, States};
 
 use crate::catalog::State;
 use crate::key::{self, Keys};
-use crate::slots::Slots;
+use crate::slots::{Slots, Vacancy};
 
 /// Seeded at random once, so that no input can be made to collide. Nothing stored depends on it.
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
@@ -58,8 +58,7 @@ impl Table {
     /// The id of a group, which is added if new. Call [`grow_states`](Self::grow_states) before using it.
     #[inline]
     pub fn id(&mut self, group: &[u8], hash: u64) -> u32 {
-        let found = self.slots.find(hash as u32, |id| key::is_same(self.groups.get(id), group));
-        found.unwrap_or_else(|vacancy| {
+        self.probe(group, hash).unwrap_or_else(|vacancy| {
             let id = self.groups.push(group);
             self.slots.fill(vacancy, id);
             id
@@ -67,7 +66,12 @@ impl Table {
     }
 
     pub fn find(&self, group: &[u8], hash: u64) -> Option<u32> {
-        self.slots.find(hash as u32, |id| key::is_same(self.groups.get(id), group)).ok()
+        self.probe(group, hash).ok()
+    }
+
+    #[inline]
+    fn probe(&self, group: &[u8], hash: u64) -> Result<u32, Vacancy> {
+        self.slots.find(hash as u32, |id| key::is_same(self.groups.get(id), group))
     }
 
     /// The ids of the `wanted` ones among `groups`, which have these `hashes`.
