@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cougar_sql::stream::{Stream, StreamColumn};
 use cougar_sql::syntax::statement::{CreateRule, Setting, Statement};
 use cougar_sql::value::MICROS_PER_SECOND;
-use cougar_sql::{Name, SqlError, each_statement, parse_duration};
+use cougar_sql::{SqlError, each_statement, parse_duration};
 
 use crate::plan::{self, Plan, Source, Streams};
 
@@ -79,10 +79,7 @@ impl Rule {
     }
 
     /// Plans a rule again from the SQL that was kept for it.
-    pub fn again(
-        text: &str,
-        streams: &(dyn Fn(&Name) -> Result<Stream, SqlError> + Sync),
-    ) -> Result<Self, SqlError> {
+    pub fn again(text: &str, streams: Streams<'_>) -> Result<Self, SqlError> {
         let mut planned = None;
         each_statement(text, |statement| {
             if let Statement::CreateRule(definition) = statement {

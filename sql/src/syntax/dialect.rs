@@ -33,6 +33,10 @@ pub(crate) fn is_only_a_name(word: Keyword, before_parenthesis: bool) -> bool {
     }
 }
 
+pub(crate) fn keyword(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
 #[derive(Debug)]
 pub(crate) struct Cougar;
 

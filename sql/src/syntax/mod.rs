@@ -6,11 +6,11 @@
 pub(crate) mod dialect;
 mod duration;
 mod name;
-mod reader;
 mod respell;
 mod script;
 pub mod select;
 pub mod statement;
+mod tokens;
 
 pub use duration::{interval_micros, parse_duration};
 pub use name::{Name, start};

@@ -4,7 +4,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use sqlparser::keywords::Keyword::{self, AS, FIRST, LAST, MATCH, NEXT, SELECT, SKIP, TO};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::script::keyword;
+use super::dialect::keyword;
 
 /// It reads a pattern after a table function but not after a subquery, so a subquery becomes the
 /// argument of this one.

@@ -1,71 +1,68 @@
 //! Splits SQL text into statements, and checks its limits before anything is parsed.
 
-use std::ops::Range;
-use std::{panic, thread};
-
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::SqlError;
-use super::dialect::{Cougar, is_only_a_name};
-use super::reader::Reader;
+use super::dialect::{Cougar, is_only_a_name, keyword};
 use super::respell::respelled;
 use super::statement::Statement;
+use super::tokens::{Cursor, MAX_NESTING, TokenReader, too_deep};
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
 const MAX_TOKENS: usize = 10_000;
-pub(crate) const MAX_NESTING: usize = 128;
 /// Each may compile to a few MiB.
 const MAX_REGEXES: usize = 64;
 
-/// `1+1+...` is a syntax tree as deep as it is long, and reading, binding and dropping one all
-/// recurse. They get a stack of their own, big enough for a debug build at the limits. It is only
-/// address space: a usual statement touches a few pages of it.
-const STACK_BYTES: usize = 128 << 20;
+/// What binding needs whatever the length, most of it to compile a regular expression.
+const BASE_STACK_BYTES: usize = 1 << 20;
+/// `((((...` and `1+1+...` are trees as deep as they are long, and parsing, binding and dropping one
+/// all recurse. This covers a debug build's frames.
+const STACK_BYTES_PER_TOKEN: usize = 64 << 10;
+/// The limit on nesting stops the parser, whose frames are the largest, well short of this.
+const MAX_STACK_BYTES: usize = 128 << 20;
 
 /// Parses and runs each statement in turn. Syntax trees must not outlive `run`.
 pub fn each_statement(
     text: &str,
-    mut run: impl FnMut(Statement) -> Result<(), SqlError> + Send,
+    mut run: impl FnMut(Statement) -> Result<(), SqlError>,
 ) -> Result<(), SqlError> {
     with_tokens(text, |text, tokens| {
         let mut cursor = Cursor::new(text);
         let statements = tokens.split(|token| token.token == Token::SemiColon);
         statements.filter(|tokens| !tokens.is_empty()).try_for_each(|tokens| {
-            check_limits(tokens)?;
-            run(Statement::read(&mut Reader::new(&respelled(tokens)), &mut cursor)?)
+            within_limits(tokens, || {
+                run(Statement::read(&mut TokenReader::new(&respelled(tokens)), &mut cursor)?)
+            })
         })
     })
 }
 
 /// Lets `read` parse and bind all of `text`, which is part of a statement.
-pub(crate) fn fragment<T: Send>(
+pub(crate) fn fragment<T>(
     text: &str,
-    read: impl FnOnce(&mut Reader) -> Result<T, SqlError> + Send,
+    read: impl FnOnce(&mut TokenReader) -> Result<T, SqlError>,
 ) -> Result<T, SqlError> {
-    with_tokens(text, |_, tokens| {
-        check_limits(tokens)?;
-        read(&mut Reader::new(tokens))
-    })
+    with_tokens(text, |_, tokens| within_limits(tokens, || read(&mut TokenReader::new(tokens))))
 }
 
-fn with_tokens<T: Send>(
+fn with_tokens<T>(
     text: &str,
-    work: impl FnOnce(&str, &[TokenWithSpan]) -> Result<T, SqlError> + Send,
+    work: impl FnOnce(&str, &[TokenWithSpan]) -> Result<T, SqlError>,
 ) -> Result<T, SqlError> {
     let text = text.trim_start_matches('\u{feff}');
-    let result = tokenize(text).and_then(|tokens| on_big_stack(|| work(text, &tokens)));
-    result.map_err(|error| error.quoting(text))
+    tokenize(text).and_then(|tokens| work(text, &tokens)).map_err(|error| error.quoting(text))
 }
 
-fn on_big_stack<T: Send>(work: impl FnOnce() -> Result<T, SqlError> + Send) -> Result<T, SqlError> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("sql".into()).stack_size(STACK_BYTES);
-        let worker = builder.spawn_scoped(scope, work).map_err(|error| {
-            SqlError::new(format!("cannot start a thread to read SQL ({error}); try again"))
-        })?;
-        worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-    })
+/// Checks the limits, then runs `work` with enough stack for any tree that `tokens` can make: the
+/// caller's if that has room, else a temporary one, of which only the pages touched take memory.
+fn within_limits<T>(
+    tokens: &[TokenWithSpan],
+    work: impl FnOnce() -> Result<T, SqlError>,
+) -> Result<T, SqlError> {
+    check_limits(tokens)?;
+    let bytes = MAX_STACK_BYTES.min(BASE_STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN);
+    stacker::maybe_grow(bytes, bytes, work)
 }
 
 /// The tokens, without spaces and comments.
@@ -96,14 +93,6 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
         before_parenthesis = token.token == Token::LParen;
     }
     Ok(tokens)
-}
-
-pub(crate) fn keyword(token: &Token) -> Keyword {
-    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
-}
-
-pub(crate) fn too_deep(location: Location) -> SqlError {
-    SqlError::at(location, format!("this is nested over {MAX_NESTING} deep; flatten it"))
 }
 
 fn check_limits(tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
@@ -147,35 +136,4 @@ fn check_limits(tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
         }
     }
     Ok(())
-}
-
-/// Finds the text between locations, which count lines and characters. It only moves forward.
-pub(crate) struct Cursor<'a> {
-    rest: std::str::Chars<'a>,
-    location: Location,
-}
-
-impl<'a> Cursor<'a> {
-    fn new(text: &'a str) -> Self {
-        Self { rest: text.chars(), location: Location::new(1, 1) }
-    }
-
-    pub(crate) fn text(&mut self, range: Range<Location>) -> &'a str {
-        let (from, after) = (self.advance(range.start), self.advance(range.end));
-        &from[..from.len() - after.len()]
-    }
-
-    fn advance(&mut self, to: Location) -> &'a str {
-        while self.location < to
-            && let Some(char) = self.rest.next()
-        {
-            let Location { line, column } = self.location;
-            self.location = if char == '\n' {
-                Location::new(line + 1, 1)
-            } else {
-                Location::new(line, column + 1)
-            };
-        }
-        self.rest.as_str()
-    }
 }

@@ -3,7 +3,7 @@
 use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::reader::Reader;
+use super::tokens::TokenReader;
 use super::{Name, SqlError, start};
 
 pub struct Select {
@@ -44,7 +44,7 @@ const REFUSED: &[(&[&str], &str)] = &[
 ];
 
 impl Select {
-    pub(crate) fn read(reader: &mut Reader) -> Result<Self, SqlError> {
+    pub(crate) fn read(reader: &mut TokenReader) -> Result<Self, SqlError> {
         reader.one_of(&["SELECT"])?;
         if reader.sees("DISTINCT") {
             return Err(
@@ -64,7 +64,7 @@ impl Select {
         let filter = reader.takes("WHERE").then(|| reader.expr()).transpose()?;
         let group_by = match reader.takes("GROUP BY") {
             true if reader.takes("ALL") => GroupBy::All,
-            true => GroupBy::These(reader.list(Reader::expr)?),
+            true => GroupBy::These(reader.list(TokenReader::expr)?),
             false => GroupBy::These(Vec::new()),
         };
         refuse_other_clauses(reader)?;
@@ -83,13 +83,13 @@ fn starts_clause(token: &TokenWithSpan) -> bool {
         && refused.chain(&["WHERE", "GROUP"]).any(|clause| clause.eq_ignore_ascii_case(&word.value))
 }
 
-fn refuse_other_clauses(reader: &Reader) -> Result<(), SqlError> {
+fn refuse_other_clauses(reader: &TokenReader) -> Result<(), SqlError> {
     let refused = REFUSED.iter().find(|(words, _)| words.iter().any(|word| reader.sees(word)));
     refused.map_or(Ok(()), |(_, remedy)| Err(reader.error(*remedy)))
 }
 
 impl Item {
-    pub(crate) fn read(reader: &mut Reader) -> Result<Self, SqlError> {
+    pub(crate) fn read(reader: &mut TokenReader) -> Result<Self, SqlError> {
         if reader.peek(0).token == Token::Mul {
             return Err(reader.error("* cannot be selected; name each column, or write count(*)"));
         }

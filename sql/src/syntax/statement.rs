@@ -4,9 +4,8 @@ use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::reader::Reader;
-use super::script::Cursor;
 use super::select::Select;
+use super::tokens::{Cursor, TokenReader};
 use super::{Name, SqlError, dialect};
 use crate::value::DataType;
 
@@ -66,7 +65,10 @@ pub struct Setting {
 }
 
 impl Statement {
-    pub(super) fn read(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Self, SqlError> {
+    pub(super) fn read(
+        reader: &mut TokenReader,
+        source: &mut Cursor<'_>,
+    ) -> Result<Self, SqlError> {
         if reader.sees("SELECT") {
             return Err(reader.error(
                 "a SELECT runs only as a view; write CREATE VIEW name AS SELECT ..., then query that",
@@ -84,7 +86,7 @@ impl Statement {
     }
 }
 
-fn create(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Statement, SqlError> {
+fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement, SqlError> {
     let replaces = reader.takes("OR REPLACE");
     if replaces && reader.sees("STREAM") {
         return Err(reader.error(
@@ -124,11 +126,11 @@ fn create(reader: &mut Reader, source: &mut Cursor<'_>) -> Result<Statement, Sql
     }))
 }
 
-fn if_not_exists(reader: &mut Reader) -> IfExists {
+fn if_not_exists(reader: &mut TokenReader) -> IfExists {
     if reader.takes("IF NOT EXISTS") { IfExists::Keep } else { IfExists::MustMatch }
 }
 
-fn column(reader: &mut Reader) -> Result<ColumnDefinition, SqlError> {
+fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
     let name = reader.name("a column's name")?;
     let data_type = dialect::data_type(&reader.parse(Parser::parse_data_type)?);
     let from =
@@ -136,7 +138,7 @@ fn column(reader: &mut Reader) -> Result<ColumnDefinition, SqlError> {
     Ok(ColumnDefinition { name, data_type, from: from.transpose()? })
 }
 
-fn options(reader: &mut Reader) -> Result<Vec<Setting>, SqlError> {
+fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
     if !reader.takes("WITH") {
         return Ok(Vec::new());
     }
@@ -152,7 +154,7 @@ fn options(reader: &mut Reader) -> Result<Vec<Setting>, SqlError> {
     Ok(options)
 }
 
-fn alter(reader: &mut Reader) -> Result<Statement, SqlError> {
+fn alter(reader: &mut TokenReader) -> Result<Statement, SqlError> {
     if reader.sees("VIEW") {
         return Err(reader.error("a view cannot be altered; use CREATE OR REPLACE VIEW"));
     }
@@ -174,7 +176,7 @@ fn alter(reader: &mut Reader) -> Result<Statement, SqlError> {
     Ok(Statement::AddColumns { stream, columns })
 }
 
-fn drop(reader: &mut Reader) -> Result<Statement, SqlError> {
+fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {
     let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
     let if_exists = reader.takes("IF EXISTS");
     let name = reader.name("a name")?;

@@ -1,23 +1,25 @@
 //! Reads one statement's tokens, with errors in Cougar's form.
 
+use std::ops::Range;
+
 use sqlparser::ast;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
 use super::dialect::Cougar;
-use super::script::{MAX_NESTING, too_deep};
 use super::{Name, SqlError};
 use crate::suggest::hint;
 
 const MAX_NAME_BYTES: usize = 255;
+pub(super) const MAX_NESTING: usize = 128;
 
-pub(crate) struct Reader {
+pub(crate) struct TokenReader {
     parser: Parser<'static>,
     /// Just past the last token.
     pub end: Location,
 }
 
-impl Reader {
+impl TokenReader {
     pub fn new(tokens: &[TokenWithSpan]) -> Self {
         // Within one pair of parentheses the parser recurses once for each level of precedence.
         const PRECEDENCE_LEVELS: usize = 10;
@@ -161,4 +163,39 @@ fn split_location(report: &str) -> Option<(&str, Location)> {
     let (message, location) = report.rsplit_once(" at Line: ")?;
     let (line, column) = location.split_once(", Column: ")?;
     Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
+}
+
+pub(crate) fn too_deep(location: Location) -> SqlError {
+    SqlError::at(location, format!("this is nested over {MAX_NESTING} deep; flatten it"))
+}
+
+/// Finds the text between locations, which count lines and characters. It only moves forward.
+pub(crate) struct Cursor<'a> {
+    rest: std::str::Chars<'a>,
+    location: Location,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { rest: text.chars(), location: Location::new(1, 1) }
+    }
+
+    pub(crate) fn text(&mut self, range: Range<Location>) -> &'a str {
+        let (from, after) = (self.advance(range.start), self.advance(range.end));
+        &from[..from.len() - after.len()]
+    }
+
+    fn advance(&mut self, to: Location) -> &'a str {
+        while self.location < to
+            && let Some(char) = self.rest.next()
+        {
+            let Location { line, column } = self.location;
+            self.location = if char == '\n' {
+                Location::new(line + 1, 1)
+            } else {
+                Location::new(line, column + 1)
+            };
+        }
+        self.rest.as_str()
+    }
 }

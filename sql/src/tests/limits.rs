@@ -76,6 +76,22 @@ fn larger_ones_are_refused_by_name() {
     });
 }
 
+/// The stack is sized by the number of tokens, so these nest as deep as they can for their length.
+#[test]
+fn short_deep_expressions_get_enough_stack() {
+    on_small_stack(|| {
+        let opens =
+            ["(", "[", "NOT ", "- ", "abs(", "CASE ", "CAST(", "(SELECT ", "INTERVAL 1 + ", "-("];
+        for (open, depth) in
+            opens.iter().flat_map(|open| [8, 32, 64, 128].map(|depth| (open, depth)))
+        {
+            refusal(&open.repeat(depth));
+        }
+        predicate(&format!("regexp_extract(s, '{}') = s", nest("(a|", "b", ")*", 60)), &fields())
+            .unwrap();
+    });
+}
+
 #[test]
 fn text_cannot_be_grown_without_bound() {
     let mut row = vec![Value::Null; 4];
