@@ -1,6 +1,6 @@
 //! A rule's clock: its inputs' latest time, plus the silence since.
 
-use crate::stored::stored_fields;
+use cougar_sql::stored::stored_fields;
 
 /// Where and when some events entered the log.
 #[derive(Debug, Clone, Copy)]

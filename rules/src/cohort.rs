@@ -13,7 +13,7 @@ use crate::index::{Index, Tap};
 use crate::machine::{Handover, Machine};
 use crate::output::Outputs;
 use crate::rows;
-use crate::stored::{Stored, UNSOUND};
+use cougar_sql::stored::{Stored, UNSOUND};
 
 pub(crate) struct Cohort {
     pub streams: Vec<u64>,

@@ -14,7 +14,7 @@ use crate::machine::{Emit, MAX_CANDIDATES};
 use crate::partitions::{ABSENT, Partitions};
 use crate::plan::{Join, JoinKind, Plan};
 use crate::rows::{self, Pick};
-use crate::stored::Stored;
+use cougar_sql::stored::Stored;
 
 pub(crate) struct Partners {
     join: Join,

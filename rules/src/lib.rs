@@ -10,7 +10,7 @@
 //! | `cohort`, `clock`, `index` | Judge lateness and find the rules that want an event, once for many rules |
 //! | `machine`, `reorder`, `stage` | One rule: its events in time order, through its SELECTs |
 //! | `window`, `join`, `pattern` | The operators |
-//! | `rows`, `partitions`, `stored` | What they share |
+//! | `rows`, `partitions` | What they share |
 
 mod clock;
 mod cohort;
@@ -25,7 +25,6 @@ mod reorder;
 mod rows;
 mod rule;
 mod stage;
-mod stored;
 mod window;
 
 use std::collections::BTreeMap;
@@ -35,12 +34,12 @@ pub use clock::{Arrival, IdleTimeout};
 use cohort::Cohort;
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::stored::Stored;
 use machine::Machine;
 pub use machine::{Counts, Handover};
 pub use output::Output;
 use output::Outputs;
 pub use rule::Rule;
-use stored::Stored;
 #[doc(hidden)]
 pub use {IdleTimeout as Silence, RuleStatus as Standing};
 

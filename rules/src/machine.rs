@@ -16,7 +16,7 @@ use crate::plan::{Plan, Source};
 use crate::reorder::Reorder;
 use crate::rows;
 use crate::stage::Selection;
-use crate::stored::{Stored, stored_fields};
+use cougar_sql::stored::{Stored, stored_fields};
 
 /// The most earlier events that one event may be tried against. It bounds the time that a batch takes,
 /// for which the other rules and a checkpoint must wait.

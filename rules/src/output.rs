@@ -6,7 +6,7 @@ use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::rows;
-use crate::stored::{Stored, stored_fields};
+use cougar_sql::stored::{Stored, stored_fields};
 
 /// Some consecutive rows of one rule.
 #[derive(Debug, Clone)]

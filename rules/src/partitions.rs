@@ -6,7 +6,7 @@ use cougar_sql::batch::{Column, Values};
 use cougar_sql::codec::{Corrupt, Put, Reader};
 use hashbrown::HashTable;
 
-use crate::stored::Stored;
+use cougar_sql::stored::Stored;
 
 /// In place of an id, for a key that has none.
 pub(crate) const ABSENT: u32 = u32::MAX;

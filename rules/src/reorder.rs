@@ -11,7 +11,7 @@ use cougar_sql::batch::{Batch, MAX_BATCH_ROWS};
 use cougar_sql::codec::{Corrupt, Reader};
 
 use crate::rows::{self, Pick};
-use crate::stored::Stored;
+use cougar_sql::stored::Stored;
 
 /// From this many rows on, a slice is worth a batch of its own.
 const LONG_SLICE_ROWS: usize = 512;

@@ -58,10 +58,6 @@ pub(crate) fn take(batch: &Batch, rows: &[u32]) -> Batch {
     gather_from(&[batch], rows.iter().map(|row| Pick { source: 0, row: *row }))
 }
 
-pub(crate) fn take_column(column: &Column, rows: &[u32]) -> Column {
-    gather_column(&[column], rows.iter().map(|row| Pick { source: 0, row: *row }))
-}
-
 /// The sources have the same columns.
 pub(crate) fn gather(sources: &[&Batch], picks: &[Pick]) -> Batch {
     gather_from(sources, picks.iter().copied())

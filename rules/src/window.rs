@@ -3,21 +3,16 @@
 //! Every kind of frame is a range of positions: times, row numbers, or a partition's own count. A
 //! row enters each call's state once and leaves it once, so its cost does not grow with the frame.
 
-mod bags;
-mod folds;
-mod slider;
-
 use std::sync::Arc;
 
 use cougar_sql::batch::{Batch, Values};
 use cougar_sql::codec::{Corrupt, Reader};
-use cougar_sql::value::DataType;
-use slider::{Placed, Slider, slider};
+use cougar_sql::measure::sliding::{Slider, WindowRows};
 
 use crate::partitions::Partitions;
-use crate::plan::{Axis, Stage, WindowCall, WindowFunction as Function};
+use crate::plan::{Axis, Stage};
 use crate::rows;
-use crate::stored::{Stored, UNSOUND};
+use cougar_sql::stored::{Stored, UNSOUND};
 
 /// The partitions of one window, and the state of each call over it.
 pub(crate) struct Windows {
@@ -30,38 +25,12 @@ pub(crate) struct Windows {
     rows_until_sweep: usize,
 }
 
-fn new_slider(call: &WindowCall) -> Option<Box<dyn Slider>> {
-    use bags::{Distinct, End, Quantile, TextExtreme, Top};
-    use folds::{Count, Extreme, FloatSum, IntegerSum, Stddev, TwoStacks};
-    let input = call.arguments.first().map_or(DataType::Int, |argument| argument.data_type());
-    let (mean, greatest) = (call.function == Function::Avg, call.function == Function::Max);
-    Some(match (call.function, input) {
-        (Function::RowNumber, _) => return None,
-        (Function::Count, _) => slider(Count),
-        (Function::Sum | Function::Avg, DataType::Int) => slider(IntegerSum { mean }),
-        (Function::Sum | Function::Avg, _) => slider(TwoStacks(FloatSum { mean })),
-        (Function::Min | Function::Max, DataType::Text) => slider(TextExtreme { greatest }),
-        (Function::Min | Function::Max, data_type) => {
-            slider(TwoStacks(Extreme { greatest, data_type }))
-        }
-        (Function::Stddev, data_type) => slider(TwoStacks(Stddev(data_type))),
-        (Function::CountDistinct, _) => slider(Distinct),
-        (Function::Quantile(q), _) => slider(Quantile(q)),
-        (Function::Top(k), data_type) => {
-            let whole =
-                call.arguments.get(1).is_none_or(|weight| weight.data_type() == DataType::Int);
-            slider(Top { k, data_type, whole })
-        }
-        (Function::First | Function::Last, data_type) => {
-            slider(End { last: call.function == Function::Last, data_type })
-        }
-    })
-}
-
 impl Windows {
     pub fn new(stage: &Stage, window: usize) -> Self {
         let calls = stage.calls.iter().enumerate().filter(|(_, call)| call.window == window);
-        let sliders = calls.map(|(index, call)| (index, new_slider(call))).collect();
+        let sliders = calls
+            .map(|(index, call)| (index, call.function.as_ref().map(|function| function.slider())))
+            .collect();
         Self {
             window,
             partitions: Partitions::default(),
@@ -88,17 +57,23 @@ impl Windows {
             }
         };
         let (Values::Time(positions) | Values::Int(positions)) = &along.values else { return };
-        let placed = Placed {
-            ids: &ids,
-            positions,
-            partitions: self.latest.len(),
-            peers: window.axis == Axis::Time,
-        };
         for (index, slider) in &mut self.sliders {
-            batch.columns[stage.width + *index] = match slider {
-                Some(slider) => Arc::new(slider.slide(&stage.calls[*index], batch, &placed)),
-                None => along.clone(),
+            let call = &stage.calls[*index];
+            let slide = |slider: &mut Box<dyn Slider>| {
+                let filter = call.filter.as_ref().map(|it| it.eval(&batch.columns, batch.rows()));
+                Arc::new(slider.slide(&WindowRows {
+                    arguments: &rows::evaluate(&call.arguments, batch),
+                    filter: filter.as_deref(),
+                    ids: &ids,
+                    partitions: self.latest.len(),
+                    positions,
+                    farthest: call.farthest,
+                    nearest: call.nearest,
+                    peers: window.axis == Axis::Time,
+                }))
             };
+            batch.columns[stage.width + *index] =
+                slider.as_mut().map_or_else(|| along.clone(), slide);
         }
         if window.axis != Axis::Rows {
             ids.iter()

@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 
-use cougar_sql::batch::Batch;
-use cougar_sql::codec::{Corrupt, Put, Reader};
-use cougar_sql::value::Value;
+use crate::batch::Batch;
+use crate::codec::{Corrupt, Put, Reader};
+use crate::value::Value;
 
-pub(crate) trait Stored: Sized {
+pub trait Stored: Sized {
     fn store(&self, out: &mut Vec<u8>);
     fn load(stored: &mut Reader<'_>) -> Result<Self, Corrupt>;
 }
 
-pub(crate) const UNSOUND: Corrupt = Corrupt("a rule's state does not fit its definition");
+pub const UNSOUND: Corrupt = Corrupt("a rule's state does not fit its definition");
 
 /// Implements [`Stored`] from how to write one value and how to read it.
 macro_rules! primitive {
@@ -47,6 +47,7 @@ primitive!(Box<[u8]>, |bytes, out| out.put_bytes(bytes), |stored| stored.bytes()
 primitive!(Batch, |batch, out| batch.write(out), |stored| Batch::read(stored));
 
 /// Implements [`Stored`] for a struct, as its fields in this order.
+#[macro_export]
 macro_rules! stored_fields {
     ($type:ty: $($field:ident),+) => {
         impl $crate::stored::Stored for $type {
@@ -55,14 +56,14 @@ macro_rules! stored_fields {
             }
 
             fn load(
-                stored: &mut cougar_sql::codec::Reader<'_>,
-            ) -> Result<Self, cougar_sql::codec::Corrupt> {
+                stored: &mut $crate::codec::Reader<'_>,
+            ) -> Result<Self, $crate::codec::Corrupt> {
                 Ok(Self { $($field: $crate::stored::Stored::load(stored)?),+ })
             }
         }
     };
 }
-pub(crate) use stored_fields;
+pub use stored_fields;
 
 impl<A: Stored, B: Stored> Stored for (A, B) {
     fn store(&self, out: &mut Vec<u8>) {

@@ -4,6 +4,7 @@
 //! Pike's machine for regular expressions. When one reaches the end, those less preferred are
 //! dropped; its match stands unless a more preferred one ends later.
 
+use cougar_sql::measure::Tally;
 use cougar_sql::value::Value;
 
 use super::automaton::{Automaton, Needs, Next};
@@ -25,44 +26,24 @@ pub(super) struct Attempt {
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Memory {
     rows: Vec<u64>,
-    count: u64,
-    total: Value,
+    tally: Tally,
 }
 
 impl Memory {
     fn take(&mut self, pick: Pick, variable: usize, row: u64, history: &History<'_>) {
-        let argument = match pick {
-            Pick::First(offset) => {
-                return self.rows.extend((self.rows.len() <= offset).then_some(row));
-            }
+        match pick {
+            Pick::First(offset) => self.rows.extend((self.rows.len() <= offset).then_some(row)),
             Pick::Last(offset) => {
                 self.rows.drain(..usize::from(self.rows.len() > offset));
-                return self.rows.push(row);
+                self.rows.push(row);
             }
-            Pick::Classifier => return self.count = variable as u64,
-            Pick::Count(None) => return self.count += 1,
-            Pick::Count(Some(argument))
-            | Pick::Sum(argument)
-            | Pick::Avg(argument)
-            | Pick::Min(argument)
-            | Pick::Max(argument) => argument,
-        };
-        let Some(value) = history.value(row, argument).filter(|value| !value.is_null()) else {
-            return;
-        };
-        self.count += u64::from(matches!(pick, Pick::Count(_) | Pick::Avg(_)));
-        match (pick, &mut self.total, value) {
-            (Pick::Count(_), ..) => {}
-            (_, Value::Null, _) => self.total = value.clone(),
-            (Pick::Min(_), total, _) if value.order(total).is_lt() => *total = value.clone(),
-            (Pick::Max(_), total, _) if value.order(total).is_gt() => *total = value.clone(),
-            (Pick::Sum(_) | Pick::Avg(_), Value::Int(total), Value::Int(number)) => {
-                *total += number
+            Pick::Classifier => self.tally.count = variable as u64,
+            Pick::Aggregate(running, None) => (running.add)(&mut self.tally, &Value::Null),
+            Pick::Aggregate(running, Some(argument)) => {
+                if let Some(value) = history.value(row, argument).filter(|value| !value.is_null()) {
+                    (running.add)(&mut self.tally, value);
+                }
             }
-            (Pick::Sum(_) | Pick::Avg(_), Value::Float(total), Value::Float(number)) => {
-                *total += number
-            }
-            _ => {}
         }
     }
 
@@ -77,13 +58,9 @@ impl Memory {
 
     fn total(&self, pick: Pick, variables: &[String]) -> Value {
         let total = match pick {
-            Pick::Count(_) => Value::Int(self.count.into()),
-            Pick::Classifier => Value::Text(variables[self.count as usize].clone()),
-            Pick::Avg(_) => self
-                .total
-                .as_f64()
-                .map_or(Value::Null, |total| Value::Float(total / self.count as f64)),
-            _ => self.total.clone(),
+            Pick::Aggregate(running, _) => (running.finish)(&self.tally),
+            Pick::Classifier => Value::Text(variables[self.tally.count as usize].clone()),
+            Pick::First(_) | Pick::Last(_) => Value::Null,
         };
         if total.as_f64().is_some_and(|number| !number.is_finite()) { Value::Null } else { total }
     }
@@ -193,7 +170,7 @@ impl Attempt {
             .map(|(_, memories)| memories)
             .chain(self.best.iter().map(|(_, memories)| memories));
         let each = |memory: &Memory| {
-            size_of::<Memory>() + memory.rows.capacity() * 8 + memory.total.heap_bytes()
+            size_of::<Memory>() + memory.rows.capacity() * 8 + memory.tally.value.heap_bytes()
         };
         size_of::<Self>()
             + all.map(|memories| 32 + memories.iter().map(each).sum::<usize>()).sum::<usize>()

@@ -21,7 +21,7 @@ use crate::machine::Emit;
 use crate::partitions::Partitions;
 use crate::plan::Pattern;
 use crate::rows;
-use crate::stored::{Stored, UNSOUND, stored_fields};
+use cougar_sql::stored::{Stored, UNSOUND, stored_fields};
 
 /// A match's place in the output. Rows are numbered across partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,7 +15,7 @@ use super::automaton::{Automaton, Needs, Next};
 use super::{Match, Turn};
 use crate::machine::MAX_CANDIDATES;
 use crate::plan::Skip;
-use crate::stored::{Stored, stored_fields};
+use cougar_sql::stored::{Stored, stored_fields};
 
 #[derive(Clone, Copy)]
 pub(super) struct Row {

@@ -18,7 +18,7 @@ pub use program::Instruction;
 pub use select::Streams;
 pub(crate) use select::plan;
 pub use terms::{Pick, Register, Term};
-pub use window::{Axis, Window, WindowCall, WindowFunction};
+pub use window::{Axis, Window, WindowCall};
 
 use cougar_sql::Named;
 use cougar_sql::expr::Expr;

@@ -1,6 +1,7 @@
 //! Binds DEFINE and MEASURES, in which every column is read from some row of the match so far.
 
 use cougar_sql::expr::Expr;
+use cougar_sql::measure::{Running, running_forms};
 use cougar_sql::value::DataType;
 use cougar_sql::{Call, Name, Scope, SqlError, bind};
 use sqlparser::ast::{self, Ident};
@@ -18,16 +19,12 @@ pub struct Register {
     pub pick: Pick,
 }
 
-/// FIRST and LAST hold an offset. The aggregates hold the index of their argument.
+/// FIRST and LAST hold an offset. An aggregate holds the index of its argument, if it has one.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Pick {
     First(usize),
     Last(usize),
-    Count(Option<usize>),
-    Sum(usize),
-    Avg(usize),
-    Min(usize),
-    Max(usize),
+    Aggregate(&'static Running, Option<usize>),
     /// The variable of the last row.
     Classifier,
 }
@@ -110,17 +107,8 @@ impl Matched<'_> {
         let measure = call.measure(&mut scope)?;
         let variable = scope.variable.flatten();
         let argument = measure.inputs().pop().map(|input| place(&mut self.tables.arguments, input));
-        let pick = match (call.name.text.as_str(), argument) {
-            _ if call.distinct || call.filter.is_some() || call.over.is_some() => None,
-            ("count", argument) => Some(Pick::Count(argument)),
-            ("sum", Some(argument)) => Some(Pick::Sum(argument)),
-            ("avg", Some(argument)) => Some(Pick::Avg(argument)),
-            ("min", Some(argument)) => Some(Pick::Min(argument)),
-            ("max", Some(argument)) => Some(Pick::Max(argument)),
-            _ => None,
-        };
-        let unsupported = "a pattern has plain count, sum, avg, min and max; use one of those";
-        let pick = pick.ok_or_else(|| call.name.error(unsupported))?;
+        let is_plain = !call.distinct && call.filter.is_none() && call.over.is_none();
+        let pick = Pick::Aggregate(running(&call.name, is_plain)?, argument);
         self.total(Register { variable, pick }, measure.aggregate.data_type())
     }
 
@@ -142,10 +130,10 @@ impl Scope for Matched<'_> {
 
     fn special(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         let ast::Expr::Function(function) = node else { return self.row.special(node) };
-        if let Some(name) = counted_variable(function) {
+        if let Some((count, name)) = counted_variable(function) {
             let register = Register {
                 variable: Some(variable(self.variables, name)?),
-                pick: Pick::Count(None),
+                pick: Pick::Aggregate(running(&Name::from(count), true)?, None),
             };
             return self.total(register, DataType::Int).map(Some);
         }
@@ -168,17 +156,27 @@ impl Scope for Matched<'_> {
     }
 }
 
-/// The `a` of `count(a.*)`.
-fn counted_variable(function: &ast::Function) -> Option<&Ident> {
+/// The form for patterns of the aggregate `name`. A call with DISTINCT, FILTER or OVER is not plain.
+fn running(name: &Name, is_plain: bool) -> Result<&'static Running, SqlError> {
+    let found =
+        running_forms().find(|(known, _)| is_plain && known.eq_ignore_ascii_case(&name.text));
+    found.map(|(_, running)| running).ok_or_else(|| {
+        let mut names = Vec::from_iter(running_forms().map(|(name, _)| name));
+        let (last, others) = (names.pop().unwrap_or_default(), names.join(", "));
+        name.error(format!("a pattern has plain {others} and {last}; use one of those"))
+    })
+}
+
+/// The two names in `count(a.*)`.
+fn counted_variable(function: &ast::Function) -> Option<(&Ident, &Ident)> {
     use ast::{FunctionArg::Unnamed, FunctionArgExpr::QualifiedWildcard};
     let ast::FunctionArguments::List(list) = &function.args else { return None };
     let [Unnamed(QualifiedWildcard(name))] = &list.args[..] else { return None };
     let plain =
         function.filter.is_none() && function.over.is_none() && list.duplicate_treatment.is_none();
-    name.0
-        .last()?
-        .as_ident()
-        .filter(|_| plain && function.name.to_string().eq_ignore_ascii_case("count"))
+    let is_count = function.name.to_string().eq_ignore_ascii_case("count");
+    Some((function.name.0.last()?.as_ident()?, name.0.last()?.as_ident()?))
+        .filter(|_| plain && is_count)
 }
 
 fn with_offset<'a>(call: &Call<'a>, default: usize) -> Result<(&'a ast::Expr, usize), SqlError> {

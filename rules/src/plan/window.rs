@@ -1,6 +1,9 @@
 //! Plans the calls with OVER. Every frame slides: it starts and ends a fixed way behind the row.
 
+use std::sync::Arc;
+
 use cougar_sql::expr::{Comparison, Expr};
+use cougar_sql::measure::sliding::{Sliding, first_or_last};
 use cougar_sql::value::{DataType, Value};
 use cougar_sql::{Call, Name, Scope, SqlError, bind, interval_micros, start};
 use sqlparser::ast::{self, Ident, WindowFrameBound as Bound, WindowFrameUnits as Units};
@@ -38,32 +41,15 @@ impl Axis {
 #[derive(Debug, Clone, PartialEq)]
 pub struct WindowCall {
     pub window: usize,
-    pub function: WindowFunction,
-    /// Those that vary by row.
+    /// `None` for `row_number`, which has no frame.
+    pub function: Option<Arc<dyn Sliding>>,
+    /// The arguments that vary by row.
     pub arguments: Vec<Expr>,
     pub filter: Option<Expr>,
     /// The frame runs from this far behind the row to `nearest` behind it, both included.
     pub farthest: i64,
     pub nearest: i64,
     pub data_type: DataType,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum WindowFunction {
-    Count,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    Stddev,
-    CountDistinct,
-    Quantile(f64),
-    /// Gives the list as JSON text, since no column holds a list.
-    Top(usize),
-    /// The value in the frame's first row. With a frame of one row, this is `lag`.
-    First,
-    Last,
-    RowNumber,
 }
 
 /// Where a SELECT's items and its QUALIFY are bound.
@@ -104,7 +90,7 @@ impl Scope for Windowed<'_> {
         // The default stands for a row that is missing, not for a NULL.
         let numbering = WindowCall {
             window,
-            function: WindowFunction::RowNumber,
+            function: None,
             arguments: Vec::new(),
             filter: None,
             farthest: 0,
@@ -137,7 +123,7 @@ impl Windowed<'_> {
         };
         let call = &self.stage.calls[call];
         let counts_all = self.stage.windows[call.window].partition.is_empty();
-        (call.function == WindowFunction::RowNumber && counts_all).then_some(Sorted::ByRowNumber)
+        (call.function.is_none() && counts_all).then_some(Sorted::ByRowNumber)
     }
 
     /// The column that has this call's result.
@@ -190,15 +176,16 @@ impl Windowed<'_> {
         let partition = partition.collect::<Result<_, _>>()?;
         let frame = || frame(&call.name, over.window_frame.as_ref(), order);
         let plain = !call.distinct && !call.star && call.filter.is_none();
-        let end = if name == "last_value" { WindowFunction::Last } else { WindowFunction::First };
-        let mut at_end = |node| bind(node, &mut row).map(|x| (end, x.data_type(), vec![x], None));
+        let end = |x: &Expr| Some(first_or_last(name == "last_value", x.data_type()));
+        let mut at_end =
+            |node| bind(node, &mut row).map(|x| (end(&x), x.data_type(), vec![x], None));
         let ((function, data_type, arguments, filter), (axis, farthest, nearest)) = match (
             name,
             &call.arguments[..],
         ) {
             _ if call.is_aggregate() => (aggregate(call, &mut row)?, frame()?),
             ("row_number", []) if plain => {
-                ((WindowFunction::RowNumber, DataType::Int, Vec::new(), None), (Axis::Rows, 0, 0))
+                ((None, DataType::Int, Vec::new(), None), (Axis::Rows, 0, 0))
             }
             ("first_value" | "last_value", [x]) if plain => (at_end(x)?, frame()?),
             ("lag", [x]) if plain => (at_end(x)?, (Axis::Rows, 1, 1)),
@@ -217,31 +204,18 @@ impl Windowed<'_> {
     }
 }
 
-type Function = (WindowFunction, DataType, Vec<Expr>, Option<Expr>);
+type Function = (Option<Arc<dyn Sliding>>, DataType, Vec<Expr>, Option<Expr>);
 
-/// A view's measure, checked as a view would check it.
+/// An aggregate with OVER, checked as it would be in a view.
 fn aggregate(call: &Call<'_>, row: &mut Row<'_>) -> Result<Function, SqlError> {
     let measure = call.measure(row)?;
-    let mut parameter = || -> Result<f64, SqlError> {
-        Ok(bind(call.arguments[1], row)?.as_constant().and_then(Value::as_f64).unwrap_or_default())
-    };
-    let function = match call.name.text.as_str() {
-        "count" if !call.distinct => WindowFunction::Count,
-        "count" | "approx_count_distinct" => WindowFunction::CountDistinct,
-        "sum" => WindowFunction::Sum,
-        "avg" => WindowFunction::Avg,
-        "min" => WindowFunction::Min,
-        "max" => WindowFunction::Max,
-        "stddev" => WindowFunction::Stddev,
-        "approx_quantile" => WindowFunction::Quantile(parameter()?),
-        "topk" => WindowFunction::Top(parameter()? as usize),
-        other => return Err(call.name.error(format!("{other} cannot slide; use it in a view"))),
-    };
+    let refusal = || call.name.error(format!("{} cannot slide; use it in a view", call.name.text));
+    let function = measure.aggregate.sliding().ok_or_else(refusal)?;
     let data_type = match measure.aggregate.data_type() {
         DataType::Top => DataType::Text,
         other => other,
     };
-    Ok((function, data_type, measure.inputs(), measure.filter))
+    Ok((Some(function), data_type, measure.inputs(), measure.filter))
 }
 
 /// The axis of a frame, and how far behind the row it starts and ends.

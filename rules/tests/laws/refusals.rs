@@ -55,6 +55,7 @@ ts FROM t WHERE v = 1 OR EXISTS (SELECT 1 FROM u WHERE u.ts = t.ts) => joined to
 * FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a) DEFINE b AS v = 1) => no pattern variable \"b\"
 * FROM t MATCH_RECOGNIZE (MEASURES v AS v PATTERN (a) DEFINE a AS NEXT(v) = 1) => NEXT would wait
 * FROM t MATCH_RECOGNIZE (MEASURES sum(a.v + b.v) AS v PATTERN (a b) DEFINE a AS true) => the same variable
+* FROM t MATCH_RECOGNIZE (MEASURES stddev(v) AS v PATTERN (a) DEFINE a AS true) => has plain count, sum, avg, min and max;
 * FROM t MATCH_RECOGNIZE (MEASURES v AS v ALL ROWS PER MATCH PATTERN (a) DEFINE a AS true) => ONE ROW PER MATCH";
 
 #[track_caller]

@@ -89,7 +89,7 @@ pub(super) fn with_validity(values: Values, valid: Vec<bool>) -> Column {
 }
 
 /// The rows of `column` that `picks` name.
-pub(super) fn gather(column: Column, picks: &[u32]) -> Column {
+pub(crate) fn gather(column: Column, picks: &[u32]) -> Column {
     fn take<T: Copy>(values: &[T], picks: &[u32]) -> Vec<T> {
         map(picks, |pick| values[pick as usize])
     }

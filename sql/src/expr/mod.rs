@@ -11,7 +11,7 @@ mod choice;
 mod compare;
 mod dictionary;
 pub mod function;
-mod kernel;
+pub(crate) mod kernel;
 mod logic;
 mod operation;
 

@@ -13,6 +13,7 @@ use std::borrow::Cow;
 use hashbrown::hash_table::{Entry, HashTable};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::count_distinct::CountDistinct;
 use super::encoded::Encoded;
 use super::hyperloglog::{HyperLogLog, REGISTERS, STANDARD_ERROR};
 use super::{Aggregate, Argument, Measure, exactly};
@@ -29,7 +30,8 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     Ok(Aggregate {
         relative_error: Some(STANDARD_ERROR),
         filled: Value::Int(0),
-        ..Aggregate::new(ApproxCountDistinct, DataType::Int)
+        // A frame holds its rows anyway, so it may as well be exact.
+        ..Aggregate::new(ApproxCountDistinct, DataType::Int).slides(CountDistinct)
     })
 }
 

@@ -13,8 +13,13 @@
 //! then for each bucket in ascending order its key less the previous one (or 0) as a zigzag
 //! varint, and its count as a varint.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
 use super::number::{Scalar, not_a_number};
+use super::sliding::{Accumulator, Ring, double_column, doubles, sortable};
 use super::{Aggregate, Argument, Measure, exactly};
+use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
@@ -35,7 +40,7 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     }
     let q = q.constant.as_ref().and_then(Value::as_f64).filter(|q| (0.0..=1.0).contains(q));
     let q = q.ok_or("needs a constant from 0 to 1 as its second argument")?;
-    let exact = Aggregate::new(ApproxQuantile { q }, DataType::Float);
+    let exact = Aggregate::new(ApproxQuantile { q }, DataType::Float).slides(ApproxQuantile { q });
     Ok(Aggregate { relative_error: Some(0.01), ..exact })
 }
 
@@ -57,7 +62,7 @@ fn value_of(key: i32) -> f64 {
     size.copysign(key.into())
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 struct ApproxQuantile {
     q: f64,
 }
@@ -243,5 +248,70 @@ impl Measure for ApproxQuantile {
     #[inline]
     fn heap_bytes(histogram: &Histogram) -> usize {
         histogram.buckets.capacity() * size_of::<(i32, u64)>()
+    }
+}
+
+/// A frame's values. The cursor stays on the last answer, which a row seldom moves by over a bucket.
+#[derive(Default)]
+struct Buckets {
+    counts: BTreeMap<i64, usize>,
+    cursor: i64,
+    below_cursor: usize,
+}
+
+/// In a frame, values are cut to eleven significant bits. That is within 0.1%, keeps integers up to
+/// 2,048 exact, and bounds the buckets however long the frame is.
+impl Accumulator for ApproxQuantile {
+    type Item = i64;
+    type State = Buckets;
+    type Output = f64;
+
+    fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<i64> {
+        const DROPPED: u64 = (1 << 42) - 1;
+        let bucket =
+            |number: f64| number.to_bits() & if number.is_subnormal() { !0 } else { !DROPPED };
+        doubles(&arguments[0]).into_iter().map(|number| sortable(bucket(number) as i64)).collect()
+    }
+
+    fn enter(&self, buckets: &mut Buckets, bucket: &i64) {
+        *buckets.counts.entry(*bucket).or_default() += 1;
+        buckets.below_cursor += usize::from(*bucket < buckets.cursor);
+    }
+
+    fn leave(&self, buckets: &mut Buckets, ring: &mut Ring<i64>, _: usize) {
+        if let Entry::Occupied(mut entry) = buckets.counts.entry(ring[0].1) {
+            *entry.get_mut() -= 1;
+            if *entry.get() == 0 {
+                entry.remove();
+            }
+        }
+        buckets.below_cursor -= usize::from(ring[0].1 < buckets.cursor);
+    }
+
+    fn result(&self, buckets: &mut Buckets, _: &Ring<i64>, framed: usize) -> f64 {
+        let Buckets { counts, cursor, below_cursor } = buckets;
+        let rank = ((self.q * framed as f64).ceil() as usize).max(1);
+        for (bucket, count) in counts.range(..*cursor).rev() {
+            if *below_cursor < rank {
+                break;
+            }
+            (*cursor, *below_cursor) = (*bucket, *below_cursor - count);
+        }
+        for (bucket, count) in counts.range(*cursor..) {
+            *cursor = *bucket;
+            if *below_cursor + count >= rank {
+                return f64::from_bits(sortable(*bucket) as u64);
+            }
+            *below_cursor += count;
+        }
+        f64::NAN
+    }
+
+    fn column(&self, outputs: Vec<f64>) -> Column {
+        double_column(outputs)
+    }
+
+    fn extra_bytes(_: &i64) -> usize {
+        32
     }
 }

@@ -5,18 +5,29 @@
 use std::marker::PhantomData;
 
 use super::number::{Number, Scalar, not_a_number};
-use super::{Aggregate, Argument, Measure, exactly};
+use super::{Aggregate, Argument, Measure, Running, exactly, sum};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let [x] = exactly(arguments)?;
-    match x.data_type {
-        DataType::Int => Ok(Aggregate::new(Avg::<i64>(PhantomData), DataType::Float)),
-        DataType::Float => Ok(Aggregate::new(Avg::<f64>(PhantomData), DataType::Float)),
-        other => Err(not_a_number(other)),
-    }
+    let avg = match x.data_type {
+        DataType::Int => Aggregate::new(Avg::<i64>(PhantomData), DataType::Float),
+        DataType::Float => Aggregate::new(Avg::<f64>(PhantomData), DataType::Float),
+        other => return Err(not_a_number(other)),
+    };
+    Ok(Aggregate { sliding: Some(sum::sliding(x.data_type, true)), ..avg })
 }
+
+pub(super) static RUNNING: Running = Running {
+    add: |tally, value| {
+        tally.count += 1;
+        (sum::RUNNING.add)(tally, value);
+    },
+    finish: |tally| {
+        tally.value.as_f64().map_or(Value::Null, |total| Value::Float(total / tally.count as f64))
+    },
+};
 
 #[derive(Debug, Clone)]
 struct Avg<N>(PhantomData<N>);

@@ -2,7 +2,11 @@
 //!
 //! Stored: the count, a varint.
 
-use super::{Aggregate, Argument, Measure, wrong_count};
+use std::sync::Arc;
+
+use super::sliding::{Accumulator, Ring};
+use super::{Aggregate, Argument, Measure, Running, wrong_count};
+use crate::batch::{Column, Values};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
@@ -12,10 +16,14 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
         [_] => &[0],
         _ => return Err(wrong_count(arguments)),
     };
-    Ok(Aggregate { inputs, filled: Value::Int(0), ..Aggregate::new(Count, DataType::Int) })
+    Ok(Aggregate { inputs, filled: Value::Int(0), ..Aggregate::new(Count, DataType::Int) }
+        .slides(Count))
 }
 
-#[derive(Debug, Clone)]
+pub(super) static RUNNING: Running =
+    Running { add: |tally, _| tally.count += 1, finish: |tally| Value::Int(tally.count.into()) };
+
+#[derive(Debug, Clone, PartialEq)]
 struct Count;
 
 impl Measure for Count {
@@ -43,5 +51,27 @@ impl Measure for Count {
 
     fn finish(&self, count: &u64) -> Value {
         Value::Int((*count).into())
+    }
+}
+
+impl Accumulator for Count {
+    type Item = ();
+    type State = ();
+    type Output = i64;
+
+    fn items(&self, _: &[Arc<Column>], rows: usize) -> Vec<()> {
+        vec![(); rows]
+    }
+
+    fn enter(&self, (): &mut (), (): &()) {}
+
+    fn leave(&self, (): &mut (), _: &mut Ring<()>, _: usize) {}
+
+    fn result(&self, (): &mut (), _: &Ring<()>, framed: usize) -> i64 {
+        framed as i64
+    }
+
+    fn column(&self, counts: Vec<i64>) -> Column {
+        Values::Int(counts).into()
     }
 }

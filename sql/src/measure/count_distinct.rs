@@ -4,20 +4,27 @@
 //! Stored: the length in bytes of the rest, a varint; then each value (see `encoded`) after its
 //! length as a varint, in any order.
 
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
 use super::encoded::Encoded;
+use super::sliding::{Accumulator, Cell, Ring};
 use super::states::put_with_length;
 use super::value_list::ValueList;
 use super::{Aggregate, Argument, Measure, exactly};
+use crate::batch::{Column, Values};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let [_] = exactly(arguments)?;
-    Ok(Aggregate { filled: Value::Int(0), ..Aggregate::new(CountDistinct, DataType::Int) })
+    let aggregate = Aggregate::new(CountDistinct, DataType::Int).slides(CountDistinct);
+    Ok(Aggregate { filled: Value::Int(0), ..aggregate })
 }
 
-#[derive(Debug, Clone)]
-struct CountDistinct;
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct CountDistinct;
 
 #[inline]
 fn settle_if_due(values: &mut ValueList<()>) {
@@ -64,5 +71,38 @@ impl Measure for CountDistinct {
     #[inline]
     fn heap_bytes(values: &Self::State) -> usize {
         values.heap_bytes()
+    }
+}
+
+impl Accumulator for CountDistinct {
+    type Item = Cell;
+    type State = AHashMap<Cell, usize>;
+    type Output = i64;
+
+    fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<Cell> {
+        Cell::all(&arguments[0], usize::MAX)
+    }
+
+    fn enter(&self, counts: &mut Self::State, cell: &Cell) {
+        *counts.entry(cell.clone()).or_default() += 1;
+    }
+
+    fn leave(&self, counts: &mut Self::State, ring: &mut Ring<Cell>, _: usize) {
+        match counts.get_mut(&ring[0].1) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(counts.remove(&ring[0].1)),
+        }
+    }
+
+    fn result(&self, counts: &mut Self::State, _: &Ring<Cell>, _: usize) -> i64 {
+        counts.len() as i64
+    }
+
+    fn column(&self, counts: Vec<i64>) -> Column {
+        Values::Int(counts).into()
+    }
+
+    fn extra_bytes(cell: &Cell) -> usize {
+        cell.extra_bytes()
     }
 }

@@ -1,7 +1,8 @@
-//! Measures: the aggregate functions of a view, each a state with a merge.
+//! The aggregate functions of views, windows and patterns, a file for each.
 //!
-//! To add one, write a file with a `Measure` and a `bind`, and give it a line in `FUNCTIONS`.
-//! The suite in `laws` then splits, merges, stores and damages it; state its promise in
+//! Each has a merging form, a `Measure`, which views use. It may also have a [`sliding`] form for
+//! windows and a [`Running`] form for patterns; a rule refuses an aggregate that lacks the form it
+//! needs. To add one, write its file, give it a line in `FUNCTIONS`, and state its promise in
 //! `laws/model.rs`.
 
 mod approx_count_distinct;
@@ -16,6 +17,7 @@ mod input;
 mod laws;
 mod min_max;
 mod number;
+pub mod sliding;
 mod states;
 mod stddev;
 mod sum;
@@ -25,6 +27,7 @@ mod value_list;
 use std::any::Any;
 use std::sync::Arc;
 
+use sliding::Sliding;
 use states::{AnyMeasure, Measure};
 
 use crate::batch::Column;
@@ -41,18 +44,25 @@ struct Function {
     distinct: bool,
     usage: &'static str,
     bind: Bind,
+    running: Option<&'static Running>,
 }
 
 const fn function(name: &'static str, usage: &'static str, bind: Bind) -> Function {
-    Function { name, distinct: false, usage, bind }
+    Function { name, distinct: false, usage, bind, running: None }
+}
+
+impl Function {
+    const fn in_patterns(self, running: &'static Running) -> Self {
+        Self { running: Some(running), ..self }
+    }
 }
 
 const FUNCTIONS: &[Function] = &[
-    function("count", "count(*) or count(x)", count::bind),
-    function("sum", "sum(number)", sum::bind),
-    function("avg", "avg(number)", avg::bind),
-    function("min", "min(x)", min_max::bind::<false>),
-    function("max", "max(x)", min_max::bind::<true>),
+    function("count", "count(*) or count(x)", count::bind).in_patterns(&count::RUNNING),
+    function("sum", "sum(number)", sum::bind).in_patterns(&sum::RUNNING),
+    function("avg", "avg(number)", avg::bind).in_patterns(&avg::RUNNING),
+    function("min", "min(x)", min_max::bind::<false>).in_patterns(&min_max::RUNNING_MIN),
+    function("max", "max(x)", min_max::bind::<true>).in_patterns(&min_max::RUNNING_MAX),
     function("stddev", "stddev(number)", stddev::bind),
     Function { distinct: true, ..function("count", "count(DISTINCT x)", count_distinct::bind) },
     function("approx_count_distinct", "approx_count_distinct(x)", approx_count_distinct::bind),
@@ -71,6 +81,11 @@ pub struct Argument {
 /// The names that [`bind`] knows.
 pub fn names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().filter(|function| !function.distinct).map(|function| function.name)
+}
+
+/// The functions that a pattern can use, by name.
+pub fn running_forms() -> impl Iterator<Item = (&'static str, &'static Running)> {
+    FUNCTIONS.iter().filter_map(|function| Some((function.name, function.running?)))
 }
 
 /// Resolves a call. The error names the cause and the right way to write the call.
@@ -107,6 +122,7 @@ fn wrong_count(arguments: &[Argument]) -> String {
 #[derive(Debug, Clone)]
 pub struct Aggregate {
     measure: Arc<dyn AnyMeasure>,
+    sliding: Option<Arc<dyn Sliding>>,
     inputs: &'static [usize],
     data_type: DataType,
     relative_error: Option<f64>,
@@ -117,7 +133,17 @@ impl Aggregate {
     /// An exact measure of its first argument, which is NULL in an empty step.
     fn new(measure: impl Measure, data_type: DataType) -> Self {
         let measure = Arc::new(measure);
-        Self { measure, inputs: &[0], data_type, relative_error: None, filled: Value::Null }
+        let (sliding, relative_error) = (None, None);
+        Self { measure, sliding, inputs: &[0], data_type, relative_error, filled: Value::Null }
+    }
+
+    fn slides(self, accumulator: impl Sliding) -> Self {
+        Self { sliding: Some(Arc::new(accumulator)), ..self }
+    }
+
+    /// Its form for a rule's windows, if it has one.
+    pub fn sliding(&self) -> Option<Arc<dyn Sliding>> {
+        self.sliding.clone()
     }
 
     /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
@@ -144,6 +170,30 @@ impl Aggregate {
     pub fn states(&self) -> Box<dyn States> {
         self.measure.states()
     }
+}
+
+/// An aggregate's form for patterns, which take one value at a time and copy the state whenever a
+/// match can go on in two ways.
+#[derive(Debug)]
+pub struct Running {
+    /// Takes a row's argument, which is NULL only if the call has none, as in `count(*)`.
+    pub add: fn(&mut Tally, &Value),
+    pub finish: fn(&Tally) -> Value,
+}
+
+/// Each is a static, so its address identifies it.
+impl PartialEq for Running {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+/// The state of a [`Running`] aggregate. Partial matches with equal states are merged, so an
+/// aggregate leaves alone what its result does not need.
+#[derive(Clone, Default, PartialEq)]
+pub struct Tally {
+    pub count: u64,
+    pub value: Value,
 }
 
 /// A row that counts in a group.

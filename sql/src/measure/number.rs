@@ -14,7 +14,7 @@ use crate::value::{DataType, Value};
 pub(super) trait Scalar:
     Copy + Debug + Default + PartialOrd + Send + Sync + 'static
 {
-    /// Integers wrap, which 2^64 rows cannot make a total do but damaged bytes can.
+    /// Integers wrap. No real total overflows, but one read from damaged bytes may.
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn order(&self, other: &Self) -> Ordering;
@@ -79,25 +79,31 @@ impl Number for f64 {
     }
 }
 
+macro_rules! integer_arithmetic {
+    () => {
+        #[inline]
+        fn plus(self, other: Self) -> Self {
+            self.wrapping_add(other)
+        }
+
+        #[inline]
+        fn minus(self, other: Self) -> Self {
+            self.wrapping_sub(other)
+        }
+
+        #[inline]
+        fn order(&self, other: &Self) -> Ordering {
+            self.cmp(other)
+        }
+
+        fn to_f64(self) -> f64 {
+            self as f64
+        }
+    };
+}
+
 impl Scalar for i64 {
-    #[inline]
-    fn plus(self, other: Self) -> Self {
-        self.wrapping_add(other)
-    }
-
-    #[inline]
-    fn minus(self, other: Self) -> Self {
-        self.wrapping_sub(other)
-    }
-
-    #[inline]
-    fn order(&self, other: &Self) -> Ordering {
-        self.cmp(other)
-    }
-
-    fn to_f64(self) -> f64 {
-        self as f64
-    }
+    integer_arithmetic!();
 
     fn value(self) -> Value {
         Value::Int(self.into())
@@ -115,24 +121,7 @@ impl Scalar for i64 {
 }
 
 impl Scalar for i128 {
-    #[inline]
-    fn plus(self, other: Self) -> Self {
-        self.wrapping_add(other)
-    }
-
-    #[inline]
-    fn minus(self, other: Self) -> Self {
-        self.wrapping_sub(other)
-    }
-
-    #[inline]
-    fn order(&self, other: &Self) -> Ordering {
-        self.cmp(other)
-    }
-
-    fn to_f64(self) -> f64 {
-        self as f64
-    }
+    integer_arithmetic!();
 
     fn value(self) -> Value {
         Value::Int(self)

@@ -9,17 +9,21 @@
 use std::marker::PhantomData;
 
 use super::number::{Number, Scalar, not_a_number};
+use super::sliding::{Fold, TwoStacks, double_column, from_word, words};
 use super::{Aggregate, Argument, Measure, exactly};
+use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
+use crate::stored::stored_fields;
 use crate::value::{DataType, Value};
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let [x] = exactly(arguments)?;
-    match x.data_type {
-        DataType::Int => Ok(Aggregate::new(Stddev::<i64>(PhantomData), DataType::Float)),
-        DataType::Float => Ok(Aggregate::new(Stddev::<f64>(PhantomData), DataType::Float)),
-        other => Err(not_a_number(other)),
-    }
+    let stddev = match x.data_type {
+        DataType::Int => Aggregate::new(Stddev::<i64>(PhantomData), DataType::Float),
+        DataType::Float => Aggregate::new(Stddev::<f64>(PhantomData), DataType::Float),
+        other => return Err(not_a_number(other)),
+    };
+    Ok(stddev.slides(TwoStacks(SlidingStddev(x.data_type))))
 }
 
 #[derive(Debug, Clone)]
@@ -86,5 +90,63 @@ impl<N: Number> Measure for Stddev<N> {
             0 | 1 => Value::Null,
             count => (moments.squared_deviations / (count - 1) as f64).sqrt().value(),
         }
+    }
+}
+
+/// The sliding form, for numbers of this type.
+#[derive(Debug, Clone, PartialEq)]
+struct SlidingStddev(pub DataType);
+
+/// As [`Moments`], in the form that a rule's state stores.
+#[derive(Clone, Copy)]
+struct FrameMoments {
+    count: f64,
+    origin_word: i64,
+    mean_offset: f64,
+    squared_deviations: f64,
+}
+
+stored_fields!(FrameMoments: count, origin_word, mean_offset, squared_deviations);
+
+impl Fold for SlidingStddev {
+    type Item = FrameMoments;
+    type Output = f64;
+
+    fn items(&self, argument: &Column) -> Vec<FrameMoments> {
+        let alone = |origin_word| FrameMoments {
+            count: 1.0,
+            origin_word,
+            mean_offset: 0.0,
+            squared_deviations: 0.0,
+        };
+        words(argument).into_iter().map(alone).collect()
+    }
+
+    fn combine(&self, earlier: FrameMoments, later: FrameMoments) -> FrameMoments {
+        let origins =
+            match (from_word(earlier.origin_word, self.0), from_word(later.origin_word, self.0)) {
+                (Value::Float(earlier), Value::Float(later)) => later - earlier,
+                _ => (i128::from(later.origin_word) - i128::from(earlier.origin_word)) as f64,
+            };
+        let (gap, count) =
+            (origins + later.mean_offset - earlier.mean_offset, earlier.count + later.count);
+        let shift = gap * (later.count / count);
+        FrameMoments {
+            count,
+            origin_word: earlier.origin_word,
+            mean_offset: earlier.mean_offset + shift,
+            squared_deviations: earlier.squared_deviations
+                + later.squared_deviations
+                + gap * shift * earlier.count,
+        }
+    }
+
+    fn finish(&self, moments: Option<FrameMoments>, _: usize) -> f64 {
+        moments
+            .map_or(f64::NAN, |moments| (moments.squared_deviations / (moments.count - 1.0)).sqrt())
+    }
+
+    fn column(&self, outputs: Vec<f64>) -> Column {
+        double_column(outputs)
     }
 }

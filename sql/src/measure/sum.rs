@@ -3,9 +3,12 @@
 //! Stored: the byte 0 if there was no value; else the byte 1 and the total (see `number`).
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::number::{Number, Scalar, load_flag, not_a_number};
-use super::{Aggregate, Argument, Measure, exactly};
+use super::sliding::{Accumulator, Fold, Ring, Sliding, TwoStacks, double_column, doubles, words};
+use super::{Aggregate, Argument, Measure, Running, exactly};
+use crate::batch::Column;
 use crate::codec::{Corrupt, Reader};
 use crate::value::{DataType, Value};
 
@@ -16,8 +19,26 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
         DataType::Float => (Aggregate::new(Sum::<f64>(PhantomData), x.data_type), 0.0.value()),
         other => return Err(not_a_number(other)),
     };
-    Ok(Aggregate { filled, ..sum })
+    Ok(Aggregate { filled, sliding: Some(sliding(x.data_type, false)), ..sum })
 }
+
+/// The sliding sum, or with `mean` the average. Only integers leave a frame by subtraction: with
+/// DOUBLEs, the rounding of a huge value would stay long after the value had gone.
+pub(super) fn sliding(data_type: DataType, mean: bool) -> Arc<dyn Sliding> {
+    match data_type {
+        DataType::Int => Arc::new(IntegerSum { mean }),
+        _ => Arc::new(TwoStacks(FloatSum { mean })),
+    }
+}
+
+pub(super) static RUNNING: Running = Running {
+    add: |tally, value| match (&mut tally.value, value) {
+        (Value::Int(total), Value::Int(number)) => *total += number,
+        (Value::Float(total), Value::Float(number)) => *total += number,
+        (empty, _) => *empty = value.clone(),
+    },
+    finish: |tally| tally.value.clone(),
+};
 
 #[derive(Debug, Clone)]
 struct Sum<N>(PhantomData<N>);
@@ -76,5 +97,70 @@ impl<N: Number> Measure for Sum<N> {
 
     fn finish(&self, total: &Total<N>) -> Value {
         total.get().map_or(Value::Null, Scalar::value)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct IntegerSum {
+    mean: bool,
+}
+
+impl Accumulator for IntegerSum {
+    type Item = i64;
+    type State = i128;
+    type Output = (i128, usize);
+
+    fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<i64> {
+        words(&arguments[0])
+    }
+
+    fn enter(&self, total: &mut i128, number: &i64) {
+        *total += i128::from(*number);
+    }
+
+    fn leave(&self, total: &mut i128, ring: &mut Ring<i64>, _: usize) {
+        *total -= i128::from(ring[0].1);
+    }
+
+    fn result(&self, total: &mut i128, _: &Ring<i64>, framed: usize) -> (i128, usize) {
+        (*total, framed)
+    }
+
+    fn column(&self, totals: Vec<(i128, usize)>) -> Column {
+        if self.mean {
+            return double_column(
+                totals.iter().map(|(total, count)| *total as f64 / *count as f64).collect(),
+            );
+        }
+        let sum = |(total, count)| if count == 0 { Value::Null } else { Value::Int(total) };
+        Column::from_values(DataType::Int, totals.into_iter().map(sum))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct FloatSum {
+    mean: bool,
+}
+
+impl Fold for FloatSum {
+    type Item = f64;
+    type Output = f64;
+
+    fn items(&self, argument: &Column) -> Vec<f64> {
+        doubles(argument)
+    }
+
+    #[inline]
+    fn combine(&self, earlier: f64, later: f64) -> f64 {
+        earlier + later
+    }
+
+    #[inline]
+    fn finish(&self, total: Option<f64>, rows: usize) -> f64 {
+        total.map_or(f64::NAN, |total| if self.mean { total / rows as f64 } else { total })
+    }
+
+    fn column(&self, outputs: Vec<f64>) -> Column {
+        double_column(outputs)
     }
 }

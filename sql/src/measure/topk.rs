@@ -15,13 +15,18 @@
 //! DOUBLEs if the `weight` argument is one (see `number`).
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use ahash::AHashMap;
+
 use super::encoded::{Encoded, decode};
 use super::input::Input;
 use super::number::{Number, Scalar};
+use super::sliding::{Accumulator, Cell, Ring};
 use super::states::put_with_length;
 use super::value_list::{Payload, ValueList};
 use super::{Aggregate, Argument, Hit, Measure, wrong_count};
@@ -44,10 +49,15 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
         Some(Value::Int(k)) if (1..=MAX_K as i128).contains(&k) => k as usize,
         _ => return Err(format!("needs a constant integer from 1 to {MAX_K} as its k")),
     };
+    let sliding = SlidingTopK { k, data_type: x.data_type, whole: weight != Some(DataType::Float) };
     match weight {
-        None => Ok(TopK::<Once>::aggregate(x.data_type, k, &[0])),
-        Some(DataType::Int) => Ok(TopK::<By<i64>>::aggregate(x.data_type, k, &[0, 2])),
-        Some(DataType::Float) => Ok(TopK::<By<f64>>::aggregate(x.data_type, k, &[0, 2])),
+        None => Ok(TopK::<Once>::aggregate(x.data_type, k, &[0]).slides(sliding)),
+        Some(DataType::Int) => {
+            Ok(TopK::<By<i64>>::aggregate(x.data_type, k, &[0, 2]).slides(sliding))
+        }
+        Some(DataType::Float) => {
+            Ok(TopK::<By<f64>>::aggregate(x.data_type, k, &[0, 2]).slides(sliding))
+        }
         Some(other) => Err(format!("needs a BIGINT or DOUBLE as its weight, not {other}")),
     }
 }
@@ -292,5 +302,92 @@ impl<W: Weighing> Measure for TopK<W> {
     #[inline]
     fn heap_bytes(summary: &Self::State) -> usize {
         summary.counters.heap_bytes()
+    }
+}
+
+/// The sliding form, which is exact. It gives the list as JSON text, since no column holds a list.
+#[derive(Debug, Clone, PartialEq)]
+struct SlidingTopK {
+    k: usize,
+    data_type: DataType,
+    /// Whether the weights are integers.
+    whole: bool,
+}
+
+/// A DOUBLE weight is held in fixed point, times this, so that subtracting it is exact.
+const WEIGHT_SCALE: f64 = (1_u64 << 32) as f64;
+
+#[derive(Default)]
+struct Weights {
+    /// Each value's rows and total weight.
+    totals: AHashMap<Cell, (usize, i128)>,
+    ranked: BTreeSet<(Reverse<i128>, Cell)>,
+}
+
+impl Weights {
+    fn change(&mut self, (cell, weight): &(Cell, i128), sign: isize) {
+        if *weight < 0 {
+            return;
+        }
+        let (rows, total) = self.totals.remove(cell).unwrap_or_default();
+        self.ranked.remove(&(Reverse(total), cell.clone()));
+        let (rows, total) = (rows.wrapping_add_signed(sign), total + weight * sign as i128);
+        if rows > 0 {
+            self.totals.insert(cell.clone(), (rows, total));
+            self.ranked.insert((Reverse(total), cell.clone()));
+        }
+    }
+}
+
+impl Accumulator for SlidingTopK {
+    type Item = (Cell, i128);
+    type State = Weights;
+    type Output = Value;
+
+    fn items(&self, arguments: &[Arc<Column>], _: usize) -> Vec<Self::Item> {
+        let weight = |row| match arguments.get(1).map(|weights| weights.value(row)) {
+            Some(Value::Int(weight)) => weight,
+            Some(Value::Float(weight)) => {
+                (weight.clamp(-1.0, i64::MAX as f64) * WEIGHT_SCALE).floor() as i128
+            }
+            _ => 1,
+        };
+        Cell::all(&arguments[0], MAX_KEY_BYTES).into_iter().zip((0..).map(weight)).collect()
+    }
+
+    fn enter(&self, weights: &mut Weights, item: &Self::Item) {
+        weights.change(item, 1);
+    }
+
+    fn leave(&self, weights: &mut Weights, ring: &mut Ring<Self::Item>, _: usize) {
+        weights.change(&ring[0].1, -1);
+    }
+
+    fn result(&self, weights: &mut Weights, _: &Ring<Self::Item>, _: usize) -> Value {
+        /// Every row of a batch gets a list, so this bounds the batch's size.
+        const MAX_LIST_BYTES: usize = 4 << 10;
+        let number = |total: i128| {
+            if self.whole { Value::Int(total) } else { Value::Float(total as f64 / WEIGHT_SCALE) }
+        };
+        let mut bytes = 0;
+        let listed = weights.ranked.iter().take(self.k).take_while(|(_, cell)| {
+            let has_room = bytes < MAX_LIST_BYTES;
+            bytes += cell.extra_bytes() - 16;
+            has_room
+        });
+        let items = listed.map(|(total, cell)| TopItem {
+            value: cell.value(self.data_type),
+            count: number(total.0),
+            error: Value::Int(0),
+        });
+        serde_json::to_string(&Vec::from_iter(items)).map_or(Value::Null, Value::Text)
+    }
+
+    fn column(&self, lists: Vec<Value>) -> Column {
+        Column::from_values(DataType::Text, lists)
+    }
+
+    fn extra_bytes((cell, _): &Self::Item) -> usize {
+        cell.extra_bytes() + 96
     }
 }

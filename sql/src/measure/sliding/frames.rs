@@ -1,88 +1,32 @@
 //! Moves one call's frame along each partition. The loop is generic, so a batch costs one dynamic call.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cougar_sql::batch::{Batch, Column};
-use cougar_sql::codec::{Corrupt, Reader};
 use prefetch_index::prefetch_index;
 
-use crate::plan::WindowCall;
-use crate::rows;
+use super::{Accumulator, Ring, Slider, WindowRows};
+use crate::batch::Column;
+use crate::codec::{Corrupt, Reader};
 use crate::stored::{Stored, UNSOUND};
 
 const FETCHED_AHEAD: usize = 8;
 
-/// A partition's rows with their positions: those in the frame, then those that have yet to enter it.
-pub(super) type Ring<Item> = VecDeque<(i64, Item)>;
-
-/// A function over a frame that rows enter at one end and leave at the other.
-pub(super) trait Accumulator: Send + 'static {
-    type Item: Stored + Clone + Send;
-    type State: Default + Send;
-    type Output;
-    const TAKES_NULLS: bool = false;
-
-    /// One for each row. That of a NULL is not used.
-    fn items(&self, arguments: &[Arc<Column>], rows: usize) -> Vec<Self::Item>;
-    fn enter(&self, state: &mut Self::State, item: &Self::Item);
-    /// The first of the ring's `framed` items is about to go.
-    fn leave(&self, state: &mut Self::State, ring: &mut Ring<Self::Item>, framed: usize);
-    fn result(
-        &self,
-        state: &mut Self::State,
-        ring: &Ring<Self::Item>,
-        framed: usize,
-    ) -> Self::Output;
-    fn column(&self, outputs: Vec<Self::Output>) -> Column;
-
-    /// What an item may cost beyond its place in the ring.
-    fn extra_bytes(_item: &Self::Item) -> usize {
-        0
-    }
-
-    /// How many of the ring's first items `leave` has rewritten. A loaded state enters only the rest.
-    fn rewritten(_state: &Self::State) -> usize {
-        0
-    }
-
-    fn resume(_rewritten: usize) -> Self::State {
-        Self::State::default()
-    }
-}
-
-/// Where a batch's rows lie.
-pub(super) struct Placed<'a> {
-    pub ids: &'a [u32],
-    pub positions: &'a [i64],
-    /// Every id is below this.
-    pub partitions: usize,
-    /// Whether rows at one position are in each other's frames.
-    pub peers: bool,
-}
-
-pub(super) trait Slider: Send {
-    /// The call's result for each row.
-    fn slide(&mut self, call: &WindowCall, batch: &Batch, placed: &Placed<'_>) -> Column;
-    fn clear(&mut self, id: usize);
-    fn memory_bytes(&self) -> usize;
-    fn store(&self, out: &mut Vec<u8>);
-    fn load(&mut self, stored: &mut Reader<'_>) -> Result<(), Corrupt>;
-}
-
-pub(super) fn slider(accumulator: impl Accumulator) -> Box<dyn Slider> {
-    Box::new(Frames { accumulator, frames: Vec::new(), held_bytes: 0 })
-}
-
-struct Frames<A: Accumulator> {
+pub(super) struct Frames<A: Accumulator> {
     accumulator: A,
     frames: Vec<Frame<A>>,
     /// The sum of the frames' `held_bytes`.
     held_bytes: usize,
 }
 
+impl<A: Accumulator> Frames<A> {
+    pub fn new(accumulator: A) -> Self {
+        Self { accumulator, frames: Vec::new(), held_bytes: 0 }
+    }
+}
+
 struct Frame<A: Accumulator> {
     ring: Ring<A::Item>,
+    /// How many of the ring's first rows are in the frame.
     framed: usize,
     state: A::State,
 }
@@ -119,8 +63,8 @@ impl<A: Accumulator> Frame<A> {
         self.ring.push_back((position, item));
     }
 
-    /// Rows leave before any enters, so that a frame that empties is as good as new, and freeing it
-    /// changes no later result by even a bit.
+    /// Rows leave before any enters, so that an emptied frame equals a new one. Freeing it then
+    /// cannot change the rounding of a later result.
     #[inline]
     fn move_to(&mut self, first: i64, last: i64, accumulator: &A, held_bytes: &mut usize) {
         while self.ring.front().is_some_and(|(position, _)| *position < first) {
@@ -139,25 +83,23 @@ impl<A: Accumulator> Frame<A> {
     }
 }
 
-/// Which rows count, unless all do.
-fn counted(call: &WindowCall, batch: &Batch, nullable: &[Arc<Column>]) -> Option<Vec<bool>> {
-    let filter = call.filter.as_ref().map(|filter| filter.eval(&batch.columns, batch.rows()));
+/// Which rows pass the FILTER and have no NULL argument. `None` if all do.
+fn counted(filter: Option<&Column>, nullable: &[Arc<Column>], rows: usize) -> Option<Vec<bool>> {
     let counts = |row| {
-        filter.as_ref().is_none_or(|filter| filter.is_true(row))
+        filter.is_none_or(|filter| filter.is_true(row))
             && nullable.iter().all(|column| column.is_valid(row))
     };
     let may_skip = filter.is_some() || nullable.iter().any(|column| column.valid.is_some());
-    may_skip.then(|| (0..batch.rows()).map(counts).collect())
+    may_skip.then(|| (0..rows).map(counts).collect())
 }
 
 impl<A: Accumulator> Slider for Frames<A> {
-    fn slide(&mut self, call: &WindowCall, batch: &Batch, placed: &Placed<'_>) -> Column {
+    fn slide(&mut self, rows: &WindowRows<'_>) -> Column {
         let Self { accumulator, frames, held_bytes } = self;
-        let Placed { ids, positions, partitions, peers } = *placed;
-        frames.resize_with(partitions, Frame::new);
-        let arguments = rows::evaluate(&call.arguments, batch);
-        let items = accumulator.items(&arguments, batch.rows());
-        let counted = counted(call, batch, if A::TAKES_NULLS { &[] } else { &arguments });
+        let WindowRows { arguments, ids, positions, peers, farthest, nearest, .. } = *rows;
+        frames.resize_with(rows.partitions, Frame::new);
+        let items = accumulator.items(arguments, ids.len());
+        let counted = counted(rows.filter, if A::TAKES_NULLS { &[] } else { arguments }, ids.len());
         let (mut outputs, mut pushed) = (Vec::with_capacity(ids.len()), 0);
         for (row, (id, &position)) in ids.iter().zip(positions).enumerate() {
             if let Some(later) = ids.get(row + FETCHED_AHEAD) {
@@ -170,12 +112,7 @@ impl<A: Accumulator> Slider for Frames<A> {
                 pushed += 1;
             }
             let frame = &mut frames[*id as usize];
-            frame.move_to(
-                position - call.farthest,
-                position - call.nearest,
-                accumulator,
-                held_bytes,
-            );
+            frame.move_to(position - farthest, position - nearest, accumulator, held_bytes);
             outputs.push(accumulator.result(&mut frame.state, &frame.ring, frame.framed));
         }
         accumulator.column(outputs)
