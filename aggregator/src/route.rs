@@ -21,7 +21,7 @@ pub struct Routed {
     pub view: Arc<View>,
     /// The buckets that the rows fall in.
     pub span: Span,
-    /// Keys and top-k values that are cut short.
+    /// How many keys and top-k values were truncated.
     pub truncated: u64,
     groups: Keys,
     hashes: Vec<u64>,
@@ -35,7 +35,7 @@ struct Input {
     filter: Option<Arc<Column>>,
 }
 
-/// One shard's part. A hit's `group` is a place in `groups`, which holds places in the batch's list.
+/// One shard's rows. A hit's `group` indexes `groups`, which in turn indexes the batch's groups.
 struct Share {
     groups: Vec<u32>,
     hits: Vec<Hit>,
@@ -113,7 +113,7 @@ impl Routed {
             + computed.map(|column| column.heap_bytes()).sum::<usize>()
     }
 
-    /// At most what this keeps alive once the batch has gone.
+    /// An upper bound on the memory that this keeps alive, shared columns included.
     pub(crate) fn pinned_bytes(&self) -> usize {
         let columns = self.inputs.iter().flat_map(|input| &input.columns);
         self.heap_bytes() + columns.map(|column| column.heap_bytes()).sum::<usize>()
@@ -193,15 +193,20 @@ fn number_rows(
 ) -> Option<(Vec<u32>, usize)> {
     // Clearing a slot costs about a hundredth of looking up a group.
     const MAX_COMBINATIONS_PER_ROW: u64 = 32;
-    let most = rows.len() as u64 * MAX_COMBINATIONS_PER_ROW;
-    let mut combinations = Some((span.seconds() / width) as u64).filter(|count| *count <= most)?;
+    let max_combinations = rows.len() as u64 * MAX_COMBINATIONS_PER_ROW;
+    let mut combinations =
+        Some((span.seconds() / width) as u64).filter(|count| *count <= max_combinations)?;
     let mut numbers: Vec<u32> = match combinations {
         1 => vec![0; rows.len()],
         _ => buckets.iter().map(|bucket| ((bucket - span.start) / width) as u32).collect(),
     };
     for column in keys {
-        let mut digits =
-            Digits { numbers: &mut numbers, rows, column, room: most / combinations.max(1) };
+        let mut digits = Digits {
+            numbers: &mut numbers,
+            rows,
+            column,
+            room: max_combinations / combinations.max(1),
+        };
         combinations *= match &column.values {
             Values::Bool(all) => digits.append(2, |row| all[row].into()),
             Values::Text(all) => digits.append(all.dictionary.len() as u64, |row| all.codes[row]),

@@ -20,7 +20,7 @@ use crate::wait;
 const QUEUED_BATCHES: usize = 4;
 /// Small batches are sent together, since waking a shard costs more than adding a few rows.
 const MIN_SENT_BYTES: usize = 64 << 10;
-/// What even an empty batch takes.
+/// The memory of an empty batch, for each view.
 const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const LARGE_TABLE_BYTES: usize = 4 << 20;
 /// Few, because a freeze must first add a table's waiting batches.

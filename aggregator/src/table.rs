@@ -37,7 +37,7 @@ pub(crate) struct Table {
     pub states: Vec<Box<dyn States>>,
 }
 
-/// So many groups are fetched into the cache together. Their misses then overlap, where one look-up
+/// This many groups are fetched into the cache together. Their misses then overlap, where one look-up
 /// after another would wait for each in turn.
 pub(crate) const FETCHED_TOGETHER: usize = 64;
 

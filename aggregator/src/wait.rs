@@ -2,8 +2,8 @@
 
 use crossbeam::channel::{Receiver, RecvError, Select};
 
-/// As `recv`, which first yields the core several times. A batch takes far longer than that to
-/// come, and on a busy node each yield is a switch of threads.
+/// As `recv`, but blocks at once. `recv` first yields the core several times, which on a busy node
+/// costs a context switch each, and a batch takes far longer than that to arrive.
 pub fn receive<T>(channel: &Receiver<T>) -> Result<T, RecvError> {
     let mut select = Select::new();
     select.recv(channel);

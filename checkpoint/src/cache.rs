@@ -1,6 +1,6 @@
 //! Keeps segments in memory: the most recent by event time, and what was last asked for.
 //!
-//! The two have separate room, so that a scan of last year cannot push out today.
+//! The two have separate budgets, so that a scan of last year cannot push out today.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use lru::LruCache;
 /// What an entry costs beyond its bytes.
 const ENTRY_BYTES: usize = 128;
 
-/// Sorts by age.
+/// Orders pages by their segment's event time, so that the oldest is evicted first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PageKey {
     /// The end of the segment's span.
@@ -79,7 +79,7 @@ impl Cache {
         }
     }
 
-    /// Keeps a page unless the room is full of more recent ones. Says whether it did.
+    /// Keeps a page unless the budget is full of more recent ones. Says whether it did.
     pub fn offer(&mut self, key: PageKey, bytes: Bytes) -> bool {
         self.recent_room.taken += ENTRY_BYTES + bytes.len();
         if let Some(same) = self.recent.insert(key.clone(), bytes) {

@@ -1,17 +1,16 @@
-//! A node's hold on its store: taking it over, committing, and noticing that it has been lost.
+//! A node's ownership of its store: taking it over, committing, and noticing that it has been fenced.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use cougar_aggregator::segment::Source;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use crate::cleanup::Register;
 use crate::manifest::Manifest;
 use crate::pages::Pages;
+use crate::registry::BlobRegistry;
 use crate::store::Store;
 use crate::{Blob, Checkpoint, Contents, Error, LogPosition, StoredSegment, Traffic, Upload, blob};
 
@@ -22,11 +21,10 @@ const STORE_TRIES: usize = 3;
 
 pub struct Checkpoints {
     pub(crate) pages: Arc<Pages>,
-    pub(crate) register: Mutex<Register>,
+    pub(crate) registry: Mutex<BlobRegistry>,
     /// Held across calls to the store, so readers use `current` and never wait.
     pub(crate) swaps: Mutex<Swaps>,
     current: Mutex<Arc<Checkpoint>>,
-    blobs_made: AtomicU64,
 }
 
 pub(crate) struct Swaps {
@@ -39,7 +37,7 @@ pub(crate) struct Swaps {
 
 /// A node that is starting.
 pub struct Owner<'a> {
-    /// Random.
+    /// Random for each start. It tells apart two nodes that race for one epoch.
     pub nonce: u32,
     pub cache_bytes: usize,
     /// Given where the store's checkpoint lies, if it has one, says where that is in the node's own
@@ -60,14 +58,13 @@ impl Checkpoints {
         let manifest = claimed?;
         let swaps = Swaps { sealed: manifest.seal(), undecided: None, fenced: None };
         let current = Checkpoint::load(manifest, &pages)?;
-        let mut register = Register::default();
-        current.blobs().for_each(|blob| register.enter(blob));
+        let mut registry = BlobRegistry::new(current.manifest.epoch, current.manifest.owner);
+        current.blobs().for_each(|blob| registry.enter(blob));
         Ok(Self {
             pages,
-            register: Mutex::new(register),
+            registry: Mutex::new(registry),
             swaps: Mutex::new(swaps),
             current: Mutex::new(Arc::new(current)),
-            blobs_made: 0.into(),
         })
     }
 
@@ -77,7 +74,7 @@ impl Checkpoints {
     }
 
     pub fn upload(&self) -> Upload<'_> {
-        Upload::new(self)
+        Upload::new(&self.pages, &self.registry)
     }
 
     /// Makes a new checkpoint from the current one, as `edit` changes its contents and position.
@@ -158,12 +155,6 @@ impl Checkpoints {
 
     pub fn traffic(&self) -> Traffic {
         self.pages.traffic()
-    }
-
-    pub(crate) fn new_blob(&self) -> Blob {
-        let Manifest { epoch, owner, .. } = self.current().manifest;
-        let name = blob::blob_name(epoch, owner, self.blobs_made.fetch_add(1, Relaxed));
-        Blob { name, bytes: 0, lease: Arc::default() }
     }
 }
 

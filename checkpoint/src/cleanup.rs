@@ -4,34 +4,11 @@
 //! upload and a running query all do. It then waits out a grace period, for readers in other
 //! processes. Blobs of a later epoch are a successor's, and are never touched.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::collections::HashSet;
 
-use crate::blob::{self, Blob};
-use crate::{Checkpoints, Error};
+use crate::{Checkpoints, Error, blob};
 
 const NAMES_PER_CALL: usize = 1_000;
-
-/// Every blob that this node has inherited, written or found.
-#[derive(Default)]
-pub(crate) struct Register {
-    blobs: BTreeMap<Arc<str>, Entry>,
-}
-
-#[derive(Default)]
-struct Entry {
-    lease: Weak<()>,
-    pages: u32,
-    unused_since_micros: Option<i64>,
-}
-
-impl Register {
-    pub fn enter(&mut self, blob: &Blob) {
-        let entry = self.blobs.entry(blob.name.clone()).or_default();
-        entry.lease = Arc::downgrade(&blob.lease);
-        entry.pages = blob.pages();
-    }
-}
 
 impl Checkpoints {
     /// Lists the whole store for pages that a crash left behind, or that landed after their blob was
@@ -40,10 +17,10 @@ impl Checkpoints {
         let (own_epoch, mut after) = (self.current().epoch(), String::new());
         loop {
             let names = self.pages.store.list(&after, NAMES_PER_CALL)?;
-            let mut register = self.register.lock();
+            let mut registry = self.registry.lock();
             for (epoch, blob, page) in names.iter().filter_map(|name| blob::parse_page_name(name)) {
                 if epoch <= own_epoch {
-                    let entry = register.blobs.entry(blob.into()).or_default();
+                    let entry = registry.blobs.entry(blob.into()).or_default();
                     entry.pages = entry.pages.max(page.saturating_add(1));
                 }
             }
@@ -57,7 +34,7 @@ impl Checkpoints {
     /// Deletes the blobs that have been unused for `grace_micros`.
     pub fn clean_up(&self, now_micros: i64, grace_micros: i64) -> Result<(), Error> {
         let (mut newly_unused, mut expired) = (HashSet::new(), Vec::new());
-        for (name, entry) in &mut self.register.lock().blobs {
+        for (name, entry) in &mut self.registry.lock().blobs {
             if entry.lease.strong_count() > 0 {
                 continue;
             }
@@ -82,9 +59,9 @@ impl Checkpoints {
         for names in Vec::from_iter(pages).chunks(NAMES_PER_CALL) {
             self.pages.store.delete(names)?;
         }
-        let mut register = self.register.lock();
+        let mut registry = self.registry.lock();
         for (name, _) in &expired {
-            register.blobs.remove(name);
+            registry.blobs.remove(name);
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod cleanup;
 mod compaction;
 mod manifest;
 mod pages;
+mod registry;
 mod segment;
 pub mod store;
 pub mod tools;

@@ -12,7 +12,7 @@ use crate::{Error, StoredSegment};
 /// JSON, sealed like a page. Its size does not depend on the data.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    /// Each node that starts on the store takes the next.
+    /// Rises by one each time a node takes the store over.
     pub epoch: u64,
     /// Random for each start, so that two nodes racing for an epoch write different manifests.
     pub owner: u32,
@@ -69,7 +69,7 @@ impl Checkpoint {
         self.manifest.epoch
     }
 
-    /// Tells one owner's time from any other's. The epoch alone repeats once a backup is restored.
+    /// Identifies one run of one owner. The epoch alone repeats once a backup is restored.
     pub fn writer_id(&self) -> u64 {
         self.manifest.epoch << 32 | u64::from(self.manifest.owner)
     }

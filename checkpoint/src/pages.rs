@@ -23,7 +23,7 @@ pub(crate) struct Pages {
     bytes_written: AtomicU64,
 }
 
-/// Counts since the start.
+/// What has gone to and from the store since the node started.
 #[derive(Debug, Clone, Copy)]
 pub struct Traffic {
     pub pages_read: u64,

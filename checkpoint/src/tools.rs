@@ -30,10 +30,10 @@ pub struct Report {
     pub damage: Vec<String>,
 }
 
-/// Told the bytes done and the bytes in all.
+/// Called with the bytes done and the bytes in all.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
 
-/// Told the bytes of each page that is done.
+/// Called with the bytes of each page that is done.
 type Advance<'a> = &'a mut dyn FnMut(usize);
 
 impl Reader {

@@ -2,16 +2,19 @@
 
 use bytes::Bytes;
 use cougar_aggregator::segment::{MemorySegment, Summary};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::blob::{self, Blob, PAGE_BYTES};
 use crate::cache::PageKey;
-use crate::pages::PAGES_PER_CALL;
+use crate::pages::{PAGES_PER_CALL, Pages};
+use crate::registry::BlobRegistry;
 use crate::segment::Layer;
-use crate::{Checkpoints, Error, StoredSegment};
+use crate::{Error, StoredSegment};
 
 pub struct Upload<'a> {
-    checkpoints: &'a Checkpoints,
+    pages: &'a Pages,
+    registry: &'a Mutex<BlobRegistry>,
     unsent: Vec<(String, Bytes)>,
     bytes: u64,
 }
@@ -20,8 +23,8 @@ pub struct Upload<'a> {
 pub(crate) type Write<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
 impl<'a> Upload<'a> {
-    pub(crate) fn new(checkpoints: &'a Checkpoints) -> Self {
-        Self { checkpoints, unsent: Vec::new(), bytes: 0 }
+    pub(crate) fn new(pages: &'a Pages, registry: &'a Mutex<BlobRegistry>) -> Self {
+        Self { pages, registry, unsent: Vec::new(), bytes: 0 }
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> Result<Blob, Error> {
@@ -60,7 +63,7 @@ impl<'a> Upload<'a> {
         newest: Option<i64>,
         produce: impl FnOnce(Write<'_>) -> Result<T, Error>,
     ) -> Result<(Blob, T), Error> {
-        let (mut blob, mut page) = (self.checkpoints.new_blob(), Vec::new());
+        let (mut blob, mut page) = (self.registry.lock().new_blob(), Vec::new());
         let produced = produce(&mut |mut piece| {
             while !piece.is_empty() {
                 let (fits, rest) =
@@ -88,12 +91,12 @@ impl<'a> Upload<'a> {
     ) -> Result<(), Error> {
         let page = blob.pages();
         blob.bytes += payload.len() as u64;
-        self.checkpoints.register.lock().enter(blob);
+        self.registry.lock().enter(blob);
         let name = blob::page_name(&blob.name, page);
         let sealed = blob::seal(&name, payload);
         if let Some(newest) = newest {
             let key = PageKey { newest, blob: blob.name.clone(), page };
-            self.checkpoints.pages.cache.lock().offer(key, sealed.slice(1..=payload.len()));
+            self.pages.cache.lock().offer(key, sealed.slice(1..=payload.len()));
         }
         self.bytes += sealed.len() as u64;
         self.unsent.push((name, sealed));
@@ -102,6 +105,6 @@ impl<'a> Upload<'a> {
 
     fn send(&mut self) -> Result<(), Error> {
         let pages = std::mem::take(&mut self.unsent);
-        if pages.is_empty() { Ok(()) } else { self.checkpoints.pages.put(&pages) }
+        if pages.is_empty() { Ok(()) } else { self.pages.put(&pages) }
     }
 }

@@ -14,7 +14,7 @@ use cougar_sql::value::DataType;
 use crate::partitions::Partitions;
 use crate::plan::Input;
 
-/// One input of one of a cohort's rules.
+/// One input of one rule in a watermark group.
 #[derive(Clone, Copy)]
 pub(crate) struct Tap {
     pub member: usize,

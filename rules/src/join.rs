@@ -10,10 +10,10 @@ use ahash::AHashMap;
 use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 
-use crate::machine::{Emit, MAX_CANDIDATES};
+use crate::operator::{Emit, MAX_CANDIDATES};
 use crate::partitions::{ABSENT, Partitions};
 use crate::plan::{Join, JoinKind, Plan};
-use crate::rows::{self, Pick};
+use crate::rows::{self, RowRef};
 use cougar_sql::stored::Stored;
 
 pub(crate) struct Partners {
@@ -67,7 +67,7 @@ impl Partners {
         self.batches.push_back((batch, ids));
     }
 
-    /// Lets go of the batches that no anchor from `earliest_anchor` on can reach.
+    /// Drops the batches that no anchor from `earliest_anchor` on can reach.
     pub fn forget(&mut self, earliest_anchor: i64) {
         let earliest = earliest_anchor.saturating_add(self.join.from_micros);
         let is_past = |(batch, _): &mut (Batch, _)| batch.micros().last() < Some(&earliest);
@@ -114,15 +114,15 @@ impl Partners {
                 }
                 pairs.push((row as u32, partner));
                 if pairs.len() == MAX_BATCH_ROWS {
-                    self.judge(anchors, std::mem::take(&mut pairs), &mut matched, emit)?;
+                    self.emit_pairs(anchors, std::mem::take(&mut pairs), &mut matched, emit)?;
                 }
             }
         }
-        self.judge(anchors, pairs, &mut matched, emit)
+        self.emit_pairs(anchors, pairs, &mut matched, emit)
     }
 
     /// Emits the pairs that belong in the output. `matched` is whether the anchor in hand has had a partner.
-    fn judge(
+    fn emit_pairs(
         &self,
         anchors: &Batch,
         mut pairs: Vec<Pair>,
@@ -155,9 +155,9 @@ impl Partners {
                     .push(number.map_or(&self.nobody, |number| &self.batches[number as usize].0));
                 sources.len() as u32 - 1
             });
-            Pick { source, row: partner.map_or(0, |partner| partner.row) }
+            RowRef { source, row: partner.map_or(0, |partner| partner.row) }
         });
-        let picks: Vec<Pick> = picks.collect();
+        let picks: Vec<RowRef> = picks.collect();
         let partners = rows::gather(&sources, &picks).columns;
         let Batch { times, columns } =
             rows::take(anchors, &Vec::from_iter(pairs.iter().map(|pair| pair.0)));
@@ -182,7 +182,7 @@ impl Partners {
     }
 }
 
-/// A list is taken to be half full.
+/// A batch's memory with its entries in `lists`, which are taken to be half full.
 fn held_bytes(batch: &Batch) -> usize {
     rows::memory_bytes(batch) + batch.rows() * (size_of::<u32>() + 2 * size_of::<Partner>())
 }

@@ -48,7 +48,7 @@ impl Output {
 }
 
 pub(crate) struct Outputs {
-    /// For the state of all the rules, and for what one rule emits at one step.
+    /// Bounds the state of all the rules together, and also what one rule emits in one step.
     pub limit_bytes: usize,
     untaken: Vec<Output>,
 }

@@ -98,7 +98,7 @@ impl Stored for Partitions {
     }
 }
 
-/// `id` of each row's key. A lone text key is looked up once for each entry of its dictionary.
+/// Calls `id` on each row's key. A lone text key is looked up once for each entry of its dictionary.
 fn each_key(columns: &[Arc<Column>], rows: usize, mut id: impl FnMut(&[u8]) -> u32) -> Vec<u32> {
     const UNSEEN: u32 = ABSENT - 1;
     let mut key = Vec::new();

@@ -1,4 +1,4 @@
-//! Holds events until their time comes, and gives them back in time order, with ties in log order.
+//! Holds events until the watermark passes them, and gives them back in time order, with ties in log order.
 //!
 //! Each batch is one sorted run. Runs seldom overlap much, so most rows leave as slices of their
 //! batch, and only the overlaps are merged.
@@ -10,7 +10,7 @@ use std::collections::binary_heap::PeekMut;
 use cougar_sql::batch::{Batch, MAX_BATCH_ROWS};
 use cougar_sql::codec::{Corrupt, Reader};
 
-use crate::rows::{self, Pick};
+use crate::rows::{self, RowRef};
 use cougar_sql::stored::Stored;
 
 /// From this many rows on, a slice is worth a batch of its own.
@@ -96,7 +96,7 @@ impl Reorder {
             }
             picks.extend(
                 (run.next..run.next + count)
-                    .map(|row| Pick { source: run.source, row: row as u32 }),
+                    .map(|row| RowRef { source: run.source, row: row as u32 }),
             );
             latest = run.times()[count - 1];
             self.put_back(run, count);

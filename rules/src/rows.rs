@@ -12,7 +12,7 @@ use cougar_sql::value::Field;
 
 /// A row of one of several batches.
 #[derive(Clone, Copy)]
-pub(crate) struct Pick {
+pub(crate) struct RowRef {
     pub source: u32,
     pub row: u32,
 }
@@ -55,15 +55,15 @@ pub(crate) fn slice(batch: &Batch, rows: std::ops::Range<usize>) -> Batch {
 }
 
 pub(crate) fn take(batch: &Batch, rows: &[u32]) -> Batch {
-    gather_from(&[batch], rows.iter().map(|row| Pick { source: 0, row: *row }))
+    gather_from(&[batch], rows.iter().map(|row| RowRef { source: 0, row: *row }))
 }
 
 /// The sources have the same columns.
-pub(crate) fn gather(sources: &[&Batch], picks: &[Pick]) -> Batch {
+pub(crate) fn gather(sources: &[&Batch], picks: &[RowRef]) -> Batch {
     gather_from(sources, picks.iter().copied())
 }
 
-fn gather_from(sources: &[&Batch], picks: impl ExactSizeIterator<Item = Pick> + Clone) -> Batch {
+fn gather_from(sources: &[&Batch], picks: impl ExactSizeIterator<Item = RowRef> + Clone) -> Batch {
     let across = |column: &dyn Fn(&Batch) -> &Column| {
         let columns: Vec<&Column> = sources.iter().map(|source| column(source)).collect();
         Arc::new(gather_column(&columns, picks.clone()))
@@ -82,9 +82,9 @@ fn gather_from(sources: &[&Batch], picks: impl ExactSizeIterator<Item = Pick> + 
 
 fn gather_column(
     sources: &[&Column],
-    picks: impl ExactSizeIterator<Item = Pick> + Clone,
+    picks: impl ExactSizeIterator<Item = RowRef> + Clone,
 ) -> Column {
-    fn values<T: Copy>(sources: Vec<&[T]>, picks: impl Iterator<Item = Pick>) -> Vec<T> {
+    fn values<T: Copy>(sources: Vec<&[T]>, picks: impl Iterator<Item = RowRef>) -> Vec<T> {
         match sources[..] {
             [only] => picks.map(|pick| only[pick.row as usize]).collect(),
             _ => picks.map(|pick| sources[pick.source as usize][pick.row as usize]).collect(),
@@ -112,15 +112,15 @@ fn gather_column(
         Values::Text(_) => Values::Text(gather_texts(sources, picks.clone())),
     };
     let has_nulls = sources.iter().any(|source| source.valid.is_some());
-    let is_valid = |pick: Pick| sources[pick.source as usize].is_valid(pick.row as usize);
+    let is_valid = |pick: RowRef| sources[pick.source as usize].is_valid(pick.row as usize);
     Column { values, valid: has_nulls.then(|| picks.map(is_valid).collect()) }
 }
 
-fn gather_texts(sources: &[&Column], picks: impl Iterator<Item = Pick>) -> Texts {
+fn gather_texts(sources: &[&Column], picks: impl Iterator<Item = RowRef>) -> Texts {
     /// A text of up to this length is cheaper to copy again than to look up.
     const SHORT_BYTES: usize = 24;
     let (mut dictionary, mut copied) = (Strings::default(), AHashMap::new());
-    let codes = picks.map(|Pick { source, row }| {
+    let codes = picks.map(|RowRef { source, row }| {
         let Values::Text(texts) = &sources[source as usize].values else {
             return dictionary.push("");
         };
@@ -134,7 +134,7 @@ fn gather_texts(sources: &[&Column], picks: impl Iterator<Item = Pick>) -> Texts
     Texts { codes: codes.collect(), dictionary }
 }
 
-/// With what its allocations cost, which is most of a batch of one row.
+/// Includes the overhead of each allocation, which dominates in a batch of one row.
 pub(crate) fn memory_bytes(batch: &Batch) -> usize {
     let own = batch.columns.iter().filter(|column| !Arc::ptr_eq(column, &batch.times));
     let columns =

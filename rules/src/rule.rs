@@ -7,16 +7,17 @@ use cougar_sql::syntax::statement::{CreateRule, Setting, Statement};
 use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::{SqlError, each_statement, parse_duration};
 
-use crate::plan::{self, Plan, Source, Streams};
+use crate::plan::{self, OperatorPlan, Plan, Streams};
 
 const MAX_URL_BYTES: usize = 2 << 10;
 
 #[derive(Debug, Clone)]
 pub struct Rule {
     pub id: u64,
-    /// Another id, which is new for each definition.
+    /// Identifies this definition. It changes when the rule is replaced, while `id` stays.
     pub revision: u64,
-    /// In a cluster this picks the partition that runs it. Rules that first read one stream share it.
+    /// In a cluster this picks the partition that runs it. It is the id of the stream at the
+    /// start of its chain of first inputs, so a chain of rules runs in one place.
     pub home: u64,
     pub name: String,
     /// The present definition, as a statement that would create it.
@@ -59,7 +60,9 @@ impl Rule {
             }
         }
         let plan = plan::plan(&definition.query, streams, within.map(|(_, micros)| micros))?;
-        if let Some((name, _)) = within.filter(|_| !matches!(plan.source, Source::Pattern(_))) {
+        if let Some((name, _)) =
+            within.filter(|_| !matches!(plan.operator, OperatorPlan::Pattern(_)))
+        {
             return Err(
                 name.error("within bounds a MATCH_RECOGNIZE, and this rule has none; remove it")
             );
@@ -79,7 +82,7 @@ impl Rule {
     }
 
     /// Plans a rule again from the SQL that was kept for it.
-    pub fn again(text: &str, streams: Streams<'_>) -> Result<Self, SqlError> {
+    pub fn from_sql(text: &str, streams: Streams<'_>) -> Result<Self, SqlError> {
         let mut planned = None;
         each_statement(text, |statement| {
             if let Statement::CreateRule(definition) = statement {

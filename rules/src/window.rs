@@ -20,7 +20,7 @@ pub(crate) struct Windows {
     partitions: Partitions,
     /// The position of each partition's last row.
     latest: Vec<i64>,
-    /// With their places among the stage's calls. `row_number` needs none.
+    /// Each call's index in the stage, and its frames. `row_number` has none.
     sliders: Vec<(usize, Option<Box<dyn Slider>>)>,
     rows_until_sweep: usize,
 }
@@ -88,8 +88,8 @@ impl Windows {
 
     /// Frees the partitions whose rows have all left their frames.
     fn sweep(&mut self, stage: &Stage, now: i64) {
-        let reach = self.sliders.iter().map(|(index, _)| stage.calls[*index].farthest).max();
-        let earliest = now.saturating_sub(reach.unwrap_or(0));
+        let longest = self.sliders.iter().map(|(index, _)| stage.calls[*index].farthest).max();
+        let earliest = now.saturating_sub(longest.unwrap_or(0));
         for (id, latest) in self.latest.iter().enumerate() {
             if *latest < earliest && self.partitions.is_used(id) {
                 self.partitions.release(id as u32);
@@ -99,7 +99,7 @@ impl Windows {
                     .for_each(|slider| slider.clear(id));
             }
         }
-        // So a sweep costs each row the same, however many partitions there are.
+        // Sweeping this seldom keeps its cost for each row constant, however many partitions there are.
         self.rows_until_sweep = self.latest.len() / 4;
     }
 

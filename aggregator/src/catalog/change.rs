@@ -13,7 +13,7 @@ const MAX_COLUMNS: usize = 1_000;
 /// The first definition of a view or a rule is always remembered, and the latest up to this many in all.
 const MAX_EARLIER_DEFINITIONS: usize = 100;
 
-/// A catalog on its way through some statements.
+/// A catalog while statements are being applied to it.
 pub(super) struct Change<'a> {
     pub before: &'a Catalog,
     pub catalog: Catalog,
@@ -177,7 +177,7 @@ impl Change<'_> {
         };
         let regrouped = entry.view.regrouped_by(&view);
         let was_so = |sql: &String| {
-            view_plan::again(sql, stream).is_ok_and(|earlier| earlier.matches(&view))
+            view_plan::from_sql(sql, stream).is_ok_and(|earlier| earlier.matches(&view))
         };
         let unchanged = match if_exists {
             IfExists::Keep => true,

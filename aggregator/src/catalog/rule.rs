@@ -32,7 +32,8 @@ impl Change<'_> {
             self.put_rule(rule, Vec::new());
             return Ok(format!("created rule {}", name.text));
         };
-        let was_so = |sql: &String| Rule::again(sql, &streams).is_ok_and(|was| was.matches(&rule));
+        let was_so =
+            |sql: &String| Rule::from_sql(sql, &streams).is_ok_and(|was| was.matches(&rule));
         let unchanged = match if_exists {
             IfExists::Keep => true,
             _ if old.sql == rule.sql || was_so(&old.sql) => true,
@@ -68,7 +69,8 @@ impl Change<'_> {
         Ok(format!("replaced rule {}", name.text))
     }
 
-    /// A file that replaces a rule twice leaves it running as it was when it is applied again.
+    /// Keeps the revision if the rule means what it did before these statements. So applying a file
+    /// again does not restart a rule that the file replaces twice.
     fn put_rule(&mut self, mut rule: Rule, earlier: Vec<String>) {
         let before =
             self.before.rule(&rule.name).filter(|old| old.id == rule.id && old.matches(&rule));

@@ -146,7 +146,7 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
         .streams()
         .find(|stream| stream.id == stored.stream)
         .ok_or("its stream is missing")?;
-    let mut view = view_plan::again(&stored.sql, stream).map_err(|error| error.to_string())?;
+    let mut view = view_plan::from_sql(&stored.sql, stream).map_err(|error| error.to_string())?;
     if view.states.len() != stored.state_ids.len() {
         return Err("its measures are not the ones that were stored".into());
     }
@@ -166,7 +166,7 @@ fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String>
         }
         Ok(stream)
     };
-    let rule = Rule::again(&sql, &as_it_was).map_err(|cause| {
+    let rule = Rule::from_sql(&sql, &as_it_was).map_err(|cause| {
         format!(
             "a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}"
         )

@@ -50,7 +50,7 @@ pub(super) fn view(definition: &CreateView, stream: &Stream) -> Result<View, Sql
 }
 
 /// Plans a view again from the SQL that was kept for it.
-pub(super) fn again(text: &str, stream: &Stream) -> Result<View, SqlError> {
+pub(super) fn from_sql(text: &str, stream: &Stream) -> Result<View, SqlError> {
     let mut planned = None;
     sql::each_statement(text, |statement| {
         if let Statement::CreateView(definition) = statement {
@@ -133,7 +133,7 @@ fn keys<'a>(select: &'a Select, mut events: Fields<'_>) -> Result<(Keys, Vec<&'a
     let grouped: Vec<usize> = keys.iter().filter_map(|(_, key)| key.as_column()).collect();
     let mut others = Vec::new();
     for (item, expr) in ungrouped.into_iter().flatten() {
-        // What follows from the keys is a key too: it splits no group.
+        // An item computed only from keys is a key too, since it splits no group.
         let is_key = |expr: &Expr| {
             matches!(select.group_by, GroupBy::All) && !reads_any(expr, &others, events)
                 || expr.columns().iter().all(|column| grouped.contains(column))

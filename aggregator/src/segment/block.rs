@@ -17,7 +17,7 @@ pub(super) const BLOCK_BYTES: usize = 16 << 10;
 /// many times [`BLOCK_BYTES`]. Long keys that start alike take next to nothing here.
 const MAX_KEY_GROWTH: usize = 32;
 
-/// LZ4 cannot do better than this.
+/// LZ4's highest ratio, which bounds the size that a damaged block can claim.
 const BEST_COMPRESSION: usize = 255;
 
 pub(super) struct BlockBuilder {
@@ -81,15 +81,15 @@ impl BlockBuilder {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Row {
-    /// A place in the block's keys.
+pub(crate) struct BlockRow {
+    /// An index into the block's keys.
     pub key: u32,
     pub bucket: i64,
 }
 
 pub(crate) struct Block<'a> {
     pub keys: Keys,
-    pub rows: Vec<Row>,
+    pub rows: Vec<BlockRow>,
     /// For each of the segment's states, those of all the rows end to end.
     pub states: Vec<&'a [u8]>,
 }
@@ -136,9 +136,9 @@ fn read_keys(section: &[u8]) -> Result<Keys, Corrupt> {
     Ok(keys)
 }
 
-fn read_rows(section: &[u8], keys: usize) -> Result<Vec<Row>, Corrupt> {
+fn read_rows(section: &[u8], keys: usize) -> Result<Vec<BlockRow>, Corrupt> {
     let mut rows = Vec::with_capacity(section.len());
-    let (mut reader, mut row) = (Reader::new(section), Row { key: u32::MAX, bucket: 0 });
+    let (mut reader, mut row) = (Reader::new(section), BlockRow { key: u32::MAX, bucket: 0 });
     while !reader.is_empty() {
         let packed = reader.varint()?;
         let zigzag = packed >> 1;

@@ -30,7 +30,7 @@ pub struct FolderStore {
     prepared: AtomicBool,
 }
 
-/// A written file that has no place yet, and is removed unless it gets one.
+/// A temporary file, which is removed unless it is renamed into place.
 struct Incoming {
     file: File,
     path: PathBuf,
@@ -128,7 +128,7 @@ impl FolderStore {
         }
     }
 
-    /// Only saves space, so errors are no matter.
+    /// This only frees space, so errors are ignored.
     fn remove_abandoned(&self) {
         for entry in fs::read_dir(self.incoming()).into_iter().flatten().flatten() {
             let modified = entry.metadata().and_then(|metadata| metadata.modified());
@@ -147,7 +147,8 @@ impl Store for FolderStore {
         }
         self.prepare()?;
         for round in pages.chunks(PAGES_PER_ROUND) {
-            // Step by step for all, since a create or rename between syncs costs each a journal commit.
+            // Each step is done for all files before the next: a create or rename between two syncs
+            // would cost each sync a journal commit.
             let files =
                 round.iter().map(|(_, bytes)| self.write(bytes)).collect::<Result<Vec<_>, _>>()?;
             files.iter().try_for_each(Incoming::sync)?;
@@ -164,7 +165,7 @@ impl Store for FolderStore {
 
     fn list(&self, after: &str, limit: usize) -> Result<Vec<String>, StoreError> {
         let folder = self.pages();
-        let mut least = BinaryHeap::new();
+        let mut smallest = BinaryHeap::new();
         for entry in if_present(fs::read_dir(&folder))
             .map_err(cannot("list", &folder))?
             .into_iter()
@@ -176,13 +177,13 @@ impl Store for FolderStore {
                 .into_string()
                 .unwrap_or_default();
             if name.as_str() > after && check_name(&name).is_ok() {
-                least.push(name);
-                if least.len() > limit {
-                    least.pop();
+                smallest.push(name);
+                if smallest.len() > limit {
+                    smallest.pop();
                 }
             }
         }
-        Ok(least.into_sorted_vec())
+        Ok(smallest.into_sorted_vec())
     }
 
     /// Not synced: a page that comes back after a power loss is an orphan, and is deleted again.

@@ -8,7 +8,7 @@ use cougar_sql::measure::Tally;
 use cougar_sql::value::Value;
 
 use super::automaton::{Automaton, Needs, Next};
-use super::search::History;
+use super::history::History;
 use crate::plan::{Definition, Pick, Register, Term};
 
 /// Ways of matching differ only in what DEFINE remembers, so a usual pattern has a handful.

@@ -7,6 +7,7 @@ use cougar_sql::batch::Column;
 
 use crate::plan::{Definition, Instruction, Pattern, Term};
 
+/// What a variable's definition reads.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Needs {
     /// It is worked out a batch at a time.
@@ -41,7 +42,7 @@ fn needs(definition: &Definition) -> Needs {
         Term::Row { register: None, back, .. } => Some(*back),
         _ => None,
     };
-    match definition.terms.iter().try_fold(0, |most, term| Some(back(term)?.max(most))) {
+    match definition.terms.iter().try_fold(0, |max, term| Some(back(term)?.max(max))) {
         Some(0) => Needs::TheRow,
         Some(_) => Needs::EarlierRows,
         None => Needs::TheMatch,

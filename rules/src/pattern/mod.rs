@@ -6,6 +6,7 @@
 
 mod attempt;
 mod automaton;
+mod history;
 mod search;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,9 +16,10 @@ use automaton::Automaton;
 use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::value::Value;
-use search::{Row, Search};
+use history::PatternRow;
+use search::Search;
 
-use crate::machine::Emit;
+use crate::operator::Emit;
 use crate::partitions::Partitions;
 use crate::plan::Pattern;
 use crate::rows;
@@ -25,27 +27,28 @@ use cougar_sql::stored::{Stored, UNSOUND, stored_fields};
 
 /// A match's place in the output. Rows are numbered across partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct OutputOrder {
     micros: i64,
     last_row: u64,
     first_row: u64,
 }
 
-stored_fields!(Turn: micros, last_row, first_row);
+stored_fields!(OutputOrder: micros, last_row, first_row);
 
-type Match = (Turn, Vec<Value>);
+type Match = (OutputOrder, Vec<Value>);
 
 pub(crate) struct Matcher {
     automaton: Automaton,
     partitions: Partitions,
     searches: Vec<Search>,
-    /// What was last noted of each search, in the two sets below and in `bytes`.
+    /// What each search has contributed to the two sets below and to `bytes`.
     notes: Vec<Note>,
     /// The last time that each partition's earliest open match can reach.
     deadlines: BTreeSet<(i64, u32)>,
-    /// The earliest turn that each partition may yet claim with the rows that it has.
-    claims: BTreeSet<(Turn, u32)>,
-    decided: BTreeMap<Turn, Vec<Value>>,
+    /// The earliest place in the output that each partition's undecided matches may take. Decided
+    /// matches after the first of these must wait.
+    holds: BTreeSet<(OutputOrder, u32)>,
+    decided: BTreeMap<OutputOrder, Vec<Value>>,
     rows_seen: u64,
     watermark: i64,
     bytes: usize,
@@ -54,7 +57,7 @@ pub(crate) struct Matcher {
 #[derive(Clone, Copy, Default)]
 struct Note {
     deadline: Option<i64>,
-    claim: Option<Turn>,
+    hold: Option<OutputOrder>,
     bytes: usize,
 }
 
@@ -77,7 +80,7 @@ impl Matcher {
             searches: Vec::new(),
             notes: Vec::new(),
             deadlines: BTreeSet::new(),
-            claims: BTreeSet::new(),
+            holds: BTreeSet::new(),
             decided: BTreeMap::new(),
             rows_seen: 0,
             watermark: i64::MIN,
@@ -95,7 +98,7 @@ impl Matcher {
         let mut found = Vec::new();
         for (index, (id, &micros)) in ids.iter().zip(batch.micros()).enumerate() {
             self.rows_seen += 1;
-            let row = Row { micros, number: self.rows_seen, variables: variables[index] };
+            let row = PatternRow { micros, number: self.rows_seen, variables: variables[index] };
             let values = arguments.iter().map(|argument| argument.value(index));
             self.searches[*id as usize].push(&self.automaton, row, values, &mut found)?;
         }
@@ -107,7 +110,7 @@ impl Matcher {
         Ok(())
     }
 
-    /// Closes the matches that no row from `watermark` on can join, and emits those whose turn has come.
+    /// Closes the matches that no row from `watermark` on can join, and emits those that nothing holds back.
     pub fn advance(&mut self, watermark: i64, emit: Emit<'_>) -> Result<(), String> {
         self.watermark = watermark;
         while let Some(&(_, id)) =
@@ -115,8 +118,8 @@ impl Matcher {
         {
             self.settle(id)?;
         }
-        let claim = self.claims.first().map(|(turn, _)| *turn);
-        let is_due = |turn: &Turn| claim.is_none_or(|claim| *turn < claim);
+        let hold = self.holds.first().map(|(order, _)| *order);
+        let is_due = |order: &OutputOrder| hold.is_none_or(|hold| *order < hold);
         loop {
             let next = || {
                 self.decided
@@ -134,7 +137,7 @@ impl Matcher {
                     let values = matches.iter().map(|(_, values)| values[index].clone());
                     Arc::new(Column::from_values(output.expr.data_type(), values))
                 });
-            let times = Values::Time(matches.iter().map(|(turn, _)| turn.micros).collect());
+            let times = Values::Time(matches.iter().map(|(order, _)| order.micros).collect());
             emit(Batch { times: Arc::new(times.into()), columns: columns.collect() })?;
         }
     }
@@ -160,29 +163,29 @@ impl Matcher {
         }
         let new = Note {
             deadline: search.deadline(&self.automaton),
-            claim: search.claim(&self.automaton),
+            hold: search.hold(&self.automaton),
             bytes: search.memory_bytes(),
         };
         let old = std::mem::replace(&mut self.notes[id as usize], new);
         renote(&mut self.deadlines, id, old.deadline, new.deadline);
-        renote(&mut self.claims, id, old.claim, new.claim);
+        renote(&mut self.holds, id, old.hold, new.hold);
         self.bytes = self.bytes + new.bytes - old.bytes;
     }
 
     /// The watermark at which a match may be decided with no further rows.
     pub fn due(&self) -> Option<i64> {
-        let deadline = self.deadlines.first().filter(|_| !self.claims.is_empty());
+        let deadline = self.deadlines.first().filter(|_| !self.holds.is_empty());
         deadline.map(|(deadline, _)| deadline.saturating_add(1))
     }
 
     /// The time from which matches are being held back.
     pub fn held_from(&self) -> Option<i64> {
-        self.claims.first().map(|(turn, _)| turn.micros)
+        self.holds.first().map(|(order, _)| order.micros)
     }
 
     pub fn memory_bytes(&self) -> usize {
         let each = size_of::<Search>() + size_of::<Note>();
-        let sets = (self.deadlines.len() + self.claims.len()) * 48;
+        let sets = (self.deadlines.len() + self.holds.len()) * 48;
         self.bytes
             + self.partitions.memory_bytes()
             + self.searches.capacity() * each

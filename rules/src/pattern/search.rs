@@ -12,70 +12,16 @@ use cougar_sql::value::Value;
 
 use super::attempt::{Attempt, Memory, evaluate};
 use super::automaton::{Automaton, Needs, Next};
-use super::{Match, Turn};
-use crate::machine::MAX_CANDIDATES;
+use super::history::{History, Kept, PatternRow, text_bytes};
+use super::{Match, OutputOrder};
+use crate::operator::MAX_CANDIDATES;
 use crate::plan::Skip;
-use cougar_sql::stored::{Stored, stored_fields};
-
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    pub micros: i64,
-    /// Counts the rows of all partitions.
-    pub number: u64,
-    /// A bit for each variable that it may be.
-    pub variables: u64,
-}
-
-stored_fields!(Row: micros, number, variables);
-
-/// The rows that are still needed, by their index in the partition.
-#[derive(Default)]
-struct Kept {
-    first: u64,
-    rows: VecDeque<Row>,
-    /// Each row's arguments, end to end.
-    values: VecDeque<Value>,
-    text_bytes: usize,
-}
-
-stored_fields!(Kept: first, rows, values, text_bytes);
-
-pub(super) struct History<'a> {
-    pub automaton: &'a Automaton,
-    kept: &'a Kept,
-}
-
-impl Kept {
-    fn end(&self) -> u64 {
-        self.first + self.rows.len() as u64
-    }
-
-    fn get(&self, row: u64) -> Option<Row> {
-        self.rows.get(row.checked_sub(self.first)? as usize).copied()
-    }
-}
-
-fn text_bytes(value: &Value) -> usize {
-    if let Value::Text(text) = value { text.len().next_multiple_of(16) } else { 0 }
-}
+use cougar_sql::stored::Stored;
 
 impl History<'_> {
-    pub fn end(&self) -> u64 {
-        self.kept.end()
-    }
-
-    pub fn row(&self, row: u64) -> Row {
-        self.kept.rows[(row - self.kept.first) as usize]
-    }
-
-    pub fn value(&self, row: u64, argument: usize) -> Option<&Value> {
-        let width = self.automaton.pattern.arguments.len();
-        self.kept.values.get(row.checked_sub(self.kept.first)? as usize * width + argument)
-    }
-
     /// The place in the output of a match that is ordered by its last row.
-    fn turn(&self, first: u64, last: u64) -> Turn {
-        Turn {
+    fn order(&self, first: u64, last: u64) -> OutputOrder {
+        OutputOrder {
             micros: self.row(last).micros,
             last_row: self.row(last).number,
             first_row: self.row(first).number,
@@ -87,9 +33,9 @@ impl History<'_> {
         let pattern = &self.automaton.pattern;
         let values: Vec<Value> =
             pattern.outputs.iter().map(|output| evaluate(output, self, last, memories)).collect();
-        let mut turn = self.turn(first, last);
+        let mut order = self.order(first, last);
         if let Some(Value::Time(micros)) = pattern.ordered_by.map(|output| &values[output]) {
-            turn.micros = *micros;
+            order.micros = *micros;
         }
         let resume = match pattern.skip {
             Skip::PastLastRow => last + 1,
@@ -98,14 +44,14 @@ impl History<'_> {
                 memories[register].row(pattern.registers[register].pick).unwrap_or(first)
             }
         };
-        ((turn, values), resume.max(first + 1))
+        ((order, values), resume.max(first + 1))
     }
 }
 
 #[derive(Default)]
 pub(super) struct Search {
     kept: Kept,
-    /// Those under way or waiting for an earlier one, by their start.
+    /// The attempts under way or waiting for an earlier one, by their start.
     attempts: VecDeque<Attempt>,
     /// The first row that has not been tried, nor ruled out, as a start.
     untried: u64,
@@ -123,7 +69,7 @@ impl Search {
     pub fn push(
         &mut self,
         automaton: &Automaton,
-        mut row: Row,
+        mut row: PatternRow,
         values: impl Iterator<Item = Value>,
         found: &mut Vec<Match>,
     ) -> Result<(), String> {
@@ -155,7 +101,7 @@ impl Search {
 
     fn scout_ahead(&mut self, automaton: &Automaton, index: u64, variables: u64) {
         let before = self.scout.len();
-        // The new states are gathered after the old, which then go, so that no row allocates.
+        // New states are appended and the old then drained, so that no row allocates.
         for place in 0..automaton.start.len() + before {
             let (state, start) = match automaton.start.get(place) {
                 Some(Next::Take(state)) => (usize::from(*state), index),
@@ -257,20 +203,21 @@ impl Search {
         self.kept.get(self.earliest_start()).map(|row| automaton.deadline(row.micros))
     }
 
-    pub fn claim(&self, automaton: &Automaton) -> Option<Turn> {
+    /// The earliest place in the output that a match which is still undecided here may take.
+    pub fn hold(&self, automaton: &Automaton) -> Option<OutputOrder> {
         if automaton.pattern.ordered_by.is_some() {
             let first = self.kept.get(self.earliest_start())?;
-            return Some(Turn { micros: first.micros, last_row: 0, first_row: 0 });
+            return Some(OutputOrder { micros: first.micros, last_row: 0, first_row: 0 });
         }
         let history = History { automaton, kept: &self.kept };
-        let turn = |attempt: &Attempt| {
-            attempt.best.as_ref().map(|(last, _)| history.turn(attempt.start, *last))
+        let order = |attempt: &Attempt| {
+            attempt.best.as_ref().map(|(last, _)| history.order(attempt.start, *last))
         };
-        self.attempts.iter().filter_map(turn).min()
+        self.attempts.iter().filter_map(order).min()
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.kept.rows.capacity() * size_of::<Row>()
+        self.kept.rows.capacity() * size_of::<PatternRow>()
             + self.kept.values.capacity() * size_of::<Value>()
             + self.kept.text_bytes
             + self.scout.capacity() * size_of::<(usize, u64)>()

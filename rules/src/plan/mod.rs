@@ -1,21 +1,19 @@
 //! What a rule's SELECT means, as plain data for the state machines.
 //!
-//! Events pass their input's filter, are put in time order, and go through a [`Source`] and then
+//! Events pass their input's filter, are put in time order, and go through an [`OperatorPlan`] and then
 //! each [`Stage`]: one for each SELECT, from the innermost out. Whatever would need unbounded state
 //! is refused while it is planned.
 
-mod join;
-mod pattern;
 mod program;
 mod scope;
 mod select;
 mod terms;
 mod window;
 
-pub use join::{Join, JoinKind};
-pub use pattern::{Definition, Pattern, Skip};
 pub use program::Instruction;
 pub use select::Streams;
+pub use select::join::{Join, JoinKind};
+pub use select::pattern::{Definition, Pattern, Skip};
 pub(crate) use select::plan;
 pub use terms::{Pick, Register, Term};
 pub use window::{Axis, Window, WindowCall};
@@ -28,7 +26,7 @@ use cougar_sql::value::Field;
 pub struct Plan {
     /// One, or the two sides of a join, which may be the same stream.
     pub inputs: Vec<Input>,
-    pub source: Source,
+    pub operator: OperatorPlan,
     /// At least one.
     pub stages: Vec<Stage>,
 }
@@ -42,7 +40,7 @@ pub struct Input {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Source {
+pub enum OperatorPlan {
     Events,
     /// Gives the left side's columns, then the right's.
     Join(Join),
@@ -80,19 +78,19 @@ impl Plan {
         let reads = |exprs: &mut dyn Iterator<Item = &Expr>| -> Vec<usize> {
             exprs.flat_map(Expr::columns).collect()
         };
-        let mut needed = match &self.source {
-            Source::Events => reads(&mut first.expressions()),
-            Source::Pattern(pattern) => {
+        let mut needed = match &self.operator {
+            OperatorPlan::Events => reads(&mut first.expressions()),
+            OperatorPlan::Pattern(pattern) => {
                 reads(&mut pattern.partition.iter().chain(&pattern.arguments))
             }
-            Source::Join(join) => {
+            OperatorPlan::Join(join) => {
                 let offset = if input == 0 { 0 } else { self.inputs[0].fields.len() };
                 let paired = reads(&mut first.expressions().chain(&join.residual));
                 let own = paired.into_iter().filter_map(|column| column.checked_sub(offset));
                 own.chain(reads(&mut join.keys[input].iter())).collect()
             }
         };
-        if self.source == Source::Events {
+        if self.operator == OperatorPlan::Events {
             needed.extend(first.windows.iter().filter_map(|window| window.axis.column()));
         }
         needed.retain(|column| *column < width);
@@ -110,15 +108,15 @@ impl Plan {
     /// How far in time a row can lie from the events that it depends on. `None` if they are counted
     /// instead, and so may be of any age.
     pub fn reach_micros(&self) -> Option<i64> {
-        let source = match &self.source {
-            Source::Events => 0,
-            Source::Join(join) => join.from_micros.abs().saturating_add(join.to_micros.abs()),
+        let operator = match &self.operator {
+            OperatorPlan::Events => 0,
+            OperatorPlan::Join(join) => join.from_micros.abs().saturating_add(join.to_micros.abs()),
             // Where a match may start depends on where the last one ended.
-            Source::Pattern(_) => return None,
+            OperatorPlan::Pattern(_) => return None,
         };
         let mut calls = (self.stages.iter())
             .flat_map(|stage| stage.calls.iter().map(|call| (&stage.windows[call.window], call)));
-        calls.try_fold(source, |reach, (window, call)| {
+        calls.try_fold(operator, |reach, (window, call)| {
             (window.axis == Axis::Time).then(|| reach.saturating_add(call.farthest))
         })
     }

@@ -31,21 +31,21 @@ pub(super) struct Program {
     pub fixed_length: bool,
 }
 
-/// The fewest rows that a part takes, and the most if there is a most.
+/// The minimum number of rows that a part takes, and the maximum if it has one.
 type Length = (usize, Option<usize>);
 
 impl Program {
     pub fn compile(pattern: &Written) -> Result<Self, String> {
         let mut program = Self::default();
-        let (fewest, most) = program.part(pattern)?;
+        let (min, max) = program.part(pattern)?;
         program.push(Instruction::Accept)?;
-        if fewest == 0 {
+        if min == 0 {
             return Err("this pattern matches no rows at all, and so matches everywhere; make one part required".into());
         }
         if program.variables.len() > MAX_VARIABLES {
             return Err(format!("a pattern has at most {MAX_VARIABLES} variables; use fewer"));
         }
-        Ok(Self { fixed_length: most == Some(fewest), ..program })
+        Ok(Self { fixed_length: max == Some(min), ..program })
     }
 
     fn push(&mut self, instruction: Instruction) -> Result<usize, String> {
@@ -70,12 +70,10 @@ impl Program {
                     .into())
             }
             Written::Group(inner) => self.part(inner),
-            Written::Concat(parts) => {
-                parts.iter().try_fold((0, Some(0)), |(fewest, most), part| {
-                    let length = self.part(part)?;
-                    Ok((fewest + length.0, most.zip(length.1).map(|(most, more)| most + more)))
-                })
-            }
+            Written::Concat(parts) => parts.iter().try_fold((0, Some(0)), |(min, max), part| {
+                let length = self.part(part)?;
+                Ok((min + length.0, max.zip(length.1).map(|(max, more)| max + more)))
+            }),
             Written::Alternation(choices) => self.alternation(choices),
             Written::Permute(symbols) if symbols.len() > MAX_PERMUTED => {
                 Err(format!("PERMUTE takes at most {MAX_PERMUTED} variables; use fewer"))
@@ -93,8 +91,8 @@ impl Program {
         for (index, choice) in choices.iter().enumerate() {
             let fork =
                 (index + 1 < choices.len()).then(|| self.push(Instruction::Accept)).transpose()?;
-            let (fewest, most) = self.part(choice)?;
-            length = (length.0.min(fewest), length.1.zip(most).map(|(one, other)| one.max(other)));
+            let (min, max) = self.part(choice)?;
+            length = (length.0.min(min), length.1.zip(max).map(|(one, other)| one.max(other)));
             if let Some(fork) = fork {
                 exits.push(self.push(Instruction::Accept)?);
                 self.instructions[fork] = Instruction::Fork(fork + 1, self.instructions.len());
@@ -111,32 +109,32 @@ impl Program {
         count: &Quantifier,
         greedy: bool,
     ) -> Result<Length, String> {
-        let (least, most) = match *count {
+        let (min, max) = match *count {
             Quantifier::ZeroOrMore => (0, None),
             Quantifier::OneOrMore => (1, None),
             Quantifier::AtMostOne => (0, Some(1)),
             Quantifier::Exactly(count) => (count, Some(count)),
-            Quantifier::AtLeast(least) => (least, None),
-            Quantifier::AtMost(most) => (0, Some(most)),
-            Quantifier::Range(least, most) => (least, Some(most)),
+            Quantifier::AtLeast(min) => (min, None),
+            Quantifier::AtMost(max) => (0, Some(max)),
+            Quantifier::Range(min, max) => (min, Some(max)),
             Quantifier::Reluctant(_) => {
                 return Err("a quantifier takes one ?; remove the others".into());
             }
         };
-        if most.is_some_and(|most| most < least.max(1)) {
+        if max.is_some_and(|max| max < min.max(1)) {
             return Err(
                 "a quantifier's upper bound is at least 1, and not below its lower; raise it"
                     .into(),
             );
         }
         let (mut forks, mut once) = (Vec::new(), (0, None));
-        for copy in 0..most.unwrap_or(least.saturating_add(1)) {
-            if copy >= least {
+        for copy in 0..max.unwrap_or(min.saturating_add(1)) {
+            if copy >= min {
                 forks.push(self.push(Instruction::Accept)?);
             }
             once = self.part(inner)?;
         }
-        if let (None, Some(fork)) = (most, forks.last()) {
+        if let (None, Some(fork)) = (max, forks.last()) {
             if once.0 == 0 {
                 return Err(
                     "this repeats a part that can match no rows; make that part required".into()
@@ -149,7 +147,7 @@ impl Program {
             let (first, second) = if greedy { (fork + 1, end) } else { (end, fork + 1) };
             self.instructions[fork] = Instruction::Fork(first, second);
         }
-        Ok((once.0 * least as usize, once.1.zip(most).map(|(rows, most)| rows * most as usize)))
+        Ok((once.0 * min as usize, once.1.zip(max).map(|(rows, max)| rows * max as usize)))
     }
 }
 

@@ -9,7 +9,7 @@ use sqlparser::ast::{self, Ident};
 #[derive(Clone)]
 pub(super) struct Relation {
     pub name: Option<String>,
-    /// Those that can be named, and the column of each. A subquery that a join or a pattern reads
+    /// The fields that can be named, and the column of each. A subquery that a join or a pattern reads
     /// may show only some of the `width` columns of its stream.
     pub fields: Vec<Field>,
     pub columns: Vec<usize>,
@@ -37,13 +37,13 @@ impl Relation {
 
 /// The fields of some relations, end to end.
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a> {
+pub(super) struct RowScope<'a> {
     pub relations: &'a [Relation],
     /// In a subquery, its own relation, the last, hides the outer one.
     pub nested: bool,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RowScope<'a> {
     pub fn of(relations: &'a [Relation]) -> Self {
         Self { relations, nested: false }
     }
@@ -98,7 +98,7 @@ impl<'a> Row<'a> {
     }
 }
 
-impl Scope for Row<'_> {
+impl Scope for RowScope<'_> {
     fn column(&mut self, qualifier: Option<&Ident>, name: &Ident) -> Result<Expr, SqlError> {
         let find = |(offset, relation): (usize, &Relation)| {
             let column = Fields { fields: &relation.fields, relation: None }.column(None, name)?;

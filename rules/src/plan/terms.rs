@@ -6,7 +6,7 @@ use cougar_sql::value::DataType;
 use cougar_sql::{Call, Name, Scope, SqlError, bind};
 use sqlparser::ast::{self, Ident};
 
-use super::scope::{Row, whole_number};
+use super::scope::{RowScope, whole_number};
 use super::window::place;
 
 const MAX_OFFSET: i64 = 1_000;
@@ -29,7 +29,7 @@ pub enum Pick {
     Classifier,
 }
 
-/// What a definition or a measure has for fields.
+/// A value that a definition or a measure reads. Its expression refers to these as columns.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Term {
     /// An argument, `back` rows before the one that a register picks, or else before the last row.
@@ -46,7 +46,7 @@ pub(super) struct Tables {
 }
 
 pub(super) struct Matched<'a> {
-    pub row: Row<'a>,
+    pub row: RowScope<'a>,
     pub variables: &'a [String],
     /// The variable that the last row is being tried as.
     pub defining: Option<usize>,
@@ -196,8 +196,9 @@ pub(super) fn variable(variables: &[String], ident: &Ident) -> Result<usize, Sql
 
 /// Binds an expression over a single row, and notes the variable that its columns name.
 struct OneRow<'a> {
-    row: Row<'a>,
+    row: RowScope<'a>,
     variables: &'a [String],
+    /// `None` until a column is met; then its variable, if it names one.
     variable: Option<Option<usize>>,
 }
 

@@ -9,7 +9,7 @@ use cougar_sql::{Call, Name, Scope, SqlError, bind, interval_micros, start};
 use sqlparser::ast::{self, Ident, WindowFrameBound as Bound, WindowFrameUnits as Units};
 
 use super::Stage;
-use super::scope::{Row, Sorted, whole_number};
+use super::scope::{RowScope, Sorted, whole_number};
 
 const MAX_CALLS: usize = 256;
 const MAX_FRAME_ROWS: i64 = 1_000_000_000;
@@ -54,7 +54,7 @@ pub struct WindowCall {
 
 /// Where a SELECT's items and its QUALIFY are bound.
 pub(super) struct Windowed<'a> {
-    pub row: Row<'a>,
+    pub row: RowScope<'a>,
     pub named: &'a [ast::NamedWindowDefinition],
     pub stage: Stage,
     pub over_events: bool,
@@ -207,7 +207,7 @@ impl Windowed<'_> {
 type Function = (Option<Arc<dyn Sliding>>, DataType, Vec<Expr>, Option<Expr>);
 
 /// An aggregate with OVER, checked as it would be in a view.
-fn aggregate(call: &Call<'_>, row: &mut Row<'_>) -> Result<Function, SqlError> {
+fn aggregate(call: &Call<'_>, row: &mut RowScope<'_>) -> Result<Function, SqlError> {
     let measure = call.measure(row)?;
     let refusal = || call.name.error(format!("{} cannot slide; use it in a view", call.name.text));
     let function = measure.aggregate.sliding().ok_or_else(refusal)?;

@@ -1,9 +1,8 @@
 //! The rules that `docs/rules.md` shows, on a few events each.
 
-use cougar_aggregator::catalog::Catalog;
 use cougar_sql::value::Value;
 
-use crate::rig::{Rig, Row, apply, int, text, time};
+use crate::rig::{Catalog, Rig, Row, apply, int, text, time};
 
 /// With everything that the page defines.
 fn manual() -> Rig {

@@ -88,7 +88,7 @@ fn a_join_that_tries_too_many_pairs_stops() {
     rig.push(&[Event { stream: "u", ..Event::at(0, "a", 0) }; 10_002]);
     rig.push(&[Event::at(0, "a", 0)]);
     rig.finish();
-    assert!(rig.standing("r").stopped.unwrap().contains("over 10000 others"));
+    assert!(rig.status("r").stopped.unwrap().contains("over 10000 others"));
 }
 
 #[test]

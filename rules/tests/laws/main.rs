@@ -1,11 +1,11 @@
 //! Every operator is held to a naive evaluator that sees all the events at once, while its own arrive
 //! out of order, in batches of any size, with its state stored and loaded at random.
 
-mod clock;
 mod examples;
 mod joins;
 mod patterns;
 mod refusals;
 mod rig;
 mod spellings;
+mod watermarks;
 mod windows;

@@ -12,26 +12,26 @@ use crate::rig::{
 
 const VARIABLES: [&str; 3] = ["a", "b", "c"];
 
-enum Part {
+enum PatternNode {
     Variable(usize),
-    Sequence(Box<[Part; 2]>),
-    Either(Box<[Part; 2]>),
-    Repeat { part: Box<Part>, least: usize, most: Option<usize>, greedy: bool },
+    Sequence(Box<[PatternNode; 2]>),
+    Either(Box<[PatternNode; 2]>),
+    Repeat { part: Box<PatternNode>, min: usize, max: Option<usize>, greedy: bool },
 }
 
-impl Part {
+impl PatternNode {
     fn random(rng: &mut Rng, depth: usize) -> Self {
         match if depth == 0 { 0 } else { rng.usize(..6) } {
             0 => Self::Variable(rng.usize(..3)),
             1 => Self::Either(Box::new([(); 2].map(|()| Self::random(rng, depth - 1)))),
             2 | 3 => Self::Sequence(Box::new([(); 2].map(|()| Self::random(rng, depth - 1)))),
             _ => {
-                let least = rng.usize(..3);
-                let most = rng.bool().then(|| least.max(1) + rng.usize(..2));
+                let min = rng.usize(..3);
+                let max = rng.bool().then(|| min.max(1) + rng.usize(..2));
                 Self::Repeat {
                     part: Box::new(Self::random(rng, (depth - 1).min(1))),
-                    least,
-                    most,
+                    min,
+                    max,
                     greedy: rng.u8(..3) > 0,
                 }
             }
@@ -43,9 +43,9 @@ impl Part {
             Self::Variable(variable) => VARIABLES[*variable].into(),
             Self::Sequence(both) => format!("({} {})", both[0].sql(), both[1].sql()),
             Self::Either(both) => format!("({} | {})", both[0].sql(), both[1].sql()),
-            Self::Repeat { part, least, most, greedy } => {
-                let most = most.map(|most| most.to_string()).unwrap_or_default();
-                format!("({}{{{least},{most}}}{})", part.sql(), if *greedy { "" } else { "?" })
+            Self::Repeat { part, min, max, greedy } => {
+                let max = max.map(|max| max.to_string()).unwrap_or_default();
+                format!("({}{{{min},{max}}}{})", part.sql(), if *greedy { "" } else { "?" })
             }
         }
     }
@@ -88,9 +88,9 @@ impl Matching<'_> {
         self.of(variable).iter().filter_map(|row| self.rows[*row].v).reduce(|sum, v| sum + v)
     }
 
-    fn matches(&mut self, part: &Part, then: Then) -> bool {
+    fn matches(&mut self, part: &PatternNode, then: Then) -> bool {
         match part {
-            Part::Variable(variable) => {
+            PatternNode::Variable(variable) => {
                 self.variables.push(*variable);
                 let is_within =
                     |row: &Event| row.second <= self.rows[self.start].second + self.within_seconds;
@@ -100,20 +100,22 @@ impl Matching<'_> {
                 self.variables.pop_if(|_| !matches);
                 matches
             }
-            Part::Sequence(both) => {
+            PatternNode::Sequence(both) => {
                 self.matches(&both[0], &mut |rest| rest.matches(&both[1], then))
             }
-            Part::Either(both) => self.matches(&both[0], then) || self.matches(&both[1], then),
-            Part::Repeat { .. } => self.repeats(part, 0, then),
+            PatternNode::Either(both) => {
+                self.matches(&both[0], then) || self.matches(&both[1], then)
+            }
+            PatternNode::Repeat { .. } => self.repeats(part, 0, then),
         }
     }
 
-    fn repeats(&mut self, repeat: &Part, done: usize, then: Then) -> bool {
-        let Part::Repeat { part, least, most, greedy } = repeat else { unreachable!() };
-        (!greedy && done >= *least && then(self))
-            || (Some(done) != *most
+    fn repeats(&mut self, repeat: &PatternNode, done: usize, then: Then) -> bool {
+        let PatternNode::Repeat { part, min, max, greedy } = repeat else { unreachable!() };
+        (!greedy && done >= *min && then(self))
+            || (Some(done) != *max
                 && self.matches(part, &mut |rest| rest.repeats(repeat, done + 1, then)))
-            || (*greedy && done >= *least && then(self))
+            || (*greedy && done >= *min && then(self))
     }
 }
 
@@ -135,7 +137,8 @@ const SKIPS: [&str; 4] = ["PAST LAST ROW", "TO NEXT ROW", "TO FIRST b", "TO LAST
 fn every_pattern_matches_as_sql_prefers() {
     let mut matches_checked = 0;
     seeds(400, |rng| {
-        let pattern = Part::Sequence(Box::new([(); 2].map(|()| Part::random(rng, 2))));
+        let pattern =
+            PatternNode::Sequence(Box::new([(); 2].map(|()| PatternNode::random(rng, 2))));
         let written = pattern.sql();
         let chosen = [(); 3].map(|()| DEFINITIONS[rng.usize(..DEFINITIONS.len())]);
         let (skip, within_seconds, timed_by) =
@@ -238,7 +241,7 @@ fn permute_takes_any_order_and_a_fixed_length_needs_no_within() {
     ));
     assert_eq!(rig.rows("r"), [[time(2)], [time(7)], [time(9)]]);
     rig.push(&Vec::from_iter((10..60).map(|second| Event::at(second, "a", 1))));
-    let early = rig.standing("r").memory_bytes;
+    let early = rig.status("r").memory_bytes;
     rig.push(&Vec::from_iter((60..2_000).map(|second| Event::at(second, "a", 1))));
-    assert_eq!(rig.standing("r").memory_bytes, early);
+    assert_eq!(rig.status("r").memory_bytes, early);
 }

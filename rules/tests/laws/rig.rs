@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Catalog, Formats, Stream};
-use cougar_rules::{Arrival, RuleStatus, Rules};
-use cougar_sql::SqlError;
+use cougar_rules::{Arrival, Rule, RuleStatus, Rules};
 use cougar_sql::batch::{Batch, Column};
 use cougar_sql::codec::Reader;
-use cougar_sql::value::{DataType, Value};
+use cougar_sql::stream::Stream;
+use cougar_sql::syntax::statement::Statement;
+use cougar_sql::value::Value;
+use cougar_sql::{Name, SqlError, each_statement};
 use fastrand::Rng;
 
 pub const SECOND: i64 = 1_000_000;
@@ -17,17 +18,45 @@ const LATENESS_SECONDS: i64 = 3;
 
 pub type Row = Vec<Value>;
 
-struct FirstColumnIsTime;
-
-impl Formats for FirstColumnIsTime {
-    fn complete(&self, stream: &mut Stream) -> Result<(), String> {
-        stream.time = (stream.columns[0].data_type == DataType::Time).then_some(0);
-        Ok(())
-    }
+/// Streams and rules by name. A stream's first column is its time.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    streams: BTreeMap<String, Stream>,
+    pub rules: BTreeMap<String, Arc<Rule>>,
+    last_id: u64,
 }
 
+/// Creates or replaces the streams and rules in `sql`, and passes over other statements.
 pub fn apply(catalog: &Catalog, sql: &str) -> Result<Catalog, SqlError> {
-    catalog.apply(sql, &FirstColumnIsTime).map(|applied| applied.catalog)
+    let Catalog { mut streams, mut rules, mut last_id } = catalog.clone();
+    each_statement(sql, |statement| {
+        last_id += 1;
+        let stream = match statement {
+            Statement::CreateStream(new) => {
+                let columns = new.columns.into_iter().map(Into::into).collect();
+                Stream {
+                    id: last_id,
+                    name: new.name.text,
+                    columns,
+                    time: Some(0),
+                    ..Stream::default()
+                }
+            }
+            Statement::CreateRule(new) => {
+                let find = |name: &Name| {
+                    streams.get(&name.text).cloned().ok_or_else(|| name.unknown("stream", []))
+                };
+                let id = rules.get(&new.name.text).map_or(last_id, |old| old.id);
+                let rule = Arc::new(Rule { id, revision: last_id, ..Rule::new(&new, &find)? });
+                rules.insert(new.name.text, rule.clone());
+                rule.output()
+            }
+            _ => return Ok(()),
+        };
+        streams.insert(stream.name.clone(), stream);
+        Ok(())
+    })?;
+    Ok(Catalog { streams, rules, last_id })
 }
 
 /// `sql`, after the streams `t` and `u`, whose columns are an [`Event`]'s.
@@ -126,14 +155,14 @@ impl Rig {
 
     pub fn of(catalog: Catalog, memory_bytes: usize) -> Self {
         let mut rules = Rules::new(memory_bytes);
-        catalog.rules().for_each(|rule| rules.add(rule));
+        catalog.rules.values().for_each(|rule| rules.add(rule));
         let (rows, next_rows) = Default::default();
         Self { catalog, rules, position: 0, arrival_micros: i64::MAX, rows, next_rows }
     }
 
     /// Sends one batch.
     pub fn push_rows(&mut self, stream: &str, rows: &[Row]) {
-        let stream = self.catalog.stream(stream).unwrap();
+        let stream = &self.catalog.streams[stream];
         let columns = stream.columns.iter().enumerate().map(|(index, column)| {
             Arc::new(Column::from_values(
                 column.data_type,
@@ -152,11 +181,11 @@ impl Rig {
         }
     }
 
-    /// Sends `log` in random batches, and at random stores and loads the rules and their catalog.
+    /// Sends `log` in random batches, and at random stores and loads the rules.
     pub fn push_roughly(&mut self, mut log: &[Event], rng: &mut Rng) {
-        let most = [1, 8, log.len().max(1)][rng.usize(..3)].max(log.len() / 200);
+        let max_rows = [1, 8, log.len().max(1)][rng.usize(..3)].max(log.len() / 200);
         while !log.is_empty() {
-            self.push(log.split_off(..rng.usize(1..=most).min(log.len())).unwrap());
+            self.push(log.split_off(..rng.usize(1..=max_rows).min(log.len())).unwrap());
             if rng.u8(..6) == 0 {
                 self.reload();
             }
@@ -168,17 +197,17 @@ impl Rig {
         let mut stored = Vec::new();
         self.rules.store(&mut stored);
         let mut reader = Reader::new(&stored);
-        self.rules = Rules::load(&mut reader, self.catalog.rules(), usize::MAX).unwrap();
+        self.rules = Rules::load(&mut reader, self.catalog.rules.values(), usize::MAX).unwrap();
         assert!(reader.is_empty());
     }
 
     /// Lets all the time pass that any rule waits for.
     pub fn finish(&mut self) {
-        while let Some(silence) =
-            self.rules.idle_timeouts().min_by_key(|silence| silence.needed_micros)
+        while let Some(timeout) =
+            self.rules.idle_timeouts().min_by_key(|timeout| timeout.needed_micros)
         {
-            assert!(silence.needed_micros > silence.passed_micros);
-            self.rules.pass_time(silence.after, silence.needed_micros);
+            assert!(timeout.needed_micros > timeout.passed_micros);
+            self.rules.pass_time(timeout.after, timeout.needed_micros);
         }
     }
 
@@ -194,11 +223,11 @@ impl Rig {
     /// Those emitted since the last call.
     pub fn rows(&mut self, rule: &str) -> Vec<Row> {
         self.collect();
-        self.rows.remove(&self.catalog.rule(rule).unwrap().id).unwrap_or_default()
+        self.rows.remove(&self.catalog.rules[rule].id).unwrap_or_default()
     }
 
-    pub fn standing(&self, rule: &str) -> RuleStatus<'_> {
-        self.rules.statuses().find(|standing| standing.rule.name == rule).unwrap()
+    pub fn status(&self, rule: &str) -> RuleStatus<'_> {
+        self.rules.statuses().find(|status| status.rule.name == rule).unwrap()
     }
 }
 
@@ -209,7 +238,7 @@ pub fn run(sql: &str, log: &[Event], rng: &mut Rng) -> Vec<Row> {
         let mut rig = Rig::of(catalog.clone(), usize::MAX);
         rig.push_roughly(log, rng);
         rig.finish();
-        assert_eq!(rig.standing("r").stopped, None, "{sql}");
+        assert_eq!(rig.status("r").stopped, None, "{sql}");
         rig.rows("r")
     });
     assert!(first == second, "{sql}: batches or reloads changed the rows");

@@ -195,7 +195,7 @@ fn many_filters_give_what_each_would_alone() {
                 events.iter().filter(|event| holds(event)).map(Event::row).collect();
             assert_rows(filter, &rig.rows(&format!("r{index}")), &wanted, 0.0);
             assert_eq!(
-                rig.standing(&format!("r{index}")).counts.late as usize,
+                rig.status(&format!("r{index}")).counts.late as usize,
                 log.len() - events.len()
             );
         }
@@ -218,7 +218,7 @@ fn memory_follows_the_window_and_not_the_keys_that_have_passed() {
             (0..20).map(|key| Event { seq: second * 20 + key, ..Event::at(second, "a", 1) }),
         ));
         for (peak, rule) in peaks[usize::from(second >= 30)].iter_mut().zip(["w", "j", "p"]) {
-            *peak = rig.standing(rule).memory_bytes.max(*peak);
+            *peak = rig.status(rule).memory_bytes.max(*peak);
         }
     }
     assert!(peaks[0].iter().zip(peaks[1]).all(|(early, late)| late < 2 * early), "{peaks:?}");

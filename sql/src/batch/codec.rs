@@ -92,7 +92,8 @@ fn read_column(reader: &mut Reader<'_>, tag: u8, rows: usize) -> Result<Column, 
 fn read_texts(reader: &mut Reader<'_>, rows: usize) -> Result<Texts, Corrupt> {
     const UNSOUND: Corrupt = Corrupt("a dictionary does not fit its codes");
     let (text, entries) = (reader.text()?, reader.varint()?);
-    // Entries that rejected lines left behind have no row, but all save the empty ones have bytes.
+    // Rejected lines leave entries that no row uses, so the row count is no bound. The text's length
+    // is one, apart from empty entries.
     if entries > (text.len() + 2 * MAX_BATCH_ROWS) as u64 {
         return Err(UNSOUND);
     }

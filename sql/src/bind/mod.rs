@@ -1,6 +1,7 @@
 //! Turns a syntax tree into a typed expression.
 //!
-//! This recurses as deep as the tree is, so call it on the stack that the tree was parsed on.
+//! This recurses as deep as the tree is, so call it only from within `each_statement` or
+//! `fragment`, which provide the stack.
 
 mod call;
 mod query;

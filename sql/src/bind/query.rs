@@ -8,7 +8,7 @@ use crate::syntax::select::Item;
 use crate::value::{DataType, Field};
 use crate::{Fields, Name, Scope, SqlError, bind, condition, start};
 
-/// Each item may be as costly as one expression can be.
+/// Bounds the work, since each item may be an expression of the largest size.
 const MAX_ITEMS: usize = 128;
 
 /// A view's keys or measures. People copy their names from replies, so a name spelt exactly as
@@ -43,7 +43,7 @@ impl Scope for Replied<'_> {
         }
     }
 
-    /// Names the usual slip: text in double quotes, or in single ones that a shell has taken away.
+    /// Explains a common mistake: text in double quotes, or in single ones that a shell has taken away.
     fn special(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         use ast::BinaryOperator::{Eq, NotEq};
         let ast::Expr::BinaryOp { left, op: Eq | NotEq, right } = node else { return Ok(None) };

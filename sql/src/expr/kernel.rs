@@ -83,7 +83,7 @@ pub(super) fn rows_that_are(wanted: bool, column: &Column) -> Vec<bool> {
     })
 }
 
-/// A column that drops `valid` if it says nothing, which spares later loops a test per row.
+/// A column that drops `valid` if no row is NULL, which spares later loops a test per row.
 pub(super) fn with_validity(values: Values, valid: Vec<bool>) -> Column {
     Column { values, valid: valid.contains(&false).then_some(valid) }
 }
@@ -103,7 +103,7 @@ pub(crate) fn gather(column: Column, picks: &[u32]) -> Column {
     Column { values, valid: column.valid.map(|valid| take(&valid, picks)) }
 }
 
-/// `column` with `rows` rows, if it is a constant's one.
+/// Repeats a constant's single row `rows` times. Any other column is returned as it is.
 pub(super) fn spread(column: &Arc<Column>, rows: usize) -> Arc<Column> {
     if column.len() == rows {
         return Arc::clone(column);

@@ -22,7 +22,7 @@ use crate::value::{DataType, Value};
 
 const MAX_EXACT: usize = 1_000;
 const SKETCH_TAG: u64 = MAX_EXACT as u64 + 1;
-/// So many hashes may wait before they are settled, beyond a multiple of those that were.
+/// How many new hashes may wait to be deduplicated, on top of a multiple of the distinct ones.
 const SPARE_HASHES: usize = 32;
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
@@ -38,11 +38,11 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
 #[derive(Debug, Clone)]
 struct ApproxCountDistinct;
 
-/// Hashes are appended, and settled in bursts: a row then costs no cache miss of its own.
+/// Hashes are appended, and settled (deduplicated) in bursts: a row then costs no cache miss of its own.
 #[derive(Clone, Default)]
 struct Seen {
     hashes: Vec<u64>,
-    /// So many hashes at the start are known to differ.
+    /// This many hashes at the start are known to differ.
     settled: usize,
     sketch: Option<HyperLogLog>,
 }

@@ -30,7 +30,7 @@ const DROPPED_BITS: u32 = 46;
 const SCALE: f64 = (1u128 << 64) as f64;
 const SCALE_KEYS: i32 = 64 * 64;
 const HIGHEST_KEY: i32 = (f64::INFINITY.to_bits() >> DROPPED_BITS) as i32 + SCALE_KEYS;
-/// So many entries may wait before they are settled, beyond a multiple of those that were.
+/// How many new entries may wait to be settled (sorted and merged), on top of a multiple of the rest.
 const SPARE_ENTRIES: usize = 32;
 
 pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {

@@ -203,10 +203,10 @@ pub struct Hit {
     pub group: u32,
 }
 
-/// A table of fewer groups stays in the cache by itself.
+/// A table of fewer groups fits in the CPU cache, and needs no prefetching.
 pub const MIN_FETCHED_GROUPS: usize = 4_096;
 
-/// In place of a group, has [`States::merge_stored`] pass over a state.
+/// Given in place of a group, makes [`States::merge_stored`] skip a state.
 pub const SKIP: u32 = u32::MAX;
 
 /// One measure's states, for groups `0..n`.

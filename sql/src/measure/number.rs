@@ -29,7 +29,7 @@ pub(super) trait Scalar:
 pub(super) trait Number: Scalar + for<'a> Input<Item<'a> = Self> {
     /// Wide enough for any sum.
     type Total: Scalar + From<Self>;
-    /// Stands for the sum of no rows, and is the sum of no others.
+    /// Marks the sum of no rows. No real sum has this value.
     const NO_TOTAL: Self::Total;
 
     fn column(values: &Values) -> Option<&[Self]>;

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use ahash::RandomState;
 use hashbrown::hash_table::{Entry, HashTable};
 
-/// So many records may wait beyond the multiple, so that a group of few values settles seldom.
+/// This many records may wait beyond the multiple, so that a group of few values settles seldom.
 const SPARE_RECORDS: usize = 32;
 /// Enough for a typical record or two, which saves a small group its first reallocations.
 const FIRST_ARENA_BYTES: usize = 64;
@@ -53,7 +53,7 @@ pub(super) struct ValueList<P> {
     /// Records end to end: the payload, the value's length as a `u32`, the value.
     arena: Vec<u8>,
     records: usize,
-    /// So many records at the start are known to differ.
+    /// This many records at the start are known to differ.
     settled: usize,
     payload: PhantomData<P>,
 }

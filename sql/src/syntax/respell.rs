@@ -6,8 +6,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::keyword;
 
-/// It reads a pattern after a table function but not after a subquery, so a subquery becomes the
-/// argument of this one.
+/// `sqlparser` reads a pattern after a table function but not after a subquery, so a subquery becomes the
+/// argument of a function of this name.
 const WRAPPER: &str = "a subquery";
 
 pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {

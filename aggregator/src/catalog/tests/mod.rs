@@ -1,6 +1,8 @@
 //! Golden scripts. A case is SQL, a line of `----`, and what it did; a blank line ends it. The
 //! cases of a script share one catalog. `UPDATE_SCRIPTS=1 cargo test` rewrites the answers.
 
+mod rules;
+
 use std::fmt::Write;
 use std::{env, fs};
 

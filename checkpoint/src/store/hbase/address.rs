@@ -1,6 +1,6 @@
 //! `hbase://HOST:PORT[,HOST:PORT]/TABLE?transport=framed&protocol=compact&partition=3`
 
-/// How a gateway was started. It cannot be asked.
+/// The Thrift transport and protocol that a gateway was started with, which a client cannot detect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dialect {
     pub framed: bool,

@@ -18,7 +18,7 @@ use crate::store::MAX_PAGE_BYTES;
 
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_STRING_BYTES: usize = 2 * MAX_PAGE_BYTES;
-/// In all the lists and maps of a reply together.
+/// The limit for all the lists and maps of a reply together.
 const MAX_ELEMENTS: u32 = 100_000;
 /// Far above any in HBase's interface. The compact reader overflows on ids near the top of `i16`.
 const MAX_FIELD_ID: i16 = 1_000;
@@ -28,9 +28,9 @@ type Limited = Take<BufReader<Box<dyn Read + Send>>>;
 
 /// Shared, because the library's protocols do not lend out their transport.
 #[derive(Clone)]
-struct Source(Arc<Mutex<Limited>>);
+struct SharedInput(Arc<Mutex<Limited>>);
 
-impl Read for Source {
+impl Read for SharedInput {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut source = self.0.lock();
         if source.limit() == 0 && !buffer.is_empty() {
@@ -43,7 +43,7 @@ impl Read for Source {
 /// Reads frames, message headers and strings itself, and leaves the rest to the library.
 pub struct BoundedInput {
     inner: Box<dyn TInputProtocol + Send>,
-    source: Source,
+    source: SharedInput,
     dialect: Dialect,
     elements_left: u32,
 }
@@ -52,7 +52,7 @@ impl BoundedInput {
     pub fn new(replies: impl Read + Send + 'static, dialect: Dialect) -> BoundedInput {
         let buffered =
             BufReader::with_capacity(BUFFER_BYTES, Box::new(replies) as Box<dyn Read + Send>);
-        let source = Source(Arc::new(Mutex::new(buffered.take(0))));
+        let source = SharedInput(Arc::new(Mutex::new(buffered.take(0))));
         let inner: Box<dyn TInputProtocol + Send> = if dialect.compact {
             Box::new(TCompactInputProtocol::new(source.clone()))
         } else {

@@ -16,7 +16,7 @@ const PAUSES: [Duration; 3] =
 
 pub struct Gateways {
     gateways: Vec<Gateway>,
-    /// The last to answer, which is asked first.
+    /// The gateway that answered last, which is asked first.
     preferred: AtomicUsize,
 }
 
@@ -75,7 +75,7 @@ impl Gateway {
         let pooled = self.idle.lock().pop();
         if let Some(connection) = pooled {
             match self.run_on(connection, calls) {
-                // Gateways close idle connections after a minute, so this says nothing yet.
+                // Gateways close idle connections after a minute, so try a new one before counting a failure.
                 Err(Failure::Broken(_)) => {}
                 result => return result.map_err(|failure| self.explain(failure)),
             }

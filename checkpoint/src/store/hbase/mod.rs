@@ -41,7 +41,7 @@ const MARKER: &[u8] = b"n:v";
 const STRIPES: u8 = 8;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A framed gateway takes 2 MiB.
+/// Well below the 2 MiB frame that a gateway accepts.
 const MAX_REQUEST_BYTES: usize = 1536 << 10;
 /// More than a row costs on the wire, apart from its page.
 const ROW_OVERHEAD_BYTES: usize = MAX_NAME_BYTES + 128;
@@ -275,7 +275,7 @@ impl Store for HBaseStore {
                 BTreeMap::new(),
             )
         })?;
-        // A repeat, ours or the gateway's, is refused when the first attempt went in.
+        // A retry, ours or the gateway's, reports failure if the first attempt succeeded.
         Ok(swapped || self.manifest()?.as_deref() == Some(new))
     }
 }

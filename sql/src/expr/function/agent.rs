@@ -49,7 +49,7 @@ const BOTS: &[&str] = &[
     "zgrab", "nuclei", "powershell", "httrack",
 ];
 
-/// How browsers and the apps that people use begin. Tools such as curl give their own name.
+/// How the headers of browsers and of people's apps begin. Tools such as curl give their own name.
 #[rustfmt::skip]
 const PEOPLE: &[&str] = &[
     "mozilla/", "opera", "ucweb", "lynx", "links", "elinks", "w3m", "dillo", "netsurf",
@@ -69,7 +69,7 @@ fn family(agent: &str, families: Families) -> &'static str {
 }
 
 fn automated(agent: &str) -> bool {
-    // Cubot makes phones.
+    // "Cubot" is a make of phone, not a bot.
     let says_bot = agent.match_indices("bot").any(|(at, _)| !agent[..at].ends_with("cu"));
     let person = PEOPLE.iter().any(|start| agent.starts_with(start))
         || [" cfnetwork/", "profile/midp"].iter().any(|mark| agent.contains(mark));

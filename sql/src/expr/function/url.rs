@@ -12,7 +12,7 @@ fn before<'a>(text: &'a str, ends: &[u8]) -> &'a str {
     &text[..text.bytes().position(|byte| ends.contains(&byte)).unwrap_or(text.len())]
 }
 
-/// A URL's authority, if it has one, and its path. `shop.example/cart` has one, for its dot.
+/// A URL's authority, if it has one, and its path. `shop.example/cart` has one, because of its dot.
 fn split(url: &str) -> (Option<&str>, &str) {
     let url = before(url, b"?#");
     let first = before(url, b"/");

@@ -1,4 +1,4 @@
-//! Lateness, silence, replacement, and the bound on memory.
+//! Lateness, idle timeouts, replacement, and the bound on memory.
 
 use cougar_rules::Rules;
 
@@ -18,7 +18,7 @@ fn an_event_from_the_future_waits_and_makes_no_other_late() {
     ]);
     assert_eq!(rig.rows("r"), [[time(98)]]);
     assert_eq!(
-        (rig.standing("r").clock_micros, rig.standing("r").counts.late),
+        (rig.status("r").clock_micros, rig.status("r").counts.late),
         (Some(100 * SECOND), 1)
     );
     rig.finish();
@@ -39,7 +39,7 @@ fn silence_counts_only_after_idle_and_only_until_the_next_event() {
     assert!(rig.rows("r").is_empty());
     (0..2).for_each(|_| rig.rules.pass_time(rig.position, 5 * SECOND));
     assert_eq!(
-        (rig.rows("r"), rig.standing("r").clock_micros),
+        (rig.rows("r"), rig.status("r").clock_micros),
         (vec![vec![time(1)]], Some(6 * SECOND))
     );
 }
@@ -49,7 +49,7 @@ fn a_later_rule_sees_only_later_events_and_keeps_its_own_time() {
     let mut rig = Rig::new("CREATE RULE old AS SELECT ts FROM t");
     rig.push(&[Event::at(100, "a", 0)]);
     rig.catalog = apply(&rig.catalog, "CREATE RULE new AS SELECT ts FROM t").unwrap();
-    rig.rules.add(rig.catalog.rule("new").unwrap());
+    rig.rules.add(&rig.catalog.rules["new"]);
     rig.push(&[Event::at(5, "a", 0)]);
     rig.push(&[Event::at(101, "a", 0)]);
     rig.finish();
@@ -63,8 +63,7 @@ fn replace(rig: &mut Rig, sql: &str, past: &[Event]) {
 
 fn replace_within(memory_bytes: usize, rig: &mut Rig, sql: &str, past: &[Event]) {
     let catalog = apply(&rig.catalog, sql).unwrap();
-    let (rule, mut warming) =
-        (catalog.rule("r").unwrap().clone(), Rig::of(catalog.clone(), usize::MAX));
+    let (rule, mut warming) = (catalog.rules["r"].clone(), Rig::of(catalog.clone(), usize::MAX));
     warming.rules = Rules::new(memory_bytes);
     warming.rules.add_replacement(&rule, &rig.rules.handover(&rule).unwrap());
     past.chunks(16).for_each(|batch| warming.push(batch));
@@ -105,7 +104,7 @@ fn a_replacement_that_means_the_same_changes_no_row() {
         rig.push_roughly(future, rng);
         rig.finish();
         assert_rows(select, &rig.rows("r"), &run(&sql(1), &log, rng), 0.0);
-        assert_eq!(rig.standing("r").counts.events as usize, log.len());
+        assert_eq!(rig.status("r").counts.events as usize, log.len());
     });
 }
 
@@ -135,10 +134,7 @@ fn a_replacement_keeps_the_clock_when_the_log_has_nothing_to_warm_it() {
     rig.push(&[Event::at(100, "a", 1)]);
     replace(&mut rig, &copy("0s", "t WHERE v > 0"), &[]);
     rig.push(&[Event::at(50, "a", 2), Event::at(100, "a", 3)]);
-    assert_eq!(
-        (rig.rows("r"), rig.standing("r").counts.late),
-        (vec![vec![int(1)], vec![int(3)]], 1)
-    );
+    assert_eq!((rig.rows("r"), rig.status("r").counts.late), (vec![vec![int(1)], vec![int(3)]], 1));
 }
 
 #[test]
@@ -159,7 +155,7 @@ fn a_replacement_holds_no_more_rows_than_fit() {
     let mut rig = Rig::new(&copy("2h", "t"));
     rig.push(&log[..4_000]);
     replace_within(20 << 10, &mut rig, &copy("0s", "t"), &log[..4_000]);
-    assert!(rig.standing("r").stopped.unwrap().contains("more rows at once"));
+    assert!(rig.status("r").stopped.unwrap().contains("more rows at once"));
     assert!(rig.rows("r").len() < 1_300);
 
     // Once it has stopped, its replacement goes on from the present.
@@ -183,7 +179,7 @@ fn only_the_rule_that_outgrows_the_memory_stops() {
         ));
     }
     rig.reload();
-    assert!(rig.standing("wide").stopped.unwrap().contains("outgrew their 100 KiB of --memory"));
-    assert!(rig.standing("loud").stopped.unwrap().contains("more rows at once"));
+    assert!(rig.status("wide").stopped.unwrap().contains("outgrew their 100 KiB of --memory"));
+    assert!(rig.status("loud").stopped.unwrap().contains("more rows at once"));
     assert_eq!(rig.rows("small"), [0, 1_000, 2_000, 3_000].map(|seq| [int(seq)]));
 }

@@ -1,4 +1,4 @@
-//! One rule: its events are filtered, held until their time comes, and put through its plan.
+//! One rule: its events are filtered, held until the watermark passes them, and put through its plan.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -8,27 +8,21 @@ use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::expr::Expr;
 
 use crate::Rule;
-use crate::clock::Clock;
 use crate::join::Partners;
+use crate::operator::Emit;
 use crate::output::{Output, Outputs};
 use crate::pattern::Matcher;
-use crate::plan::{Plan, Source};
+use crate::plan::{OperatorPlan, Plan};
 use crate::reorder::Reorder;
 use crate::rows;
 use crate::stage::Selection;
+use crate::watermark::WatermarkGenerator;
 use cougar_sql::stored::{Stored, stored_fields};
-
-/// The most earlier events that one event may be tried against. It bounds the time that a batch takes,
-/// for which the other rules and a checkpoint must wait.
-pub(crate) const MAX_CANDIDATES: usize = 10_000;
-
-/// Takes an operator's rows. An error is the reason for the rule to stop.
-pub(crate) type Emit<'a> = &'a mut dyn FnMut(Batch) -> Result<(), String>;
 
 /// Counts since the rule was created, through every replacement.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// Of its inputs, whatever its WHERE, the late ones included.
+    /// All its inputs' events, including the late ones and those that fail its WHERE.
     pub events: u64,
     pub late: u64,
     pub emitted: u64,
@@ -42,8 +36,8 @@ pub struct Handover {
     /// The rows up to this time have been dealt with. `None` if the two have no stream in common, so
     /// that their times are unrelated.
     pub done_micros: Option<i64>,
-    /// If the two read the same streams.
-    pub(crate) clock: Option<Clock>,
+    /// `Some` if the two definitions read the same streams.
+    pub(crate) watermarks: Option<WatermarkGenerator>,
 }
 
 /// How far a rule's output has come.
@@ -58,18 +52,18 @@ struct Progress {
 
 stored_fields!(Progress: rows, latest_micros, muted_micros);
 
-pub(crate) struct Machine {
+pub(crate) struct Pipeline {
     pub rule: Arc<Rule>,
     pub counts: Counts,
     /// The watermark at which something that it holds may be emitted.
     pub due: Option<i64>,
-    /// It has taken events since it last advanced.
-    pub has_news: bool,
+    /// Whether it has taken events since it last advanced.
+    pub has_new_events: bool,
     pub memory_bytes: usize,
-    /// While it is being warmed: the size of the rows that it has given, which nobody takes until then.
+    /// `Some` while it is being warmed: the size of its output so far, which is held until that ends.
     warming_bytes: Option<usize>,
     progress: Progress,
-    /// Or why it has stopped.
+    /// An error says why the rule has stopped.
     state: Result<Box<State>, String>,
 }
 
@@ -80,8 +74,9 @@ struct State {
 }
 
 struct Intake {
-    /// The columns that the rule needs with its filter's, and without.
+    /// The columns needed up to and including the input's filter.
     read: Vec<usize>,
+    /// Those still needed after it.
     kept: Vec<usize>,
     waiting: Reorder,
 }
@@ -92,13 +87,13 @@ enum Operator {
     Pattern(Box<Matcher>),
 }
 
-impl Machine {
+impl Pipeline {
     pub fn new(rule: &Arc<Rule>) -> Self {
         Self {
             rule: rule.clone(),
             counts: Counts::default(),
             due: None,
-            has_news: false,
+            has_new_events: false,
             memory_bytes: 0,
             warming_bytes: None,
             progress: Progress { rows: 0, latest_micros: i64::MIN, muted_micros: i64::MIN },
@@ -107,24 +102,25 @@ impl Machine {
     }
 
     pub fn replacing(rule: &Arc<Rule>, handover: &Handover) -> Self {
-        let mut machine =
+        let mut pipeline =
             Self { counts: handover.counts, warming_bytes: Some(0), ..Self::new(rule) };
-        machine.progress.muted_micros = handover.done_micros.unwrap_or(i64::MAX);
-        machine
+        pipeline.progress.muted_micros = handover.done_micros.unwrap_or(i64::MAX);
+        pipeline
     }
 
-    pub fn handover(&self, clock: Clock, next: &Rule) -> Handover {
+    pub fn handover(&self, watermarks: WatermarkGenerator, next: &Rule) -> Handover {
         let (streams, next_streams) = (self.rule.streams(), next.streams());
-        let done_micros = self.done_micros(clock.watermark(self.rule.lateness_micros));
+        let done_micros = self.done_micros(watermarks.watermark(self.rule.lateness_micros));
         let is_related = streams.iter().any(|stream| next_streams.contains(stream));
         Handover {
             counts: self.counts,
             done_micros: is_related.then(|| done_micros.max(self.progress.muted_micros)),
-            clock: (streams == next_streams).then_some(clock),
+            watermarks: (streams == next_streams).then_some(watermarks),
         }
     }
 
-    /// Once it has caught up with the old definition, any further row of that last time is new.
+    /// Stops muting rows if it has caught up with the old definition, since any further row is new
+    /// even if it has the old one's last time.
     pub fn finish_warming(&mut self, watermark: i64) {
         self.warming_bytes = None;
         let muted_micros = self.progress.muted_micros;
@@ -136,7 +132,7 @@ impl Machine {
     fn done_micros(&self, watermark: i64) -> i64 {
         let through = match &self.state {
             Ok(state) => state.done_micros(&self.rule.plan, watermark),
-            // The rows of all the time that it has been stopped would come at once, and stale.
+            // A stopped rule's replacement starts from now, rather than emit a stale backlog.
             Err(_) => watermark,
         };
         through.max(self.progress.latest_micros)
@@ -148,7 +144,7 @@ impl Machine {
 
     pub fn stop(&mut self, cause: &str) {
         if self.state.is_ok() {
-            (self.state, self.due, self.has_news, self.memory_bytes) =
+            (self.state, self.due, self.has_new_events, self.memory_bytes) =
                 (Err(cause.into()), None, false, 0);
         }
     }
@@ -177,7 +173,7 @@ impl Machine {
             }
             _ => intake.waiting.push(batch),
         }
-        self.has_news = true;
+        self.has_new_events = true;
     }
 
     /// Emits all that no event at or after `watermark` could change.
@@ -206,7 +202,7 @@ impl Machine {
             }
             Ok(())
         };
-        // A fault that ended the process would do so again at each replay, and keep the views down.
+        // A panic that ended the process would do so again at each replay, and keep the views down.
         let advanced =
             catch_unwind(AssertUnwindSafe(|| state.advance(&rule.plan, watermark, &mut emit)));
         let fault = |_| {
@@ -216,13 +212,13 @@ impl Machine {
             return self.stop(&cause);
         }
         self.counts.emitted += progress.rows - self.progress.rows;
-        (self.progress, self.has_news) = (progress, false);
+        (self.progress, self.has_new_events) = (progress, false);
         self.warming_bytes = self.warming_bytes.and(Some(bytes));
         outputs.append(emitted);
-        self.take_stock();
+        self.update_status();
     }
 
-    fn take_stock(&mut self) {
+    fn update_status(&mut self) {
         if let Ok(state) = &self.state {
             (self.due, self.memory_bytes) = (state.due(&self.rule.plan), state.memory_bytes());
         }
@@ -242,9 +238,9 @@ impl Machine {
 
     pub fn load(rule: &Arc<Rule>, stored: &mut Reader<'_>) -> Result<Self, Corrupt> {
         let ((counts, progress), stopped): (_, Option<String>) = Stored::load(stored)?;
-        let mut machine = Self { counts, progress, ..Self::new(rule) };
-        stopped.iter().for_each(|cause| machine.stop(cause));
-        let Ok(state) = &mut machine.state else { return Ok(machine) };
+        let mut pipeline = Self { counts, progress, ..Self::new(rule) };
+        stopped.iter().for_each(|cause| pipeline.stop(cause));
+        let Ok(state) = &mut pipeline.state else { return Ok(pipeline) };
         for input in &mut state.inputs {
             input.waiting = Reorder::load(stored)?;
         }
@@ -254,8 +250,8 @@ impl Machine {
             Operator::Pattern(matcher) => matcher.load(stored)?,
         }
         state.stages.iter_mut().try_for_each(|stage| stage.load(stored))?;
-        machine.take_stock();
-        Ok(machine)
+        pipeline.update_status();
+        Ok(pipeline)
     }
 }
 
@@ -279,10 +275,10 @@ impl State {
             let read = input.filter.iter().flat_map(Expr::columns).chain(kept.clone()).collect();
             Intake { read, kept, waiting: Reorder::default() }
         });
-        let operator = match &plan.source {
-            Source::Events => Operator::None,
-            Source::Join(join) => Operator::Join(Box::new(Partners::new(plan, join))),
-            Source::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
+        let operator = match &plan.operator {
+            OperatorPlan::Events => Operator::None,
+            OperatorPlan::Join(join) => Operator::Join(Box::new(Partners::new(plan, join))),
+            OperatorPlan::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
         };
         Self {
             inputs: inputs.collect(),
@@ -355,8 +351,8 @@ impl State {
 /// The input whose events give rise to rows, and how long past its time each must wait. An event
 /// exactly at the watermark is still on time, so whatever needs all of some time waits a microsecond more.
 fn driver(plan: &Plan) -> (usize, i64) {
-    match &plan.source {
-        Source::Join(join) => (join.anchor, (join.to_micros + 1).max(0)),
+    match &plan.operator {
+        OperatorPlan::Join(join) => (join.anchor, (join.to_micros + 1).max(0)),
         _ => (0, plan.waits_for_peers().into()),
     }
 }

@@ -1,4 +1,9 @@
-//! Plans a SELECT: its FROM becomes the plan's source, or the stages before it, and the rest a stage.
+//! Plans a SELECT: its FROM becomes the plan's operator, or the stages before it, and the rest a stage.
+//!
+//! A join or a pattern in the FROM may in turn read SELECTs, so their planners are part of this one.
+
+pub(super) mod join;
+pub(super) mod pattern;
 
 use cougar_sql::Named;
 use cougar_sql::expr::Expr;
@@ -9,9 +14,9 @@ use cougar_sql::value::DataType;
 use cougar_sql::{Name, SqlError, bind, condition, start};
 use sqlparser::ast::{self, SelectItem, Spanned, TableFactor};
 
-use super::scope::{Relation, Row, Sorted, conjuncts, require};
+use super::scope::{Relation, RowScope, Sorted, conjuncts, require};
 use super::window::Windowed;
-use super::{Input, Plan, Source, Stage, TIME_COLUMN, join, pattern};
+use super::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
 
 const MAX_COLUMNS: usize = 1_000;
 /// Each may read the one before, and planning recurses through them.
@@ -23,7 +28,7 @@ pub type Streams<'a> = &'a dyn Fn(&Name) -> Result<Stream, SqlError>;
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     streams: Streams<'a>,
-    /// Those of the WITH clause that are in sight.
+    /// The subqueries of the WITH clause that are in scope.
     named: &'a [ast::Cte],
     pub within_micros: Option<i64>,
 }
@@ -120,9 +125,9 @@ impl Planner<'_> {
                 (plan, vec![relation])
             }
         };
-        let mut row = Row::of(&relations);
+        let mut row = RowScope::of(&relations);
         let mut stage = Stage { width: row.width(), ..Stage::default() };
-        let over_events = plan.source == Source::Events;
+        let over_events = plan.operator == OperatorPlan::Events;
         // A filter that comes first spares the rule from holding the events that fail it.
         let filter = match &mut plan.inputs[..] {
             [input] if over_events && plan.stages.is_empty() => &mut input.filter,
@@ -154,10 +159,10 @@ impl Planner<'_> {
         let fields = scope.stage.columns.iter().map(Named::field).collect();
         let relation = Relation::new(fields, sorted.collect());
         let stage = Stage { qualify, ..scope.stage };
-        if let (Source::Join(join), []) = (&mut plan.source, &plan.stages[..]) {
+        if let (OperatorPlan::Join(join), []) = (&mut plan.operator, &plan.stages[..]) {
             join.follow_output_time(&stage, &relations);
         }
-        if let (Source::Pattern(pattern), []) = (&mut plan.source, &plan.stages[..]) {
+        if let (OperatorPlan::Pattern(pattern), []) = (&mut plan.operator, &plan.stages[..]) {
             pattern.follow_output_time(&stage).map_err(|cause| refusal(query, cause))?;
         }
         plan.stages.push(stage);
@@ -208,7 +213,7 @@ impl Planner<'_> {
                 stage.columns.iter().map(|each| columns.get(each.expr.as_column()?).copied());
             (stage.filter.is_none() && stage.qualify.is_none()).then(|| picked.collect())?
         };
-        if plan.source == Source::Events
+        if plan.operator == OperatorPlan::Events
             && let Some(columns) = plan.stages.iter().try_fold((0..width).collect(), pick)
         {
             let sorted =
@@ -234,7 +239,7 @@ fn events(stream: &Stream) -> (Plan, Relation) {
     let sorted = Vec::from_iter(stream.time.map(|time| (time, Sorted::ByTime)));
     let relation =
         Relation { name: Some(stream.name.clone()), ..Relation::new(stream.fields(), sorted) };
-    (Plan { inputs: vec![input], source: Source::Events, stages: Vec::new() }, relation)
+    (Plan { inputs: vec![input], operator: OperatorPlan::Events, stages: Vec::new() }, relation)
 }
 
 fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Expr)>, SqlError> {

@@ -1,4 +1,5 @@
-//! A rule's clock: its inputs' latest time, plus the silence since.
+//! A rule's watermark: its inputs' latest event time, plus how long they have been idle since, less
+//! its allowed lateness.
 
 use cougar_sql::stored::stored_fields;
 
@@ -10,38 +11,39 @@ pub struct Arrival {
     pub position: u64,
 }
 
-/// A silence that some rule waits for. All its lengths are of uptime.
+/// How long a rule's inputs must be idle for it to emit what it holds. All lengths count uptime only.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct IdleTimeout {
     /// The position of the rule's last event.
     pub after: u64,
-    /// Silence does not count until there has been this much on end.
+    /// The rule's `idle` option: a shorter pause does not move the watermark.
     pub idle_micros: i64,
-    /// How much the clock has been told of, and how much it needs, both in all.
+    /// The idle time that the watermark includes so far, and that which it needs, both since `after`.
     pub passed_micros: i64,
     pub needed_micros: i64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Clock {
+pub(crate) struct WatermarkGenerator {
     latest_micros: i64,
     pub last_position: u64,
-    pub silent_micros: i64,
+    pub idle_for_micros: i64,
 }
 
-stored_fields!(Clock: latest_micros, last_position, silent_micros);
+stored_fields!(WatermarkGenerator: latest_micros, last_position, idle_for_micros);
 
-impl Clock {
-    pub const UNSET: Self = Self { latest_micros: i64::MIN, last_position: 0, silent_micros: 0 };
+impl WatermarkGenerator {
+    pub const UNSET: Self = Self { latest_micros: i64::MIN, last_position: 0, idle_for_micros: 0 };
 
-    pub fn now(self) -> Option<i64> {
+    /// `None` until the first event.
+    pub fn event_time(self) -> Option<i64> {
         (self.latest_micros > i64::MIN)
-            .then(|| self.latest_micros.saturating_add(self.silent_micros))
+            .then(|| self.latest_micros.saturating_add(self.idle_for_micros))
     }
 
     /// Any event that is still to come, and is earlier than this, is late.
     pub fn watermark(self, lateness_micros: i64) -> i64 {
-        self.now().unwrap_or(i64::MIN).saturating_sub(lateness_micros)
+        self.event_time().unwrap_or(i64::MIN).saturating_sub(lateness_micros)
     }
 
     /// Moves on through some events, and returns the rows of those that are late.
@@ -54,7 +56,7 @@ impl Clock {
             // One sender with a wrong clock must not make everyone else's events late.
             now = now.max(time.min(arrival.micros));
         }
-        *self = Self { latest_micros: now, last_position: arrival.position, silent_micros: 0 };
+        *self = Self { latest_micros: now, last_position: arrival.position, idle_for_micros: 0 };
         late
     }
 }

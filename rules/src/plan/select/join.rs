@@ -8,9 +8,9 @@ use sqlparser::ast::{
     self, BinaryOperator as Operator, Expr as Node, JoinConstraint, JoinOperator,
 };
 
-use super::scope::{Relation, Row, conjuncts, require};
-use super::select::{Planner, plain_select, refusal};
-use super::{Input, Plan, Source, Stage, TIME_COLUMN};
+use super::{Planner, plain_select, refusal};
+use crate::plan::scope::{Relation, RowScope, conjuncts, require};
+use crate::plan::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Join {
@@ -62,7 +62,7 @@ pub(super) fn plan<'a>(
     }
     let mut relations = vec![left, right_relation];
     let mut sides = Sides {
-        row: Row { relations: &relations, nested },
+        row: RowScope { relations: &relations, nested },
         inputs: vec![left_input, right_input],
         join: Join {
             kind,
@@ -77,7 +77,7 @@ pub(super) fn plan<'a>(
         on.append(conditions);
     }
     on.into_iter().try_for_each(|node| sides.pair_on(node))?;
-    let mut outer = Row::of(&relations[..if nested { 1 } else { 2 }]);
+    let mut outer = RowScope::of(&relations[..if nested { 1 } else { 2 }]);
     for node in std::mem::take(conditions) {
         let bound = condition(node, &mut outer)?;
         match sides.side(&bound) {
@@ -106,7 +106,7 @@ pub(super) fn plan<'a>(
         ));
     }
     relations.truncate(if nested { 1 } else { 2 });
-    Ok(Some((Plan { inputs, source: Source::Join(join), stages: Vec::new() }, relations)))
+    Ok(Some((Plan { inputs, operator: OperatorPlan::Join(join), stages: Vec::new() }, relations)))
 }
 
 type OtherSide<'a> = (JoinKind, &'a ast::TableFactor, Vec<&'a Node>);
@@ -189,7 +189,7 @@ fn exists(node: &Node) -> Option<(&ast::Query, bool)> {
 }
 
 struct Sides<'a> {
-    row: Row<'a>,
+    row: RowScope<'a>,
     inputs: Vec<Input>,
     join: Join,
 }

@@ -5,12 +5,12 @@ use cougar_sql::value::{DataType, Field, Value};
 use cougar_sql::{Name, SqlError, bind, condition, start};
 use sqlparser::ast::{self, AfterMatchSkip, RowsPerMatch, TableFactor};
 
-use super::program::{Instruction, Program};
-use super::scope::{Relation, Row};
-use super::select::{Planner, refusal};
-use super::terms::{Matched, Pick, Register, Tables, Term, variable};
-use super::window::place;
-use super::{Plan, Source, Stage, TIME_COLUMN};
+use super::{Planner, refusal};
+use crate::plan::program::{Instruction, Program};
+use crate::plan::scope::{Relation, RowScope};
+use crate::plan::terms::{Matched, Pick, Register, Tables, Term, variable};
+use crate::plan::window::place;
+use crate::plan::{OperatorPlan, Plan, Stage, TIME_COLUMN};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pattern {
@@ -25,7 +25,7 @@ pub struct Pattern {
     /// The partition's columns, then the measures.
     pub outputs: Vec<Definition>,
     pub registers: Vec<Register>,
-    /// How many of the registers, the first, the definitions read.
+    /// The definitions read only the first this many registers.
     pub deciding_registers: usize,
     pub skip: Skip,
     /// The most that a match's last row may come after its first.
@@ -36,7 +36,7 @@ pub struct Pattern {
     time: Option<usize>,
 }
 
-/// An expression, with what its fields stand for.
+/// An expression, and the terms that its columns stand for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
     pub expr: Expr,
@@ -127,7 +127,7 @@ pub(super) fn plan(
         return Err(refusal(factor, "expected MATCH_RECOGNIZE"));
     };
     let (input, relation) = planner.input(table)?;
-    let mut row = Row::of(std::slice::from_ref(&relation));
+    let mut row = RowScope::of(std::slice::from_ref(&relation));
     row.order(order_by)?;
     if matches!(rows_per_match, Some(RowsPerMatch::AllRows(_))) {
         return Err(refusal(
@@ -222,7 +222,7 @@ pub(super) fn plan(
     };
     let plan = Plan {
         inputs: vec![input],
-        source: Source::Pattern(Box::new(pattern)),
+        operator: OperatorPlan::Pattern(Box::new(pattern)),
         stages: Vec::new(),
     };
     Ok((plan, Relation::new(fields, Vec::new())))
