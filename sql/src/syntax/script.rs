@@ -14,11 +14,11 @@ const MAX_TOKENS: usize = 10_000;
 /// Each may compile to a few MiB.
 const MAX_REGEXES: usize = 64;
 
-/// What binding needs whatever the length, most of it to compile a regular expression.
-const BASE_STACK_BYTES: usize = 1 << 20;
+/// Twice what a debug build needs to compile the deepest regular expression, which is one token.
+const BASE_STACK_BYTES: usize = 4 << 20;
 /// `((((...` and `1+1+...` are trees as deep as they are long, and parsing, binding and dropping one
-/// all recurse. This covers a debug build's frames.
-const STACK_BYTES_PER_TOKEN: usize = 64 << 10;
+/// all recurse. This is twice what a debug build needs for the costliest token, a `(` in a FROM.
+const STACK_BYTES_PER_TOKEN: usize = 256 << 10;
 /// The limit on nesting stops the parser, whose frames are the largest, well short of this.
 const MAX_STACK_BYTES: usize = 128 << 20;
 

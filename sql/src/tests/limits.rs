@@ -86,8 +86,9 @@ fn short_deep_expressions_get_enough_stack() {
             opens.iter().flat_map(|open| [8, 32, 64, 128].map(|depth| (open, depth)))
         {
             refusal(&open.repeat(depth));
+            refusal(&format!("EXISTS (SELECT 1 FROM {}", open.repeat(depth)));
         }
-        predicate(&format!("regexp_extract(s, '{}') = s", nest("(a|", "b", ")*", 60)), &fields())
+        predicate(&format!("regexp_extract(s, '{}') = s", nest("(", "b", ")*", 120)), &fields())
             .unwrap();
     });
 }
