@@ -29,7 +29,7 @@ pub fn needed_pages(server: &Server) -> BTreeSet<String> {
     server.0.lock().read.clone()
 }
 
-fn second(time: &str) -> i64 {
+pub fn second(time: &str) -> i64 {
     time.parse::<jiff::Timestamp>().unwrap().as_second()
 }
 
@@ -106,7 +106,7 @@ impl World {
         self.history.drain(..moment.unwrap_or_else(|| panic!("{found:?} was never the truth")));
     }
 
-    fn ask(&mut self, view: &str, parameters: &[(&str, &str)]) -> Option<Vec<Value>> {
+    pub fn ask(&mut self, view: &str, parameters: &[(&str, &str)]) -> Option<Vec<Value>> {
         self.tell(format!("query {view} {parameters:?}"));
         match rows(&self.node(), view, parameters) {
             Err(error) if error.kind == ErrorKind::QueryTooLarge => {
@@ -130,6 +130,7 @@ impl World {
         self.tell("faults end for good");
         self.heal();
         while self.server.0.lock().land_late_write(&mut self.random) {}
+        self.check_rules();
         let node = self.node();
         node.checkpoint().unwrap();
         // Both rounds are in one bucket, so that retention gives the second nothing new to drop.
@@ -147,5 +148,6 @@ impl World {
             self.check_view(name, "committed");
         }
         self.lose_disk();
+        self.check_rules();
     }
 }

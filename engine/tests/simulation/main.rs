@@ -8,6 +8,7 @@ mod check;
 mod log;
 mod model;
 mod pause;
+mod rules;
 mod starts;
 mod steps;
 mod store;
@@ -26,7 +27,7 @@ use crate::world::{Flaw, World};
 const ORDINARY_SEEDS: u64 = 200;
 
 /// What the simulation is there to meet. If a change makes any of it unreachable, the test says so.
-const SITUATIONS: [&str; 16] = [
+const SITUATIONS: [&str; 22] = [
     "a backfill from a trimmed log",
     "a backup restored under its log",
     "a backup too old for the log",
@@ -34,15 +35,21 @@ const SITUATIONS: [&str; 16] = [
     "a compaction",
     "a crash in a checkpoint",
     "a crash in a definition",
+    "a crash in a rule's definition",
     "a crash in recovery",
     "a crash in upkeep",
     "a former owner fenced",
     "a lost disk that lost events",
     "a refusal for want of room",
     "a repeat that raced",
+    "a rule dropped",
     "a stale log refused",
     "an unanswered request that counted",
     "an unanswered request that did not count",
+    "rows of a join",
+    "rows of a pattern",
+    "rows of a replaced rule",
+    "rows of a window",
 ];
 
 fn setting(name: &str) -> Option<u64> {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cougar_engine::{Delivery, Service};
 
+use crate::rules::model::Rule;
+
 pub const STREAM: &str = "events";
 /// Never changes, so it tells which events a checkpoint has.
 pub const FIXED_VIEW: &str = "fixed";
@@ -75,6 +77,9 @@ pub struct Model {
     pub events: Vec<Event>,
     pub sources: BTreeMap<String, u64>,
     pub views: BTreeMap<String, View>,
+    pub rules: BTreeMap<&'static str, Rule>,
+    /// How many of the events came before the present log.
+    pub before_log: usize,
     rejected: u64,
     /// When each idempotency key counted, in seconds.
     keys: BTreeMap<String, i64>,
@@ -109,6 +114,10 @@ impl Model {
         Verdict::New
     }
 
+    pub fn on_a_new_log(self) -> Self {
+        Self { before_log: self.events.len(), ..self }
+    }
+
     pub fn rows(&self, from_second: i64, step_seconds: i64) -> Rows {
         let mut groups = BTreeMap::<_, Vec<i64>>::new();
         for event in self.events.iter().filter(|event| event.second >= from_second) {
@@ -127,10 +136,14 @@ impl Model {
         let view = |view: &View| {
             (view.retention_seconds, view.measures.iter().map(|name| name.to_string()).collect())
         };
+        let views = self.views.iter().map(|(name, each)| (name.clone(), view(each)));
+        let over_rules = (self.rules.values())
+            .map(|rule| (rule.view_name(), (None, ["n", "total"].map(String::from).into())));
         Outline {
             lines: (self.events.len() as u64, self.rejected),
             sources: self.sources.clone(),
-            views: self.views.iter().map(|(name, each)| (name.clone(), view(each))).collect(),
+            views: views.chain(over_rules).collect(),
+            rules: self.rules.values().map(Rule::sql).collect(),
         }
     }
 }
@@ -142,11 +155,14 @@ pub struct Outline {
     lines: (u64, u64),
     sources: BTreeMap<String, u64>,
     views: BTreeMap<String, (Option<i64>, BTreeSet<String>)>,
+    /// What follows the name in each definition.
+    rules: BTreeSet<String>,
 }
 
 impl Outline {
     pub fn of(node: &dyn Service) -> Self {
-        let (stream, sources) = (node.streams().unwrap().pop(), node.sources(STREAM));
+        let stream = node.streams().unwrap().into_iter().find(|stream| stream.name == STREAM);
+        let (sources, rules) = (node.sources(STREAM), node.rules().unwrap());
         let views = node.views().unwrap().into_iter().map(|view| {
             let measures = view.measures.into_iter().map(|measure| measure.name).collect();
             (view.name, (view.retention_seconds, measures))
@@ -155,6 +171,7 @@ impl Outline {
             lines: stream.map_or((0, 0), |stream| (stream.accepted, stream.rejected)),
             sources: sources.into_iter().flatten().map(|it| (it.id, it.offset)).collect(),
             views: views.collect(),
+            rules: rules.iter().map(|it| it.sql[it.sql.find("WITH").unwrap()..].into()).collect(),
         }
     }
 }

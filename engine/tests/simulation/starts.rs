@@ -52,7 +52,7 @@ impl World {
         let found = self.identify(&self.history);
         let lost = self.history[found].events.len() < self.model().events.len();
         self.meet("a lost disk that lost events", lost);
-        self.history = vec![self.history.swap_remove(found)];
+        self.history = vec![self.history.swap_remove(found).on_a_new_log()];
         if old.log.start() < old.log.end() {
             let (disk, log) = (snapshot(&old.machine.disk), (old.log.id(), old.log.end()));
             self.old_disk = Some(OldDisk { disk, log });
@@ -106,7 +106,7 @@ impl World {
                 let (reader, copy) =
                     (Reader::new(self.server.connect_plainly(), 0), Server::default());
                 reader.copy(copy.connect_plainly(), &mut |_, _| {}).unwrap();
-                self.backup = Some((copy, saved, log.id()));
+                self.backup = Some((copy, saved.on_a_new_log(), log.id()));
             }
             return;
         };

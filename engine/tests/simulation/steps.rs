@@ -74,6 +74,8 @@ impl World {
         let (now, sources) = (self.now_second(), self.model().sources.clone());
         let random = &mut self.random;
         let lateness = random.choice([60, 3_600, 3_600, 200_000]).unwrap();
+        // Most events would be late for a rule.
+        let lateness = if self.has_rules && random.bool() { 40 } else { lateness };
         let events = (0..random.usize(1..24)).map(|_| Event {
             second: now - random.i64(0..lateness),
             key: random.u8(..3),
@@ -92,7 +94,7 @@ impl World {
         Request { events, bad_lines: random.u64(..2), delivery }
     }
 
-    fn ingest(&mut self) {
+    pub fn ingest(&mut self) {
         let request = match self.random.u32(..8) {
             0 => self.sent.last().cloned(),
             1 => self.random.choice(&self.sent).cloned(),
@@ -128,7 +130,12 @@ impl World {
 
     /// Only a node that dies may leave a request in doubt. One that refuses has counted nothing, and
     /// with no fault set it must take the request after a checkpoint.
-    fn failed(&mut self, error: &Error, next: Model, retry: impl Fn(&Node) -> Result<(), Error>) {
+    pub fn failed(
+        &mut self,
+        error: &Error,
+        next: Model,
+        retry: impl Fn(&Node) -> Result<(), Error>,
+    ) {
         self.tell(format!("  failed: {error}"));
         if self.is_dead() {
             assert!(self.troubled, "the node died unprovoked: {error}");
@@ -209,7 +216,7 @@ impl World {
     pub fn upkeep(&mut self) {
         self.tell("upkeep");
         // The clock is read after compaction has chosen its checkpoint, and before it commits.
-        let outcome = self.overlapped(Point::Clock, Node::upkeep, |world| {
+        let outcome = self.overlapped(Point::Clock, self.upkeep_with_room(), |world| {
             if world.random.bool() {
                 world.define()
             } else {
@@ -234,7 +241,7 @@ impl World {
     }
 
     /// Runs `work`, and now and then `meanwhile` in the middle of it.
-    fn overlapped<T: Send>(
+    pub fn overlapped<T: Send>(
         &mut self,
         point: Point,
         work: impl FnOnce(&Node) -> T + Send,

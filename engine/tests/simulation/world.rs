@@ -68,6 +68,8 @@ impl Machine {
         });
         (parts.nonce, parts.upkeep_threads) = (self.nonce, false);
         parts.small_segment_bytes = self.small_segment_bytes;
+        // Their share of the smallest memory would stop them.
+        parts.rules_bytes = Some(8 << 20);
         let node = Arc::new(Node::assemble(self.config.clone(), parts)?);
         Ok(Process { node, log, machine: self.clone() })
     }
@@ -86,6 +88,7 @@ pub struct OldDisk {
 pub struct World {
     pub random: Rng,
     pub flaw: Option<Flaw>,
+    pub has_rules: bool,
     pub server: Server,
     /// What the owner runs on, or will.
     pub machine: Machine,
@@ -120,9 +123,15 @@ impl World {
         machine.disk = MemoryDisk::new(random.u64(..));
         machine.config.log_bytes = random.choice([6 << 10, 12 << 10, 1 << 20]).unwrap();
         machine.small_segment_bytes = random.choice([16, 128, 4096]).unwrap();
+        // The definitions of a few rules alone would outgrow the smaller logs.
+        let has_rules = machine.config.log_bytes == 1 << 20 && seed.is_multiple_of(2);
+        if has_rules && random.bool() {
+            machine.config.log_bytes = 64 << 10;
+        }
         Self {
             random,
             flaw,
+            has_rules,
             server,
             machine,
             owner: None,
@@ -155,14 +164,22 @@ impl World {
         self.checkpoint();
 
         let steps = if self.one_in(40) { 250 } else { self.random.u32(10..50) };
-        for _ in 0..steps {
-            self.step();
-            if self.is_dead() {
-                self.restart();
+        for step in 0..steps {
+            self.take(Self::step);
+            // Each definition is planned again at every start, so more would make the long runs slow.
+            if self.has_rules && step < 30 {
+                self.take(Self::rule_step);
             }
-            self.check_store();
         }
         self.check_end();
+    }
+
+    fn take(&mut self, step: fn(&mut Self)) {
+        step(self);
+        if self.is_dead() {
+            self.restart();
+        }
+        self.check_store();
     }
 
     pub fn process(&self) -> &Process {
