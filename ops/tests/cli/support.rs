@@ -13,6 +13,8 @@ use tempfile::TempDir;
 /// Long enough for a busy machine. Only a failing test waits this long.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_cougar");
+
 pub const SCHEMA: &str = "
     CREATE STREAM s (ts TIMESTAMP, k TEXT, v BIGINT) WITH (format = 'json', time = 'ts');
     CREATE VIEW totals AS SELECT k, count(*) AS n, sum(v) AS v FROM s GROUP BY k";
@@ -24,7 +26,11 @@ pub fn line(key: &str, value: i64) -> String {
 
 /// `cougar ARGS`, untouched by any `COUGAR_` variable of whoever runs the tests.
 pub fn cougar(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cougar"));
+    command_of(BINARY.as_ref(), args)
+}
+
+fn command_of(binary: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(binary);
     let inherited = std::env::vars_os().map(|(name, _)| name);
     for name in inherited.filter(|name| name.to_string_lossy().starts_with("COUGAR_")) {
         command.env_remove(name);
@@ -117,6 +123,7 @@ pub struct Node {
     pub client: Client,
     /// `HOST:PORT`.
     pub address: String,
+    binary: PathBuf,
     folder: TempDir,
 }
 
@@ -132,9 +139,15 @@ impl Node {
     }
 
     pub fn start_at(listen: &str, args: &[&str]) -> Self {
+        Self::start_binary(BINARY.into(), listen, args)
+    }
+
+    /// The node keeps to `binary` when it is restarted.
+    pub fn start_binary(binary: PathBuf, listen: &str, args: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let (process, address) = launch(args, listen, folder.path());
-        Self { process, client: Client::new(&address, None, None).unwrap(), address, folder }
+        let (process, address) = launch(&binary, args, listen, folder.path());
+        let client = Client::new(&address, None, None).unwrap();
+        Self { process, client, address, binary, folder }
     }
 
     /// Kills the node if it still runs, and starts `cougar serve FLAGS` on its data and port.
@@ -144,7 +157,7 @@ impl Node {
 
     pub fn restart_command(&mut self, args: &[&str]) {
         self.process.kill();
-        (self.process, _) = launch(args, &self.address, self.folder.path());
+        (self.process, _) = launch(&self.binary, args, &self.address, self.folder.path());
     }
 
     pub fn terminate(&mut self) -> ExitStatus {
@@ -201,9 +214,9 @@ impl Drop for Node {
 }
 
 /// Returns once the node has logged that it is ready, with the address that it logged.
-fn launch(args: &[&str], listen: &str, folder: &Path) -> (Process, String) {
+fn launch(binary: &Path, args: &[&str], listen: &str, folder: &Path) -> (Process, String) {
     let log = folder.join("log");
-    let mut command = cougar(args);
+    let mut command = command_of(binary, args);
     command.args(["--listen", listen, "--log-format", "json", "--data"]).arg(folder.join("data"));
     let mut process =
         Process::spawn(command.stdout(Stdio::null()).stderr(File::create(&log).unwrap()));

@@ -41,6 +41,14 @@ impl Topic {
         topic
     }
 
+    /// In place of any that an earlier run has left.
+    pub fn named(name: &str, partitions: i32) -> Self {
+        let topic = Self { name: name.into(), admin: client(&[]) };
+        wait(topic.admin.delete_topics(&[name], &options())).unwrap();
+        topic.create(partitions);
+        topic
+    }
+
     pub fn create(&self, partitions: i32) {
         let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
         wait(self.admin.create_topics([&new], &options())).unwrap().remove(0).unwrap();

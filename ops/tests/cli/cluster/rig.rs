@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use cougar_engine::{MemberState, PartitionState};
 
-use crate::support::{Node, eventually};
+use crate::support::{BINARY, Node, eventually};
 
 /// The address of `KAFKA`, `ZOOKEEPER` or `HBASE`.
 pub fn service(name: &str) -> String {
@@ -75,11 +75,14 @@ impl Cluster {
         self.add_with(|arg| arg);
     }
 
-    /// Adds a node whose arguments have been through `change`.
+    /// Adds a node whose arguments have been through `change`. Every second node runs the binary that
+    /// `COUGAR_TEST_OTHER_BINARY` names, if it is set.
     pub fn add_with(&mut self, change: impl Fn(String) -> String) {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let args = Vec::from_iter(self.args(&address).into_iter().map(change));
-        self.nodes.push(Node::start_at(&address, &as_strs(&args)));
+        let other = std::env::var_os("COUGAR_TEST_OTHER_BINARY");
+        let binary = other.filter(|_| self.nodes.len() % 2 == 1).unwrap_or(BINARY.into());
+        self.nodes.push(Node::start_binary(binary.into(), &address, &as_strs(&args)));
     }
 
     pub fn restart(&mut self, node: usize) {

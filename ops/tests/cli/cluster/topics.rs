@@ -1,11 +1,13 @@
 //! Streams that read a topic that others write.
 
+use std::process::Command;
+
 use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::json;
 
 use super::kafka::{TIMEOUT, Topic, client};
 use super::rig::{Cluster, service, take_turn};
-use crate::support::{Node, SCHEMA, eventually, line};
+use crate::support::{Node, SCHEMA, eventually, finish, line, repository};
 
 fn schema(topic: &Topic) -> String {
     SCHEMA.replace("time = 'ts'", &format!("time = 'ts', topic = '{}'", topic.name))
@@ -134,4 +136,23 @@ fn a_cluster_reads_a_topic_exactly_once_while_its_partitions_move() {
     });
     assert_eq!(ledger_at(&cluster.nodes[0], sent), [sent, 0, 0]);
     assert_eq!(cluster.nodes[0].rows("totals", &[]), json!([{"n": sent, "v": sent}]));
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_folder_of_the_first_release_reads_on_from_its_positions() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    let (topic, mut node) = (Topic::named("released.clicks", 2), Node::start(&flags));
+    // The folder has counted five messages of one partition and seven of the other, worth 10 and 21.
+    for (partition, key) in [(0, "a"), (1, "b")] {
+        topic.send(&client(&[]), partition, &vec![line(key, 100); 10]);
+    }
+    node.process.kill();
+    std::fs::remove_dir_all(node.data()).unwrap();
+    let fixture = repository().join("engine/tests/fixtures/topic-1");
+    finish(Command::new("cp").arg("-R").arg(fixture).arg(node.data())).ok();
+    node.restart(&flags);
+    assert_eq!(ledger_at(&node, 20), [20, 0, 0]);
+    let rows = json!([{"k": "a", "n": 10, "v": 510}, {"k": "b", "n": 10, "v": 321}]);
+    assert_eq!(node.rows("totals", &[("by", "k")]), rows);
 }
