@@ -1,10 +1,12 @@
 //! The catalog, view plans, tables, shards, segments and scans, with no I/O and no clock.
 
+pub mod calendar;
 pub mod catalog;
 mod key;
 pub mod memory;
 pub mod query;
 pub mod route;
+pub mod scan;
 pub mod segment;
 pub mod shard;
 mod slots;

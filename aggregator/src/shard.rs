@@ -10,8 +10,8 @@ use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
 use crate::memory::{Pool, Reservation};
-use crate::query::LookUp;
 use crate::route::Routed;
+use crate::scan::LookUp;
 use crate::segment::MemorySegment;
 use crate::table::Table;
 use crate::wait;

@@ -14,17 +14,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_engine::{Error, ErrorKind};
+use cougar_engine::{Error, ErrorKind, Notify};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
 use tokio::time::timeout;
 use zookeeper_client::Error::{BadVersion, NoNode, NodeExists};
 use zookeeper_client::{AddWatchMode, CreateMode, EventType, PersistentWatcher};
 
-use crate::bell::Bell;
 use crate::unavailable;
 use crate::zookeeper::{ZooKeeper, unless};
 
@@ -47,17 +45,18 @@ pub struct Listing {
     pub version: String,
     pub started: Timestamp,
     pub leaving: bool,
-    /// The partitions that the node has open. Of two claims, that of the later epoch holds.
+    /// The partitions that the node has open. If two nodes list one, the later epoch owns it.
     pub epochs: BTreeMap<u32, u64>,
 }
 
 pub struct Directory {
     pub zookeeper: ZooKeeper,
-    /// Rung at every change.
-    pub bell: Bell,
+    pub changed: Notify,
+    /// Where the other nodes reach this one.
+    pub url: String,
     id: String,
     known: Mutex<Known>,
-    own_changed: Notify,
+    own_changed: tokio::sync::Notify,
     /// Spares this node's own changes a race with each other.
     changing: Mutex<()>,
 }
@@ -95,22 +94,30 @@ impl Settings {
 }
 
 impl Directory {
-    pub fn new(zookeeper: ZooKeeper, settings: Settings, url: String) -> Self {
-        let (version, started) = (env!("CARGO_PKG_VERSION").into(), Timestamp::now());
+    pub fn new(zookeeper: ZooKeeper, settings: Settings, url: String, now_micros: i64) -> Self {
+        let version = env!("CARGO_PKG_VERSION").into();
+        let started = Timestamp::from_microsecond(now_micros).unwrap_or_default();
         let known = Known {
             settings,
             catalog: Arc::default(),
-            own: Listing { url, version, started, leaving: false, epochs: BTreeMap::new() },
+            own: Listing {
+                url: url.clone(),
+                version,
+                started,
+                leaving: false,
+                epochs: BTreeMap::new(),
+            },
             others: Vec::new(),
             owners_changed: Instant::now(),
             problem: None,
         };
         Self {
             zookeeper,
-            bell: Bell::default(),
+            changed: Notify::default(),
+            url,
             id: format!("{:016x}", fastrand::u64(..)),
             known: Mutex::new(known),
-            own_changed: Notify::new(),
+            own_changed: tokio::sync::Notify::new(),
             changing: Mutex::new(()),
         }
     }
@@ -189,7 +196,7 @@ impl Directory {
         known.owners_changed = Instant::now();
         drop(known);
         self.own_changed.notify_one();
-        self.bell.ring();
+        self.changed.notify();
     }
 
     /// Keeps the copy fresh and this node listed, through any number of sessions.
@@ -297,7 +304,7 @@ impl Directory {
         }
         if known.others != others {
             (known.others, known.owners_changed) = (others, Instant::now());
-            self.bell.ring();
+            self.changed.notify();
         }
         Ok(())
     }
@@ -316,7 +323,7 @@ impl Directory {
         let mut known = self.known.lock();
         if catalog.version() > known.catalog.version() {
             known.catalog = catalog;
-            self.bell.ring();
+            self.changed.notify();
         }
     }
 }

@@ -51,6 +51,10 @@ impl ErrorKind {
 }
 
 impl Error {
+    pub fn unavailable(message: impl ToString) -> Self {
+        ErrorKind::Unavailable.because(message)
+    }
+
     /// There is no `kind` (such as "view") of this name.
     pub fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         ErrorKind::NotFound.because(format!("no {kind} \"{name}\"{}", suggest::hint(name, known)))

@@ -1,20 +1,53 @@
-//! A Cougar node as a library.
+//! A Cougar node as a library: partitions, and the coordinator over them.
 //!
-//! [`Node`] joins the other crates: it decodes a request, has the log sync it, hands it to the shards,
-//! and checkpoints what they hold. [`Service`] is what it does for its clients.
+//! Each module uses only those above it in this table, and owns whatever lock or thread it needs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `tasks`, `health`, `context` | Threads, troubles, and what else the parts of a node share |
+//! | `partition` | The state that the log's records have built. No I/O |
+//! | `history` | The one reader of the log, and the log's retention |
+//! | `backfill`, `saved` | Fill a new view from the log; read and write a checkpoint's metadata |
+//! | `checkpointer`, `compactor` | Save the partition, and keep its segments few |
+//! | `committer` | Orders, syncs and applies records |
+//! | `rules` | Runs the rules, as a reader of the log |
+//! | `ingester`, `definer` | Turn a request, or new definitions, into a record |
+//! | `node` | One running partition: all of the above |
+//! | [`coordinator`] | [`Service`], over one partition or a cluster's |
 
+mod backfill;
+mod checkpointer;
+mod committer;
+mod compactor;
 mod config;
+mod context;
+pub mod coordinator;
+mod definer;
 mod error;
+mod health;
+mod history;
+mod ingester;
 mod member;
 mod node;
+mod partition;
 mod reports;
-mod rule_reports;
+mod rules;
+mod saved;
 mod service;
+mod tasks;
 
+#[doc(hidden)]
+pub use Placement as Home;
 pub use config::Config;
+pub use context::{Clock, system_clock};
+pub use definer::plan_change;
 pub use error::{Error, ErrorKind};
+pub use history::{break_if, read_records};
 pub use member::*;
-pub use node::{Clock, Home, Node, Parts, Peers, Progress, Saved, Snapshot, plan_change};
+pub use node::{Node, Parts, Progress};
+pub use partition::{Placement, Snapshot};
 pub use reports::*;
-pub use rule_reports::*;
+pub use rules::{Inbox, Peers, Shuffle};
+pub use saved::{Deduplication, Saved};
 pub use service::{Delivery, Done, Service, SourceRange};
+pub use tasks::{Notify, Tasks, no_thread};

@@ -1,5 +1,7 @@
 //! What a node does as a member of a cluster, beyond [`Service`](crate::Service).
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -7,6 +9,26 @@ use crate::Error;
 
 /// Takes bytes a piece at a time.
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+
+/// A connection to another member. The HTTP client is one, which spares the cluster knowing HTTP.
+pub trait Connection: Send + Sync {
+    /// The member's address in its usual form.
+    fn address(&self) -> &str;
+
+    /// What the member's [`answer`](Member::answer) gives. `call` has no line break.
+    fn call(&self, call: &[u8], body: &[u8], bulk: Sink<'_>) -> Result<Vec<u8>, CallError>;
+}
+
+/// Makes a [`Connection`] of an address and the cluster's secret, or says what is wrong with them.
+pub type Connect =
+    Box<dyn Fn(&str, Option<&str>) -> Result<Arc<dyn Connection>, String> + Send + Sync>;
+
+pub enum CallError {
+    /// The member answered with this error.
+    Failed(Error),
+    /// Why no answer came. The call may have been served all the same.
+    NoAnswer(String),
+}
 
 pub trait Member: Send + Sync {
     fn report(&self) -> ClusterReport;

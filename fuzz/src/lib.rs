@@ -6,6 +6,7 @@ use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::query::{Coverage, Parameters, Query, QueryError, Source};
 use cougar_aggregator::route::Routed;
+use cougar_aggregator::scan::Input;
 use cougar_aggregator::segment::MemorySegment;
 use cougar_aggregator::shard::Shards;
 use cougar_ingest::format::{Decoder, Formats};
@@ -68,7 +69,7 @@ pub fn ask(query: &str, segment: &Arc<MemorySegment>) -> Result<String, QueryErr
     let query = Query::plan(view().clone(), &Parameters::parse(pairs)?, NOW_MICROS)?;
     let source =
         Source { span: segment.summary().span, segment: segment.clone(), roll_ups: vec![] };
-    let answer = query.run(&[source], &Coverage::default(), memory().reservation())?;
+    let answer = query.run(&Input::new(vec![source], Coverage::default()), memory().reservation())?;
     Ok(serde_json::to_string(&answer).unwrap())
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use {Shuffled as Relayed, ShuffledEvents as RelayedEvents, Token as Claim};
 
 use crate::format::Reject;
+use crate::log::LogError;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -153,6 +154,31 @@ impl RecordBuilder {
         let length = (self.bytes.len() - start) as u32;
         self.bytes.extend_from_slice(&length.to_le_bytes());
         self.bytes
+    }
+}
+
+/// A record as it lies in the log.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub end: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Record<'_> {
+    pub fn entry(self) -> Result<Entry, LogError> {
+        entry(self.bytes).map_err(|cause| self.damaged(cause))
+    }
+
+    pub fn events(self) -> Result<Option<Events>, LogError> {
+        events(self.bytes).map_err(|cause| self.damaged(cause))
+    }
+
+    pub fn batches(self) -> impl Iterator<Item = Result<Batch, LogError>> {
+        batches(self.bytes).map(move |batch| batch.map_err(|cause| self.damaged(cause)))
+    }
+
+    pub fn damaged(self, cause: Corrupt) -> LogError {
+        LogError::Damaged(format!("the log's record that ends at {} is damaged: {cause}", self.end))
     }
 }
 

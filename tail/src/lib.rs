@@ -25,6 +25,10 @@ mod search;
 mod sources;
 mod tailer;
 #[cfg(test)]
+#[allow(
+    clippy::disallowed_methods,
+    reason = "their clocks start at the time of the files that they write"
+)]
 mod tests;
 mod timeouts;
 mod wakeups;

@@ -52,6 +52,12 @@ impl View {
         states.filter_map(|state| state.aggregate.relative_error()).reduce(|a, b| a + b)
     }
 
+    /// Whether the two are one view with the same states, so that a table of either suits both.
+    pub fn has_tables_like(&self, other: &Self) -> bool {
+        let id = |state: &State| state.id;
+        self.id == other.id && self.states.iter().map(id).eq(other.states.iter().map(id))
+    }
+
     /// The part that differs, if `other` puts events into other groups than this does.
     pub(super) fn regrouped_by(&self, other: &Self) -> Option<&'static str> {
         let parts = [

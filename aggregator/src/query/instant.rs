@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use super::calendar::{DAY, Length};
+use crate::calendar::{DAY, Length};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Instant {

@@ -1,9 +1,8 @@
 //! Binds a query's parameters to a view.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cougar_sql::batch::Column;
-use cougar_sql::codec::Corrupt;
 use cougar_sql::expr::Expr;
 use cougar_sql::value::{DataType, Field};
 use cougar_sql::{self as sql, suggest};
@@ -11,17 +10,13 @@ use cougar_sql::{self as sql, suggest};
 use super::timeline::Timeline;
 use super::{Parameters, QueryError};
 use crate::catalog::{Named, View};
-use crate::key::{self, Keys};
-use crate::segment::fold::{Regroup, Rekeyed, Slice};
-use crate::span::Span;
+use crate::scan::Scan;
 
 pub struct Query {
-    pub(super) view: Arc<View>,
+    pub scan: Scan,
     pub(super) timeline: Timeline,
     pub(super) step: Option<String>,
-    pub(super) key_types: Vec<DataType>,
     pub(super) by: Vec<Named>,
-    filter: Option<Expr>,
     /// The view's measures in a row: the selected ones, then those that it is only ordered by.
     pub(super) measures: Vec<usize>,
     pub(super) selected: usize,
@@ -61,13 +56,14 @@ impl Query {
             }
             None => (0..view.measures.len()).collect(),
         };
+        let timeline = Timeline::new(&view, asked, now_micros)?;
+        let group_by = by.iter().map(|by| by.expr.clone()).collect();
+        let (range, steps) = (timeline.read, timeline.steps.clone());
         let mut query = Self {
-            timeline: Timeline::new(&view, asked, now_micros)?,
+            scan: Scan { view, filter, group_by, range, steps, states: Vec::new() },
+            timeline,
             step: asked.step.clone(),
-            key_types: keys.iter().map(|key| key.data_type).collect(),
-            view,
             by,
-            filter,
             selected: measures.len(),
             measures,
             having,
@@ -80,6 +76,9 @@ impl Query {
         }
         // The `by` columns settle ties, so the same data always gives the same rows.
         query.order.extend((0..query.by.len()).map(|cell| Order { cell, descending: false }));
+        let needed = query.needed_measures().into_iter();
+        let states = needed.flat_map(|measure| query.scan.view.measures[measure].expr.columns());
+        query.scan.states = BTreeSet::from_iter(states).into_iter().collect();
         Ok(query)
     }
 
@@ -91,10 +90,10 @@ impl Query {
         } else if name == "time" {
             return Err("rows always come in time order; order sorts them within each step".into());
         }
-        let cell = match (find(&self.by, name), find(&self.view.measures, name)) {
+        let cell = match (find(&self.by, name), find(&self.scan.view.measures, name)) {
             (Some(key), _) => key,
             (None, Some(measure))
-                if self.view.measures[measure].expr.data_type() == DataType::Top =>
+                if self.scan.view.measures[measure].expr.data_type() == DataType::Top =>
             {
                 return Err(format!("{name} is a list, which has no order; order by a number"));
             }
@@ -106,7 +105,7 @@ impl Query {
                         self.measures.len() - 1
                     })
             }
-            (None, None) if find(&self.view.keys, name).is_some() => {
+            (None, None) if find(&self.scan.view.keys, name).is_some() => {
                 return Err(format!("the key {name} is merged away; add it to `by`"));
             }
             (None, None)
@@ -115,7 +114,8 @@ impl Query {
                 return Err("there is no ASC or DESC; put - before a name to descend".into());
             }
             (None, None) => {
-                let hint = suggest::hint(name, names(&self.by).chain(names(&self.view.measures)));
+                let hint =
+                    suggest::hint(name, names(&self.by).chain(names(&self.scan.view.measures)));
                 return Err(format!("no column \"{name}\"{hint}"));
             }
         };
@@ -129,83 +129,14 @@ impl Query {
     }
 
     pub(super) fn selected_measures(&self) -> impl Iterator<Item = &Named> {
-        self.measures[..self.selected].iter().map(|measure| &self.view.measures[*measure])
+        self.measures[..self.selected].iter().map(|measure| &self.scan.view.measures[*measure])
     }
 
     /// The view's measures that must be worked out, by their places.
     pub(super) fn needed_measures(&self) -> Vec<usize> {
         let tested = self.having.as_ref().map(Expr::columns).unwrap_or_default();
         let needed = |measure: &usize| self.measures.contains(measure) || tested.contains(measure);
-        (0..self.view.measures.len()).filter(needed).collect()
-    }
-
-    /// How many of the view's leading keys are among the `by` columns. Rows that differ in those
-    /// never merge, so the query can be answered for one range of them at a time.
-    pub(super) fn streamed_keys(&self) -> usize {
-        let kept = |key: &usize| self.by.iter().any(|by| by.expr.as_column() == Some(*key));
-        (0..self.key_types.len()).take_while(kept).count()
-    }
-
-    /// The ranges of keys that can pass `where`, judged by what it pins the leading keys to.
-    pub(super) fn wanted_keys(&self) -> Vec<Slice> {
-        self.pinned_keys().0.into_iter().map(Slice::with_prefix).collect()
-    }
-
-    /// The starts of those keys, and whether they are whole keys.
-    pub(super) fn pinned_keys(&self) -> (Vec<Vec<u8>>, bool) {
-        /// Each range costs a block in every segment, so very many are slower than one scan.
-        const MAX_RANGES: usize = 256;
-        let mut prefixes = vec![Vec::new()];
-        for (column, data_type) in self.key_types.iter().enumerate() {
-            let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(column));
-            let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MAX_RANGES)
-            else {
-                return (prefixes, false);
-            };
-            let values = [Arc::new(Column::from_values(*data_type, values))];
-            let pairs = prefixes
-                .iter()
-                .flat_map(|prefix| (0..values[0].len()).map(move |row| (prefix, row)));
-            prefixes = Vec::from_iter(pairs.map(|(prefix, row)| {
-                let mut longer = prefix.clone();
-                key::encode(&values, row, &mut longer);
-                longer
-            }));
-            prefixes.sort_unstable();
-            prefixes.dedup();
-        }
-        (prefixes, true)
-    }
-}
-
-impl Regroup for Query {
-    fn keys(&self, keys: &Keys) -> Result<Rekeyed, Corrupt> {
-        // When `by` is the view's leading keys in order, the new key is the start of the old one.
-        let leading =
-            self.by.iter().enumerate().all(|(place, by)| by.expr.as_column() == Some(place));
-        let evaluates = !leading || self.filter.is_some();
-        let columns = if evaluates { key::to_columns(keys, &self.key_types)? } else { Vec::new() };
-        let filter = self.filter.as_ref().map(|filter| filter.eval(&columns, keys.len()));
-        if leading && self.by.len() == self.key_types.len() {
-            return Ok(Rekeyed { keys: None, filter });
-        }
-        let mut rekeyed = Keys::with_capacity(keys.len(), 0);
-        if leading {
-            for key in keys.iter() {
-                rekeyed.push(key::prefix(key, &self.key_types[..self.by.len()])?);
-            }
-        } else {
-            let by: Vec<_> = self.by.iter().map(|by| by.expr.eval(&columns, keys.len())).collect();
-            for row in 0..keys.len() {
-                key::encode(&by, row, &mut rekeyed.bytes);
-                rekeyed.finish();
-            }
-        }
-        Ok(Rekeyed { keys: Some(rekeyed), filter })
-    }
-
-    fn bucket(&self, start: i64) -> Span {
-        self.timeline.step_at(start)
+        (0..self.scan.view.measures.len()).filter(needed).collect()
     }
 }
 

@@ -9,9 +9,7 @@ use super::answer::Cells;
 use super::plan::Order;
 use super::{MAX_ROWS, Query, QueryError};
 use crate::memory::Reservation;
-
-const REMEDY: &str = "shorten the range, use a longer step or fewer `by` columns, or add \
-                              `where`, or `limit` with `by` on the view's leading keys";
+use crate::scan::{REMEDY, hold};
 
 pub(super) struct Collector<'a> {
     query: &'a Query,
@@ -41,7 +39,7 @@ impl<'a> Collector<'a> {
             rows: 0,
             row_bytes: 0,
             memory,
-            measures: vec![Value::Null; query.view.measures.len()],
+            measures: vec![Value::Null; query.scan.view.measures.len()],
             cells: Vec::new(),
         }
     }
@@ -50,7 +48,7 @@ impl<'a> Collector<'a> {
     pub fn add(&mut self, step: i64, key: &[Value], states: &[Value]) {
         let query = self.query;
         for measure in &self.needed {
-            self.measures[*measure] = query.view.measures[*measure].expr.eval_row(states);
+            self.measures[*measure] = query.scan.view.measures[*measure].expr.eval_row(states);
         }
         let fails =
             |having: &cougar_sql::expr::Expr| having.eval_row(&self.measures) != Value::Bool(true);
@@ -95,24 +93,6 @@ impl<'a> Collector<'a> {
         self.memory.force(self.row_bytes);
         (self.steps.into_iter().map(|(start, step)| (start, step.rows)).collect(), self.memory)
     }
-}
-
-/// Makes sure that `memory` covers `bytes`.
-pub(super) fn hold(memory: &mut Reservation, bytes: usize) -> Result<(), QueryError> {
-    /// Reserving ahead keeps the shared counter out of the loop over rows.
-    const STEP_BYTES: usize = 64 << 10;
-    if bytes > memory.limit() {
-        return Err(QueryError::TooLarge(format!(
-            "the query needs more than its {} MiB share of --memory; {REMEDY}",
-            memory.limit() >> 20
-        )));
-    }
-    if bytes > memory.bytes() && !memory.resize(bytes.next_multiple_of(STEP_BYTES)) {
-        return Err(QueryError::Unavailable(
-            "other queries are using the memory that this one needs; try again".into(),
-        ));
-    }
-    Ok(())
 }
 
 impl Step {

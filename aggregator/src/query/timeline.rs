@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use super::calendar::{self, Length, Steps};
 use super::instant::Instant;
 use super::{MAX_ROWS, Parameters, QueryError};
+use crate::calendar::{self, Length, Steps};
 use crate::catalog::View;
 use crate::span::{self, Span};
 
@@ -88,7 +88,9 @@ impl Timeline {
     /// Refuses a zone whose steps would split the view's buckets where it has `data`.
     pub fn check_zone(&self, data: Span) -> Result<(), QueryError> {
         let data = data.intersection(self.read);
-        if data.is_empty() || self.cut_cleanly(self.bucket_seconds, data) {
+        if data.is_empty()
+            || self.steps.as_ref().is_none_or(|it| it.cut_cleanly(self.bucket_seconds, data))
+        {
             return Ok(());
         }
         let cause = format!(
@@ -98,15 +100,6 @@ impl Timeline {
             calendar::spell(self.bucket_seconds),
         );
         Err(QueryError::invalid("tz", cause))
-    }
-
-    pub fn cut_cleanly(&self, width: i64, range: Span) -> bool {
-        self.steps.as_ref().is_none_or(|steps| steps.cut_cleanly(width, range))
-    }
-
-    /// The step that holds `second`. Without steps, all time is one.
-    pub fn step_at(&self, second: i64) -> Span {
-        self.steps.as_ref().map_or(Span::ALL, |steps| steps.at(second))
     }
 
     /// The range as asked, with its open ends closed around the steps that hold `data`.

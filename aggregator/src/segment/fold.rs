@@ -20,13 +20,13 @@ use crate::table::{GroupHasher, Table};
 pub(crate) const BUCKET_STATE: u64 = u64::MAX;
 
 /// The rows of a segment whose buckets start in `span`.
-pub(crate) struct Scan<'a> {
+pub(crate) struct SegmentRange<'a> {
     pub segment: &'a dyn Segment,
     pub index: Arc<Index>,
     pub span: Span,
 }
 
-impl<'a> Scan<'a> {
+impl<'a> SegmentRange<'a> {
     pub fn new(segment: &'a dyn Segment, span: Span) -> Result<Self, ReadError> {
         Ok(Self { segment, index: segment.index()?, span })
     }
@@ -81,14 +81,14 @@ impl Slice {
     pub fn fold<E: From<ReadError>>(
         &self,
         wanted: &[Self],
-        scans: &[Scan<'_>],
-        regroup: &impl Regroup,
+        ranges: &[SegmentRange<'_>],
+        regroup: &(impl Regroup + ?Sized),
         states: &[(u64, Aggregate)],
         mut check: impl FnMut(usize) -> Result<(), E>,
     ) -> Result<Table, E> {
         let mut table = Table::with(states.iter().map(|(id, aggregate)| (*id, aggregate)));
         for part in wanted.iter().filter_map(|wanted| wanted.intersection(self)) {
-            fold(scans, &part, regroup, &mut table, |table| check(table.heap_bytes()))?;
+            fold(ranges, &part, regroup, &mut table, |table| check(table.heap_bytes()))?;
         }
         Ok(table)
     }
@@ -97,20 +97,20 @@ impl Slice {
     /// `table_bytes` in a table. `round` moves a cut back to where it parts no rows that must meet.
     pub fn cut<'a>(
         wanted: &[Self],
-        scans: &'a [Scan<'_>],
+        ranges: &'a [SegmentRange<'_>],
         table_bytes: usize,
         round: impl Fn(Place<'a>) -> Place<'a>,
     ) -> Vec<Self> {
         let mut blocks: Vec<(Place<'a>, u64)> = Vec::new();
-        for scan in scans {
+        for range in ranges {
             // A state that is stored in one byte can take dozens in a table.
-            let row_bytes = 48 + 32 * scan.index.state_ids.len() as u64;
-            blocks.extend(wanted.iter().flat_map(|slice| scan.blocks(slice)).map(|number| {
-                let block = &scan.index.blocks[number];
+            let row_bytes = 48 + 32 * range.index.state_ids.len() as u64;
+            blocks.extend(wanted.iter().flat_map(|slice| range.blocks(slice)).map(|number| {
+                let block = &range.index.blocks[number];
                 // A table holds each row's key in full. The block's edges are a sample of them.
-                let [first, next] = [number, number + 1].map(|at| scan.index.edge(at).0.len());
+                let [first, next] = [number, number + 1].map(|at| range.index.edge(at).0.len());
                 let rows = block.rows.saturating_mul(row_bytes + first.max(next) as u64);
-                (scan.index.edge(number), rows.saturating_add(block.plain_bytes.saturating_mul(4)))
+                (range.index.edge(number), rows.saturating_add(block.plain_bytes.saturating_mul(4)))
             }));
         }
         blocks.sort_unstable();
@@ -146,27 +146,28 @@ pub(crate) struct Rekeyed {
     pub filter: Option<Arc<Column>>,
 }
 
-/// Merges the rows of `scans` that lie in `slice` into `table`, calling `check` after each block.
+/// Merges the rows of `ranges` that lie in `slice` into `table`, calling `check` after each block.
 pub(crate) fn fold<E: From<ReadError>>(
-    scans: &[Scan<'_>],
+    ranges: &[SegmentRange<'_>],
     slice: &Slice,
-    regroup: &impl Regroup,
+    regroup: &(impl Regroup + ?Sized),
     table: &mut Table,
     mut check: impl FnMut(&Table) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut plain = Vec::new();
-    for scan in scans {
-        for number in scan.blocks(slice) {
-            let entry = &scan.index.blocks[number];
-            let compressed = scan.segment.read(entry.bytes.clone())?;
-            let inside = [number, number + 1].iter().all(|at| slice.contains(scan.index.edge(*at)));
+    for range in ranges {
+        for number in range.blocks(slice) {
+            let entry = &range.index.blocks[number];
+            let compressed = range.segment.read(entry.bytes.clone())?;
+            let inside =
+                [number, number + 1].iter().all(|at| slice.contains(range.index.edge(*at)));
             Block::read(&compressed, entry.plain_bytes, &mut plain)
                 .and_then(|block| {
                     let rows = if inside { 0..block.rows.len() } else { rows_in(&block, slice) };
-                    let groups = find_groups(&block, rows, scan.span, regroup, table)?;
-                    merge_states(&block, &scan.index.state_ids, &groups, table)
+                    let groups = find_groups(&block, rows, range.span, regroup, table)?;
+                    merge_states(&block, &range.index.state_ids, &groups, table)
                 })
-                .map_err(|cause| ReadError::corrupt(scan.segment.name(), cause))?;
+                .map_err(|cause| ReadError::corrupt(range.segment.name(), cause))?;
             check(table)?;
         }
     }
@@ -185,7 +186,7 @@ fn find_groups(
     block: &Block<'_>,
     rows: std::ops::Range<usize>,
     span: Span,
-    regroup: &impl Regroup,
+    regroup: &(impl Regroup + ?Sized),
     table: &mut Table,
 ) -> Result<Vec<u32>, Corrupt> {
     let mut groups = vec![SKIP; block.rows.len()];

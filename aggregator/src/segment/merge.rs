@@ -2,7 +2,7 @@
 
 use cougar_sql::codec::Corrupt;
 
-use super::fold::{self, Regroup, Rekeyed, Scan, Slice};
+use super::fold::{self, Regroup, Rekeyed, SegmentRange, Slice};
 use super::writer::Writer;
 use super::{MemorySegment, ReadError, Segment, Summary};
 use crate::catalog::State;
@@ -30,13 +30,13 @@ impl Merge<'_> {
         segments: &[&dyn Segment],
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        let scans = segments.iter().map(|segment| Scan::new(*segment, self.keep));
-        let scans = scans.collect::<Result<Vec<_>, _>>()?;
+        let ranges = segments.iter().map(|segment| SegmentRange::new(*segment, self.keep));
+        let ranges = ranges.collect::<Result<Vec<_>, _>>()?;
         let mut writer = Writer::new(&Vec::from_iter(self.states.iter().map(|state| state.id)));
         let whole_buckets = |(key, bucket)| (key, span::floor(bucket, self.bucket_seconds));
-        for slice in Slice::cut(&[Slice::all()], &scans, self.table_bytes, whole_buckets) {
+        for slice in Slice::cut(&[Slice::all()], &ranges, self.table_bytes, whole_buckets) {
             let mut table = Table::new(self.states);
-            fold::fold(&scans, &slice, self, &mut table, |_| Ok::<(), E>(()))?;
+            fold::fold(&ranges, &slice, self, &mut table, |_| Ok::<(), E>(()))?;
             writer.add(&[&table]);
             write(&writer.out)?;
             writer.out.clear();

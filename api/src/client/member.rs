@@ -2,12 +2,22 @@
 
 use std::io::{BufReader, Read};
 
-use cougar_engine::{ClusterReport, Error, Sink};
+use cougar_engine::{CallError, ClusterReport, Connection, Error, Sink};
 use ureq::SendBody;
 use ureq::http::{Method, header};
 
 use super::{Client, ClientError};
 use crate::frames::{ASK_PATH, FORWARD_PATH, Frame, LONGEST_SILENCE};
+
+impl Connection for Client {
+    fn address(&self) -> &str {
+        self.url()
+    }
+
+    fn call(&self, call: &[u8], body: &[u8], bulk: Sink<'_>) -> Result<Vec<u8>, CallError> {
+        self.call_member(call, body, bulk).map_err(CallError::NoAnswer)?.map_err(CallError::Failed)
+    }
+}
 
 impl Client {
     pub fn cluster(&self) -> Result<ClusterReport, ClientError> {

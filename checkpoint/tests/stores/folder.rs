@@ -59,7 +59,7 @@ fn files_left_by_a_crash_go_but_those_being_written_stay() {
     store.put(&[page("a", 1)]).unwrap();
     File::create(incoming.join("old"))
         .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(3600))
+        .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(3600))
         .unwrap();
     File::create(incoming.join("new")).unwrap();
     assert!(!store.swap(Some(b"other"), b"refused").unwrap());

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use cougar_engine::{Error, Node};
+use cougar_engine::{Error, Node, Tasks};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -80,7 +80,7 @@ impl Topics {
                 share: self.share,
                 control: control.clone(),
             };
-            match crate::thread("topic").spawn(move || reader.run()) {
+            match Tasks::builder("topic").spawn(move || reader.run()) {
                 Ok(thread) => drop(self.readers.insert(stream.id, (control, thread))),
                 Err(cause) => tracing::warn!(topic, %cause, "cannot start a topic's reader"),
             }
@@ -125,7 +125,7 @@ impl TopicReaders {
                 std::thread::sleep(Duration::from_millis(200));
             }
         };
-        crate::thread("topics").spawn(tend).map(drop).map_err(no_thread)
+        Tasks::builder("topics").spawn(tend).map(drop).map_err(no_thread)
     }
 }
 

@@ -1,23 +1,28 @@
 //! Starting a node: take the store over, load its checkpoint, and replay the log after it.
 
 use std::fs::{self, File, TryLockError};
-use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cougar_aggregator::memory::Pool;
 use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::{Checkpoints, LogPosition, Owner};
 use cougar_ingest::log::{FolderDisk, LocalLog, Log};
-use parking_lot::Mutex;
+use cougar_notify::Notifier;
 
-use super::books::Books;
-use super::report::Health;
-use super::rules::{Home, Peers, RuleParts};
-use super::state::State;
-use super::{Clock, Core, Node, upkeep, writer};
+use super::Node;
+use crate::checkpointer::Checkpointer;
+use crate::committer::Committer;
+use crate::compactor::Compactor;
 use crate::config::Budget;
-use crate::{Config, Error, ErrorKind};
+use crate::context::{Clock, Context, system_clock};
+use crate::definer::Definer;
+use crate::health::Health;
+use crate::history::History;
+use crate::ingester::Ingester;
+use crate::partition::{Partition, Placement};
+use crate::rules::{Deliverer, Peers, Runner, Scheduler};
+use crate::{Config, Error, ErrorKind, saved};
 
 /// Everything outside a node that it touches, so that a cluster or a simulation can bring its own.
 #[non_exhaustive]
@@ -27,7 +32,7 @@ pub struct Parts {
     pub clock: Clock,
     /// Random for each start.
     pub nonce: u32,
-    /// Without threads for upkeep, the caller makes checkpoints and calls [`Node::upkeep`].
+    /// Without background threads, the caller makes checkpoints and calls [`Node::upkeep`].
     pub upkeep_threads: bool,
     /// Segments below this size are all merged as equals, and never rolled up.
     pub small_segment_bytes: u64,
@@ -45,7 +50,7 @@ impl Parts {
         Self {
             log,
             store,
-            clock: Arc::new(|| jiff::Timestamp::now().as_microsecond()),
+            clock: system_clock(),
             nonce: random() as u32,
             upkeep_threads: true,
             small_segment_bytes: 64 << 10,
@@ -75,7 +80,7 @@ impl Node {
             .map_err(|cause| unusable(&config.data, &cause))?;
         let log = LocalLog::open(Arc::new(disk), config.log_bytes, random())?;
         let mut node = Self::assemble(config, Parts::new(Arc::new(log), store))?;
-        node.lock = Some(lock);
+        node.folder_lock = Some(lock);
         Ok(node)
     }
 
@@ -87,106 +92,72 @@ impl Node {
         let remedy = parts.misfit_remedy.as_deref();
         let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config, remedy);
         let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
-        let checkpoints = Checkpoints::take_over(parts.store, &owner)?;
-        let books = Books::load(&checkpoints)?;
-        let rules = RuleParts::load(&checkpoints, &books, &budget)?;
-        let state =
-            State::new(books, checkpoints.current().log().position, config.shards, &budget)?;
-        let (submissions, submitted) = writer::queue();
-        let core = Arc::new(Core {
+        let checkpoints = Arc::new(Checkpoints::take_over(parts.store, &owner)?);
+        let context = Arc::new(Context {
             config,
             budget,
-            health: Mutex::new(Health::new((parts.clock)())),
+            health: Health::new((parts.clock)()),
             clock: parts.clock,
-            log: parts.log,
-            checkpoints,
-            small_segment_bytes: parts.small_segment_bytes,
-            state: Mutex::new(state),
-            submissions: Mutex::new(Some(submissions)),
-            defining: Mutex::new(()),
-            checkpointing: Mutex::new(()),
-            writing: Mutex::new(()),
-            rules,
-            home: parts.peers.as_ref().map_or(Home::ALONE, |peers| peers.home()),
-            peers: parts.peers,
-            bells: upkeep::Bells::default(),
+            tasks: Arc::default(),
+            wake: Default::default(),
             changes: 0.into(),
-            stopping: false.into(),
-            failure: OnceLock::new(),
         });
-        core.resume_rules()?;
-        core.replay_to(core.log.end())?;
-        core.release_log(&core.state.lock())?;
+        let placement = parts.peers.as_ref().map_or(Placement::ALONE, |peers| peers.placement());
+        let metadata = saved::load_metadata(&checkpoints)?;
+        let partition = Arc::new(Partition::new(&context, &checkpoints, metadata, placement)?);
+        let history = Arc::new(History::new(parts.log, partition.clone()));
+        // New definitions among the records to replay may read all of the log.
+        let whole_log = history.pin(0)?;
+        let runner =
+            Arc::new(Runner::load(&context, &history, &checkpoints, parts.peers.is_some())?);
+        let checkpointer =
+            Arc::new(Checkpointer::new(&context, &history, &checkpoints, runner.clone())?);
+        let committer = Committer::start(&context, &history, &checkpoints, &checkpointer)?;
+        drop(whole_log);
 
-        let node = Self { core, threads: Mutex::default(), lock: None };
-        node.spawn("log", move |core| core.write_log(&submitted))?;
+        let rules = Arc::new(Scheduler::new(runner.clone(), committer.clone(), parts.peers));
+        let node = Self {
+            ingester: Ingester {
+                context: context.clone(),
+                partition: partition.clone(),
+                committer: committer.clone(),
+                rules: runner.statuses.clone(),
+            },
+            definer: Definer {
+                context: context.clone(),
+                history: history.clone(),
+                checkpoints: checkpoints.clone(),
+                checkpointer: checkpointer.clone(),
+                committer: committer.clone(),
+                rules: rules.clone(),
+                one_at_a_time: Default::default(),
+            },
+            compactor: Arc::new(Compactor {
+                context: context.clone(),
+                partition: partition.clone(),
+                checkpoints: checkpoints.clone(),
+                small_segment_bytes: parts.small_segment_bytes,
+            }),
+            context,
+            partition,
+            history,
+            checkpoints,
+            checkpointer,
+            rules,
+            committer,
+            folder_lock: None,
+        };
         if parts.upkeep_threads {
-            node.spawn("checkpoint", Core::keep_checkpointing)?;
-            node.spawn("tidy", Core::keep_tidying)?;
-            node.spawn("compact", Core::keep_compacting)?;
-            node.spawn("rules", Core::keep_running_rules)?;
-            node.spawn("webhooks", Core::keep_calling_webhooks)?;
+            let tasks = &node.context.tasks;
+            tasks.spawn_on("checkpoint", &node.checkpointer, Checkpointer::run)?;
+            tasks.spawn_on("merge", &node.compactor, Compactor::run_minor)?;
+            tasks.spawn_on("compact", &node.compactor, Compactor::run_major)?;
+            tasks.spawn_on("rules", &node.rules, Scheduler::run)?;
+            let deliverer = Deliverer::new(node.rules.clone(), Notifier::default());
+            tasks.spawn("webhooks", || deliverer.run())?;
         }
         Ok(node)
     }
-
-    fn spawn(
-        &self,
-        name: &'static str,
-        work: impl FnOnce(&Core) + Send + 'static,
-    ) -> Result<(), Error> {
-        let core = self.core.clone();
-        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&core))).is_err() {
-                core.noting(
-                    ErrorKind::Fatal
-                        .because(format!("the {name} thread has crashed; restart the node")),
-                );
-            }
-        });
-        self.threads.lock().push(thread.map_err(no_thread)?);
-        Ok(())
-    }
-}
-
-impl Core {
-    /// Applies the records up to `end` that are in the log but not yet in the state.
-    pub(super) fn replay_to(&self, end: u64) -> Result<(), Error> {
-        let from = self.state.lock().position;
-        self.read_log(from, end, |position, record| {
-            self.apply_stored(position, record)?;
-            if self.budget.sealed.used() > self.budget.sealed.limit() {
-                self.checkpoint()?;
-            }
-            Ok(ControlFlow::Continue(()))
-        })
-    }
-
-    pub(super) fn read_log(
-        &self,
-        from: u64,
-        to: u64,
-        visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
-    ) -> Result<(), Error> {
-        read_log(&*self.log, from, to, visit)
-    }
-}
-
-/// As [`Log::read`], for a visitor that can fail.
-pub(super) fn read_log(
-    log: &dyn Log,
-    from: u64,
-    to: u64,
-    mut visit: impl FnMut(u64, &[u8]) -> Result<ControlFlow<()>, Error>,
-) -> Result<(), Error> {
-    let mut result = Ok(());
-    log.read(from, to, &mut |position, record| {
-        visit(position, record).unwrap_or_else(|error| {
-            result = Err(error);
-            ControlFlow::Break(())
-        })
-    })?;
-    result
 }
 
 /// Where the store's checkpoint lies in `log`. Only an empty log can take up a checkpoint that was
@@ -262,8 +233,4 @@ fn lock(data: &Path) -> Result<File, Error> {
 
 fn unusable(data: &Path, cause: &std::io::Error) -> Error {
     ErrorKind::Fatal.because(format!("cannot use the data folder {}: {cause}", data.display()))
-}
-
-pub(super) fn no_thread(cause: std::io::Error) -> Error {
-    ErrorKind::Unavailable.because(format!("cannot start a thread: {cause}"))
 }

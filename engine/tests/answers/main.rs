@@ -4,6 +4,7 @@ mod bounds;
 mod fixture;
 mod golden;
 mod model;
+mod partitions;
 mod released;
 mod rig;
 mod rules;

@@ -16,10 +16,15 @@ const START: i64 = 1_773_964_800;
 const DAYS: i64 = 16;
 const BUCKET: i64 = 300;
 
+pub const SCHEMA: &str = "
+    CREATE STREAM s (ts TIMESTAMP, a BIGINT, b BIGINT, v BIGINT) WITH (format = 'json', time = 'ts');
+    CREATE VIEW v WITH (bucket = '5m') AS
+    SELECT a, b, count(*) AS n, sum(v) AS total, count(DISTINCT v) AS kinds FROM s GROUP BY a, b";
+
 /// Each value comes after whether it is NULL, so that NULL sorts last.
 type Key = Vec<(bool, Option<i64>)>;
 
-struct Event {
+pub struct Event {
     bucket: i64,
     keys: [Option<i64>; 2],
     value: i64,
@@ -30,11 +35,7 @@ fn answers_equal_a_naive_count() {
     for seed in 0..6 {
         let mut rng = Rng::with_seed(seed);
         let mut rig = Rig::new(|config| config.shards = 3);
-        rig.sql(
-            "CREATE STREAM s (ts TIMESTAMP, a BIGINT, b BIGINT, v BIGINT) WITH (format = 'json', time = 'ts');
-             CREATE VIEW v WITH (bucket = '5m') AS
-             SELECT a, b, count(*) AS n, sum(v) AS total, count(DISTINCT v) AS kinds FROM s GROUP BY a, b",
-        );
+        rig.sql(SCHEMA);
         let mut events = Vec::new();
         for _ in 0..14 {
             rig.send("s", &lines(&mut rng, &mut events));
@@ -56,7 +57,7 @@ fn answers_equal_a_naive_count() {
     }
 }
 
-fn lines(rng: &mut Rng, events: &mut Vec<Event>) -> String {
+pub fn lines(rng: &mut Rng, events: &mut Vec<Event>) -> String {
     let (from, seconds) = (START + rng.i64(0..DAYS * 86_400), 1 << rng.u8(8..19));
     let mut lines = String::new();
     for _ in 0..rng.usize(1..500) {
@@ -74,7 +75,7 @@ fn show(value: Option<i64>) -> String {
 }
 
 /// A query by days, and its rows.
-fn question(rng: &mut Rng, events: &[Event]) -> (String, Vec<String>) {
+pub fn question(rng: &mut Rng, events: &[Event]) -> (String, Vec<String>) {
     let zone = rng.choice(["UTC", "Europe/Paris", "Asia/Kathmandu"]).unwrap();
     let by: &[usize] = rng.choice([&[][..], &[0], &[1], &[0, 1], &[1, 0]]).unwrap();
     let only = rng.bool().then(|| [rng.i64(-1..4), rng.i64(-1..4)]);

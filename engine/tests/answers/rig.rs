@@ -59,14 +59,18 @@ impl Rig {
 
     /// `question` is `VIEW?name=value&...`, with nothing escaped.
     pub fn ask(&self, question: &str) -> Result<Answer, Error> {
-        let (view, parameters) = question.split_once('?').unwrap_or((question, ""));
-        let pairs = parameters.split('&').filter_map(|pair| pair.split_once('='));
-        self.node().query(view, &Parameters::parse(pairs)?)
+        ask(self.node(), question)
     }
 
     pub fn rows(&self, question: &str) -> Vec<String> {
         lines(&self.ask(question).unwrap_or_else(|error| panic!("{question}: {error}")))
     }
+}
+
+pub fn ask(service: &dyn Service, question: &str) -> Result<Answer, Error> {
+    let (view, parameters) = question.split_once('?').unwrap_or((question, ""));
+    let pairs = parameters.split('&').filter_map(|pair| pair.split_once('='));
+    service.query(view, &Parameters::parse(pairs)?)
 }
 
 pub fn lines(answer: &Answer) -> Vec<String> {

@@ -99,7 +99,11 @@ impl ClusterArgs {
         cluster.advertise = advertise;
         cluster.partitions = self.partitions;
         cluster.partitions_per_node = self.partitions_per_node;
-        cluster.ca_file.clone_from(&self.cluster_ca_file);
-        Ok(Arc::new(Cluster::join(config, cluster)?))
+        let ca_file = self.cluster_ca_file.clone();
+        let connect: cougar_engine::Connect = Box::new(move |address, secret| {
+            let client = cougar_api::Client::new(address, secret, ca_file.as_deref());
+            Ok(Arc::new(client.map_err(|cause| cause.to_string())?))
+        });
+        Ok(Arc::new(Cluster::join(config, cluster, connect)?))
     }
 }

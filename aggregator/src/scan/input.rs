@@ -1,0 +1,102 @@
+//! What a scan reads, and which copy of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{QueryError, Scan};
+use crate::catalog::{Named, View};
+use crate::segment::fold::SegmentRange;
+use crate::segment::{Segment, Source};
+use crate::span::{self, Span};
+
+/// A view's data at one position in the log of each partition.
+pub struct Input {
+    pub data: Data,
+    /// Holds the start of every bucket in `data`.
+    pub span: Span,
+    pub coverage: Coverage,
+    /// How it falls short of all that has been acknowledged.
+    pub warnings: Vec<String>,
+}
+
+pub enum Data {
+    Sources(Vec<Source>),
+    /// What [`Stream::write_partial`](super::Stream::write_partial) made of the same scan on each node.
+    Partials(Vec<Arc<dyn Segment>>),
+}
+
+impl Input {
+    pub fn new(sources: Vec<Source>, coverage: Coverage) -> Self {
+        let span = sources.iter().map(|source| source.span).fold(Span::NONE, Span::union);
+        Self { data: Data::Sources(sources), span, coverage, warnings: Vec::new() }
+    }
+}
+
+/// From which bucket on a view and its states have counted every event. Absent means all of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// Earlier buckets may be short.
+    pub view: Option<i64>,
+    /// States that were added later, by id. They are NULL in any row that merges an earlier bucket.
+    pub states: BTreeMap<u64, i64>,
+}
+
+impl Coverage {
+    /// Becomes the coverage of its own data and `other`'s together.
+    pub fn merge(&mut self, other: &Self) {
+        self.view = self.view.max(other.view);
+        for (state, bound) in &other.states {
+            self.states.entry(*state).and_modify(|own| *own = *bound.max(own)).or_insert(*bound);
+        }
+    }
+
+    /// The latest of the bounds on the states of one measure of `view`.
+    pub fn added_measure(&self, view: &View, measure: &Named) -> Option<i64> {
+        let states = measure.expr.columns().into_iter().map(|state| view.states[state].id);
+        states.filter_map(|id| self.states.get(&id).copied()).max()
+    }
+}
+
+/// Covers the scan's range with the coarsest copies whose buckets lie whole in one step, in the
+/// range, and on one side of each of `cuts`.
+pub(super) fn choose_ranges<'a>(
+    sources: &'a [Source],
+    scan: &Scan,
+    cuts: impl Iterator<Item = i64>,
+) -> Result<Vec<SegmentRange<'a>>, QueryError> {
+    let read = scan.range;
+    let mut edges: Vec<i64> =
+        cuts.filter(|cut| read.contains(*cut)).chain([read.start, read.end]).collect();
+    edges.sort_unstable();
+    let mut ranges = Vec::new();
+    for source in sources.iter().filter(|source| source.span.overlaps(read)) {
+        let mut left: Vec<Span> =
+            edges.windows(2).map(|pair| Span { start: pair[0], end: pair[1] }).collect();
+        for (width, roll_up) in source.roll_ups.iter().rev() {
+            let held = Span {
+                start: span::floor(source.span.start, *width),
+                end: span::ceil(source.span.end, *width),
+            };
+            let fits = |range| scan.steps.as_ref().is_none_or(|it| it.cut_cleanly(*width, range));
+            for range in std::mem::take(&mut left) {
+                let whole = Span {
+                    start: span::ceil(range.start, *width),
+                    end: span::floor(range.end, *width),
+                };
+                if whole.overlaps(held) && fits(whole.intersection(held)) {
+                    ranges.push(SegmentRange::new(roll_up.as_ref(), whole)?);
+                    left.push(Span { start: range.start, end: whole.start });
+                    left.push(Span { start: whole.end, end: range.end });
+                } else {
+                    left.push(range);
+                }
+            }
+        }
+        for range in left.into_iter().filter(|range| range.overlaps(source.span)) {
+            ranges.push(SegmentRange::new(source.segment.as_ref(), range)?);
+        }
+    }
+    Ok(ranges)
+}

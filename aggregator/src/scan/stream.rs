@@ -1,0 +1,160 @@
+//! A scan under way.
+
+use cougar_sql::codec::Corrupt;
+use cougar_sql::measure::{self, Aggregate, Argument};
+use cougar_sql::value::{DataType, Value};
+
+use super::input::choose_ranges;
+use super::partial::{FinalGrouping, PartialGrouping};
+use super::{Coverage, Data, QueryError, Scan, hold};
+use crate::key;
+use crate::memory::Reservation;
+use crate::segment::Summary;
+use crate::segment::fold::{BUCKET_STATE, Regroup, SegmentRange, Slice};
+use crate::segment::writer::Writer;
+use crate::span::Span;
+use crate::table::Table;
+
+pub struct Stream<'a> {
+    scan: &'a Scan,
+    ranges: Vec<SegmentRange<'a>>,
+    is_final: bool,
+    wanted: Vec<Slice>,
+    slices: std::vec::IntoIter<Slice>,
+    layout: Layout,
+}
+
+/// What each batch of one stream holds.
+#[derive(Clone)]
+struct Layout {
+    key_types: Vec<DataType>,
+    /// The scan's states. If any has a `complete_from`, one more finds each group's first bucket.
+    states: Vec<(u64, Aggregate)>,
+    /// For each of the scan's states: its place in the view, and its `complete_from`.
+    places: Vec<(usize, Option<i64>)>,
+}
+
+/// One batch: a column of unfinished states for each state scanned. No other batch has any of its keys.
+pub struct Groups {
+    pub(crate) table: Table,
+    layout: Layout,
+}
+
+impl<'a> Stream<'a> {
+    /// Batches will fit in `memory_bytes`, unless one key alone does not. `coverage` is that of all
+    /// the view's partitions, even if `data` has only some.
+    pub fn open(
+        scan: &'a Scan,
+        data: &'a Data,
+        coverage: &Coverage,
+        memory_bytes: usize,
+    ) -> Result<Self, QueryError> {
+        let state = |place: &usize| &scan.view.states[*place];
+        let mut states =
+            Vec::from_iter(scan.states.iter().map(state).map(|it| (it.id, it.aggregate.clone())));
+        let bounds = Vec::from_iter(states.iter().map(|(id, _)| coverage.states.get(id).copied()));
+        if bounds.iter().any(Option::is_some) {
+            let bucket = Argument { data_type: DataType::Int, constant: None };
+            let first = measure::bind("min", false, &[bucket]).expect("min takes an integer");
+            states.push((BUCKET_STATE, first));
+        }
+        let (ranges, wanted) = match data {
+            Data::Sources(sources) => (
+                choose_ranges(sources, scan, bounds.iter().flatten().copied())?,
+                scan.wanted_keys(),
+            ),
+            Data::Partials(partials) => {
+                let all = Span { start: i64::MIN, end: i64::MAX };
+                let ranges = partials.iter().map(|partial| SegmentRange::new(&**partial, all));
+                (ranges.collect::<Result<_, _>>()?, vec![Slice::all()])
+            }
+        };
+        let key_types = scan.group_by.iter().map(|by| by.data_type()).collect();
+        let layout =
+            Layout { key_types, states, places: scan.states.iter().copied().zip(bounds).collect() };
+        let slices = scan.slices(&wanted, &ranges, memory_bytes).into_iter();
+        Ok(Self {
+            scan,
+            ranges,
+            is_final: matches!(data, Data::Partials(_)),
+            wanted,
+            slices,
+            layout,
+        })
+    }
+
+    /// The next batch. `reserve` is told its size as it grows, and can stop the scan.
+    pub fn next(
+        &mut self,
+        reserve: impl FnMut(usize) -> Result<(), QueryError>,
+    ) -> Result<Option<Groups>, QueryError> {
+        let (scan, last) = (self.scan, FinalGrouping(self.scan));
+        let table = self.fold(if self.is_final { &last } else { scan }, reserve)?;
+        Ok(table.map(|table| Groups { table, layout: self.layout.clone() }))
+    }
+
+    /// Runs the scan into a segment for [`Data::Partials`], and hands its bytes to `write`.
+    pub fn write_partial<E: From<QueryError>>(
+        mut self,
+        mut memory: Reservation,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<Summary, E> {
+        let mut writer = Writer::new(&Vec::from_iter(self.layout.states.iter().map(|(id, _)| *id)));
+        while let Some(table) =
+            self.fold(&PartialGrouping(self.scan), |bytes| hold(&mut memory, bytes))?
+        {
+            writer.add(&[&table]);
+            write(&writer.out)?;
+            writer.out.clear();
+        }
+        let (rest, summary) = writer.finish();
+        write(&rest)?;
+        Ok(summary)
+    }
+
+    fn fold(
+        &mut self,
+        regroup: &dyn Regroup,
+        reserve: impl FnMut(usize) -> Result<(), QueryError>,
+    ) -> Result<Option<Table>, QueryError> {
+        let fold = |slice: Slice| {
+            slice.fold(&self.wanted, &self.ranges, regroup, &self.layout.states, reserve)
+        };
+        self.slices.next().map(fold).transpose()
+    }
+}
+
+impl Groups {
+    pub fn ids(&self) -> std::ops::Range<u32> {
+        0..self.table.len() as u32
+    }
+
+    /// Puts a group's `group_by` values in `key`.
+    pub fn key(&self, id: u32, key: &mut Vec<Value>) -> Result<(), Corrupt> {
+        key.clear();
+        key::decode(key::split_bucket(self.table.groups.get(id)).0, &self.layout.key_types, key)
+    }
+
+    /// The start of a group's step.
+    pub fn step(&self, id: u32) -> i64 {
+        key::split_bucket(self.table.groups.get(id)).1
+    }
+
+    /// The aggregate of each column of states.
+    pub(crate) fn aggregates(&self) -> impl Iterator<Item = &Aggregate> {
+        self.layout.states.iter().map(|(_, aggregate)| aggregate)
+    }
+
+    /// Moves the `finished` value of each column to its state's place among the view's `results`. A
+    /// state is NULL in a group that has a bucket from before the state was complete.
+    pub(crate) fn place(&self, finished: &mut Vec<Value>, results: &mut [Value]) {
+        let first_bucket = match finished.get(self.layout.places.len()) {
+            Some(Value::Int(bucket)) => *bucket as i64,
+            _ => i64::MAX,
+        };
+        for ((place, complete_from), result) in self.layout.places.iter().zip(finished.drain(..)) {
+            let is_short = complete_from.is_some_and(|bound| first_bucket < bound);
+            results[*place] = if is_short { Value::Null } else { result };
+        }
+    }
+}

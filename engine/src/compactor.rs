@@ -1,0 +1,137 @@
+//! Keeps a partition's segments few. Minor compaction merges memtables, and major compaction the store's
+//! segments. Each has a thread, so that a slow store or a long merge holds up nothing else.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cougar_aggregator::catalog::View;
+use cougar_aggregator::segment::{MemorySegment, Merge, Segment};
+use cougar_aggregator::span::Span;
+use cougar_checkpoint::Checkpoints;
+
+use crate::Error;
+use crate::config::Budget;
+use crate::context::Context;
+use crate::partition::Partition;
+
+const FIND_ORPHANS_EVERY: Duration = Duration::from_secs(3_600);
+
+pub(crate) struct Compactor {
+    pub context: Arc<Context>,
+    pub partition: Arc<Partition>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub small_segment_bytes: u64,
+}
+
+impl Compactor {
+    pub fn run_minor(&self) {
+        let (Context { tasks, wake, .. }, mut seen) = (&*self.context, 0);
+        while tasks.is_running() {
+            if let Err(error) = self.merge_memtables() {
+                tracing::warn!(error = %tasks.note(error), "cannot merge unsaved aggregates");
+            }
+            wake.minor_compaction.wait(&mut seen, FIND_ORPHANS_EVERY);
+        }
+    }
+
+    pub fn run_major(&self) {
+        let Context { tasks, wake, .. } = &*self.context;
+        if let Err(error) = self.checkpoints.preload(|| !tasks.is_running()) {
+            tracing::warn!(%error, "cannot load recent segments into memory");
+        }
+        let (mut searched, mut last_error, mut seen) = (None::<Instant>, None, 0);
+        while tasks.is_running() {
+            if searched.is_none_or(|when| when.elapsed() > FIND_ORPHANS_EVERY) {
+                searched = self.checkpoints.find_orphans().ok().map(|()| Instant::now());
+            }
+            let error = self.compact().err();
+            if let Some(error) =
+                error.as_ref().filter(|_| error != last_error && tasks.is_running())
+            {
+                tracing::warn!(%error, "compaction failed, and will be tried again");
+            }
+            last_error = error;
+            wake.compaction.wait(&mut seen, self.grace() / 3);
+        }
+    }
+
+    /// Each query freezes a memtable. Merging those of like size keeps them few between checkpoints.
+    pub fn merge_memtables(&self) -> Result<(), Error> {
+        const MIN_MERGED: usize = 4;
+        const SMALL_BYTES: usize = 16 << 10;
+        let views = self.partition.mergeable().into_iter();
+        for (view, tables) in views.filter(|(_, tables)| tables.len() >= MIN_MERGED) {
+            let mut classes = BTreeMap::<u32, (Vec<_>, Vec<_>)>::new();
+            for frozen in tables {
+                let segment = frozen.seal()?;
+                let class = (segment.bytes().len() / SMALL_BYTES).max(1).ilog(4);
+                classes.entry(class).or_default().extend([(frozen, segment)]);
+            }
+            for (old, segments) in classes.into_values().filter(|(old, _)| old.len() >= MIN_MERGED)
+            {
+                let merged = merge_in_memory(&self.context.budget, &view, &segments)?;
+                self.partition.replace_memtables(view.id, &old, merged.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each view a turn until none has work. One view's damage does not stop the others.
+    pub fn compact(&self) -> Result<(), Error> {
+        let (tasks, mut outcome) = (&self.context.tasks, Ok(()));
+        let mut busy = Vec::from_iter(self.checkpoints.current().contents.views.keys().copied());
+        while !busy.is_empty() && tasks.is_running() {
+            busy.retain(|view| self.step(*view).map_err(|error| outcome = Err(error)) == Ok(true));
+        }
+        outcome.and(self.clean_up()).map_err(|error| tasks.note(error))
+    }
+
+    /// Says whether it found work.
+    fn step(&self, view: u64) -> Result<bool, Error> {
+        let Some((checkpoint, view)) = self.partition.compactable(view) else { return Ok(false) };
+        let Some(segments) = checkpoint.contents.views.get(&view.id) else { return Ok(false) };
+        let compactor = cougar_checkpoint::Compactor {
+            checkpoints: &self.checkpoints,
+            table_bytes: self.context.budget.merge_bytes,
+            small_bytes: self.small_segment_bytes,
+            is_cancelled: &|| !self.context.tasks.is_running(),
+        };
+        if !compactor.step(&view, segments, self.context.now_micros())? {
+            return Ok(false);
+        }
+        self.context.health.note_compaction();
+        // While it is held, the segments that were merged cannot be deleted.
+        drop(checkpoint);
+        self.clean_up().map(|()| true)
+    }
+
+    fn clean_up(&self) -> Result<(), Error> {
+        Ok(self.checkpoints.clean_up(self.context.now_micros(), self.grace().as_micros() as i64)?)
+    }
+
+    /// How long an unused blob stays, for `store copy` and other readers outside this process.
+    fn grace(&self) -> Duration {
+        self.context
+            .config
+            .checkpoint_every
+            .saturating_mul(2)
+            .clamp(Duration::from_secs(3), Duration::from_secs(20))
+    }
+}
+
+pub(crate) fn merge_in_memory(
+    budget: &Budget,
+    view: &View,
+    segments: &[Arc<MemorySegment>],
+) -> Result<MemorySegment, Error> {
+    let segments: Vec<&dyn Segment> =
+        segments.iter().map(|segment| segment.as_ref() as _).collect();
+    let merge = Merge {
+        states: &view.states,
+        bucket_seconds: view.bucket_seconds,
+        keep: Span::ALL,
+        table_bytes: budget.merge_bytes,
+    };
+    Ok(merge.in_memory(&segments, &budget.sealed)?)
+}

@@ -1,0 +1,77 @@
+//! Adds up what the partitions report.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cougar_aggregator::catalog::Catalog;
+use jiff::Timestamp;
+
+use crate::{RejectedLine, StreamReport, ViewReport};
+
+const REJECTS_SHOWN: usize = 100;
+
+/// Where partitions are at different definitions, one with the catalog's describes the stream or view.
+pub fn streams(parts: Vec<Vec<StreamReport>>, catalog: &Catalog) -> Vec<StreamReport> {
+    let mut by_id = group(parts, |part| part.id);
+    let reports = catalog.streams().filter_map(|stream| {
+        let parts = by_id.remove(&stream.id)?;
+        let sum = |figure: fn(&StreamReport) -> u64| {
+            parts.iter().map(figure).fold(0, u64::saturating_add)
+        };
+        Some(StreamReport {
+            epoch: sum(|part| part.epoch),
+            accepted: sum(|part| part.accepted),
+            rejected: sum(|part| part.rejected),
+            skipped: sum(|part| part.skipped),
+            sources: sum(|part| part.sources),
+            lag: sum(|part| part.lag),
+            ..parts.into_iter().max_by_key(|part| part.sql == stream.sql)?
+        })
+    });
+    reports.collect()
+}
+
+pub fn views(parts: Vec<Vec<ViewReport>>, catalog: &Catalog) -> Vec<ViewReport> {
+    let mut by_name = group(parts, |part| part.name.clone());
+    let reports = catalog.views().filter_map(|view| {
+        let mut parts = by_name.remove(&view.name)?;
+        parts.sort_by_key(|part| part.sql != view.sql);
+        parts.into_iter().reduce(merge_views)
+    });
+    reports.collect()
+}
+
+/// Newest first. One partition's stay in the order of its log, whatever its clock did.
+pub fn rejects(parts: Vec<Vec<RejectedLine>>) -> Vec<RejectedLine> {
+    let mut lines = parts.concat();
+    if parts.len() > 1 {
+        lines.sort_by_cached_key(|line| Reverse(instant(&line.time)));
+    }
+    lines.truncate(REJECTS_SHOWN);
+    lines
+}
+
+fn group<K: Ord, T>(parts: Vec<Vec<T>>, key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    parts.into_iter().flatten().for_each(|part| groups.entry(key(&part)).or_default().push(part));
+    groups
+}
+
+fn merge_views(mut all: ViewReport, part: ViewReport) -> ViewReport {
+    let both = |a: Option<String>, b: Option<String>| a.into_iter().chain(b);
+    let latest = |a, b| both(a, b).max_by_key(|time| instant(time));
+    all.complete_from = latest(all.complete_from, part.complete_from);
+    all.data_from = both(all.data_from, part.data_from).min_by_key(|time| instant(time));
+    all.data_to = latest(all.data_to, part.data_to);
+    all.truncated += part.truncated;
+    for measure in part.measures {
+        if let Some(same) = all.measures.iter_mut().find(|each| each.name == measure.name) {
+            same.complete_from = latest(same.complete_from.take(), measure.complete_from);
+        }
+    }
+    all
+}
+
+fn instant(time: &str) -> Option<Timestamp> {
+    time.parse().ok()
+}

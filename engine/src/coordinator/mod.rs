@@ -1,0 +1,235 @@
+//! The coordinator: [`Service`], written once for a single node and a cluster.
+//!
+//! Each call picks its partitions, has an operation run on them wherever they are, and merges the outputs.
+//! A single node is the [`Host`] of one partition; a cluster's node adds [`Remotes`].
+//!
+//! To add an operation, give it a type in `operations`, a line in [`serve`], and a method here.
+
+mod gather;
+mod host;
+mod merge;
+mod operations;
+mod request;
+mod scan;
+mod spool;
+mod standalone;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::memory::Reservation;
+use cougar_aggregator::query::{Answer, Parameters, Query};
+
+pub use self::gather::in_parallel;
+use self::gather::{all_partitions, gather};
+pub use self::host::{Change, Host, NodeRef, Remotes};
+use self::operations::*;
+use self::request::{Local, Operation};
+pub use self::request::{Request, Response, to_json};
+pub use self::scan::CoverageHints;
+use self::scan::PartialScan;
+use crate::reports::*;
+use crate::{Delivery, Done, Error, Member, Placement, Service, Sink, plan_change};
+
+/// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
+pub fn serve(
+    host: &dyn Host,
+    request: &Request,
+    body: &[u8],
+    bulk: Sink<'_>,
+) -> Result<Vec<u8>, Error> {
+    fn run<O: Operation>(
+        request: &Request,
+        local: Local<'_>,
+        bulk: Sink<'_>,
+    ) -> Result<Vec<u8>, Error> {
+        let operation = O::deserialize(request.operation().1).map_err(other_release)?;
+        local.run(&operation, bulk).map(|response| to_json(&response))
+    }
+    let run = match request.operation().0 {
+        Ingest::NAME => run::<Ingest>,
+        PartialScan::NAME => run::<PartialScan>,
+        Define::NAME => run::<Define>,
+        Checkpoint::NAME => run::<Checkpoint>,
+        Streams::NAME => run::<Streams>,
+        Views::NAME => run::<Views>,
+        Sources::NAME => run::<Sources>,
+        ForgetSource::NAME => run::<ForgetSource>,
+        Rejects::NAME => run::<Rejects>,
+        Rules::NAME => run::<Rules>,
+        ReadRows::NAME => run::<ReadRows>,
+        unknown => return Err(other_release(format!("it has no operation \"{unknown:.60}\""))),
+    };
+    run(request, Local::new(host, &request.partitions, request.catalog_version, &[body]), bulk)
+}
+
+/// The error for a request that cannot be read.
+pub fn other_release(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!("a node runs another release of Cougar: {cause}"))
+}
+
+impl<H: Host> Service for H {
+    fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error> {
+        let applied = self.change_catalog(&|current| {
+            plan_change(current, statements, allow_data_loss, self.config())
+        })?;
+        // The change is made. A partition that is out of reach takes it before it next answers.
+        if let Err(error) = gather(self, all_partitions(self), &Define, &[]).and_then(|it| it.all())
+        {
+            tracing::warn!(%error, "not every partition has the new definitions yet");
+        }
+        Ok(applied.outcomes)
+    }
+
+    fn reserve(&self) -> Reservation {
+        self.request_memory().reservation()
+    }
+
+    fn ingest(&self, stream: &str, body: &[u8], delivery: Delivery) -> Result<Receipt, Error> {
+        self.ingest_pieces(stream, &[body], delivery)
+    }
+
+    fn ingest_pieces(
+        &self,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: Delivery,
+    ) -> Result<Receipt, Error> {
+        let partition = match (self.remotes(), &delivery) {
+            (None, _) => 0,
+            (Some(_), _) if pieces.len() > 1 => {
+                let (body, mut memory) = (pieces.concat(), self.reserve());
+                memory.force(body.len());
+                return self.ingest(stream, &body, delivery);
+            }
+            (Some(remotes), Delivery::Source(range)) => remotes.partition_of(&range.id),
+            (Some(remotes), Delivery::IdempotencyKey(key)) => remotes.partition_of(key),
+            (Some(remotes), Delivery::AtLeastOnce) => remotes.any_partition(),
+        };
+        gather(self, [partition], &Ingest { stream: stream.into(), delivery }, pieces)?.one()
+    }
+
+    fn start_ingest(&self, stream: &str, body: &[u8], delivery: &Delivery, done: Done) -> bool {
+        // In a cluster, a request may have to wait for an owner, a definition or Kafka.
+        let alone = self.remotes().is_none().then(|| self.local(0)).flatten();
+        alone.is_some_and(|node| node.ingester.start(stream, body, delivery, done))
+    }
+
+    fn query(&self, name: &str, parameters: &Parameters) -> Result<Answer, Error> {
+        let now_micros = self.now_micros();
+        for _ in 0..scan::MAX_ATTEMPTS {
+            let mut catalog = self.known_catalog();
+            if catalog.view(name).is_none() {
+                catalog = self.latest_catalog().unwrap_or(catalog);
+            }
+            let known = catalog.views().map(|view| view.name.as_str());
+            let view = catalog.view(name).ok_or_else(|| Error::not_found("view", name, known))?;
+            let query = Query::plan(view.clone(), parameters, now_micros)?;
+            let answer = scan::with_input(self, &query.scan, parameters, now_micros, |input| {
+                Ok(query.run(input, self.query_memory().reservation())?)
+            });
+            let has_changed =
+                |latest: Arc<Catalog>| scan::find(&latest, view.id, &view.sql).is_none();
+            if answer.is_ok() || !self.latest_catalog().is_ok_and(has_changed) {
+                return answer;
+            }
+        }
+        Err(scan::changed())
+    }
+
+    fn checkpoint(&self) -> Result<(), Error> {
+        gather(self, all_partitions(self), &Checkpoint, &[])?.all().map(drop)
+    }
+
+    fn streams(&self) -> Result<Vec<StreamReport>, Error> {
+        let gathered = gather(self, all_partitions(self), &Streams, &[])?;
+        Ok(merge::streams(gathered.or_saved(self, |saved| saved.streams())?, &self.known_catalog()))
+    }
+
+    fn views(&self) -> Result<Vec<ViewReport>, Error> {
+        let gathered = gather(self, all_partitions(self), &Views, &[])?;
+        let parts = gathered.or_saved(self, |saved| saved.views(self.now_micros()))?;
+        Ok(merge::views(parts, &self.known_catalog()))
+    }
+
+    fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error> {
+        let parts =
+            gather(self, all_partitions(self), &Sources { stream: stream.into() }, &[])?.all()?;
+        let mut sources = Vec::from_iter(parts.into_iter().flatten());
+        sources.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(sources)
+    }
+
+    fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error> {
+        let partition = self.remotes().map_or(0, |remotes| remotes.partition_of(source));
+        gather(
+            self,
+            [partition],
+            &ForgetSource { stream: stream.into(), source: source.into() },
+            &[],
+        )?
+        .one()
+    }
+
+    fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
+        let gathered = gather(self, all_partitions(self), &Rejects { stream: stream.into() }, &[])?;
+        // A checkpoint may be older than the stream.
+        gathered
+            .or_saved(self, |saved| saved.rejects(stream).unwrap_or_default())
+            .map(merge::rejects)
+    }
+
+    /// A rule whose node is out of reach is listed all the same, with the reason.
+    fn rules(&self) -> Result<Vec<RuleReport>, Error> {
+        let (catalog, partitions) = (self.known_catalog(), all_partitions(self).end);
+        let owners =
+            BTreeSet::from_iter(catalog.rules().map(|rule| Placement::of(rule, partitions)));
+        let mut gathered = gather(self, owners, &Rules, &[])?;
+        let by_name = gathered.outputs().into_iter().flatten().map(|it| (it.name.clone(), it));
+        let mut by_name = BTreeMap::from_iter(by_name);
+        let reports = catalog.rules().map(|rule| {
+            by_name.remove(&rule.name).unwrap_or_else(|| {
+                let partition = Placement::of(rule, partitions);
+                let cause = gathered
+                    .missing
+                    .get(&partition)
+                    .map_or("it has yet to start the rule", |it| it);
+                let error = Some(format!("no word from partition {partition}: {cause}"));
+                RuleReport { error, ..RuleReport::of(&catalog, rule) }
+            })
+        });
+        Ok(reports.collect())
+    }
+
+    fn rule_rows(&self, name: &str, from: &RowsFrom) -> Result<RuleRows, Error> {
+        let mut catalog = self.known_catalog();
+        if catalog.rule(name).is_none() {
+            catalog = self.latest_catalog()?;
+        }
+        let known = catalog.rules().map(|rule| rule.name.as_str());
+        let rule = catalog.rule(name).ok_or_else(|| Error::not_found("rule", name, known))?;
+        let partition = Placement::of(rule, all_partitions(self).end);
+        gather(self, [partition], &ReadRows { rule: name.into(), from: from.clone() }, &[])?.one()
+    }
+
+    fn status(&self) -> Status {
+        self.process_status()
+    }
+
+    fn changes(&self) -> u64 {
+        self.change_count()
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.check_alive().err()
+    }
+
+    fn close(&self) -> Result<(), Error> {
+        self.shut_down()
+    }
+
+    fn member(&self) -> Option<&dyn Member> {
+        self.remotes().map(|remotes| remotes as _)
+    }
+}

@@ -1,0 +1,183 @@
+//! What each operation does to a partition. Its output has an entry for each.
+
+use serde::{Deserialize, Serialize};
+
+use super::request::{Local, Operation};
+use crate::partition::reports;
+use crate::reports::*;
+use crate::{Delivery, Error, ErrorKind, Node, Sink, rules};
+
+#[derive(Serialize, Deserialize)]
+pub struct Ingest {
+    pub stream: String,
+    pub delivery: Delivery,
+}
+
+impl Operation for Ingest {
+    const NAME: &str = "ingest";
+    const IS_REPEATABLE: bool = false;
+    type Output = Vec<Receipt>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        let ingest = |local: &Local<'_>, node: &Node| {
+            local.check_fresh().and_then(|()| local.sync_stream(node, &self.stream))?;
+            node.ingester.ingest(&self.stream, local.body, &self.delivery)
+        };
+        let receipts = local.write(ingest);
+        let names_a_position = match &receipts {
+            Ok(receipts) => receipts.iter().any(|it| it.duplicate && it.offset.is_some()),
+            Err(error) => matches!(error.kind, ErrorKind::WrongOffset { .. }),
+        };
+        if !names_a_position || local.host.remotes().is_none() {
+            return receipts;
+        }
+        // It was refused before it reached Kafka, where a former owner may since have moved the source on.
+        local.catch_up();
+        local.write(ingest)
+    }
+}
+
+/// Returns once the partitions have the catalog.
+#[derive(Serialize, Deserialize)]
+pub struct Define;
+
+impl Operation for Define {
+    const NAME: &str = "define";
+    type Output = Vec<()>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.each(|local, node| node.define(&local.catalog))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint;
+
+impl Operation for Checkpoint {
+    const NAME: &str = "checkpoint";
+    type Output = Vec<()>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.each(|local, node| local.check_fresh().and(node.checkpointer.checkpoint()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Streams;
+
+impl Operation for Streams {
+    const NAME: &str = "streams";
+    type Output = Vec<Vec<StreamReport>>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.each(|_, node| {
+            let metadata = node.partition.read(|head| head.metadata.clone());
+            Ok(reports::streams(&metadata, node.checkpoints.current().writer_id()))
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Views;
+
+impl Operation for Views {
+    const NAME: &str = "views";
+    type Output = Vec<Vec<ViewReport>>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.each(|local, node| {
+            let metadata = node.partition.read(|head| head.metadata.clone());
+            Ok(reports::views(&metadata, local.host.now_micros()))
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sources {
+    pub stream: String,
+}
+
+impl Operation for Sources {
+    const NAME: &str = "sources";
+    type Output = Vec<Vec<SourceReport>>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.each(|local, node| {
+            local.check_fresh().and_then(|()| local.sync_stream(node, &self.stream))?;
+            Ok(reports::sources(&node.partition.ledger(&self.stream)?))
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ForgetSource {
+    pub stream: String,
+    pub source: String,
+}
+
+impl Operation for ForgetSource {
+    const NAME: &str = "forget";
+    type Output = Vec<()>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.write(|local, node| {
+            local.check_fresh().and_then(|()| local.sync_stream(node, &self.stream))?;
+            node.ingester.forget_source(&self.stream, &self.source)
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rejects {
+    pub stream: String,
+}
+
+impl Operation for Rejects {
+    const NAME: &str = "rejects";
+    type Output = Vec<Vec<RejectedLine>>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.catch_up();
+        local.each(|local, node| {
+            local.sync_stream(node, &self.stream)?;
+            Ok(reports::rejects(&node.partition.ledger(&self.stream)?))
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rules;
+
+impl Operation for Rules {
+    const NAME: &str = "rules";
+    type Output = Vec<Vec<RuleReport>>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        let address = local.host.remotes().map(|remotes| remotes.address().to_owned());
+        let here = |report| RuleReport { node: address.clone(), ..report };
+        local.each(|_, node| Ok(node.rules.runner.reports().into_iter().map(here).collect()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadRows {
+    pub rule: String,
+    pub from: RowsFrom,
+}
+
+impl Operation for ReadRows {
+    const NAME: &str = "rule_rows";
+    type Output = Vec<RuleRows>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.each(|local, node| {
+            local.sync_stream(node, &self.rule)?;
+            rules::read_rows(&node.history, &self.rule, &self.from)
+        })
+    }
+}

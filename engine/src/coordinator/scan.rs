@@ -1,0 +1,215 @@
+//! Brings a scan its input from every partition.
+//!
+//! If they are all local, the scan reads their snapshots. Otherwise each node scans its own into a partial
+//! result, and the scan here merges those.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::query::{Parameters, Query};
+use cougar_aggregator::scan::{Coverage, Data, Input, Scan, Stream};
+use cougar_aggregator::span::Span;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::gather::{Gathered, all_partitions, gather, with_saved};
+use super::host::Host;
+use super::request::{Local, Operation};
+use super::spool::Spool;
+use crate::{Error, ErrorKind, Sink, Snapshot};
+
+/// Each change of a view or of its coverage during a scan costs one.
+pub const MAX_ATTEMPTS: usize = 5;
+
+/// By view id and `committed`: the coverage that the last scan found. Partial results are made to suit
+/// a coverage, so a scan that guesses it wrongly has to be run again.
+#[derive(Default)]
+pub struct CoverageHints(Mutex<BTreeMap<(u64, bool), Coverage>>);
+
+/// A scan as it travels. Expressions have no stored form, so each node plans it again from its text.
+#[derive(Serialize, Deserialize)]
+pub struct PartialScan {
+    view_id: u64,
+    view_sql: String,
+    parameters: Parameters,
+    now_micros: i64,
+    /// That of all partitions, as far as the caller knows it.
+    coverage: Coverage,
+}
+
+/// Describes a partial result, whose bytes are the response's bulk.
+#[derive(Serialize, Deserialize)]
+pub struct Partial {
+    index_at: u64,
+    #[serde(rename = "data")]
+    span: Span,
+    coverage: Coverage,
+}
+
+impl Operation for PartialScan {
+    const NAME: &str = "query";
+    type Output = Partial;
+
+    fn run(&self, local: &mut Local<'_>, bulk: Sink<'_>) -> Result<Partial, Error> {
+        local.catch_up();
+        let view = find(&local.catalog, self.view_id, &self.view_sql).ok_or_else(changed)?;
+        let scan = Query::plan(view.clone(), &self.parameters, self.now_micros)?.scan;
+        let input = local_input(local, &scan, self.parameters.committed())?;
+        self.write(local.host, &scan, input, bulk).map_err(|error| excuse_damage(local, error))
+    }
+}
+
+impl PartialScan {
+    fn write(
+        &self,
+        host: &dyn Host,
+        scan: &Scan,
+        input: Input,
+        bulk: Sink<'_>,
+    ) -> Result<Partial, Error> {
+        let memory = host.query_memory().reservation();
+        let stream = Stream::open(scan, &input.data, &self.coverage, memory.limit())?;
+        let index_at = stream.write_partial(memory, bulk)?.index_at;
+        Ok(Partial { index_at, span: input.span, coverage: input.coverage })
+    }
+
+    /// Partial results that hold every partition once.
+    fn gather(&self, host: &dyn Host, scan: &Scan) -> Result<Input, Error> {
+        let Gathered { responses, missing } = gather(host, all_partitions(host), self, &[])?;
+        let (mut partials, mut warnings) = (Vec::new(), Vec::new());
+        for (response, bulk) in responses {
+            warnings.extend(stale_warning(&response.partitions, response.stale));
+            partials.push((response.output, bulk));
+        }
+        let mut by_cause = BTreeMap::<String, Vec<u32>>::new();
+        for (partition, cause) in missing {
+            partials.extend(with_saved(host, partition, |saved| {
+                let mut bulk = Spool::new(&host.config().data, host.query_memory());
+                let input = input_of(&scan.view, saved.snapshot(self.view_id));
+                Ok((self.write(host, scan, input, &mut |piece| bulk.write(piece))?, bulk))
+            })?);
+            by_cause.entry(cause).or_default().push(partition);
+        }
+        warnings.extend(by_cause.into_iter().map(|(cause, partitions)| {
+            let partitions = named(&partitions);
+            format!("{partitions} answered from the last checkpoint, without later events: {cause}")
+        }));
+        let (mut segments, mut span, mut coverage) = (Vec::new(), Span::NONE, Coverage::default());
+        for (partial, bulk) in partials {
+            segments.push(bulk.into_segment(partial.index_at)?);
+            span = span.union(partial.span);
+            coverage.merge(&partial.coverage);
+        }
+        Ok(Input { data: Data::Partials(segments), span, coverage, warnings })
+    }
+}
+
+/// Gives `read` the input of a scan that was planned from `parameters` at `now_micros`.
+pub fn with_input<T>(
+    host: &dyn Host,
+    scan: &Scan,
+    parameters: &Parameters,
+    now_micros: i64,
+    read: impl FnOnce(&Input) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (all, remotes) = (Vec::from_iter(all_partitions(host)), host.remotes());
+    let is_own = |partition: &u32| {
+        remotes.is_none_or(|it| it.owner(*partition).as_deref() == Some(it.address()))
+    };
+    if all.iter().all(is_own) {
+        let mut local = Local::new(host, &all, 0, &[]);
+        local.catch_up();
+        let mut input = local_input(&mut local, scan, parameters.committed())?;
+        if local.nodes.len() == all.len() {
+            input.warnings.extend(stale_warning(&all, local.stale.take()));
+            return read(&input).map_err(|error| excuse_damage(&local, error));
+        }
+    }
+    let (view, no_hints) = (&scan.view, CoverageHints::default());
+    let CoverageHints(hints) = remotes.map_or(&no_hints, |remotes| remotes.coverage_hints());
+    let key = (view.id, parameters.committed());
+    let coverage = hints.lock().get(&key).cloned().unwrap_or_default();
+    let (view_id, view_sql, parameters) = (view.id, view.sql.clone(), parameters.clone());
+    let mut request = PartialScan { view_id, view_sql, parameters, now_micros, coverage };
+    for _ in 0..MAX_ATTEMPTS {
+        let input = request.gather(host, scan)?;
+        if input.coverage.states == request.coverage.states {
+            return read(&input);
+        }
+        let (catalog, mut hints) = (host.known_catalog(), hints.lock());
+        hints.retain(|(id, _), _| catalog.views().any(|view| view.id == *id));
+        hints.insert(key, input.coverage.clone());
+        request.coverage = input.coverage;
+    }
+    Err(changed())
+}
+
+/// The view, if the catalog has it with this definition.
+pub fn find<'a>(catalog: &'a Catalog, id: u64, sql: &str) -> Option<&'a Arc<View>> {
+    catalog.views().find(|view| view.id == id && view.sql == sql)
+}
+
+pub fn changed() -> Error {
+    Error::unavailable("the view keeps changing during the query; try again")
+}
+
+fn local_input(local: &mut Local<'_>, scan: &Scan, committed: bool) -> Result<Input, Error> {
+    let view = &scan.view;
+    let snapshots = local.each(|local, node| {
+        if find(&node.catalog(), view.id, &view.sql).is_none() {
+            node.define(&local.catalog)?;
+        }
+        let snapshot = node.snapshot_for(&view.name, committed, Some(scan))?;
+        let fits = snapshot.view.id == view.id && (committed || snapshot.view.sql == view.sql);
+        if fits { Ok(snapshot) } else { Err(changed()) }
+    })?;
+    Ok(input_of(view, snapshots))
+}
+
+fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {
+    let (mut sources, mut coverage) = (Vec::new(), Coverage::default());
+    for mut snapshot in snapshots {
+        // A checkpoint from before a measure was added must give NULL for it, not a short number.
+        if let Some(end) = snapshot
+            .sources
+            .iter()
+            .map(|it| it.span)
+            .filter(|it| !it.is_empty())
+            .map(|it| it.end)
+            .max()
+        {
+            let lacks = |id: &u64| snapshot.view.states.iter().all(|state| state.id != *id);
+            let lacking = view.states.iter().map(|state| state.id).filter(lacks);
+            let bound = Span::bucket(end - 1, view.bucket_seconds).end;
+            snapshot.coverage.states.extend(lacking.map(|id| (id, bound)));
+        }
+        coverage.merge(&snapshot.coverage);
+        sources.extend(snapshot.sources);
+    }
+    Input::new(sources, coverage)
+}
+
+/// In a cluster, pages that are missing are no damage if a successor has cleaned them up.
+fn excuse_damage(local: &Local<'_>, error: Error) -> Error {
+    let mut checkpoints = local.nodes.iter().map(|(_, node)| node.checkpointer.checkpoint());
+    let is_fenced =
+        |outcome: Result<(), Error>| outcome.is_err_and(|it| it.kind == ErrorKind::Fatal);
+    if error.kind == ErrorKind::Damaged
+        && local.host.remotes().is_some()
+        && checkpoints.any(is_fenced)
+    {
+        return Error::unavailable("a partition moved during the query; try again");
+    }
+    error
+}
+
+fn stale_warning(partitions: &[u32], cause: Option<String>) -> Option<String> {
+    let cause = cause.filter(|_| !partitions.is_empty())?;
+    Some(format!("the latest events of {} may be missing: {cause}", named(partitions)))
+}
+
+fn named(partitions: &[u32]) -> String {
+    let numbers = Vec::from_iter(partitions.iter().map(u32::to_string)).join(", ");
+    format!("partition{} {numbers}", if partitions.len() == 1 { "" } else { "s" })
+}

@@ -1,0 +1,295 @@
+//! Turns a request into a record. All the decoding happens here, on the request's own thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::memory::Reservation;
+use cougar_aggregator::route::Routed;
+use cougar_ingest::format::{Decoded, Decoder, Reject, Unreadable};
+use cougar_ingest::ledger::{Ledger, Outcome};
+use cougar_ingest::record::{Entry, Events, Position, RecordBuilder, Token};
+use cougar_sql::batch::Batch;
+
+use crate::committer::{Committer, Write};
+use crate::context::Context;
+use crate::partition::{Effect, Head, Partition, route};
+use crate::rules::RuleStatuses;
+use crate::{Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange};
+
+const MAX_ID_BYTES: usize = 1 << 10;
+const MAX_NOTE_BYTES: usize = 8 << 10;
+const MAX_SOURCES: usize = 1_000_000;
+/// Applying a small record takes far less. A longer wait means that something else has the partition.
+const BRIEF_WAIT: Duration = Duration::from_micros(100);
+
+pub(crate) struct Ingester {
+    pub context: Arc<Context>,
+    pub partition: Arc<Partition>,
+    pub committer: Arc<Committer>,
+    pub rules: Arc<RuleStatuses>,
+}
+
+enum Admission {
+    /// A duplicate, which needs no record.
+    Answered(Receipt),
+    New(Box<Admitted>),
+}
+
+/// All that decoding a request needs from the partition.
+struct Admitted {
+    stream: u64,
+    catalog: Arc<Catalog>,
+    decoder: Arc<Decoder>,
+    decoder_state: Option<String>,
+    token: Token,
+    discard: Option<String>,
+    arrival_micros: i64,
+}
+
+impl Ingester {
+    pub fn ingest(
+        &self,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: &Delivery,
+    ) -> Result<Receipt, Error> {
+        match self.partition.read(|head| self.admit(head, stream, pieces, delivery))? {
+            Admission::Answered(receipt) => Ok(receipt),
+            Admission::New(admitted) => {
+                let (write, receipt, _memory) = self.decode(*admitted, pieces)?;
+                answer(self.committer.submit(write)?, receipt)
+            }
+        }
+    }
+
+    /// See [`Service::start_ingest`](crate::Service::start_ingest).
+    pub fn start(&self, stream: &str, body: &[u8], delivery: &Delivery, done: Done) -> bool {
+        let admit = || {
+            self.partition.try_read(BRIEF_WAIT, |head| self.admit(head, stream, &[body], delivery))
+        };
+        let Some(admission) = self.committer.has_room().then(admit).flatten() else { return false };
+        match admission {
+            Err(error) => done(Err(error)),
+            Ok(Admission::Answered(receipt)) => done(Ok(receipt)),
+            Ok(Admission::New(admitted)) => match self.decode(*admitted, &[body]) {
+                Err(error) => done(Err(error)),
+                Ok((write, receipt, memory)) => {
+                    let reply = move |effect: Result<Effect, Error>| {
+                        drop(memory);
+                        done(effect.and_then(|effect| answer(effect, receipt)));
+                    };
+                    return self.committer.try_submit(write, Box::new(reply));
+                }
+            },
+        }
+        true
+    }
+
+    pub fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error> {
+        let (stream, sources) = self.partition.read(|head| {
+            head.metadata
+                .writable_stream(stream)
+                .map(|(stream, ledger)| (stream.id, ledger.sources.clone()))
+        })?;
+        if !sources.contains_key(source) {
+            return Err(Error::not_found(
+                "source",
+                source,
+                sources.keys().map(String::as_str).take(1_000),
+            ));
+        }
+        self.committer
+            .submit(Entry::ForgetSource { stream, source: source.into() }.into())
+            .map(drop)
+    }
+
+    /// Fails with the reason, while ingest is refused.
+    pub fn check_room(&self) -> Result<(), Error> {
+        self.context.check_room()?;
+        // The rules need the log that they have not read, and room in it for their rows.
+        if self.rules.backlog_bytes() <= self.context.config.log_bytes / 2 {
+            return Ok(());
+        }
+        Err(ErrorKind::Unavailable.because(
+            "the rules are over half of --log-size behind; try again, or drop a slow rule",
+        ))
+    }
+
+    fn admit(
+        &self,
+        head: &Head,
+        stream: &str,
+        pieces: &[&[u8]],
+        delivery: &Delivery,
+    ) -> Result<Admission, Error> {
+        self.context.tasks.check()?;
+        let arrival_micros = self.context.now_micros();
+        let body_bytes = pieces.iter().map(|piece| piece.len()).sum();
+        let (token, discard) = token(delivery.clone(), body_bytes, arrival_micros)?;
+        let (stream, ledger) = head.metadata.writable_stream(stream)?;
+        // This spares most duplicates their decoding. The check that decides is made when the record is applied.
+        match ledger.check(&token, arrival_micros) {
+            Outcome::New => {}
+            outcome => {
+                return answer(Effect::Events(outcome), Receipt::default())
+                    .map(Admission::Answered);
+            }
+        }
+        Ok(Admission::New(Box::new(Admitted {
+            stream: stream.id,
+            catalog: head.metadata.catalog.clone(),
+            decoder: head.decoders[&stream.id].clone(),
+            decoder_state: decoder_state(ledger, &token)?,
+            token,
+            discard,
+            arrival_micros,
+        })))
+    }
+
+    /// The record, what its sender gets if it counts, and the memory that it holds.
+    fn decode(
+        &self,
+        admitted: Admitted,
+        pieces: &[&[u8]],
+    ) -> Result<(Write, Receipt, Reservation), Error> {
+        let Admitted {
+            stream,
+            catalog,
+            decoder,
+            decoder_state,
+            mut token,
+            discard,
+            arrival_micros,
+        } = admitted;
+        self.check_room()?;
+        let (mut record, mut latest_micros) = (RecordBuilder::default(), None);
+        let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
+        let mut memory = self.context.budget.requests.reservation();
+        // Some formats have to join the pieces.
+        let joined_bytes =
+            if pieces.len() > 1 { pieces.iter().map(|piece| piece.len()).sum() } else { 0 };
+        let mut take = |batch: Batch| {
+            record.add(&batch);
+            latest_micros = latest_micros.max(batch.micros().iter().max().copied());
+            if let Some(all) = &mut routed {
+                let one = route(catalog.views(), stream, &batch, self.context.config.shards);
+                routed_bytes +=
+                    batch.heap_bytes() + one.iter().map(Routed::heap_bytes).sum::<usize>();
+                all.push(one);
+                // A very large request is read back from its record instead, a batch at a time.
+                if routed_bytes > memory.limit() / 8 {
+                    (routed, routed_bytes) = (None, 0);
+                }
+            }
+            memory.force(joined_bytes + record.heap_bytes() + routed_bytes);
+        };
+        let decoded = match discard {
+            Some(reason) => discarded(reason, pieces, decoder_state),
+            None => decoder
+                .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), &mut take)
+                .map_err(unreadable)?,
+        };
+
+        let Decoded { accepted, rejected, skipped, rejects, decoder_state } = decoded;
+        let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
+        receipt.errors.extend(
+            rejects
+                .iter()
+                .map(|reject| LineError { line: reject.line, reason: reject.reason.clone() }),
+        );
+        if let Token::Source { to, .. } = &mut token {
+            (to.decoder_state, receipt.offset) = (decoder_state, Some(to.offset));
+        }
+        let events = Events {
+            stream,
+            arrival_micros,
+            latest_micros,
+            token,
+            accepted,
+            rejected,
+            skipped,
+            rejects,
+        };
+        let mut write = Write::new(record, Entry::Events(events));
+        write.prepared.routed = routed.map(|batches| (catalog.version(), batches));
+        Ok((write, receipt, memory))
+    }
+}
+
+/// What the request is deduplicated by, and its reason to be discarded if it has one.
+fn token(
+    delivery: Delivery,
+    body_bytes: usize,
+    updated_micros: i64,
+) -> Result<(Token, Option<String>), Error> {
+    let within =
+        |what: &str, text: Option<&String>, bytes: std::ops::RangeInclusive<usize>| match text {
+            Some(text) if !bytes.contains(&text.len()) => Err(ErrorKind::Invalid.because(format!(
+                "{what} must have from {} to {} bytes",
+                bytes.start(),
+                bytes.end()
+            ))),
+            _ => Ok(()),
+        };
+    match delivery {
+        Delivery::AtLeastOnce => Ok((Token::None, None)),
+        Delivery::IdempotencyKey(key) => {
+            within("an idempotency key", Some(&key), 1..=MAX_ID_BYTES)?;
+            Ok((Token::Key(key), None))
+        }
+        Delivery::Source(SourceRange { id, offset: from, end, note, size, discard }) => {
+            within("a source's id", Some(&id), 1..=MAX_ID_BYTES)?;
+            within("a source's note", note.as_ref(), 0..=MAX_NOTE_BYTES)?;
+            within("a reason to discard", discard.as_ref(), 0..=MAX_ID_BYTES)?;
+            let offset = end
+                .or(from.checked_add(body_bytes as u64))
+                .filter(|end| *end > from || (*end == from && body_bytes == 0));
+            let offset = offset.ok_or(
+                ErrorKind::Invalid.because("a body must end after its offset, within 64 bits"),
+            )?;
+            let to = Position { offset, size, note, decoder_state: None, updated_micros };
+            Ok((Token::Source { id, from, to }, discard))
+        }
+    }
+}
+
+/// What the source's previous body left for the decoder.
+fn decoder_state(ledger: &Ledger, token: &Token) -> Result<Option<String>, Error> {
+    let Token::Source { id, .. } = token else { return Ok(None) };
+    match ledger.sources.get(id) {
+        None if ledger.sources.len() >= MAX_SOURCES => Err(ErrorKind::Invalid.because(format!(
+            "the stream has {MAX_SOURCES} sources, which is the limit; DELETE those that are finished"
+        ))),
+        known => Ok(known.filter(|known| known.offset > 0).and_then(|known| known.decoder_state.clone())),
+    }
+}
+
+fn discarded(reason: String, pieces: &[&[u8]], decoder_state: Option<String>) -> Decoded {
+    let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(1 << 10));
+    let text = String::from_utf8_lossy(&head).into_owned();
+    let rejects = Vec::from_iter((!reason.is_empty()).then_some(Reject { line: 1, reason, text }));
+    Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, decoder_state }
+}
+
+fn unreadable(cause: Unreadable) -> Error {
+    match cause {
+        Unreadable::Msgpack => ErrorKind::Unsupported.because(cause),
+        Unreadable::Other(_) => ErrorKind::Unreadable.because(cause),
+    }
+}
+
+fn answer(effect: Effect, receipt: Receipt) -> Result<Receipt, Error> {
+    match effect {
+        Effect::Events(Outcome::New) | Effect::Other => Ok(receipt),
+        Effect::Events(Outcome::Duplicate { offset }) => {
+            Ok(Receipt { duplicate: true, offset, ..Receipt::default() })
+        }
+        Effect::Events(Outcome::Misplaced { offset }) => Err(ErrorKind::WrongOffset { offset }
+            .because(format!("the source stands at offset {offset}; send from there"))),
+        Effect::StreamDropped => {
+            Err(ErrorKind::NotFound
+                .because("the stream was dropped while the request was being read"))
+        }
+    }
+}

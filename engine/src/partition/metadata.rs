@@ -1,0 +1,83 @@
+//! All of a partition's state but its aggregates: what a checkpoint stores beside the segments.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::{Catalog, Stream, View};
+use cougar_aggregator::route::Routed;
+use cougar_aggregator::scan::Coverage;
+use cougar_aggregator::span::Span;
+use cougar_ingest::ledger::Ledger;
+use serde::{Deserialize, Serialize};
+
+use super::rules::RuleMetadata;
+use super::time_index::TimeIndex;
+use crate::{Error, ErrorKind};
+
+/// Cheap to clone.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Metadata {
+    /// The id of the log that the positions in here are of.
+    pub log: String,
+    pub catalog: Arc<Catalog>,
+    /// Both have an entry for each id in the catalog.
+    pub streams: BTreeMap<u64, StreamMetadata>,
+    pub views: BTreeMap<u64, ViewMetadata>,
+    /// The ends of records that were logged but did not count, because a copy was logged first.
+    #[serde(rename = "refused")]
+    pub duplicates: BTreeSet<u64>,
+    #[serde(default)]
+    pub rules: RuleMetadata,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct StreamMetadata {
+    pub ledger: Ledger,
+    #[serde(rename = "reach")]
+    pub time_index: TimeIndex,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ViewMetadata {
+    pub coverage: Coverage,
+    /// The buckets that have had an event.
+    pub span: Span,
+    pub truncated: u64,
+}
+
+impl ViewMetadata {
+    pub fn note(&mut self, routed: &Routed) {
+        self.span = self.span.union(routed.span);
+        self.truncated += routed.truncated;
+    }
+}
+
+impl Metadata {
+    /// Notes that the records up to `start` have left the log.
+    pub fn forget_log(&mut self, start: u64) {
+        self.duplicates.retain(|end| *end > start);
+        self.streams.values_mut().for_each(|stream| stream.time_index.forget(start));
+    }
+
+    pub fn stream(&self, name: &str) -> Result<(&Arc<Stream>, &Ledger), Error> {
+        let found =
+            self.catalog.stream(name).map(|stream| (stream, &self.streams[&stream.id].ledger));
+        found.ok_or_else(|| {
+            Error::not_found("stream", name, self.catalog.streams().map(|each| each.name.as_str()))
+        })
+    }
+
+    /// As [`stream`](Self::stream), for a client that would change it.
+    pub fn writable_stream(&self, name: &str) -> Result<(&Arc<Stream>, &Ledger), Error> {
+        if self.catalog.rule(name).is_some() {
+            return Err(ErrorKind::Invalid.because(format!(
+                "\"{name}\" is a rule's output, which only the rule writes; send to a stream that it reads"
+            )));
+        }
+        self.stream(name)
+    }
+
+    pub fn view_by_id(&self, id: u64) -> Option<&Arc<View>> {
+        self.catalog.views().find(|view| view.id == id)
+    }
+}

@@ -1,0 +1,303 @@
+//! A partition: what the records up to one position in its log have built.
+//!
+//! Each of a view's events is in exactly one place: a live table, an immutable memtable, or the current
+//! checkpoint. It moves only under the one lock in here. That lock is held for a whole record, so whoever
+//! takes it sees whole requests, and it is never held across I/O.
+
+mod head;
+mod memtables;
+mod metadata;
+pub mod reports;
+mod rules;
+mod time_index;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::route::Routed;
+use cougar_aggregator::scan::{Coverage, Scan};
+use cougar_aggregator::segment::Source;
+use cougar_aggregator::shard::Frozen;
+use cougar_checkpoint::{Checkpoint, Checkpoints};
+use cougar_ingest::ledger::{Ledger, Outcome};
+use cougar_ingest::record::{Entry, Record, RuleNote};
+use parking_lot::Mutex;
+
+pub use self::head::{Backfilled, Head, decoders, route};
+pub use self::memtables::Immutable;
+use self::memtables::Memtables;
+pub use self::metadata::{Metadata, ViewMetadata};
+pub use self::rules::{Place, Placement, RecentRecords, SavedRunner};
+use crate::Error;
+use crate::context::Context;
+
+pub(crate) struct Partition {
+    pub placement: Placement,
+    context: Arc<Context>,
+    /// Only asked which checkpoint is current, which it knows without the store.
+    checkpoints: Arc<Checkpoints>,
+    state: Mutex<State>,
+}
+
+struct State {
+    head: Head,
+    memtables: Memtables,
+    /// The metadata of the current checkpoint, as of the last [`observe`](Self::observe).
+    saved: Arc<Metadata>,
+    /// The position and metadata of a checkpoint that is under way or in doubt.
+    captured: Option<(u64, Arc<Metadata>)>,
+}
+
+/// Work on a record that was done ahead of applying it. It can all be redone from the log.
+#[derive(Default)]
+pub struct Prepared {
+    /// Its batches, as routed under the catalog of this version.
+    pub routed: Option<(u64, Vec<Arc<[Routed]>>)>,
+    pub backfilled: Vec<Backfilled>,
+}
+
+/// What applying a record did.
+pub enum Effect {
+    Events(Outcome),
+    /// It had events, but their stream had been dropped.
+    StreamDropped,
+    Other,
+}
+
+/// All of a view's data at one position in the log.
+pub struct Snapshot {
+    pub view: Arc<View>,
+    pub sources: Vec<Source>,
+    pub coverage: Coverage,
+}
+
+/// Everything at one position that the current checkpoint lacks.
+pub struct Capture {
+    pub position: u64,
+    pub metadata: Arc<Metadata>,
+    /// By view id, for every view.
+    pub tables: BTreeMap<u64, Vec<Immutable>>,
+}
+
+impl Partition {
+    /// `metadata` is that of the current checkpoint.
+    pub fn new(
+        context: &Arc<Context>,
+        checkpoints: &Arc<Checkpoints>,
+        metadata: Metadata,
+        placement: Placement,
+    ) -> Result<Self, Error> {
+        let state = State {
+            saved: Arc::new(metadata.clone()),
+            head: Head::new(metadata, checkpoints.current().log().position)?,
+            memtables: Memtables::start(context.config.shards, &context.budget)?,
+            captured: None,
+        };
+        let (context, checkpoints) = (context.clone(), checkpoints.clone());
+        Ok(Self { placement, context, checkpoints, state: Mutex::new(state) })
+    }
+
+    /// `read` holds up ingest, so it should only copy what it needs.
+    pub fn read<T>(&self, read: impl FnOnce(&Head) -> T) -> T {
+        read(&self.state.lock().head)
+    }
+
+    /// As [`read`](Self::read), unless that would wait longer than `timeout`.
+    pub fn try_read<T>(&self, timeout: Duration, read: impl FnOnce(&Head) -> T) -> Option<T> {
+        self.state.try_lock_for(timeout).map(|state| read(&state.head))
+    }
+
+    pub fn position(&self) -> u64 {
+        self.read(|head| head.position)
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.read(|head| head.metadata.catalog.clone())
+    }
+
+    pub fn ledger(&self, stream: &str) -> Result<Ledger, Error> {
+        self.read(|head| Ok(head.metadata.stream(stream)?.1.clone()))
+    }
+
+    pub fn shard_events(&self) -> Vec<u64> {
+        self.state.lock().memtables.shards.events()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.state.lock().memtables.has_overflowed
+    }
+
+    /// Applies the next record of a log that now begins at `log_start`. For new definitions, `prepared`
+    /// must have their backfill up to this record.
+    pub fn apply(
+        &self,
+        record: Record<'_>,
+        entry: Entry,
+        prepared: Prepared,
+        log_start: u64,
+    ) -> Result<Effect, Error> {
+        let State { head, memtables, .. } = &mut *self.state.lock();
+        let (catalog, mut effect) = (head.metadata.catalog.clone(), Effect::Other);
+        match entry {
+            Entry::Events(events) => {
+                let outcome = head.admit(&events, record.end, log_start);
+                effect = outcome.map_or(Effect::StreamDropped, Effect::Events);
+                match prepared.routed {
+                    _ if outcome != Some(Outcome::New) => {}
+                    Some((version, batches)) if version == catalog.version() => {
+                        batches.into_iter().try_for_each(|batch| head.add(&batch, memtables))?;
+                    }
+                    _ => {
+                        for batch in record.batches() {
+                            let shards = self.context.config.shards;
+                            head.add(
+                                &route(catalog.views(), events.stream, &batch?, shards),
+                                memtables,
+                            )?;
+                        }
+                    }
+                }
+            }
+            Entry::Catalog { catalog: next, now_micros, warm_from }
+                if next.version() > catalog.version() =>
+            {
+                head.install_rules(self.placement, &next, record.end, warm_from);
+                head.install(next, now_micros, prepared.backfilled, memtables)?;
+            }
+            Entry::Rules(RuleNote::Shuffled(shuffled)) => {
+                if !head.metadata.rules.follow(&shuffled) {
+                    head.metadata.duplicates.insert(record.end);
+                }
+            }
+            Entry::ForgetSource { stream, source } => {
+                if let Some(stream) = head.metadata.streams.get_mut(&stream) {
+                    stream.ledger.forget(&source);
+                }
+            }
+            Entry::Catalog { .. } | Entry::Rules(_) => {}
+        }
+        head.position = record.end;
+        if !head.metadata.rules.since.is_empty() {
+            self.context.wake.rules.notify();
+        }
+        self.context.changes.fetch_add(1, Relaxed);
+        Ok(effect)
+    }
+
+    /// With `committed`, only what the current checkpoint has. For a `scan`, it may leave out keys that
+    /// the scan cannot read.
+    pub fn snapshot(
+        &self,
+        name: &str,
+        committed: bool,
+        scan: Option<&Scan>,
+    ) -> Result<Snapshot, Error> {
+        self.context.tasks.check()?;
+        let mut state = self.state.lock();
+        let checkpoint = state.observe(&self.checkpoints);
+        let State { head, memtables, saved, .. } = &mut *state;
+        let catalog = &head.metadata.catalog;
+        let unknown = || Error::not_found("view", name, catalog.views().map(|it| it.name.as_str()));
+        let (mut view, mut copied) = (catalog.view(name).cloned().ok_or_else(unknown)?, None);
+        let (metadata, tables) = if committed {
+            view = saved.view_by_id(view.id).cloned().unwrap_or(view);
+            (&**saved, Vec::new())
+        } else {
+            if let Some(scan) = scan.filter(|scan| scan.view.has_tables_like(&view)) {
+                copied = memtables.look_up(scan)?;
+            }
+            if copied.is_none() {
+                memtables.freeze(view.id)?;
+            }
+            (&head.metadata, memtables.of(view.id))
+        };
+        let coverage =
+            metadata.views.get(&view.id).map(|it| it.coverage.clone()).unwrap_or_default();
+        drop(state);
+
+        let mut sources = Vec::new();
+        for table in tables {
+            sources.push(match table {
+                Immutable::Uploaded(segment) => self.checkpoints.source(&segment),
+                Immutable::Frozen(frozen) => {
+                    let segment = frozen.seal()?;
+                    Source { span: segment.summary().span, segment, roll_ups: Vec::new() }
+                }
+            });
+        }
+        if let Some((groups, span)) = copied {
+            let Some(segment) = groups.seal()? else { return self.snapshot(name, committed, None) };
+            sources.push(Source { span, segment: Arc::new(segment), roll_ups: Vec::new() });
+        }
+        let saved = checkpoint.contents.views.get(&view.id).into_iter().flatten();
+        sources.extend(saved.map(|segment| self.checkpoints.source(segment)));
+        self.context.wake.minor_compaction.notify();
+        Ok(Snapshot { view, sources, coverage })
+    }
+
+    /// Starts a checkpoint. No earlier one may be in doubt.
+    pub fn capture(&self, log_start: u64) -> Result<Capture, Error> {
+        let mut state = self.state.lock();
+        state.observe(&self.checkpoints);
+        let State { head, memtables, captured, .. } = &mut *state;
+        head.metadata.forget_log(log_start);
+        memtables.capture()?;
+        let metadata = Arc::new(head.metadata.clone());
+        *captured = Some((head.position, metadata.clone()));
+        let tables =
+            metadata.catalog.views().map(|view| (view.id, memtables.of(view.id))).collect();
+        Ok(Capture { position: head.position, metadata, tables })
+    }
+
+    /// Notes the rules' part in the checkpoint that is under way.
+    pub fn note_rules_saved(&self, saved: Option<SavedRunner>, catalog_version: u64) {
+        self.state.lock().head.metadata.rules.note_saved(saved, catalog_version);
+    }
+
+    /// Ends a checkpoint. If it has failed, its memtables go into the next, unless it may yet take effect.
+    pub fn end_capture(&self, is_in_doubt: bool) {
+        let mut state = self.state.lock();
+        state.observe(&self.checkpoints);
+        if !is_in_doubt {
+            state.captured = None;
+            state.memtables.release_captured();
+        }
+    }
+
+    /// Each view with the memtables that a minor compaction may replace.
+    pub fn mergeable(&self) -> Vec<(Arc<View>, Vec<Arc<Frozen>>)> {
+        let state = self.state.lock();
+        let views = state.head.metadata.catalog.views();
+        views.map(|view| (view.clone(), state.memtables.mergeable(view.id))).collect()
+    }
+
+    pub fn replace_memtables(&self, view: u64, old: &[Arc<Frozen>], merged: Frozen) {
+        self.state.lock().memtables.replace(view, old, merged);
+    }
+
+    /// The current checkpoint, and a view as it has it. `None` while a change of definitions is not
+    /// saved, since compaction must not act on an old retention.
+    pub fn compactable(&self, view: u64) -> Option<(Arc<Checkpoint>, Arc<View>)> {
+        let mut state = self.state.lock();
+        let checkpoint = state.observe(&self.checkpoints);
+        let is_saved = state.saved.catalog.version() == state.head.metadata.catalog.version();
+        Some((checkpoint, state.saved.view_by_id(view).filter(|_| is_saved)?.clone()))
+    }
+}
+
+impl State {
+    /// Returns the current checkpoint, having let go of the memtables that it holds.
+    fn observe(&mut self, checkpoints: &Checkpoints) -> Arc<Checkpoint> {
+        let current = checkpoints.current();
+        if let Some((_, metadata)) =
+            self.captured.take_if(|(position, _)| *position <= current.log().position)
+        {
+            self.saved = metadata;
+            self.memtables.drop_captured();
+        }
+        current
+    }
+}

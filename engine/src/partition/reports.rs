@@ -1,0 +1,93 @@
+//! What a partition's metadata says of its streams and views.
+
+use cougar_aggregator::catalog::View;
+use cougar_ingest::ledger::Ledger;
+use cougar_ingest::record::Position;
+use cougar_sql::value::{MICROS_PER_SECOND, Value};
+
+use super::Metadata;
+use crate::reports::*;
+
+pub fn sources(ledger: &Ledger) -> Vec<SourceReport> {
+    let reports = ledger.sources.iter().map(|(id, position)| SourceReport {
+        id: id.clone(),
+        offset: position.offset,
+        lag: position.lag(),
+        note: position.note.clone(),
+        updated: time(position.updated_micros),
+    });
+    reports.collect()
+}
+
+pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
+    let reports = metadata.catalog.streams().map(|stream| {
+        let ledger = &metadata.streams[&stream.id].ledger;
+        StreamReport {
+            name: stream.name.clone(),
+            id: stream.id,
+            epoch,
+            sql: stream.sql.clone(),
+            columns: stream
+                .columns
+                .iter()
+                .map(|each| ColumnReport::new(&each.name, each.data_type))
+                .collect(),
+            accepted: ledger.accepted,
+            rejected: ledger.rejected,
+            skipped: ledger.skipped,
+            sources: ledger.sources.len() as u64,
+            lag: ledger.sources.values().filter_map(Position::lag).fold(0, u64::saturating_add),
+        }
+    });
+    reports.collect()
+}
+
+pub fn views(metadata: &Metadata, now_micros: i64) -> Vec<ViewReport> {
+    metadata.catalog.views().map(|view| view_report(metadata, view, now_micros)).collect()
+}
+
+pub fn rejects(ledger: &Ledger) -> Vec<RejectedLine> {
+    let lines = ledger.rejects.iter().rev().map(|kept| RejectedLine {
+        time: time(kept.arrival_micros),
+        source: kept.source.clone(),
+        line: kept.reject.line,
+        reason: kept.reject.reason.clone(),
+        text: kept.reject.text.clone(),
+    });
+    lines.collect()
+}
+
+fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport {
+    let held = &metadata.views[&view.id];
+    let at = |second: i64| time(second.saturating_mul(MICROS_PER_SECOND));
+    let data =
+        Some(held.span.intersection(view.retained(now_micros))).filter(|data| !data.is_empty());
+    let stream = metadata.catalog.streams().find(|stream| stream.id == view.stream);
+    let measures = view.measures.iter().map(|measure| MeasureReport {
+        name: measure.name.clone(),
+        data_type: measure.expr.data_type().to_string(),
+        relative_error: view.relative_error(measure),
+        complete_from: held.coverage.view.max(held.coverage.added_measure(view, measure)).map(at),
+    });
+    ViewReport {
+        name: view.name.clone(),
+        sql: view.sql.clone(),
+        stream: stream.map(|stream| stream.name.clone()).unwrap_or_default(),
+        bucket_seconds: view.bucket_seconds,
+        retention_seconds: view.retention_seconds,
+        keys: view
+            .keys
+            .iter()
+            .map(|key| ColumnReport::new(&key.name, key.expr.data_type()))
+            .collect(),
+        measures: measures.collect(),
+        complete_from: held.coverage.view.map(at),
+        data_from: data.map(|data| at(data.start)),
+        data_to: data.map(|data| at(data.end)),
+        truncated: held.truncated,
+    }
+}
+
+fn time(micros: i64) -> String {
+    Value::Time(micros).to_string()
+}

@@ -1,0 +1,252 @@
+//! Reads the log into the rules' state machines.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cougar_aggregator::catalog::Catalog;
+use cougar_ingest::record::{Entry, Record, RuleNote};
+use cougar_rules::{Arrival, Output, Rules};
+use parking_lot::Mutex;
+
+use super::outbox::Outbox;
+use super::output::written_rows;
+use super::status::RuleStatuses;
+use super::warm::{Input, warm};
+use crate::context::Context;
+use crate::history::{History, break_if};
+use crate::partition::Place;
+use crate::{Error, RuleReport};
+
+/// How long the runner reads at a time, before it lets its rows out and a checkpoint in.
+const STEP: Duration = Duration::from_millis(50);
+
+pub(crate) struct Runner {
+    pub context: Arc<Context>,
+    pub history: Arc<History>,
+    pub outbox: Outbox,
+    pub statuses: Arc<RuleStatuses>,
+    pub(super) input: Input,
+    pub(super) state: Mutex<RunnerState>,
+}
+
+pub(super) struct RunnerState {
+    pub place: Place,
+    /// The definitions at `place`.
+    pub catalog: Arc<Catalog>,
+    pub rules: Rules,
+    /// Rows that are not yet known to be in the log, in order.
+    pub unwritten: Vec<Output>,
+    pub unwritten_bytes: usize,
+    /// Rises whenever anything above but `place` changes.
+    pub version: u64,
+}
+
+impl Runner {
+    /// Gives `work` the state alone, and then publishes its figures.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut RunnerState) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = work(&mut state);
+        self.statuses.publish(
+            &state.rules,
+            state.place.position,
+            state.version,
+            state.unwritten_bytes,
+        );
+        outcome
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        (self.statuses.memory_bytes() + self.outbox.memory_bytes()) as u64
+    }
+
+    pub fn reports(&self) -> Vec<RuleReport> {
+        let (partition, catalog) = (&self.history.partition, self.history.partition.catalog());
+        let reports = partition.placement.rules(&catalog).map(|rule| RuleReport {
+            webhook: rule.webhook.as_ref().map(|_| self.outbox.report(rule.id)),
+            ..self.statuses.report(&catalog, rule)
+        });
+        reports.collect()
+    }
+
+    /// Reads one step towards `end`, or less if that leaves over `max_unwritten_bytes` to write.
+    pub(super) fn step(
+        &self,
+        state: &mut RunnerState,
+        end: u64,
+        max_unwritten_bytes: usize,
+    ) -> Result<(), Error> {
+        let (catalog, dropped) = self.history.partition.read(|head| {
+            let known = &head.metadata.rules;
+            if state.rules.statuses().next().is_none() {
+                let first = known.since.values().copied().fold(end, u64::min);
+                state.place.position = state.place.position.max(first);
+            }
+            let ids = state.rules.statuses().map(|each| each.rule.id);
+            (head.metadata.catalog.clone(), Vec::from_iter(ids.filter(|id| !known.is_rule(*id))))
+        });
+        // Dropping a slow rule must not wait until it has read the log up to its own end.
+        for id in dropped {
+            state.rules.remove(id);
+            self.outbox.follow(&state.rules);
+            state.collect();
+        }
+        if state.place.position >= end {
+            return Ok(());
+        }
+        let (mut reader, began) = (self.history.reader(state.place.position)?, Instant::now());
+        if reader.position() > state.place.position {
+            self.adopt(state, catalog, None)?;
+            state.stop_all("the log lost events before it had read them; replace it");
+            state.place = Place { position: end, batches: 0 };
+        } else if state.unwritten_bytes <= max_unwritten_bytes {
+            let flow = reader.read(end, |record| {
+                self.take(state, record, max_unwritten_bytes)?;
+                Ok(break_if(state.unwritten_bytes > max_unwritten_bytes || began.elapsed() >= STEP))
+            })?;
+            if flow.is_continue() {
+                state.place.position = end;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves `state.place` past the record, or past as many of its batches as there is room for.
+    fn take(
+        &self,
+        state: &mut RunnerState,
+        record: Record<'_>,
+        max_unwritten_bytes: usize,
+    ) -> Result<(), Error> {
+        let entry = self.entry(record)?;
+        if let Some((stream, micros)) =
+            self.input.of(&entry).filter(|(stream, _)| state.rules.reads(*stream))
+        {
+            for batch in record.batches().skip(state.place.batches) {
+                if state.unwritten_bytes > max_unwritten_bytes {
+                    return Ok(());
+                }
+                state.rules.push(stream, &batch?, Arrival { micros, position: record.end });
+                state.place.batches += 1;
+                state.collect();
+            }
+        }
+        match entry {
+            Entry::Events(events) if self.outbox.has_queue(events.stream) => {
+                self.outbox.enqueue(events.stream, &*self.history.log, record)?;
+                self.context.wake.webhooks.notify();
+                state.version += 1;
+            }
+            Entry::Catalog { catalog, warm_from, .. }
+                if catalog.version() > state.catalog.version() =>
+            {
+                self.adopt(state, catalog, warm_from)?;
+            }
+            Entry::Rules(RuleNote::Idle { after, micros }) => {
+                state.rules.pass_time(after, micros);
+                state.collect();
+            }
+            Entry::Rules(RuleNote::Delivered { rule, rows }) => {
+                self.outbox.confirm(rule, rows);
+                state.version += 1;
+            }
+            _ => {}
+        }
+        state.place = Place { position: record.end, batches: 0 };
+        Ok(())
+    }
+
+    /// Reading a catalog plans every definition again, so the latest is taken from the partition.
+    fn entry(&self, record: Record<'_>) -> Result<Entry, Error> {
+        let latest = self.history.partition.read(|head| {
+            let catalog =
+                (head.catalog_end == record.end).then(|| head.metadata.catalog.clone())?;
+            let warm_from = head.metadata.rules.warming.get(&catalog.version()).copied();
+            Some(Entry::Catalog { catalog, now_micros: 0, warm_from })
+        });
+        Ok(latest.map_or_else(|| record.entry(), Ok)?)
+    }
+
+    /// Changes to the definitions of the record after `state.place`. If that fails, nothing has changed.
+    pub(super) fn adopt(
+        &self,
+        state: &mut RunnerState,
+        catalog: Arc<Catalog>,
+        warm_from: Option<u64>,
+    ) -> Result<(), Error> {
+        let mut running: BTreeMap<u64, u64> =
+            state.rules.statuses().map(|each| (each.rule.id, each.rule.revision)).collect();
+        let (mut created, mut warmed) = (Vec::new(), Vec::new());
+        for rule in self.history.partition.placement.rules(&catalog) {
+            match running.remove(&rule.id) {
+                None => created.push(rule),
+                Some(revision) if revision != rule.revision => {
+                    let mut next = Rules::new(self.context.budget.rules_bytes);
+                    if let Some(handover) = state.rules.handover(rule) {
+                        next.add_replacement(rule, &handover);
+                        let positions = warm_from.unwrap_or(u64::MAX)..state.place.position;
+                        warm(&mut next, rule, &handover, &self.history, self.input, positions)?;
+                    }
+                    warmed.push(next);
+                }
+                Some(_) => {}
+            }
+        }
+        running.into_keys().for_each(|dropped| state.rules.remove(dropped));
+        warmed.into_iter().for_each(|replacement| state.rules.absorb(replacement));
+        created.into_iter().for_each(|rule| state.rules.add(rule));
+        self.outbox.follow(&state.rules);
+        state.catalog = catalog;
+        state.collect();
+        Ok(())
+    }
+
+    pub(super) fn forget_written(&self, state: &mut RunnerState) {
+        self.history.partition.read(|head| {
+            let is_unwritten = |it: &Output| {
+                written_rows(&head.metadata, it).is_some_and(|rows| rows < it.end_row())
+            };
+            state.keep_unwritten(is_unwritten);
+        });
+    }
+}
+
+impl RunnerState {
+    pub fn new(position: u64, memory_bytes: usize) -> Self {
+        Self {
+            place: Place { position, batches: 0 },
+            catalog: Arc::default(),
+            rules: Rules::new(memory_bytes),
+            unwritten: Vec::new(),
+            unwritten_bytes: 0,
+            version: 0,
+        }
+    }
+
+    pub fn stop_all(&mut self, cause: &str) {
+        let ids = Vec::from_iter(self.rules.statuses().map(|each| each.rule.id));
+        ids.into_iter().for_each(|id| self.rules.stop(id, cause));
+        self.collect();
+    }
+
+    /// Stops a rule, and drops its rows that are not in the log.
+    pub fn give_up(&mut self, rule: u64, cause: &str) {
+        self.rules.stop(rule, cause);
+        self.keep_unwritten(|output| output.rule != rule);
+        self.collect();
+    }
+
+    pub fn collect(&mut self) {
+        let emitted = self.rules.take_output();
+        self.unwritten_bytes += emitted.iter().map(Output::memory_bytes).sum::<usize>();
+        self.unwritten.extend(emitted);
+        self.version += 1;
+    }
+
+    pub fn keep_unwritten(&mut self, keep: impl Fn(&Output) -> bool) {
+        let before = self.unwritten.len();
+        self.unwritten.retain(keep);
+        self.unwritten_bytes = self.unwritten.iter().map(Output::memory_bytes).sum();
+        self.version += u64::from(self.unwritten.len() < before);
+    }
+}

@@ -1,0 +1,154 @@
+//! A partition's metadata in a checkpoint, and what a checkpoint can say without its node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::Catalog;
+use cougar_checkpoint::tools::Reader;
+use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, LogPosition, Upload};
+use cougar_ingest::ledger::Ledger;
+
+use crate::partition::{Metadata, Snapshot, reports};
+use crate::{Error, ErrorKind, RejectedLine, StreamReport, ViewReport};
+
+const METADATA_BLOB: &str = "books";
+
+fn keys_blob(stream: u64, version: u64) -> String {
+    format!("keys-{stream}-{version}")
+}
+
+pub fn blob<'a>(checkpoint: &'a Checkpoint, name: &str) -> Result<&'a Blob, Error> {
+    let missing = || ErrorKind::Damaged.because(format!("the checkpoint lacks {name}"));
+    checkpoint.contents.state.get(name).ok_or_else(missing)
+}
+
+/// The current checkpoint's metadata, for the node that has taken the store over.
+pub fn load_metadata(checkpoints: &Checkpoints) -> Result<Metadata, Error> {
+    let checkpoint = checkpoints.current();
+    let stored = checkpoint.contents.state.get(METADATA_BLOB);
+    let mut metadata: Metadata =
+        stored.map(|it| checkpoints.read_json(it)).transpose()?.unwrap_or_default();
+    load_keys(&mut metadata, &checkpoint, |blob| checkpoints.read_bytes(blob))?;
+    if metadata.log != checkpoint.log().id {
+        metadata.log.clone_from(&checkpoint.log().id);
+        metadata.forget_log(u64::MAX);
+        metadata.rules.change_log(checkpoint.log().position);
+    }
+    // The first release also saved those of statements that were under way, and may never have been logged.
+    metadata.rules.warming.retain(|version, _| *version <= metadata.catalog.version());
+    Ok(metadata)
+}
+
+/// Idempotency keys are in blobs of their own, so that old ones are not written again.
+fn load_keys(
+    metadata: &mut Metadata,
+    checkpoint: &Checkpoint,
+    read: impl Fn(&Blob) -> Result<Vec<u8>, cougar_checkpoint::Error>,
+) -> Result<(), Error> {
+    metadata.streams.iter_mut().try_for_each(|(id, stream)| {
+        stream.ledger.keys.load(|version| Ok(read(blob(checkpoint, &keys_blob(*id, version))?)?))
+    })
+}
+
+/// Returns the blobs by name. Those that are `stored` already are not written again.
+pub fn store_metadata(
+    metadata: &Metadata,
+    upload: &mut Upload<'_>,
+    stored: &BTreeMap<String, Blob>,
+) -> Result<BTreeMap<String, Blob>, Error> {
+    let mut blobs = BTreeMap::from([(METADATA_BLOB.to_owned(), upload.json(metadata)?)]);
+    for (id, stream) in &metadata.streams {
+        for (version, bytes) in stream.ledger.keys.chunks() {
+            let name = keys_blob(*id, version);
+            let blob = stored.get(&name).cloned().map_or_else(|| upload.bytes(&bytes()), Ok)?;
+            blobs.insert(name, blob);
+        }
+    }
+    Ok(blobs)
+}
+
+/// All that it takes to tell which of a partition's records count.
+#[derive(Default)]
+pub struct Deduplication {
+    /// The ends of the duplicates up to the checkpoint's position.
+    pub duplicates: BTreeSet<u64>,
+    /// By stream id, as of that position.
+    pub ledgers: BTreeMap<u64, Ledger>,
+}
+
+/// A store's newest checkpoint, read without taking the store over.
+pub struct Saved {
+    reader: Arc<Reader>,
+    checkpoint: Checkpoint,
+    metadata: Metadata,
+}
+
+impl Saved {
+    /// `None` if no node has ever started on the store.
+    pub fn read(reader: &Arc<Reader>) -> Result<Option<Self>, Error> {
+        Self::with_newest(reader, Ok)
+    }
+
+    /// As [`read`](Self::read), for work that reads segments. It starts again from a newer checkpoint
+    /// if the store's owner cleans up some of this one meanwhile.
+    pub fn with_newest<T>(
+        reader: &Arc<Reader>,
+        mut work: impl FnMut(Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let done = reader.with_newest(|checkpoint| {
+            let metadata = checkpoint
+                .contents
+                .state
+                .get(METADATA_BLOB)
+                .map(|blob| reader.read_json(blob))
+                .transpose()?
+                .unwrap_or_default();
+            match work(Self { reader: reader.clone(), checkpoint: checkpoint.clone(), metadata }) {
+                Err(Error { kind: ErrorKind::Damaged, message }) => {
+                    Err(cougar_checkpoint::Error::Damaged(message))
+                }
+                done => Ok(done),
+            }
+        });
+        match done {
+            Err(cougar_checkpoint::Error::Refused(_)) => Ok(None),
+            done => done?.map(Some),
+        }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.metadata.catalog
+    }
+
+    pub fn log(&self) -> &LogPosition {
+        self.checkpoint.log()
+    }
+
+    pub fn deduplication(mut self) -> Result<Deduplication, Error> {
+        load_keys(&mut self.metadata, &self.checkpoint, |blob| self.reader.read_bytes(blob))?;
+        let ledgers = self.metadata.streams.into_iter().map(|(id, stream)| (id, stream.ledger));
+        Ok(Deduplication { duplicates: self.metadata.duplicates, ledgers: ledgers.collect() })
+    }
+
+    pub fn streams(&self) -> Vec<StreamReport> {
+        reports::streams(&self.metadata, self.checkpoint.writer_id())
+    }
+
+    pub fn views(&self, now_micros: i64) -> Vec<ViewReport> {
+        reports::views(&self.metadata, now_micros)
+    }
+
+    pub fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
+        Ok(reports::rejects(self.metadata.stream(stream)?.1))
+    }
+
+    /// `None` if the view is newer than the checkpoint.
+    pub fn snapshot(&self, view_id: u64) -> Option<Snapshot> {
+        let segments = self.checkpoint.contents.views.get(&view_id).into_iter().flatten();
+        Some(Snapshot {
+            view: self.metadata.view_by_id(view_id)?.clone(),
+            sources: segments.map(|segment| self.reader.source(segment)).collect(),
+            coverage: self.metadata.views.get(&view_id)?.coverage.clone(),
+        })
+    }
+}
