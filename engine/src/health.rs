@@ -99,12 +99,10 @@ impl Health {
     ) {
         let mut state = self.0.lock();
         let error = saved.as_ref().err().map(Error::to_string);
-        // Each try names a new file or page, so messages are compared without their digits.
-        let gist = |cause: &str| cause.replace(|letter: char| letter.is_ascii_hexdigit(), "");
         match &error {
             // The node's owner reports a fatal error. In a cluster it only means that the partition has moved.
             Some(_) if saved.as_ref().is_err_and(|error| error.kind == ErrorKind::Fatal) => {}
-            Some(cause) if Some(gist(cause)) != state.store_error.as_deref().map(gist) => {
+            Some(cause) if state.store_error.is_none() => {
                 tracing::warn!(error = %cause, "cannot checkpoint")
             }
             None if state.store_error.is_some() => {
