@@ -10,10 +10,10 @@ pub mod scan;
 pub mod segment;
 pub mod shard;
 mod slots;
-pub mod span;
 mod table;
 pub mod wait;
 
+pub use cougar_sql::span;
 // Programs that embed a node know these by the paths that they had in the first release.
 #[doc(hidden)]
 pub use {

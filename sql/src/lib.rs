@@ -9,6 +9,7 @@ pub mod codec;
 mod error;
 pub mod expr;
 pub mod measure;
+pub mod span;
 pub mod stored;
 pub mod stream;
 pub mod suggest;
