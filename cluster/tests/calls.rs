@@ -3,10 +3,11 @@
 //! `calls-1.jsonl` was recorded by a proxy between two nodes of release 0.1.0, and is never written again.
 #![cfg(feature = "cluster")]
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_cluster::{Cluster, ClusterConfig, KafkaConfig};
-use cougar_engine::{Config, Service};
+use cougar_engine::{CallError, Config, Connection, Service, Sink};
 use serde_json::{Value, json};
 
 const STREAM: &str =
@@ -51,6 +52,18 @@ fn keeps(new: &Value, old: &Value, is_free: bool) -> bool {
     }
 }
 
+struct Nobody(String);
+
+impl Connection for Nobody {
+    fn address(&self) -> &str {
+        &self.0
+    }
+
+    fn call(&self, _: &[u8], _: &[u8], _: Sink<'_>) -> Result<Vec<u8>, CallError> {
+        panic!("a node that is alone has called {}", self.0)
+    }
+}
+
 #[test]
 #[ignore = "needs the cluster's services"]
 fn the_calls_of_the_first_release_get_the_answers_that_they_got() {
@@ -63,7 +76,9 @@ fn the_calls_of_the_first_release_get_the_answers_that_they_got() {
     // The recorded node's. A node that is alone calls no address.
     joining.advertise = "http://127.0.0.1:21196".into();
     joining.partitions = Some(1);
-    let cluster = Cluster::join(config, joining).unwrap();
+    let cluster =
+        Cluster::join(config, joining, Box::new(|url, _| Ok(Arc::new(Nobody(url.into())))))
+            .unwrap();
     for statements in [STREAM, READERS] {
         cluster.sql(statements, false).unwrap();
     }
