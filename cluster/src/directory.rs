@@ -9,12 +9,12 @@
 //! While ZooKeeper is away the copy stays, so only changes of definitions or owners have to wait.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_engine::{Error, ErrorKind, Notify};
+use cougar_engine::{Error, ErrorKind, Notify, StoredFormat};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -29,6 +29,8 @@ use crate::zookeeper::{ZooKeeper, unless};
 /// A ZooKeeper packet is just under 1 MiB.
 const MAX_CATALOG_BYTES: usize = 1_000_000;
 const MAX_RACES: usize = 200;
+/// A node that has gone may only be restarting, so for this long nothing is written that it cannot read.
+const AWAITED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
@@ -47,6 +49,9 @@ pub struct Listing {
     pub leaving: bool,
     /// The partitions that the node has open. If two nodes list one, the later epoch owns it.
     pub epochs: BTreeMap<u32, u64>,
+    /// The names of the [`StoredFormat`]s that it reads. The first release lists none.
+    #[serde(default)]
+    pub reads: BTreeSet<String>,
 }
 
 pub struct Directory {
@@ -66,6 +71,8 @@ struct Known {
     catalog: Arc<Catalog>,
     own: Listing,
     others: Vec<Listing>,
+    /// The last listing of each node that has lately gone, and when it went.
+    gone: Vec<(Listing, Instant)>,
     owners_changed: Instant,
     problem: Option<String>,
 }
@@ -106,8 +113,10 @@ impl Directory {
                 started,
                 leaving: false,
                 epochs: BTreeMap::new(),
+                reads: StoredFormat::ALL.iter().map(|format| format.0.into()).collect(),
             },
             others: Vec::new(),
+            gone: Vec::new(),
             owners_changed: Instant::now(),
             problem: None,
         };
@@ -176,6 +185,14 @@ impl Directory {
         let mut nodes: Vec<_> = known.others.iter().chain([&known.own]).cloned().collect();
         nodes.sort_by(|a, b| a.url.cmp(&b.url));
         nodes
+    }
+
+    /// Whether every node reads `format`.
+    pub fn all_read(&self, format: StoredFormat) -> bool {
+        let known = self.known.lock();
+        let awaited = known.gone.iter().filter(|(_, went)| went.elapsed() < AWAITED_FOR);
+        let mut nodes = known.others.iter().chain(awaited.map(|(node, _)| node));
+        nodes.all(|node| node.reads.contains(format.0))
     }
 
     /// The address and epoch of a partition's owner.
@@ -303,7 +320,12 @@ impl Directory {
             tracing::info!("ZooKeeper is back");
         }
         if known.others != others {
-            (known.others, known.owners_changed) = (others, Instant::now());
+            let Known { others: listed, gone, owners_changed, .. } = &mut *known;
+            gone.extend(listed.drain(..).map(|node| (node, Instant::now())));
+            gone.retain(|(node, went)| {
+                went.elapsed() < AWAITED_FOR && others.iter().all(|other| other.url != node.url)
+            });
+            (*listed, *owners_changed) = (others, Instant::now());
             self.changed.notify();
         }
         Ok(())

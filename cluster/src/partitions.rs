@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Pool;
 use cougar_checkpoint::store::Store;
-use cougar_engine::{Config, Error, Node, Parts, Service, Tasks};
+use cougar_engine::{Config, Error, Node, Parts, Service, StoredFormats, Tasks};
 use cougar_ingest::log::Log;
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -81,6 +81,8 @@ impl OpenPartition {
         parts.misfit_remedy = Some(MISFIT_REMEDY.into());
         parts.peers = Some(peers.clone());
         parts.rules_bytes = usize::try_from(resources.rules_bytes).ok();
+        let directory = directory.clone();
+        parts.formats = StoredFormats::new(move |format| directory.all_read(format));
         let read_to = log.end().into();
         let node = Arc::new(Node::assemble(resources.config.clone(), parts)?);
         Ok(Self { partition, node, log, peers, read_to })

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use crate::config::Budget;
 use crate::health::Health;
 use crate::tasks::{Notify, Tasks};
-use crate::{Config, Error};
+use crate::{Config, Error, StoredFormats};
 
 /// Microseconds since the epoch.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -20,6 +20,8 @@ pub(crate) struct Context {
     pub config: Config,
     pub budget: Budget,
     pub clock: Clock,
+    #[allow(dead_code)]
+    pub formats: StoredFormats,
     pub tasks: Arc<Tasks>,
     pub health: Health,
     pub wake: Wakeups,

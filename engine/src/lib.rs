@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `tasks`, `health`, `context` | Threads, troubles, and what else the parts of a node share |
+//! | `tasks`, `health`, `formats`, `context` | Threads, troubles, and what else the parts of a node share |
 //! | `partition` | The state that the log's records have built. No I/O |
 //! | `history` | The one reader of the log, and the log's retention |
 //! | `backfill`, `saved` | Fill a new view from the log; read and write a checkpoint's metadata |
@@ -24,6 +24,7 @@ mod context;
 pub mod coordinator;
 mod definer;
 mod error;
+mod formats;
 mod health;
 mod history;
 mod ingester;
@@ -42,6 +43,7 @@ pub use config::Config;
 pub use context::{Clock, system_clock};
 pub use definer::plan_change;
 pub use error::{Error, ErrorKind};
+pub use formats::{StoredFormat, StoredFormats};
 pub use history::{break_if, read_records};
 pub use member::*;
 pub use node::{Node, Parts, Progress};

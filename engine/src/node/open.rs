@@ -22,7 +22,7 @@ use crate::history::History;
 use crate::ingester::Ingester;
 use crate::partition::{Partition, Placement};
 use crate::rules::{Deliverer, Peers, Runner, Scheduler};
-use crate::{Config, Error, ErrorKind, saved};
+use crate::{Config, Error, ErrorKind, StoredFormats, saved};
 
 /// Everything outside a node that it touches, so that a cluster or a simulation can bring its own.
 #[non_exhaustive]
@@ -43,6 +43,8 @@ pub struct Parts {
     /// The cluster that it is a partition of, and its rules' memory if that is not the usual share.
     pub peers: Option<Arc<dyn Peers>>,
     pub rules_bytes: Option<usize>,
+    /// What the other nodes of its cluster can read.
+    pub formats: StoredFormats,
 }
 
 impl Parts {
@@ -58,6 +60,7 @@ impl Parts {
             misfit_remedy: None,
             peers: None,
             rules_bytes: None,
+            formats: StoredFormats::default(),
         }
     }
 }
@@ -98,6 +101,7 @@ impl Node {
             budget,
             health: Health::new((parts.clock)()),
             clock: parts.clock,
+            formats: parts.formats,
             tasks: Arc::default(),
             wake: Default::default(),
             changes: 0.into(),

@@ -1,0 +1,39 @@
+//! Which versions of the stored formats a node may write.
+//!
+//! A cluster is upgraded a node at a time, and any node may have to read what another stored. So each lists
+//! the [`StoredFormat`]s that it reads, and a format is written only while all of them list it.
+
+use std::sync::Arc;
+
+/// A version of a stored format that the first release cannot read. Nodes know it by this name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StoredFormat(pub &'static str);
+
+impl StoredFormat {
+    pub const SEGMENT_2: Self = Self("segment-2");
+
+    /// All that this build reads.
+    pub const ALL: &[Self] = &[Self::SEGMENT_2];
+}
+
+/// Knows what the other nodes read. By default there are none, so every format may be written.
+#[derive(Clone)]
+pub struct StoredFormats(Arc<dyn Fn(StoredFormat) -> bool + Send + Sync>);
+
+impl StoredFormats {
+    /// `all_read` must not block.
+    pub fn new(all_read: impl Fn(StoredFormat) -> bool + Send + Sync + 'static) -> Self {
+        Self(Arc::new(all_read))
+    }
+
+    /// Ask for each write: the answer changes as nodes come and go.
+    pub fn may_write(&self, format: StoredFormat) -> bool {
+        (self.0)(format)
+    }
+}
+
+impl Default for StoredFormats {
+    fn default() -> Self {
+        Self::new(|_| true)
+    }
+}
