@@ -44,6 +44,13 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     Ok(Aggregate { relative_error: Some(0.01), ..exact })
 }
 
+/// `ceil(q * count)` for `q` as it was written. The product of the floats can fall on the wrong side of
+/// a whole number (0.55 * 100 is 55.00000000000001), but 55 / 100 rounds to the very float that 0.55 does.
+fn rank(q: f64, count: u64) -> u64 {
+    let near = (q * count as f64).round();
+    near as u64 + u64::from(near / (count as f64) < q)
+}
+
 /// Keys are ordered as their values are. Zero has the key 0.
 #[inline]
 fn key_of(value: f64) -> i32 {
@@ -230,7 +237,7 @@ impl Measure for ApproxQuantile {
 
     fn finish(&self, histogram: &Histogram) -> Value {
         let Histogram { count, lowest, highest, .. } = *histogram;
-        let result = match (self.q * count as f64).ceil() as u64 {
+        let result = match rank(self.q, count) {
             _ if count == 0 => return Value::Null,
             rank if rank >= count => highest,
             0 | 1 => lowest,
@@ -290,7 +297,7 @@ impl Accumulator for ApproxQuantile {
 
     fn result(&self, buckets: &mut Buckets, _: &Ring<i64>, framed: usize) -> f64 {
         let Buckets { counts, cursor, below_cursor } = buckets;
-        let rank = ((self.q * framed as f64).ceil() as usize).max(1);
+        let rank = rank(self.q, framed as u64).max(1) as usize;
         for (bucket, count) in counts.range(..*cursor).rev() {
             if *below_cursor < rank {
                 break;

@@ -155,3 +155,15 @@ fn bad_calls_name_the_cause_and_the_remedy() {
     }
     assert!(refusal("approx_quantile", false, &[column(Int), integer(99)]).contains("from 0 to 1"));
 }
+
+#[test]
+fn a_quantile_has_the_rank_that_its_decimal_digits_say() {
+    for (count, percent) in
+        [25, 100].into_iter().flat_map(|count| (1..=100).map(move |it| (count, it)))
+    {
+        let arguments = [column(Int), fraction(percent as f64 / 100.0)];
+        let states = states_of("approx_quantile", &arguments, (1..=count).map(Value::Int));
+        let rank = (percent * count + 99) / 100;
+        assert_eq!(states.finish(0), Value::Float(rank as f64), "{percent}% of {count}");
+    }
+}

@@ -32,7 +32,7 @@ pub fn check(call: &Call, rows: &[&Row], result: &Value) {
             assert_near(result, (squares / (count - 1.0)).sqrt(), 1e-9);
         }
         "approx_quantile" => {
-            let rank = (constant() * count).ceil().max(1.0) as usize;
+            let rank = (1..).find(|rank| *rank as f64 / count >= constant()).unwrap_or(1_usize);
             assert_near(result, number(values[rank - 1]), 0.01);
         }
         other => panic!("state the promise of {other} here"),
