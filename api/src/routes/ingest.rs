@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode};
-use cougar_engine::{Delivery, Error, Receipt, Service, SourceRange};
+use cougar_engine::{Delivery, Error, LineError, Receipt, Service, SourceRange};
 use tokio::sync::oneshot;
 
 use super::Shared;
@@ -59,15 +59,32 @@ pub(super) async fn ingest(
         let body = encoding.unpack(body, service, limit, wait)?;
         service.ingest_pieces(&stream, &body.pieces(), delivery)
     };
-    let receipt = match inline {
+    let mut receipt = match inline {
         Inline::Done(outcome) => outcome?,
         Inline::Declined => app.call(Lane::Ingest, work).await?,
     };
     app.ingest_latency.record(began.elapsed());
-    if is_at_least_once && receipt.accepted == 0 && receipt.rejected > 0 {
-        return Err(all_rejected(receipt));
+    if is_at_least_once {
+        shorten(&mut receipt.errors);
+        if receipt.accepted == 0 && receipt.rejected > 0 {
+            return Err(all_rejected(receipt));
+        }
     }
     Ok(Json(receipt))
+}
+
+/// Keeps a reply to a shipper under 3 KiB. Fluent Bit reads 4,096 bytes, headers included, and takes a
+/// longer reply for a failure: it would send the chunk again for ever, and each copy would count.
+fn shorten(errors: &mut Vec<LineError>) {
+    const MAX_LIST_BYTES: usize = 2 << 10;
+    /// JSON at most doubles a reason, and a refusal's message repeats the first.
+    const MAX_REASON_BYTES: usize = 400;
+    let mut bytes = 0;
+    errors.retain_mut(|error| {
+        error.reason.truncate(error.reason.floor_char_boundary(MAX_REASON_BYTES));
+        bytes += serde_json::to_vec(error).expect("plain data").len() + 1;
+        bytes <= MAX_LIST_BYTES
+    });
 }
 
 enum Inline {

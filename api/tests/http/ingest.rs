@@ -222,3 +222,19 @@ fn many_clients_with_a_line_each_all_count() {
     std::thread::scope(|scope| (0..64).for_each(|_| drop(scope.spawn(|| (0..10).for_each(send)))));
     assert_eq!(site.get("/v1/query/totals").ok()["rows"][0]["n"], 640);
 }
+
+/// Fluent Bit sends a chunk again for ever if the reply and its headers are over 4,096 bytes.
+#[test]
+fn a_reply_to_a_shipper_is_short_however_many_lines_are_rejected() {
+    let site = Site::new();
+    let bad = format!("{}\n", json!({"ts": 1_700_000_000, "v": "\u{1}\"".repeat(100)})).repeat(200);
+    for (body, status) in [(format!("{bad}{LINE}"), 200), (bad.clone(), 422)] {
+        let reply = site.call(INGEST, &[], body);
+        let json = reply.json();
+        assert_eq!((reply.status, &json["rejected"]), (status, &json!(200)));
+        assert_eq!(json["errors"][1]["line"], 2);
+        assert!(json.to_string().len() < 3 << 10);
+    }
+    let keyed = site.call(INGEST, &["Idempotency-Key: a"], bad).ok();
+    assert_eq!(keyed["errors"][99]["line"], 100);
+}
