@@ -53,12 +53,6 @@ pub(crate) struct Rejection {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct SqlReply {
-    /// What each statement did.
-    pub results: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct StreamsReply {
     pub streams: Vec<StreamReport>,
 }

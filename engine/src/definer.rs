@@ -73,7 +73,7 @@ pub fn plan_change(
     if !allow_data_loss && !applied.losses.is_empty() {
         return Err(ErrorKind::Sql { position: None }.because(format!(
             "these statements would lose data: {}; pass --allow-data-loss if that is meant",
-            applied.losses.join(", ")
+            applied.losses.join("; ")
         )));
     }
     let is_new = |stream: &&Arc<Stream>| current.streams().all(|old| old.id != stream.id);

@@ -51,5 +51,5 @@ pub use partition::{Placement, Snapshot};
 pub use reports::*;
 pub use rules::{Inbox, Peers, Shuffle};
 pub use saved::{Deduplication, Saved};
-pub use service::{Delivery, Done, Service, SourceRange};
+pub use service::{Delivery, Done, Service, SourceRange, SqlOptions};
 pub use tasks::{Notify, Tasks, no_thread};

@@ -5,6 +5,17 @@ use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// What statements did or, in a dry run, would do.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = SqlReply)]
+pub struct SqlReport {
+    /// What each statement did.
+    pub results: Vec<String>,
+    /// A sentence for each piece of history that the statements destroyed.
+    #[serde(default)]
+    pub losses: Vec<String>,
+}
+
 /// What became of a request's lines.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
@@ -17,7 +28,7 @@ pub struct Receipt {
     /// The source's position, when the request named a source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
-    /// The first 100 rejected lines.
+    /// The first 100 rejected lines. Over HTTP with no key or source, as many as fit in 2 KiB.
     pub errors: Vec<LineError>,
 }
 

@@ -5,8 +5,8 @@ use cougar_aggregator::query::{Answer, Parameters};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SourceReport, Status,
-    StreamReport, ViewReport,
+    Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SourceReport,
+    SqlReport, Status, StreamReport, ViewReport,
 };
 
 /// Is told how a request ended. It may run on the log's thread, so it must not block.
@@ -17,6 +17,17 @@ pub trait Service: Send + Sync {
     /// Applies statements, all or none, and says what each did. Without `allow_data_loss`,
     /// statements that would drop data are refused.
     fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error>;
+
+    /// As [`sql`](Self::sql), and also says what history is destroyed.
+    ///
+    /// The default is for a service that has only `sql`: it lists no losses, and refuses a dry run.
+    fn execute(&self, statements: &str, options: SqlOptions) -> Result<SqlReport, Error> {
+        if options.dry_run {
+            return Err(ErrorKind::Invalid.because("this service cannot make a dry run"));
+        }
+        let results = self.sql(statements, options.allow_data_loss)?;
+        Ok(SqlReport { results, losses: Vec::new() })
+    }
 
     /// An empty claim on the memory for request bodies, to be resized as one arrives. Does not block.
     fn reserve(&self) -> Reservation;
@@ -82,6 +93,15 @@ pub trait Service: Send + Sync {
     fn member(&self) -> Option<&dyn crate::Member> {
         None
     }
+}
+
+/// How [`Service::execute`] treats statements.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct SqlOptions {
+    /// Without it, statements that would destroy history are refused.
+    pub allow_data_loss: bool,
+    /// Reports what the statements would do, and applies nothing.
+    pub dry_run: bool,
 }
 
 /// How a request is told from a repeat of itself.

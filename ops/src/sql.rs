@@ -1,18 +1,23 @@
 //! `cougar sql`.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
 use crate::connect::{ClientArgs, read_text};
-use crate::terminal::harmless;
+use crate::terminal::{harmless, note};
 
 const EXAMPLES: &str = "\
 Examples:
   cougar sql \"CREATE STREAM web WITH (format = 'access')\"
-  cougar sql -f site.sql
-  cougar infer access.log | cougar sql -f -";
+  cougar sql -f site.sql --dry-run
+  cougar infer access.log | cougar sql -f -
+
+On a terminal, it asks before it applies statements that destroy history.";
+
+const NO_DRY_RUNS: &str = "the node's release cannot say beforehand what statements destroy";
 
 /// Run statements, all or none
 #[derive(clap::Args)]
@@ -26,21 +31,67 @@ pub struct Args {
     #[arg(short, long)]
     file: Option<PathBuf>,
 
+    /// Say what the statements would do and destroy, and apply nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Do not ask before destroying history
+    #[arg(short, long)]
+    yes: bool,
+
     #[command(flatten)]
     node: ClientArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut is_piped = false;
     let statements = match (args.text, args.file) {
         (Some(text), _) if text.ends_with(".sql") && !text.contains(char::is_whitespace) => {
             bail!("to run a file, write `cougar sql -f {text}`")
         }
         (Some(text), _) if text != "-" => text,
         (_, Some(path)) if path.as_os_str() != "-" => read_text(&path)?,
-        _ => io::read_to_string(io::stdin()).context("cannot read standard input")?,
+        _ => {
+            is_piped = true;
+            io::read_to_string(io::stdin()).context("cannot read standard input")?
+        }
     };
-    for outcome in args.node.client()?.sql(&statements)? {
-        writeln!(io::stdout(), "{}", harmless(&outcome))?;
+    let client = args.node.client()?;
+    let print = |label: &str, lines: &[String]| {
+        lines.iter().try_for_each(|line| writeln!(io::stdout(), "{label}{}", harmless(line)))
+    };
+    if args.dry_run {
+        let report = client.dry_run(&statements)?.context(NO_DRY_RUNS)?;
+        print("", &report.results)?;
+        print("loss: ", &report.losses)?;
+        note("dry run", "nothing was applied");
+        return Ok(());
     }
-    Ok(())
+    let mut agreed = Vec::new();
+    if let Some(keyboard) = keyboard(is_piped).filter(|_| !args.yes) {
+        agreed = client.dry_run(&statements)?.map_or(vec![NO_DRY_RUNS.into()], |it| it.losses);
+        if !agreed.is_empty() && !confirm(&agreed, keyboard)? {
+            bail!("nothing was applied");
+        }
+    }
+    let report = client.execute(&statements)?;
+    report.losses.iter().filter(|loss| !agreed.contains(loss)).for_each(|loss| note("loss", loss));
+    Ok(print("", &report.results)?)
+}
+
+/// Where a person's answer would come from, if there is a person.
+fn keyboard(is_piped: bool) -> Option<Box<dyn BufRead>> {
+    if io::stdin().is_terminal() {
+        return Some(Box::new(io::stdin().lock()));
+    }
+    (is_piped && io::stderr().is_terminal()).then_some(())?;
+    Some(Box::new(BufReader::new(File::open("/dev/tty").ok()?)))
+}
+
+fn confirm(losses: &[String], mut keyboard: impl BufRead) -> io::Result<bool> {
+    losses.iter().for_each(|loss| note("loss", loss));
+    write!(io::stderr(), "This cannot be undone. Apply the statements? [y/N] ")?;
+    let mut answer = String::new();
+    keyboard.read_line(&mut answer)?;
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }

@@ -1,4 +1,4 @@
-//! The data that one catalog keeps and a later one does not.
+//! The data that one catalog keeps and a later one does not, as a sentence for each piece.
 
 use super::{Catalog, View};
 
@@ -7,15 +7,18 @@ pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
     for old in before.streams() {
         if after.stream(&old.name).is_none_or(|new| new.id != old.id) {
             losses.push(match before.rule(&old.name) {
-                Some(_) => format!("rule {}, with its windows and its rows", old.name),
-                None => format!("stream {}, with its events and its sources' positions", old.name),
+                Some(_) => format!("dropping rule {} deletes its windows and its rows", old.name),
+                None => format!(
+                    "dropping stream {} deletes its events and its sources' positions",
+                    old.name
+                ),
             });
         }
     }
     for old in before.views() {
         match after.view(&old.name).filter(|new| new.id == old.id) {
             Some(new) => losses.extend(within_view(old, new)),
-            None => losses.push(format!("view {}, with its history", old.name)),
+            None => losses.push(format!("dropping view {} deletes all of its history", old.name)),
         }
     }
     losses
@@ -25,10 +28,25 @@ fn within_view(old: &View, new: &View) -> Vec<String> {
     let gone = |index: &usize| new.states.iter().all(|state| state.id != old.states[*index].id);
     let mut losses: Vec<String> = (old.measures.iter())
         .filter(|measure| measure.expr.columns().iter().any(gone))
-        .map(|measure| format!("the history of measure {} in view {}", measure.name, old.name))
+        .map(|measure| {
+            format!("view {} loses the history of its measure {}", old.name, measure.name)
+        })
         .collect();
-    if new.retention_seconds.unwrap_or(i64::MAX) < old.retention_seconds.unwrap_or(i64::MAX) {
-        losses.push(format!("the history of view {} beyond its shorter retention", old.name));
+    let was = old.retention_seconds;
+    if let Some(kept) = new.retention_seconds.filter(|kept| was.is_none_or(|was| *kept < was)) {
+        let (kept, was) = (in_words(kept), was.map_or("forever".into(), in_words));
+        losses.push(format!(
+            "view {} loses all history older than {kept} (its retention was {was})",
+            old.name
+        ));
     }
     losses
+}
+
+/// Spelt out, so that someone who meant `12m` as months sees minutes.
+fn in_words(seconds: i64) -> String {
+    let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| seconds % length == 0).unwrap_or((1, "second"));
+    format!("{} {unit}{}", seconds / length, if seconds == length { "" } else { "s" })
 }

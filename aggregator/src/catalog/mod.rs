@@ -59,7 +59,7 @@ pub struct Applied {
     pub catalog: Catalog,
     /// What each statement did, such as "created view traffic".
     pub outcomes: Vec<String>,
-    /// The data that the change as a whole gives up.
+    /// A sentence for each piece of history that the change as a whole destroys.
     pub losses: Vec<String>,
 }
 

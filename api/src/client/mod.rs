@@ -10,7 +10,9 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use cougar_engine::{Delivery, Receipt, RejectedLine, SourceReport, StreamReport, ViewReport};
+use cougar_engine::{
+    Delivery, Receipt, RejectedLine, SourceReport, SqlReport, StreamReport, ViewReport,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Method, Request, Response, Uri, header, request};
@@ -80,8 +82,25 @@ impl Client {
 
     /// Applies statements, all or none, and says what each did.
     pub fn sql(&self, statements: &str) -> Result<Vec<String>, ClientError> {
-        let reply = self.send(self.request(Method::POST, "/v1/sql"), statements, Pace::Slow)?;
-        Ok(self.json::<wire::SqlReply>(reply)?.results)
+        Ok(self.execute(statements)?.results)
+    }
+
+    /// As [`sql`](Self::sql), and also says what history was destroyed.
+    pub fn execute(&self, statements: &str) -> Result<SqlReport, ClientError> {
+        self.json(self.send(self.request(Method::POST, "/v1/sql"), statements, Pace::Slow)?)
+    }
+
+    /// What [`execute`](Self::execute) would report, with nothing applied. `None` if the node's
+    /// release has no dry runs.
+    pub fn dry_run(&self, statements: &str) -> Result<Option<SqlReport>, ClientError> {
+        /// No view can have a space in its name.
+        const HARMLESS: &str = r#"DROP VIEW IF EXISTS "dry run""#;
+        let send = |statements| {
+            self.send(self.request(Method::POST, "/v1/sql?dry_run=true"), statements, Pace::Slow)
+        };
+        // Release 0.1.0 ignores the parameter, and would apply the statements.
+        let probe: serde_json::Value = self.json(send(HARMLESS)?)?;
+        probe.get("losses").map(|_| self.json(send(statements)?)).transpose()
     }
 
     /// The texts in `delivery` travel as headers, so they cannot hold control characters.

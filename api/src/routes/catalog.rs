@@ -2,14 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Request, State};
-use cougar_engine::{Error, ErrorKind, StreamReport, ViewReport};
+use axum::http::Uri;
+use cougar_engine::{Error, ErrorKind, SqlOptions, SqlReport, StreamReport, ViewReport};
 
 use super::Shared;
-use super::extract::Names;
+use super::extract::{Names, pairs};
 use crate::app::Lane;
 use crate::body::{self, Encoding};
 use crate::error::ApiError;
-use crate::wire::{Done, RejectsReply, SourcesReply, SqlReply, StreamsReply, ViewsReply};
+use crate::wire::{Done, RejectsReply, SourcesReply, StreamsReply, ViewsReply};
 
 type Reply<T> = Result<Json<T>, ApiError>;
 
@@ -17,23 +18,41 @@ type Reply<T> = Result<Json<T>, ApiError>;
 #[utoipa::path(
     post,
     path = "/v1/sql",
+    params(("dry_run" = Option<bool>, Query, description = "Says what would happen, and applies nothing")),
     request_body(content = String, content_type = "text/plain", description = "Statements, separated by semicolons"),
-    responses((status = 200, description = "All were applied", body = SqlReply)),
+    responses((status = 200, description = "All were applied, or in a dry run can be", body = SqlReport)),
 )]
-pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReply> {
+pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReport> {
+    // Data loss is allowed: whoever sends DROP by hand means it. Only the `--sql` file is guarded.
+    let options = SqlOptions { allow_data_loss: true, dry_run: is_dry_run(request.uri())? };
     let encoding = Encoding::of(request.headers())?;
     let (limit, wait) = (app.limits.sql_bytes, app.limits.memory_wait);
     let body = body::read(&app, request.into_body(), limit).await?;
-    let results = app.call(Lane::Change, move |service| {
+    let report = app.call(Lane::Change, move |service| {
         // A copy, so that the memory for bodies is free during a long backfill.
         let text = String::from_utf8(encoding.unpack(body, service, limit, wait)?.joined().into());
         let text = text.map_err(|error| {
             ErrorKind::Invalid.because(format!("statements must be UTF-8 text: {error}"))
         })?;
-        // Data loss is allowed: whoever sends DROP by hand means it. Only the `--sql` file is guarded.
-        service.sql(text.trim_start_matches('\u{feff}'), true)
+        service.execute(text.trim_start_matches('\u{feff}'), options)
     });
-    Ok(Json(SqlReply { results: results.await? }))
+    Ok(Json(report.await?))
+}
+
+/// Other parameters are ignored, but not a misspelling of this one, which would apply the statements.
+fn is_dry_run(address: &Uri) -> Result<bool, ApiError> {
+    let mut dry_run = false;
+    for (name, value) in pairs(address)? {
+        match (&*name, &*value.to_lowercase()) {
+            ("dry_run", "true" | "1" | "") => dry_run = true,
+            ("dry_run", "false" | "0") => {}
+            _ if name.to_lowercase().contains("dry") => {
+                return Err(ApiError::invalid("for a dry run, write dry_run=true"));
+            }
+            _ => {}
+        }
+    }
+    Ok(dry_run)
 }
 
 /// Every stream, with its definition and ledger.

@@ -39,6 +39,31 @@ fn statements_say_what_they_did_or_where_they_are_wrong() {
 }
 
 #[test]
+fn statements_say_what_they_destroy_and_a_dry_run_applies_nothing() {
+    let site = Site::new();
+    let post = |query: &str, sql: &str| site.call(&format!("POST /v1/sql{query}"), &[], sql);
+    let create =
+        "CREATE VIEW c WITH (retention = '1d') AS SELECT count(*) AS n, sum(v) AS x FROM s";
+    assert_eq!(post("", create).ok()["losses"], serde_json::json!([]));
+    let before = site.client().view("c").unwrap().sql;
+    let replace =
+        "CREATE OR REPLACE VIEW c WITH (retention = '12m') AS SELECT count(*) AS n FROM s";
+    let planned = site.client().dry_run(replace).unwrap().unwrap();
+    let losses = [
+        "view c loses the history of its measure x",
+        "view c loses all history older than 12 minutes (its retention was 1 day)",
+    ];
+    assert_eq!(planned.losses, losses);
+    for misspelt in ["?dry-run=true", "?dryRun=true", "?dry_run=please"] {
+        post(misspelt, replace).refused(400, "dry_run=true");
+    }
+    post("?dry_run=true", "DROP VIEW d").refused(400, "\"d\"");
+    assert_eq!(site.client().view("c").unwrap().sql, before);
+    assert_eq!(site.client().execute(replace).unwrap(), planned);
+    assert_ne!(site.client().view("c").unwrap().sql, before);
+}
+
+#[test]
 fn status_and_metrics_show_the_ledger_and_the_work_done() {
     let site = Site::new();
     site.call(INGEST, &[], format!("{LINE}{LINE}\nbad\n")).ok();

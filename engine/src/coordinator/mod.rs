@@ -17,7 +17,7 @@ mod standalone;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters, Query};
 
@@ -30,7 +30,7 @@ pub use self::request::{Request, Response, to_json};
 pub use self::scan::CoverageHints;
 use self::scan::PartialScan;
 use crate::reports::*;
-use crate::{Delivery, Done, Error, Member, Placement, Service, Sink, plan_change};
+use crate::{Delivery, Done, Error, Member, Placement, Service, Sink, SqlOptions, plan_change};
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
 pub fn serve(
@@ -71,15 +71,24 @@ pub fn other_release(cause: impl std::fmt::Display) -> Error {
 
 impl<H: Host> Service for H {
     fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error> {
-        let applied = self.change_catalog(&|current| {
-            plan_change(current, statements, allow_data_loss, self.config())
-        })?;
+        Ok(self.execute(statements, SqlOptions { allow_data_loss, dry_run: false })?.results)
+    }
+
+    fn execute(&self, statements: &str, options: SqlOptions) -> Result<SqlReport, Error> {
+        let plan = |current: &Catalog| {
+            plan_change(current, statements, options.allow_data_loss, self.config())
+        };
+        let report = |Applied { outcomes, losses, .. }| SqlReport { results: outcomes, losses };
+        if options.dry_run {
+            return plan(&*self.latest_catalog()?).map(report);
+        }
+        let applied = self.change_catalog(&plan)?;
         // The change is made. A partition that is out of reach takes it before it next answers.
         if let Err(error) = gather(self, all_partitions(self), &Define, &[]).and_then(|it| it.all())
         {
             tracing::warn!(%error, "not every partition has the new definitions yet");
         }
-        Ok(applied.outcomes)
+        Ok(report(applied))
     }
 
     fn reserve(&self) -> Reservation {

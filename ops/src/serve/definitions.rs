@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use cougar_engine::Service;
+use cougar_engine::{Service, SqlOptions};
 
 use crate::connect::read_text;
 
@@ -34,10 +34,12 @@ impl Definitions {
         if is_unchanged && !service.streams()?.is_empty() {
             return Ok(());
         }
-        let outcomes = service.sql(&self.statements, allow_data_loss);
-        for outcome in outcomes.with_context(|| format!("cannot apply {}", self.path.display()))? {
-            tracing::info!(file = %self.path.display(), "{outcome}");
-        }
+        let file = self.path.display();
+        let report = service
+            .execute(&self.statements, SqlOptions { allow_data_loss, dry_run: false })
+            .with_context(|| format!("cannot apply {file}"))?;
+        report.results.iter().for_each(|result| tracing::info!(%file, "{result}"));
+        report.losses.iter().for_each(|loss| tracing::warn!(%file, "{loss}"));
         // Written last, so that a crash can only cause the file to be applied again.
         if let Err(error) = fs::write(&applied, &self.statements) {
             tracing::warn!(%error, "cannot write {}; the next start applies the file again", applied.display());

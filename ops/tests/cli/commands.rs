@@ -30,6 +30,29 @@ fn sql_reads_a_file_or_standard_input_and_points_at_mistakes() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn sql_prints_losses_and_asks_first_on_a_terminal() {
+    use std::io::Write;
+
+    let node = node();
+    let loss = "loss: dropping view totals deletes all of its history\n";
+    let planned = node.run(&["sql", "--dry-run", "DROP VIEW totals"]).ok();
+    assert_eq!(planned, format!("dropped view totals\n{loss}"));
+    let typing = |answer: &str, words: &[&str]| {
+        // A pseudo-terminal echoes, so the command reads what is written here.
+        let mut terminal =
+            std::fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+        terminal.write_all(answer.as_bytes()).unwrap();
+        finish(node.command(words).stdin(terminal))
+    };
+    typing("\n", &["sql", "DROP VIEW totals"]).failed_with(1, loss);
+    assert_eq!(typing("y\n", &["sql", "DROP VIEW totals"]).ok(), "dropped view totals\n");
+    assert!(typing("n\n", &["sql", SCHEMA]).ok().ends_with("created view totals\n"));
+    let unasked = typing("n\n", &["sql", "--yes", "DROP VIEW totals"]);
+    assert_eq!((&*unasked.stdout, &*unasked.stderr), ("dropped view totals\n", loss));
+}
+
+#[test]
 fn fill_is_a_switch_or_takes_a_value() {
     let node = node();
     let range = ["--from", "2024-03-01", "--to", "2024-03-02", "--step", "1d", "--select", "n"];

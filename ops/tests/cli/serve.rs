@@ -81,6 +81,7 @@ fn the_sql_file_applies_when_it_changes_and_drops_nothing_unasked() {
     fs::write(&file, "DROP VIEW totals; CREATE VIEW d AS SELECT count(*) AS n FROM s").unwrap();
     serve_again(&node, &flags).failed_with(1, "--allow-data-loss");
     node.restart(&[flags[0], flags[1], "--allow-data-loss"]);
+    assert!(node.log().contains("dropping view totals deletes all of its history"));
     assert_eq!((views(&node), node.rows("d", &[])), (vec!["d".to_owned()], json!([{"n": 1}])));
 }
 

@@ -66,7 +66,7 @@ fn run(catalog: &mut Catalog, sql: &str) -> Result<String, std::fmt::Error> {
         Err(error) => return Ok(format!("error: {error}\n")),
     };
     let (mut report, after) = (applied.outcomes.join("\n") + "\n", &applied.catalog);
-    applied.losses.iter().try_for_each(|loss| writeln!(report, "loses {loss}"))?;
+    applied.losses.iter().try_for_each(|loss| writeln!(report, "loss: {loss}"))?;
     for stream in after.streams().filter(|stream| catalog.stream(&stream.name) != Some(stream)) {
         writeln!(report, "stream #{}, time {:?}: {}", stream.id, stream.time, stream.sql)?;
         let again = apply(&Catalog::default(), &stream.sql).unwrap().catalog;

@@ -73,14 +73,15 @@ class Editor {
   async #apply() {
     const body = this.#field.value;
     if (!body.trim()) return this.#field.focus();
-    const drops = /(^|;)\s*drop\b/im.test(body);
-    if (drops && !confirm("What is dropped cannot be brought back. Apply these statements?"))
-      return;
+    /** @type {(path: string) => Promise<{ results: string[], losses: string[] }>} */
+    const send = async (path) => (await request(path, { method: "POST", body })).json();
     this.#button.disabled = true;
-    update(this.#outcome, notice("info", "Applying. A new view is filled from the log first."));
     try {
-      /** @type {{ results: string[] }} */
-      const { results } = await (await request("v1/sql", { method: "POST", body })).json();
+      const { losses } = await send("v1/sql?dry_run=true");
+      const question = "This cannot be brought back. Apply these statements?";
+      if (losses.length > 0 && !confirm([...losses, question].join("\n\n"))) return;
+      update(this.#outcome, notice("info", "Applying. A new view is filled from the log first."));
+      const { results } = await send("v1/sql");
       update(this.#outcome, notice("info", h("pre", { class: "good" }, results.join("\n"))));
       this.#mark();
       dispatchEvent(new Event(ADDRESS_CHANGED));

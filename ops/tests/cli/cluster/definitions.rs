@@ -33,7 +33,9 @@ fn racing_changes_are_ordered() {
         }
         assert_eq!(node.client.cluster().unwrap().catalog_version, 11);
     }
-    cluster.nodes[1].client.sql("DROP VIEW contested").unwrap();
+    let planned = cluster.nodes[2].client.dry_run("DROP VIEW contested").unwrap().unwrap();
+    assert_eq!(planned.losses, ["dropping view contested deletes all of its history"]);
+    assert_eq!(cluster.nodes[1].client.execute("DROP VIEW contested").unwrap(), planned);
     assert!(cluster.nodes.iter().all(|node| node.client.view("contested").is_err()));
 }
 

@@ -34,8 +34,8 @@ view #2 of #1, bucket 60, retention None, states [5, 4, 3]
 CREATE OR REPLACE VIEW v WITH (retention = '7d') AS SELECT k, max(n) AS most, count(*) AS hits FROM e GROUP BY k
 ----
 replaced view v
-loses the history of measure amount in view v
-loses the history of view v beyond its shorter retention
+loss: view v loses the history of its measure amount
+loss: view v loses all history older than 7 days (its retention was forever)
 view #2 of #1, bucket 60, retention Some(604800), states [5, 3]
   keys (k TEXT [0])
   measures (most BIGINT [0], hits BIGINT [1])
@@ -116,7 +116,7 @@ DROP VIEW w; DROP VIEW IF EXISTS w; CREATE VIEW w AS SELECT count(*) FROM e
 dropped view w
 view w does not exist
 created view w
-loses view w, with its history
+loss: dropping view w deletes all of its history
 view #9 of #1, bucket 60, retention None, states [10]
   keys ()
   measures (count BIGINT [0])
@@ -126,6 +126,6 @@ DROP VIEW v; DROP VIEW w; DROP STREAM e
 dropped view v
 dropped view w
 dropped stream e
-loses stream e, with its events and its sources' positions
-loses view v, with its history
-loses view w, with its history
+loss: dropping stream e deletes its events and its sources' positions
+loss: dropping view v deletes all of its history
+loss: dropping view w deletes all of its history

@@ -153,4 +153,4 @@ DROP STREAM web; DROP STREAM IF EXISTS web
 ----
 dropped stream web
 stream web does not exist
-loses stream web, with its events and its sources' positions
+loss: dropping stream web deletes its events and its sources' positions
