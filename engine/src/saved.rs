@@ -124,6 +124,11 @@ impl Saved {
         self.checkpoint.log()
     }
 
+    /// A start from this checkpoint needs the records after this position.
+    pub fn log_needed_from(&self) -> u64 {
+        self.log().position.min(self.metadata.rules.needed_from())
+    }
+
     pub fn deduplication(mut self) -> Result<Deduplication, Error> {
         load_keys(&mut self.metadata, &self.checkpoint, |blob| self.reader.read_bytes(blob))?;
         let ledgers = self.metadata.streams.into_iter().map(|(id, stream)| (id, stream.ledger));

@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     drop(log);
 
-    let names = disk.list().unwrap();
+    let mut names = disk.list().unwrap();
+    names.retain(|name| name.ends_with(".log"));
     assert!(names.len() > 1);
     for change in input.as_chunks::<4>().0 {
         disk.edit(&names[usize::from(change[0] / 6) % names.len()], |file| edit(file, *change));

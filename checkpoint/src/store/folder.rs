@@ -10,14 +10,15 @@
 
 use std::collections::BinaryHeap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{MAX_PAGE_BYTES, Store, StoreError, check_manifest, check_name, check_pages};
+use super::{MAX_PAGE_BYTES, MakeRoom, Store, StoreError, check_manifest, check_name, check_pages};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A file that has been incoming for this long was left by a crash.
@@ -28,6 +29,7 @@ const PAGES_PER_ROUND: usize = 32;
 pub struct FolderStore {
     root: PathBuf,
     prepared: AtomicBool,
+    make_room: MakeRoom,
 }
 
 /// A temporary file, which is removed unless it is renamed into place.
@@ -42,19 +44,34 @@ impl Drop for Incoming {
     }
 }
 
-impl Incoming {
-    fn sync(&self) -> Result<(), StoreError> {
-        self.file.sync_data().map_err(cannot("sync", &self.path))
-    }
-
-    fn place(self, target: &Path) -> Result<(), StoreError> {
-        fs::rename(&self.path, target).map_err(cannot("write", target))
-    }
-}
-
 impl FolderStore {
-    pub fn new(root: PathBuf) -> FolderStore {
-        FolderStore { root, prepared: AtomicBool::new(false) }
+    pub fn new(root: PathBuf, make_room: MakeRoom) -> FolderStore {
+        FolderStore { root, prepared: AtomicBool::new(false), make_room }
+    }
+
+    /// Repeats `step` while the disk is full and room can be made.
+    fn with_room<T>(&self, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match step() {
+                Err(error) if self.has_made_room(&error) => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn has_made_room(&self, error: &io::Error) -> bool {
+        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+            && (self.make_room)(&self.root)
+    }
+
+    /// A second sync would prove nothing, so any room that is made serves the caller's next try.
+    fn sync(&self, incoming: &Incoming) -> Result<(), StoreError> {
+        let synced = incoming.file.sync_data().inspect_err(|error| _ = self.has_made_room(error));
+        synced.map_err(cannot("sync", &incoming.path))
+    }
+
+    fn place(&self, incoming: Incoming, target: &Path) -> Result<(), StoreError> {
+        self.with_room(|| fs::rename(&incoming.path, target)).map_err(cannot("write", target))
     }
 
     fn pages(&self) -> PathBuf {
@@ -94,13 +111,14 @@ impl FolderStore {
         loop {
             let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
             let path = self.incoming().join(format!("{}-{serial}", std::process::id()));
-            let mut incoming = match File::create_new(&path) {
+            let incoming = match self.with_room(|| File::create_new(&path)) {
                 Ok(file) => Incoming { file, path },
                 // Left by an earlier process with our id.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
                 Err(error) => return Err(cannot("create", &path)(error)),
             };
-            incoming.file.write_all(bytes).map_err(cannot("write", &incoming.path))?;
+            self.with_room(|| incoming.file.write_all_at(bytes, 0))
+                .map_err(cannot("write", &incoming.path))?;
             return Ok(incoming);
         }
     }
@@ -151,9 +169,9 @@ impl Store for FolderStore {
             // would cost each sync a journal commit.
             let files =
                 round.iter().map(|(_, bytes)| self.write(bytes)).collect::<Result<Vec<_>, _>>()?;
-            files.iter().try_for_each(Incoming::sync)?;
+            files.iter().try_for_each(|file| self.sync(file))?;
             for (file, (name, _)) in files.into_iter().zip(round) {
-                file.place(&self.page(name)?)?;
+                self.place(file, &self.page(name)?)?;
             }
         }
         sync_folder(&self.pages())
@@ -209,13 +227,13 @@ impl Store for FolderStore {
         self.prepare()?;
         self.remove_abandoned();
         let incoming = self.write(new)?;
-        incoming.sync()?;
+        self.sync(&incoming)?;
         let path = self.root.join("manifest");
         let lock = self.lock()?;
         if read(&path)?.as_deref() != expected {
             return Ok(false);
         }
-        incoming.place(&path)?;
+        self.place(incoming, &path)?;
         drop(lock);
         sync_folder(&self.root)?;
         Ok(true)
@@ -259,4 +277,29 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 fn cannot(action: &str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
     move |error| StoreError(format!("cannot {action} {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_disk_asks_for_room_and_only_while_there_is_some() {
+        let asked = std::sync::Arc::new(AtomicU64::new(0));
+        let count = asked.clone();
+        let make_room = Box::new(move |_: &Path| count.fetch_add(1, Ordering::Relaxed) < 3);
+        let store = FolderStore::new("unused".into(), make_room);
+        let failing = |kind: ErrorKind, mut times: u32| {
+            let step = || {
+                times.checked_sub(1).map_or(Ok(()), |left| {
+                    times = left;
+                    Err(kind.into())
+                })
+            };
+            (store.with_room(step).is_ok(), asked.load(Ordering::Relaxed))
+        };
+        assert_eq!(failing(ErrorKind::PermissionDenied, 1), (false, 0));
+        assert_eq!(failing(ErrorKind::StorageFull, 2), (true, 2));
+        assert_eq!(failing(ErrorKind::QuotaExceeded, 9), (false, 4));
+    }
 }

@@ -54,8 +54,20 @@ pub trait Store: Send + Sync {
 /// Nothing is contacted or created here. A store that does not exist reads as empty, and the first
 /// write makes it.
 pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
+    open_sharing_disk(url, data, Box::new(|_| false))
+}
+
+/// Frees some space on the disk of this folder, and says whether it did.
+pub type MakeRoom = Box<dyn Fn(&Path) -> bool + Send + Sync>;
+
+/// As [`open`]. A store in a folder calls `make_room` when its disk is full.
+pub fn open_sharing_disk(
+    url: &str,
+    data: &Path,
+    make_room: MakeRoom,
+) -> Result<Arc<dyn Store>, StoreError> {
     if url == "embedded" {
-        Ok(Arc::new(FolderStore::new(data.join("store"))))
+        Ok(Arc::new(FolderStore::new(data.join("store"), make_room)))
     } else if let Some(address) = url.strip_prefix("hbase://") {
         let explain = |cause| {
             StoreError(format!("{url:?} is not a store: {cause}. Give hbase://HOST:PORT/TABLE"))
@@ -67,7 +79,10 @@ pub fn open(url: &str, data: &Path) -> Result<Arc<dyn Store>, StoreError> {
         )))
     } else {
         let embedded = Path::new(url).join("store");
-        Ok(Arc::new(FolderStore::new(if embedded.is_dir() { embedded } else { url.into() })))
+        Ok(Arc::new(FolderStore::new(
+            if embedded.is_dir() { embedded } else { url.into() },
+            make_room,
+        )))
     }
 }
 

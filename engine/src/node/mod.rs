@@ -1,5 +1,6 @@
 //! One running partition: its log, its state, and the threads that work on them.
 
+mod full_disk;
 mod open;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use cougar_ingest::log::{FolderDisk, LocalLog, Log};
 use cougar_notify::Notifier;
 
 use super::Node;
+use super::full_disk::SharedDisk;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
 use crate::compactor::Compactor;
@@ -77,12 +78,16 @@ impl Node {
     pub fn open(config: Config) -> Result<Self, Error> {
         config.check()?;
         let lock = lock(&config.data)?;
-        let store = store::open(&config.store, &config.data)
+        let folder = config.data.join("log");
+        let files = FolderDisk::open(&folder).map_err(|cause| unusable(&config.data, &cause))?;
+        let log = LocalLog::open(Arc::new(files), config.log_bytes, random())?;
+        let disk = Arc::new(SharedDisk::new(log, folder));
+        let shared = disk.clone();
+        let make_room = Box::new(move |folder: &Path| shared.make_room(folder));
+        let store = store::open_sharing_disk(&config.store, &config.data, make_room)
             .map_err(|cause| ErrorKind::Invalid.because(cause))?;
-        let disk = FolderDisk::open(&config.data.join("log"))
-            .map_err(|cause| unusable(&config.data, &cause))?;
-        let log = LocalLog::open(Arc::new(disk), config.log_bytes, random())?;
-        let mut node = Self::assemble(config, Parts::new(Arc::new(log), store))?;
+        let parts = || Parts::new(disk.log.clone(), store.clone());
+        let mut node = disk.start(&store, || Self::assemble(config.clone(), parts()))?;
         node.folder_lock = Some(lock);
         Ok(node)
     }

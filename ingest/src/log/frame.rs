@@ -1,15 +1,18 @@
 //! The bytes of a log file, format version 1. Integers are little-endian.
 //!
 //! ```text
-//! file   = header (record | seal)*
+//! file   = header (record | seal)* link?
 //! header = "COUGARLG" version:u32 log_id:u128 first_position:u64 crc:u32
 //! record = length:u32 crc:u32 payload
 //! seal   = "SEAL" crc:u32
+//! link   = "NEXT" crc:u32
 //! ```
 //!
 //! A position is the file's first position plus the bytes since its header. A frame's CRC-32 also
 //! covers the log's id and the frame's position, so bytes from elsewhere cannot pass for a frame.
-//! A seal is written only after a sync: it proves that all before it was once safely on disk.
+//! A seal is written only after a sync: it proves that all before it was once safely on disk. A link
+//! takes the place of a file's last seal once the next file is durable: it proves that there was a next.
+//! The first release wrote no links, and never reads that seal.
 
 pub const HEADER_BYTES: u64 = 40;
 /// The size of a seal, and of what precedes a record's payload.
@@ -18,6 +21,10 @@ pub const SEAL_TAG: [u8; 4] = *b"SEAL";
 /// Below `SEAL_TAG` read as a length, so that a record is never mistaken for a seal.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;
 
+/// An empty file, made once the first log file is durable. It proves that the folder had one.
+pub const BEGUN_FILE: &str = "begun";
+
+const LINK_TAG: [u8; 4] = *b"NEXT";
 const MAGIC: [u8; 8] = *b"COUGARLG";
 const VERSION: u32 = 1;
 
@@ -74,6 +81,10 @@ impl Header {
 
     pub fn seal(self, position: u64) -> Prefix {
         self.prefix(position, SEAL_TAG, &[])
+    }
+
+    pub fn link(self, position: u64) -> Prefix {
+        self.prefix(position, LINK_TAG, &[])
     }
 
     fn prefix(self, position: u64, tag: [u8; 4], payload: &[u8]) -> Prefix {

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use super::frame::{self, HEADER_BYTES, Header, MAX_RECORD_BYTES, PREFIX_BYTES};
-use super::recover::{Found, Tail, failed, recover};
+use super::recover::{Found, Tail, failed, link, note_begun, recover};
 use super::scan::{Frame, Scanner, damaged};
 use super::writer::WriteError;
 use super::{Disk, Log, LogError, Span};
@@ -16,6 +17,8 @@ use super::{Disk, Log, LogError, Span};
 const FILES_PER_LIMIT: u64 = 16;
 /// Bounds the time of recovery, which reads the whole last file.
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// A full disk cannot take the newest file, so a young log's files start at this size and grow with it.
+const FIRST_FILE_BYTES: u64 = 1 << 20;
 
 /// A [`Log`] whose positions count bytes.
 pub struct LocalLog {
@@ -26,6 +29,8 @@ pub struct LocalLog {
     tail: Mutex<Result<Tail, LogError>>,
     /// Never held across I/O.
     index: Mutex<Index>,
+    /// History has gone for a full disk, which is logged once.
+    has_given_way: AtomicBool,
 }
 
 struct Index {
@@ -59,10 +64,10 @@ impl Index {
         self.bytes += size;
     }
 
-    fn grow(&mut self, tail: &Tail) {
+    fn grow(&mut self, end: u64, size: u64) {
         if let Some(last) = self.files.back_mut() {
-            self.bytes += tail.size() - last.size;
-            (last.end, last.size) = (tail.end, tail.size());
+            self.bytes += size - last.size;
+            (last.end, last.size) = (end, size);
         }
     }
 
@@ -91,6 +96,7 @@ impl LocalLog {
                 last: Tail::create(&*disk, Header { log_id: new_id, first: 0 })?,
             },
         };
+        note_begun(&*disk)?;
         let mut index = Index { files: VecDeque::new(), bytes: 0, needed_from: 0 };
         let ends = older.iter().skip(1).map(|&(first, _)| first).chain([last.header.first]);
         for (&(first, size), end) in older.iter().zip(ends) {
@@ -103,7 +109,14 @@ impl LocalLog {
             size_limit,
             tail: Mutex::new(Ok(last)),
             index: Mutex::new(index),
+            has_given_way: false.into(),
         })
+    }
+
+    /// For another writer on a full disk: deletes the oldest file if [`Log::trim`] allows, and says
+    /// whether it did.
+    pub fn give_up_oldest(&self) -> Result<bool, LogError> {
+        Self::write(&mut self.tail.lock(), |_| self.make_room())
     }
 
     /// Runs `step` unless the log has failed, and remembers if it fails now.
@@ -124,11 +137,16 @@ impl LocalLog {
         records: &[&[u8]],
         bytes: u64,
     ) -> Result<Vec<Span>, LogError> {
-        let file_bytes = (self.size_limit / FILES_PER_LIMIT).min(MAX_FILE_BYTES);
+        let file_bytes = (self.bytes() / 4).clamp(FIRST_FILE_BYTES, MAX_FILE_BYTES);
+        let file_bytes = file_bytes.min(self.size_limit / FILES_PER_LIMIT);
         if tail.end > tail.header.first && tail.size() + bytes > file_bytes {
             let header = Header { log_id: self.id, first: tail.end };
-            *tail = self.freeing_space(|| Tail::create(&*self.disk, header))?;
-            self.index.lock().push(tail.end, tail.end, tail.size());
+            let next = self.freeing_space(|| Tail::create(&*self.disk, header))?;
+            let size = link(&*self.disk, &mut *tail.file, tail.header, tail.end)?;
+            *tail = next;
+            let mut index = self.index.lock();
+            index.grow(tail.end, size);
+            index.push(tail.end, tail.end, tail.size());
         }
         // Always leaves room for a new file's header. Otherwise the last file could never be deleted.
         if !self.shrink_to(self.size_limit - bytes - HEADER_BYTES)? {
@@ -139,7 +157,7 @@ impl LocalLog {
             )));
         }
         let spans = self.freeing_space(|| tail.append(&*self.disk, records))?;
-        self.index.lock().grow(tail);
+        self.index.lock().grow(tail.end, tail.size());
         Ok(spans)
     }
 
@@ -150,10 +168,21 @@ impl LocalLog {
     ) -> Result<T, LogError> {
         loop {
             match step() {
-                Err(WriteError::NoSpace(_)) if self.remove_oldest()? => {}
+                Err(WriteError::NoSpace(_)) if self.make_room()? => {}
                 result => return Ok(result?),
             }
         }
+    }
+
+    fn make_room(&self) -> Result<bool, LogError> {
+        let has_room = self.remove_oldest()?;
+        if has_room && !self.has_given_way.swap(true, Relaxed) {
+            tracing::warn!(
+                "the disk is full, so the log gives up saved history, and new views reach less far \
+                 back; free some space, or lower --log-size"
+            );
+        }
+        Ok(has_room)
     }
 
     /// Deletes old files until the log is within `bytes`, and says whether it got there.

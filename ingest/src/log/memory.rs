@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::frame::HEADER_BYTES;
 use super::{Disk, DiskFile};
 
 /// Clones share their contents. All randomness comes from the seed.
@@ -38,7 +39,7 @@ struct Contents {
 pub enum Syncs {
     Work,
     Fail,
-    /// Reports success and does nothing, to show that a test would notice a missing sync.
+    /// Reports success and saves only headers, to show that a test would notice a missing sync.
     Lie,
 }
 
@@ -247,7 +248,8 @@ impl DiskFile for MemoryFile {
         match syncs {
             Syncs::Work => contents[self.file].sync(),
             Syncs::Fail => return Err(io::Error::other("simulated failure to sync")),
-            Syncs::Lie => {}
+            Syncs::Lie if contents[self.file].present.len() as u64 > HEADER_BYTES => {}
+            Syncs::Lie => contents[self.file].sync(),
         }
         Ok(())
     }

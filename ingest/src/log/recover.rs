@@ -2,12 +2,12 @@
 //!
 //! Only the last file is read through, since a file is begun only when all earlier records are
 //! synced. In it, a bad frame with a seal after it is damage. Any other was never acknowledged,
-//! and is cut off with all that follows.
+//! and is cut off with all that follows. A last file that links to another shows that newer ones are gone.
 
 use std::io;
 
-use super::frame::{self, HEADER_BYTES, Header, PREFIX_BYTES};
-use super::scan::{Frame, Scanner, damaged};
+use super::frame::{self, BEGUN_FILE, HEADER_BYTES, Header, PREFIX_BYTES, Prefix};
+use super::scan::{Frame, REMEDY, Scanner, damaged};
 use super::{Disk, DiskFile, LogError};
 
 /// A log's files, oldest first.
@@ -46,6 +46,43 @@ impl Tail {
     }
 }
 
+/// Durably ends a file, whose records end at `end`, with a link to the next. Returns its size. A full
+/// disk may leave it without, until the next start.
+pub fn link(
+    disk: &dyn Disk,
+    file: &mut dyn DiskFile,
+    header: Header,
+    end: u64,
+) -> Result<u64, LogError> {
+    let mut write = || {
+        let size = file.size()?;
+        if linked_at(file, header, size)? == Some(end) {
+            return Ok(size);
+        }
+        if file.write_at(header.offset(end), &[&header.link(end)]).is_err() {
+            file.truncate(size)?;
+        }
+        file.sync().and_then(|()| file.size())
+    };
+    write().map_err(|error| failed(disk, &frame::file_name(header.first), error))
+}
+
+/// Where the next file starts, if this one of `size` bytes ends with a link.
+fn linked_at(file: &dyn DiskFile, header: Header, size: u64) -> io::Result<Option<u64>> {
+    let Some(bytes) = size.checked_sub(HEADER_BYTES + PREFIX_BYTES) else { return Ok(None) };
+    let (end, mut last) = (header.first + bytes, Prefix::default());
+    file.read_at(header.offset(end), &mut last)?;
+    Ok((last == header.link(end)).then_some(end))
+}
+
+/// Notes that the folder has a log. A full disk may put that off until the next start.
+pub fn note_begun(disk: &dyn Disk) -> Result<(), LogError> {
+    match disk.create(BEGUN_FILE) {
+        Ok(_) => disk.sync().map_err(|error| failed(disk, "", error)),
+        Err(_) => Ok(()),
+    }
+}
+
 /// `None` if there is no log here yet.
 pub fn recover(disk: &dyn Disk) -> Result<Option<Found>, LogError> {
     let names = disk.list().map_err(|error| failed(disk, "", error))?;
@@ -58,12 +95,18 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Found>, LogError> {
         [.., last] if (firsts.len() > 1 || last == 0) && is_unfinished(disk, last)? => firsts.pop(),
         _ => None,
     };
-    let found = match firsts.last() {
+    let mut found = match firsts.last() {
         Some(&last) => {
             let last = recover_tail(disk, last, unfinished)?;
             let check =
                 |pair: &[u64]| check_older(disk, Header { first: pair[0], ..last.header }, pair[1]);
             Some(Found { older: firsts.windows(2).map(check).collect::<Result<_, _>>()?, last })
+        }
+        None if names.iter().any(|name| name == BEGUN_FILE) => {
+            return Err(LogError::Damaged(format!(
+                "the log's files in {} are missing or empty. {REMEDY}",
+                disk.describe("")
+            )));
         }
         None => None,
     };
@@ -71,6 +114,13 @@ pub fn recover(disk: &dyn Disk) -> Result<Option<Found>, LogError> {
         disk.remove(&name).map_err(|error| failed(disk, &name, error))?;
     }
     disk.sync().map_err(|error| failed(disk, "", error))?;
+    if let Some(Found { older, last }) = &mut found {
+        // A crash or the first release can have left a file without its link.
+        for ((first, size), &next_first) in older.iter_mut().zip(&firsts[1..]) {
+            let header = Header { first: *first, ..last.header };
+            *size = link(disk, &mut *open(disk, *first)?.0, header, next_first)?;
+        }
+    }
     Ok(found)
 }
 
@@ -109,6 +159,12 @@ fn recover_tail(disk: &dyn Disk, first: u64, next_first: Option<u64>) -> Result<
     let (mut file, size) = open(disk, first)?;
     let header = read_header(disk, &*file, first)?;
     let limit = first + (size - HEADER_BYTES);
+    if let Some(end) = linked_at(&*file, header, size).map_err(io_failed)? {
+        return Err(LogError::Damaged(format!(
+            "the log file {} is missing or empty, with any that came after it. {REMEDY}",
+            disk.describe(&frame::file_name(end))
+        )));
+    }
 
     let mut scanner = Scanner::new(&*file, header, limit);
     let (mut end, mut next) = (first, first);

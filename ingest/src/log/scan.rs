@@ -5,6 +5,9 @@ use std::io;
 use super::frame::{self, Header, MAX_RECORD_BYTES, PREFIX_BYTES, Prefix, SEAL_TAG};
 use super::{Disk, DiskFile, LogError};
 
+pub const REMEDY: &str = "Restore the file, or move the log's folder aside to go on from the last \
+    checkpoint and have the sources send the rest again";
+
 const WINDOW_BYTES: u64 = 256 << 10;
 
 pub enum Frame<'a> {
@@ -98,8 +101,7 @@ pub fn damaged(
     cause: impl std::fmt::Display,
 ) -> LogError {
     LogError::Damaged(format!(
-        "the log file {} is damaged at offset {offset}: {cause}. Restore the file, or move the log's folder aside \
-         to go on from the last checkpoint and have the sources send the rest again",
+        "the log file {} is damaged at offset {offset}: {cause}. {REMEDY}",
         disk.describe(&frame::file_name(first))
     ))
 }

@@ -7,6 +7,7 @@ mod commands;
 mod demo;
 mod deployment;
 mod examples;
+mod full_disk;
 mod hbase;
 mod load;
 mod manual;

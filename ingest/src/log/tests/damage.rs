@@ -6,7 +6,8 @@ use super::*;
 fn three_files() -> (MemoryDisk, Vec<String>, Records) {
     let (disk, log) = new_log();
     let records = append_each(&log, &[60, 0, 100, 120, 50, 70, 20]);
-    let names = disk.list().unwrap();
+    let mut names = disk.list().unwrap();
+    names.retain(|name| name != frame::BEGUN_FILE);
     assert_eq!(names.len(), 3);
     (disk, names, records)
 }
@@ -69,6 +70,42 @@ fn a_missing_or_shortened_file_is_noticed_at_open() {
         let (disk, ..) = three_files();
         disk.edit(&names[1], |bytes| bytes.truncate(size));
         assert!(damage(open(&disk)).contains(&names[1]));
+    }
+}
+
+#[test]
+fn any_number_of_newest_files_is_missed_whether_deleted_or_emptied() {
+    for (kept, is_emptied) in (0..3).flat_map(|kept| [(kept, false), (kept, true)]) {
+        let (disk, names, _) = three_files();
+        disk.lose_power();
+        names[kept + 1..].iter().for_each(|name| disk.remove(name).unwrap());
+        match is_emptied {
+            true => disk.edit(&names[kept], Vec::clear),
+            false => disk.remove(&names[kept]).unwrap(),
+        }
+        for _ in 0..2 {
+            let message = damage(open(&disk));
+            assert!(message.contains("missing or empty"), "{message}");
+            assert!(kept == 0 || message.contains(&names[kept]), "{message}");
+        }
+    }
+}
+
+#[test]
+fn a_log_of_the_first_release_opens_and_is_guarded_from_then_on() {
+    for kept in 0..3 {
+        let (disk, names, records) = three_files();
+        disk.remove(frame::BEGUN_FILE).unwrap();
+        for pair in names.windows(2) {
+            let [first, end] = [0, 1].map(|at| frame::parse_file_name(&pair[at]).unwrap());
+            let header = frame::Header { log_id: ID, first };
+            disk.edit(&pair[0], |bytes| {
+                bytes[header.offset(end) as usize..].copy_from_slice(&header.seal(end))
+            });
+        }
+        assert_eq!(read_all(&open(&disk).unwrap()).unwrap(), records);
+        names[kept..].iter().for_each(|name| disk.remove(name).unwrap());
+        assert!(damage(open(&disk)).contains("missing or empty"));
     }
 }
 
