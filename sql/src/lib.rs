@@ -17,6 +17,7 @@ pub mod syntax;
 #[cfg(test)]
 mod tests;
 pub mod value;
+pub mod written_time;
 
 pub use bind::*;
 pub use error::SqlError;

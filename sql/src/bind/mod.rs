@@ -5,6 +5,7 @@
 
 mod call;
 mod query;
+mod regroup;
 mod scope;
 
 use sqlparser::ast::{self, BinaryOperator, Expr as Node, InTarget, UnaryOperator};
@@ -13,13 +14,16 @@ pub use self::call::{Call, Measure};
 pub use self::query::{predicate, projection};
 pub use self::scope::{Fields, Named, Scope};
 use crate::expr::{Arithmetic, Built, Comparison, Expr, MAX_TEXT_BYTES, function};
-use crate::syntax::dialect;
+use crate::syntax::{dialect, length_micros};
 use crate::value::{DataType, Value};
 use crate::{SqlError, interval_micros, start};
 
 pub fn bind(node: &Node, scope: &mut dyn Scope) -> Result<Expr, SqlError> {
     if let Some(special) = scope.special(node)? {
         return Ok(special);
+    }
+    if let Some(regrouped) = regroup::comparison_last(node) {
+        return bind(&regrouped, scope);
     }
     let built = match node {
         Node::Identifier(name) => return scope.column(None, name),
@@ -66,8 +70,20 @@ pub fn time_gap<'a>(
     }
 }
 
+fn unnested(mut node: &Node) -> &Node {
+    while let Node::Nested(inner) = node {
+        node = inner;
+    }
+    node
+}
+
 fn shifted(time: Expr, length: &ast::Interval) -> Result<Expr, SqlError> {
     time.shift(interval_micros(length)?).map_err(|cause| SqlError::at(start(&length.value), cause))
+}
+
+fn is_comparison(operator: &BinaryOperator) -> bool {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq)
 }
 
 fn binary(
@@ -77,7 +93,7 @@ fn binary(
     scope: &mut dyn Scope,
 ) -> Result<Built, SqlError> {
     use BinaryOperator as Sql;
-    match (left, operator, right) {
+    match (unnested(left), operator, unnested(right)) {
         (time, Sql::Plus, Node::Interval(length)) | (Node::Interval(length), Sql::Plus, time) => {
             return Ok(bind(time, scope)?.shift(interval_micros(length)?));
         }
@@ -88,8 +104,7 @@ fn binary(
         (_, Sql::Or, _) => return Ok(condition(left, scope)?.or(condition(right, scope)?)),
         _ => {}
     }
-    let compares =
-        matches!(operator, Sql::Eq | Sql::NotEq | Sql::Lt | Sql::LtEq | Sql::Gt | Sql::GtEq);
+    let compares = is_comparison(operator);
     let (left, right) = match (time_gap(left, right), time_gap(right, left)) {
         (Some((later, earlier, length)), _) if compares => {
             (bind(later, scope)?, shifted(bind(earlier, scope)?, length)?)
@@ -99,7 +114,13 @@ fn binary(
         }
         _ => (bind(left, scope)?, bind(right, scope)?),
     };
+    let length = match (left.data_type(), right.as_constant()) {
+        (DataType::Time, Some(Value::Text(text))) => length_micros(text),
+        _ => None,
+    };
     Ok(match operator {
+        Sql::Plus if let Some(micros) = length => left.shift(micros),
+        Sql::Minus if let Some(micros) = length => left.shift(-micros),
         Sql::Plus => left.arithmetic(Arithmetic::Add, right),
         Sql::Minus => left.arithmetic(Arithmetic::Subtract, right),
         Sql::Multiply => left.arithmetic(Arithmetic::Multiply, right),
@@ -112,13 +133,12 @@ fn binary(
         Sql::Gt => left.compare(Comparison::Greater, right),
         Sql::GtEq => left.compare(Comparison::GreaterOrEqual, right),
         Sql::StringConcat => left.concatenate(right),
-        Sql::PGRegexMatch | Sql::PGRegexIMatch | Sql::PGRegexNotMatch | Sql::PGRegexNotIMatch => {
-            Err(format!(
-                "there is no operator {operator}; use regexp_extract(text, pattern, 0) IS NOT NULL"
-            ))
-        }
+        Sql::PGRegexMatch => left.matches(right, false),
+        Sql::PGRegexIMatch => left.matches(right, true),
+        Sql::PGRegexNotMatch => left.matches(right, false).and_then(Expr::not),
+        Sql::PGRegexNotIMatch => left.matches(right, true).and_then(Expr::not),
         _ => Err(format!(
-            "there is no operator {operator}; choose from + - * / % || = <> < <= > >= AND OR"
+            "there is no operator {operator}; choose from + - * / % || ~ = <> < <= > >= AND OR"
         )),
     })
 }
@@ -212,15 +232,34 @@ fn other(node: &Node, scope: &mut dyn Scope) -> Result<Built, SqlError> {
         Node::Cast { expr, data_type, format: None, .. } => {
             operand(expr)?.cast(dialect::data_type(data_type))
         }
+        Node::Extract { field: ast::DateTimeField::Epoch, expr, .. }
+            if let Node::BinaryOp { left, op: BinaryOperator::Minus, right } = unnested(expr)
+                && !matches!(unnested(right), Node::Interval(_)) =>
+        {
+            operand(left)?.seconds_since(operand(right)?)
+        }
         Node::Extract { field, expr, .. } => {
-            let field = Expr::constant(Value::Text(field.to_string()), DataType::Text);
-            call("date_part", vec![field, operand(expr)?])
+            let field = field.to_string().replace('\'', "");
+            call(
+                "date_part",
+                vec![Expr::constant(Value::Text(field), DataType::Text), operand(expr)?],
+            )
         }
         Node::Substring { expr, substring_from: from, substring_for: count, .. } => {
             let mut arguments =
                 vec![operand(expr)?, from.as_deref().map_or(Ok(integer(1)), &mut operand)?];
             arguments.extend(count.as_deref().map(operand).transpose()?);
             call("substr", arguments)
+        }
+        Node::Position { expr, r#in } => call("strpos", vec![operand(r#in)?, operand(expr)?]),
+        Node::Trim { expr, trim_where, trim_what, trim_characters: None } => {
+            let name = match trim_where {
+                Some(ast::TrimWhereField::Leading) => "ltrim",
+                Some(ast::TrimWhereField::Trailing) => "rtrim",
+                _ => "trim",
+            };
+            let arguments = [expr].into_iter().chain(trim_what).map(|node| operand(node));
+            call(name, arguments.collect::<Result<_, _>>()?)
         }
         Node::Interval(_) => {
             Err("an INTERVAL cannot stand alone; add it to a TIMESTAMP, or subtract it".into())

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, civil};
 
 use super::arithmetic::finite;
@@ -13,6 +13,7 @@ use super::kernel::{map, mistyped, try_map};
 use super::{Built, Expr, Operation};
 use crate::batch::{Column, Values};
 use crate::value::{DataType, Value};
+use crate::written_time;
 
 impl Expr {
     /// The same value as a `wanted`, where SQL needs no CAST for that.
@@ -114,11 +115,13 @@ fn remedy(found: DataType, wanted: DataType) -> String {
     }
 }
 
+/// As in PostgreSQL, any start of a word will do if it tells which.
 fn text_to_boolean<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
     let text = arguments.text(0)?.trim_ascii();
-    let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    let truth = among(["true", "t", "yes", "y", "on", "1"]);
-    (truth || among(["false", "f", "no", "n", "off", "0"])).then_some(Scalar::Bool(truth))
+    let starts =
+        |word: &&str| word.get(..text.len()).is_some_and(|it| it.eq_ignore_ascii_case(text));
+    let truth = ["true", "yes", "on", "1"].iter().any(starts);
+    (truth != ["false", "no", "off", "0"].iter().any(starts)).then_some(Scalar::Bool(truth))
 }
 
 fn text_to_integer<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
@@ -129,14 +132,23 @@ fn text_to_float<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scal
     finite(arguments.text(0)?.trim_ascii().parse().ok()?).map(Scalar::Float)
 }
 
-/// RFC 3339, or a date with an optional time, in UTC.
+/// ISO 8601, or any written form that a TIMESTAMP column takes, if it has a year.
 fn text_to_time<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
     let text = arguments.text(0)?.trim_ascii();
     let in_utc = || {
         let time: civil::DateTime = text.trim_end_matches(" UTC").parse().ok()?;
         Offset::UTC.to_timestamp(time).ok()
     };
-    Some(Scalar::Time(text.parse::<Timestamp>().ok().or_else(in_utc)?.as_microsecond()))
+    let iso = text.parse::<Timestamp>().ok().or_else(in_utc).map(|time| time.as_microsecond());
+    let written = |text, zone| {
+        let civil = written_time::parse(text, true).ok()??.civil;
+        Some(civil.minute_micros(civil.year?, &zone)? + civil.micros)
+    };
+    let in_named_zone = || {
+        let (local, name) = text.rsplit_once(' ').filter(|(_, name)| name.contains('/'))?;
+        written(local, TimeZone::get(name).ok()?)
+    };
+    iso.or_else(|| written(text, TimeZone::UTC)).or_else(in_named_zone).map(Scalar::Time)
 }
 
 fn to_text<'a>(arguments: Arguments<'a>, out: &'a mut String) -> Option<Scalar<'a>> {

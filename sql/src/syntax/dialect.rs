@@ -2,7 +2,7 @@
 //! because logs have fields called `user`, `time`, `end` and `order`.
 
 use sqlparser::ast::{self, ExactNumberInfo, ObjectName, TimezoneInfo, TypedString};
-use sqlparser::dialect::{Dialect, Precedence};
+use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -69,15 +69,36 @@ impl Dialect for Cougar {
         true
     }
 
-    /// `||` binds less tightly than arithmetic.
+    fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    /// `||` and `~` bind less tightly than arithmetic, and more than comparisons.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        let concatenates = parser.peek_token_ref().token == Token::StringConcat;
-        concatenates.then(|| Ok(self.prec_value(Precedence::PgOther)))
+        let is_of_text = matches!(
+            parser.peek_token_ref().token,
+            Token::StringConcat
+                | Token::Tilde
+                | Token::TildeAsterisk
+                | Token::ExclamationMarkTilde
+                | Token::ExclamationMarkTildeAsterisk
+        );
+        is_of_text.then(|| Ok(self.prec_value(Precedence::PgOther)))
+    }
+
+    /// PostgreSQL's order, but for IN and BETWEEN: raising those would change what stored definitions
+    /// mean, so the binder regroups them where it is safe.
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        match precedence {
+            Precedence::Like => GenericDialect.prec_value(Precedence::Eq),
+            Precedence::Eq | Precedence::Between => GenericDialect.prec_value(Precedence::Like),
+            other => GenericDialect.prec_value(other),
+        }
     }
 
     /// A word is a column, or with `(` a function, unless what follows it says otherwise.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<ast::Expr, ParserError>> {
-        let [first, second] = parser.peek_tokens_ref();
+        let [first, second, third] = parser.peek_tokens_ref();
         let Token::Word(word) = &first.token else { return None };
         let (keyword, name) = (word.keyword, word.to_ident(first.span));
         let before_by = matches!(keyword, Keyword::GROUP | Keyword::ORDER)
@@ -93,12 +114,17 @@ impl Dialect for Cougar {
         let (opens, quoted) =
             (second.token == Token::LParen, matches!(second.token, Token::SingleQuotedString(_)));
         let literal = quoted || matches!(second.token, Token::Number(..));
+        let names_zone = matches!(self::keyword(&second.token), Keyword::WITH | Keyword::WITHOUT)
+            && self::keyword(&third.token) == Keyword::TIME;
+        let sides = [Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING];
         match keyword {
+            Keyword::TRIM if opens && sides.contains(&self::keyword(&third.token)) => return None,
             Keyword::TRUE | Keyword::FALSE | Keyword::NULL => return None,
             Keyword::CAST
             | Keyword::TRY_CAST
             | Keyword::EXISTS
             | Keyword::EXTRACT
+            | Keyword::POSITION
             | Keyword::SUBSTRING
                 if opens =>
             {
@@ -110,7 +136,8 @@ impl Dialect for Cougar {
             Keyword::CASE => parser.parse_case_expr(),
             Keyword::NOT => parser.parse_not(),
             Keyword::INTERVAL if literal => parser.parse_interval(),
-            Keyword::TIMESTAMP | Keyword::TIMESTAMPTZ | Keyword::DATE if quoted => {
+            Keyword::TIMESTAMP | Keyword::TIMESTAMPTZ | Keyword::DATE if quoted || names_zone => {
+                skip_zone_words(parser);
                 let data_type = ast::DataType::Timestamp(None, TimezoneInfo::None);
                 let typed = |value| TypedString { data_type, value, uses_odbc_syntax: false };
                 parser.parse_value().map(typed).map(ast::Expr::TypedString)
@@ -130,6 +157,12 @@ fn refusal(token: &TokenWithSpan, message: String) -> ParserError {
     ParserError::ParserError(format!("{message}{}", token.span.start))
 }
 
+/// Every TIMESTAMP is an instant, with these words or without.
+fn skip_zone_words(parser: &mut Parser) {
+    let _ = [Keyword::WITH, Keyword::WITHOUT]
+        .map(|first| parser.parse_keywords(&[first, Keyword::TIME, Keyword::ZONE]));
+}
+
 /// One of the five types, under any of its usual names.
 fn read_type(parser: &mut Parser) -> Result<ast::DataType, ParserError> {
     let token = parser.next_token();
@@ -147,8 +180,7 @@ fn read_type(parser: &mut Parser) -> Result<ast::DataType, ParserError> {
         }
         "boolean" | "bool" => ast::DataType::Boolean,
         "timestamp" | "timestamptz" | "datetime" => {
-            let _ = [Keyword::WITH, Keyword::WITHOUT]
-                .map(|first| parser.parse_keywords(&[first, Keyword::TIME, Keyword::ZONE]));
+            skip_zone_words(parser);
             ast::DataType::Timestamp(None, TimezoneInfo::None)
         }
         other => {

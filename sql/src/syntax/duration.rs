@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::{Span, SpanRelativeTo};
 use sqlparser::ast;
 
 use super::{SqlError, start};
@@ -49,12 +50,29 @@ pub fn interval_micros(interval: &ast::Interval) -> Result<i64, SqlError> {
         },
         _ => "",
     };
-    let (sign, count) = count.strip_prefix('-').map_or((1, count), |count| (-1, count));
     let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-    let length = parse_duration(&format!("{count} {unit}")).map_err(|_| {
-        let message = "an INTERVAL is a whole number of one unit, from MILLISECOND to WEEK; \
-                       write one like INTERVAL '30' SECOND";
+    // PostgreSQL drops the fraction of `'1.5' HOUR`, which is seldom meant.
+    let is_clear = !count.contains('.') || matches!(&*unit, "" | "SECOND");
+    length_micros(&format!("{count} {unit}")).filter(|_| is_clear).ok_or_else(|| {
+        let message = "an INTERVAL has units from MILLISECOND to WEEK; \
+                       write one like INTERVAL '30' SECOND or INTERVAL '1 hour 30 minutes'";
         SqlError::at(start(&interval.value), message)
-    })?;
-    Ok(sign * length.as_micros() as i64)
+    })
+}
+
+/// PostgreSQL's spellings of a fixed length: `90 min`, `1.5 hours`, `1 day 01:30:00`, `PT1H`, or `30`
+/// for seconds.
+pub(crate) fn length_micros(text: &str) -> Option<i64> {
+    let text = text.trim().to_lowercase();
+    let (sign, size) = text.strip_prefix('-').map_or((1, &*text), |size| (-1, size));
+    if let Ok(length) = parse_duration(size) {
+        return Some(sign * length.as_micros() as i64);
+    }
+    let span: Span = size.parse().or_else(|_| format!("{size}s").parse()).ok()?;
+    let length = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    // In PostgreSQL a minus belongs to the first number alone.
+    let numbers = size.split(|it: char| !it.is_ascii_digit() && !matches!(it, '.' | ':'));
+    let is_plain = sign > 0 || numbers.filter(|number| !number.is_empty()).count() == 1;
+    (is_plain && length.as_millis().unsigned_abs() <= (MAX_DAYS * DAY_MILLIS).into())
+        .then(|| sign * length.as_micros() as i64)
 }

@@ -12,6 +12,7 @@ pub mod select;
 pub mod statement;
 mod tokens;
 
+pub(crate) use duration::length_micros;
 pub use duration::{interval_micros, parse_duration};
 pub use name::{Name, start};
 pub use respell::subquery;

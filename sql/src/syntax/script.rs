@@ -114,6 +114,10 @@ fn check_limits(tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
             (Token::Word(word), _) if word.value.to_lowercase().starts_with("regexp_") => {
                 regexes += 1
             }
+            (Token::Tilde | Token::TildeAsterisk, _)
+            | (Token::ExclamationMarkTilde | Token::ExclamationMarkTildeAsterisk, _) => {
+                regexes += 1
+            }
             // `sqlparser` would drop the parenthesis and report something else further on.
             (_, Keyword::FILTER) => {
                 if let [open, next, ..] = &tokens[index + 1..]

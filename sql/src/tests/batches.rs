@@ -18,6 +18,7 @@ const FORMS: [(char, &[&str], &[&str]); 5] = [
     ]),
     ('F', &["x", "y", "0.0", "2.5", "1e308"], &[
         "F + I", "F - F", "F * F", "I / I", "F / F", "F % F", "abs(F)", "floor(F)", "ceil(F)",
+        "trunc(F)", "sign(F)", "sqrt(F)", "power(F, F)",
         "round(F, I)", "S::double", "least(F, I)", "case I when I then F else F end",
     ]),
     ('S', &["s", "t", "''", "'a'", "'/'", "'%a_'"], &[

@@ -29,7 +29,8 @@ fn cases(script: &str) -> impl Iterator<Item = (&str, &str)> {
 #[test]
 fn expressions_give_their_values() {
     let mut wrong = Vec::new();
-    for (text, wanted) in cases(include_str!("scripts/expressions.txt")) {
+    let scripts = [include_str!("scripts/expressions.txt"), include_str!("scripts/postgresql.txt")];
+    for (text, wanted) in scripts.into_iter().flat_map(cases) {
         match (expression(text), wanted.strip_prefix("error: ")) {
             (Ok(expr), _) if show(&expr.eval_row(&row())) == wanted => {}
             (Ok(expr), _) => wrong.push(format!("{text} => {}", show(&expr.eval_row(&row())))),

@@ -1,8 +1,8 @@
 //! Times written as a count since 1970. The unit is inferred from the count's magnitude.
 
 use cougar_sql::value::MICROS_PER_SECOND;
+use cougar_sql::written_time::UNRECOGNISED;
 
-use super::UNRECOGNISED;
 use crate::format::field::Field;
 use crate::format::number::{scaled, short_int};
 

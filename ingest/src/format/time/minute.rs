@@ -5,8 +5,8 @@
 //! costs 70 ns more than a hit.
 
 use cougar_sql::value::MICROS_PER_SECOND;
+use cougar_sql::written_time::Seconds;
 
-use super::written::Seconds;
 use crate::format::field::Field;
 use crate::format::number::eight_digits;
 

@@ -4,10 +4,9 @@ mod epoch;
 mod minute;
 #[cfg(test)]
 mod tests;
-mod written;
 
 use cougar_sql::value::MICROS_PER_SECOND;
-use jiff::civil::{Date, DateTime, Time};
+use cougar_sql::written_time::{self, Civil};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 
@@ -17,9 +16,6 @@ use crate::format::field::Field;
 use crate::format::rows::quoted;
 
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
-
-const UNRECOGNISED: &str =
-    "is not a recognised TIMESTAMP; describe its form with the stream's time_format option";
 
 /// A stream's `timezone` and `time_format`.
 #[derive(Debug, Clone)]
@@ -44,7 +40,7 @@ impl TimeRules {
     ) -> Result<Self, String> {
         let zone = match zone {
             None => TimeZone::UTC,
-            Some(name) => written::offset(name)
+            Some(name) => written_time::offset(name)
                 .map(TimeZone::fixed)
                 .or_else(|| TimeZone::get(name).ok())
                 .ok_or_else(|| {
@@ -75,19 +71,6 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
          '%d/%m/%Y %H:%M:%S'",
         quoted(pattern)
     ))
-}
-
-/// A time as it is written, before the year and zone that it may lack are supplied.
-#[derive(Debug, Default, Clone, Copy)]
-struct Civil {
-    year: Option<i16>,
-    month: i8,
-    day: i8,
-    hour: i8,
-    minute: i8,
-    /// Within the minute.
-    micros: i64,
-    offset: Option<Offset>,
 }
 
 /// Reads one column of one body.
@@ -129,7 +112,7 @@ impl<'a> TimeReader<'a> {
 
     fn read_unaided(&mut self, text: &str) -> Result<i64, String> {
         let is_patterned = self.rules.pattern.is_some();
-        let Some(written) = written::parse(text, !is_patterned)? else {
+        let Some(written) = written_time::parse(text, !is_patterned)? else {
             return epoch::read(text, self.rules.spreadsheet);
         };
         let minute_micros = self.minute_micros(written.civil).ok_or("is not a date that exists")?;
@@ -173,15 +156,7 @@ impl<'a> TimeReader<'a> {
 
     /// The start of the minute. A missing year is the latest that is at most a day ahead.
     fn minute_micros(&self, civil: Civil) -> Option<i64> {
-        let time = Time::new(civil.hour, civil.minute, 0, 0).ok()?;
-        let in_year = |year| {
-            let local = DateTime::from_parts(Date::new(year, civil.month, civil.day).ok()?, time);
-            let instant = match civil.offset {
-                Some(offset) => offset.to_timestamp(local),
-                None => self.rules.zone.to_timestamp(local),
-            };
-            Some(instant.ok()?.as_microsecond())
-        };
+        let in_year = |year| civil.minute_micros(year, &self.rules.zone);
         if let Some(year) = civil.year {
             return in_year(year);
         }

@@ -51,6 +51,13 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    pub fn float(&self, index: usize) -> Option<f64> {
+        match self.values.get(index)? {
+            Scalar::Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
     pub fn integer(&self, index: usize) -> Option<i128> {
         match self.values.get(index)? {
             Scalar::Int(value) => Some(*value),

@@ -1,11 +1,12 @@
-//! Functions of numbers. Each keeps its argument's type.
+//! Functions of numbers. Powers and logarithms give a DOUBLE, and the rest their argument's type.
 
 use std::sync::Arc;
 
+use super::{Arguments, Scalar};
 use crate::batch::{Column, Values};
 use crate::expr::arithmetic::finite;
 use crate::expr::kernel::{mistyped, try_map, try_zip};
-use crate::expr::{Built, Expr, Operation};
+use crate::expr::{Arithmetic, Built, Expr, Operation};
 use crate::value::{DataType, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -13,6 +14,8 @@ pub(in crate::expr) enum Math {
     Abs,
     Floor,
     Ceil,
+    Trunc,
+    Sign,
     Round,
 }
 
@@ -26,6 +29,31 @@ pub(super) fn floor(arguments: Vec<Expr>) -> Built {
 
 pub(super) fn ceil(arguments: Vec<Expr>) -> Built {
     Math::Ceil.of(arguments)
+}
+
+pub(super) fn trunc(arguments: Vec<Expr>) -> Built {
+    Math::Trunc.of(arguments)
+}
+
+pub(super) fn sign(arguments: Vec<Expr>) -> Built {
+    Math::Sign.of(arguments)
+}
+
+pub(super) fn remainder(mut arguments: Vec<Expr>) -> Built {
+    arguments.remove(0).arithmetic(Arithmetic::Remainder, arguments.remove(0))
+}
+
+pub(super) fn power<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    let exponent = arguments.float(1)?;
+    real(arguments, |base| base.powf(exponent))
+}
+
+pub(super) fn real(arguments: Arguments<'_>, function: impl Fn(f64) -> f64) -> Option<Scalar<'_>> {
+    finite(function(arguments.float(0)?)).map(Scalar::Float)
+}
+
+fn sign_of(value: f64) -> Option<f64> {
+    Some(if value == 0.0 { 0.0 } else { value.signum() })
 }
 
 pub(super) fn round(mut arguments: Vec<Expr>) -> Built {
@@ -63,7 +91,7 @@ impl Math {
     fn of(self, mut arguments: Vec<Expr>) -> Built {
         let number = arguments.remove(0).into_number()?;
         let data_type = number.data_type();
-        if data_type == DataType::Int && matches!(self, Self::Floor | Self::Ceil) {
+        if data_type == DataType::Int && matches!(self, Self::Floor | Self::Ceil | Self::Trunc) {
             return Ok(number);
         }
         arguments.insert(0, number);
@@ -77,6 +105,9 @@ impl Math {
             (Self::Abs, [Float(value)]) => finite(value.abs()).map(Float),
             (Self::Floor, [Float(value)]) => finite(value.floor()).map(Float),
             (Self::Ceil, [Float(value)]) => finite(value.ceil()).map(Float),
+            (Self::Trunc, [Float(value)]) => finite(value.trunc()).map(Float),
+            (Self::Sign, [Int(value)]) => Some(Int(value.signum())),
+            (Self::Sign, [Float(value)]) => sign_of(*value).map(Float),
             (Self::Round, [Int(value), Int(digits)]) => round_integer(*value, *digits).map(Int),
             (Self::Round, [Float(value), Int(digits)]) => round_float(*value, *digits).map(Float),
             _ => None,
@@ -91,6 +122,9 @@ impl Math {
             (Self::Abs, Float(all), _) => try_map(all, Float, |value| finite(value.abs())),
             (Self::Floor, Float(all), _) => try_map(all, Float, |value| finite(value.floor())),
             (Self::Ceil, Float(all), _) => try_map(all, Float, |value| finite(value.ceil())),
+            (Self::Trunc, Float(all), _) => try_map(all, Float, |value| finite(value.trunc())),
+            (Self::Sign, Int(all), _) => try_map(all, Int, |value| Some(value.signum())),
+            (Self::Sign, Float(all), _) => try_map(all, Float, sign_of),
             (Self::Round, Int(all), Some(Int(digits))) => {
                 try_zip(all, digits, Int, |value, digits| {
                     round_integer(value.into(), digits.into())?.try_into().ok()

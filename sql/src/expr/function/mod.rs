@@ -17,7 +17,7 @@ pub(super) use call::{Arguments, Call, Run, Scalar};
 pub(super) use math::Math;
 
 use super::{Built, Expr};
-use crate::value::DataType::{self, Bool, Int, Text};
+use crate::value::DataType::{self, Bool, Float, Int, Text, Time};
 
 pub(crate) struct Function {
     /// As users write it. The name and the number of arguments are read from this.
@@ -53,10 +53,30 @@ const FUNCTIONS: &[Function] = &[
     built("abs(number)", math::abs),
     built("floor(number)", math::floor),
     built("ceil(number)", math::ceil),
+    built("ceiling(number)", math::ceil),
+    built("trunc(number)", math::trunc),
+    built("sign(number)", math::sign),
+    built("mod(number, divisor)", math::remainder),
+    plain("power(number, exponent)", &[Float, Float], Float, math::power),
+    plain("sqrt(number)", &[Float], Float, |it, _| math::real(it, f64::sqrt)),
+    plain("exp(number)", &[Float], Float, |it, _| math::real(it, f64::exp)),
+    plain("ln(number)", &[Float], Float, |it, _| math::real(it, f64::ln)),
+    plain("log(number)", &[Float], Float, |it, _| math::real(it, f64::log10)),
     built("round(number [, digits])", math::round),
     plain("lower(text)", &[Text], Text, text::lower),
     plain("upper(text)", &[Text], Text, text::upper),
     plain("length(text)", &[Text], Int, text::length),
+    plain("char_length(text)", &[Text], Int, text::length),
+    plain("octet_length(text)", &[Text], Int, text::octet_length),
+    built("concat(value [, ...])", text::concat),
+    plain("left(text, n)", &[Text, Int], Text, text::left),
+    plain("right(text, n)", &[Text, Int], Text, text::right),
+    plain("trim(text [, characters])", &[Text, Text], Text, text::trim::<true, true>),
+    plain("ltrim(text [, characters])", &[Text, Text], Text, text::trim::<true, false>),
+    plain("rtrim(text [, characters])", &[Text, Text], Text, text::trim::<false, true>),
+    plain("replace(text, from, to)", &[Text, Text, Text], Text, text::replace),
+    plain("strpos(text, part)", &[Text, Text], Int, text::strpos),
+    plain("starts_with(text, prefix)", &[Text, Text], Bool, text::starts_with),
     plain("substr(text, start [, count])", &[Text, Int, Int], Text, text::substr),
     plain("split_part(text, delimiter, n)", &[Text, Text, Int], Text, text::split_part),
     built("regexp_extract(text, pattern [, group])", regexp::extract),
@@ -70,6 +90,8 @@ const FUNCTIONS: &[Function] = &[
     plain("os(agent)", &[Text], Text, agent::os),
     plain("is_bot(agent)", &[Text], Bool, agent::is_bot),
     built("date_part(field, time)", time::date_part),
+    built("date_trunc(unit, time)", time::date_trunc),
+    plain("to_timestamp(seconds)", &[Float], Time, time::from_epoch),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

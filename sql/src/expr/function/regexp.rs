@@ -5,7 +5,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use super::text::{append, growth_limit};
 use super::{Arguments, Call, Scalar};
 use crate::expr::{Built, Expr};
-use crate::value::DataType::{Int, Text};
+use crate::value::DataType::{Bool, Int, Text};
 use crate::value::Value;
 
 const MAX_COMPILED_BYTES: usize = 2 << 20;
@@ -33,6 +33,18 @@ fn compile(pattern: &Expr, ignore_case: bool) -> Result<Regex, String> {
             MAX_COMPILED_BYTES >> 20
         ),
     })
+}
+
+impl Expr {
+    /// `~` and `~*`.
+    pub(crate) fn matches(self, pattern: Self, ignore_case: bool) -> Built {
+        let call = Call::new(if ignore_case { "~*" } else { "~" }, is_match);
+        call.with_regex(compile(&pattern, ignore_case)?).over(vec![self, pattern], &[Text; 2], Bool)
+    }
+}
+
+fn is_match<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    Some(Scalar::Bool(arguments.regex?.is_match(arguments.text(0)?)))
 }
 
 /// Without a group's number: the first group if there is one, else the whole match.

@@ -1,8 +1,10 @@
 //! Functions of text. Positions and lengths count characters, from 1.
 
+use super::conditional::coalesce;
 use super::{Arguments, Call, Scalar};
 use crate::expr::{Built, Expr, MAX_TEXT_BYTES};
 use crate::value::DataType::Text;
+use crate::value::Value;
 
 impl Expr {
     /// `||`, which takes either side as text.
@@ -60,6 +62,65 @@ fn recase<'a, Letters: Iterator<Item = char>>(
 
 pub(super) fn length<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
     Some(Scalar::Int(arguments.text(0)?.chars().count() as i128))
+}
+
+pub(super) fn octet_length<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    Some(Scalar::Int(arguments.text(0)?.len() as i128))
+}
+
+/// As `||`, but NULLs are left out.
+pub(super) fn concat(arguments: Vec<Expr>) -> Built {
+    let empty = || Expr::constant(Value::Text(String::new()), Text);
+    arguments.into_iter().try_fold(empty(), |joined, argument| {
+        joined.concatenate(coalesce(vec![argument.cast(Text)?, empty()])?)
+    })
+}
+
+/// Splits after `n` characters, or before the last `-n`.
+fn split_at(text: &str, n: i128) -> (&str, &str) {
+    let count = if n < 0 { text.chars().count() as i128 + n } else { n };
+    let found = text.char_indices().nth(count.clamp(0, text.len() as i128) as usize);
+    text.split_at(found.map_or(text.len(), |(offset, _)| offset))
+}
+
+pub(super) fn left<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    Some(Scalar::Text(split_at(arguments.text(0)?, arguments.integer(1)?).0))
+}
+
+pub(super) fn right<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    let (text, n) = (arguments.text(0)?, arguments.integer(1)?);
+    Some(Scalar::Text(if n == 0 { "" } else { split_at(text, n.saturating_neg()).1 }))
+}
+
+pub(super) fn trim<'a, const START: bool, const END: bool>(
+    arguments: Arguments<'a>,
+    _: &'a mut String,
+) -> Option<Scalar<'a>> {
+    let (text, characters) = (arguments.text(0)?, arguments.text(1).unwrap_or(" "));
+    let is_listed = |letter: char| characters.contains(letter);
+    let text = if START { text.trim_start_matches(is_listed) } else { text };
+    Some(Scalar::Text(if END { text.trim_end_matches(is_listed) } else { text }))
+}
+
+pub(super) fn replace<'a>(arguments: Arguments<'a>, out: &'a mut String) -> Option<Scalar<'a>> {
+    let (text, from, to) = (arguments.text(0)?, arguments.text(1)?, arguments.text(2)?);
+    if from.is_empty() {
+        return Some(Scalar::Text(text));
+    }
+    let mut parts = text.split(from).flat_map(|kept| [to, kept]).skip(1);
+    parts.try_for_each(|part| append(out, part, growth_limit(text.len())));
+    Some(Scalar::Text(out))
+}
+
+/// 0 if the part is not there.
+pub(super) fn strpos<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    let text = arguments.text(0)?;
+    let found = text.find(arguments.text(1)?);
+    Some(Scalar::Int(found.map_or(0, |offset| text[..offset].chars().count() as i128 + 1)))
+}
+
+pub(super) fn starts_with<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    Some(Scalar::Bool(arguments.text(0)?.starts_with(arguments.text(1)?)))
 }
 
 /// Positions before the first character count towards `count`, and hold nothing.

@@ -1,11 +1,15 @@
 //! Times written as a date, a clock time and a zone: one small grammar for all the usual forms.
 //!
 //! `jiff` does the calendar. Its parsers each take one standard strictly, and logs keep to none.
+//! Both TIMESTAMP columns and casts use this.
 
-use cougar_sql::value::MICROS_PER_SECOND;
-use jiff::tz::Offset;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::{Offset, TimeZone};
 
-use super::{Civil, UNRECOGNISED};
+use crate::value::MICROS_PER_SECOND;
+
+pub const UNRECOGNISED: &str =
+    "is not a recognised TIMESTAMP; describe its form with the stream's time_format option";
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -40,9 +44,35 @@ const ZONES: [(&str, i32); 12] = [
     ("PDT", -7),
 ];
 
+/// A time as it is written, before the year and zone that it may lack are supplied.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Civil {
+    pub year: Option<i16>,
+    pub month: i8,
+    pub day: i8,
+    pub hour: i8,
+    pub minute: i8,
+    /// Within the minute.
+    pub micros: i64,
+    pub offset: Option<Offset>,
+}
+
+impl Civil {
+    /// The start of the minute in `year`, if there is such a time. `zone` stands in for a missing offset.
+    pub fn minute_micros(self, year: i16, zone: &TimeZone) -> Option<i64> {
+        let time = Time::new(self.hour, self.minute, 0, 0).ok()?;
+        let local = DateTime::from_parts(Date::new(year, self.month, self.day).ok()?, time);
+        let instant = match self.offset {
+            Some(offset) => offset.to_timestamp(local),
+            None => zone.to_timestamp(local),
+        };
+        Some(instant.ok()?.as_microsecond())
+    }
+}
+
 #[derive(Default)]
 pub struct Written {
-    pub(super) civil: Civil,
+    pub civil: Civil,
     pub seconds: Option<Seconds>,
 }
 
@@ -228,7 +258,10 @@ impl<'a> Parser<'a> {
 
     fn numeric_offset(&mut self) -> Option<Offset> {
         let sign = if self.take(b"+-")? == b'-' { -1 } else { 1 };
-        let hours = self.fixed(2).filter(|hours| *hours < 24)?;
+        // PostgreSQL takes `+2` and `-5:30`. After a name it reads `UTC+2` as west, and others as east.
+        let is_short = self.digits_ahead() == 1
+            && !self.bytes[..self.at - 1].last().is_some_and(u8::is_ascii_alphabetic);
+        let hours = self.fixed(if is_short { 1 } else { 2 }).filter(|hours| *hours < 24)?;
         let minutes = self.attempt(|parser| parser.skip(b":").fixed(2)).unwrap_or(0);
         Offset::from_seconds(sign * (hours * 3_600 + minutes * 60)).ok().filter(|_| minutes < 60)
     }
