@@ -102,6 +102,11 @@ trait Format: Send + Sync {
         None
     }
 
+    /// The strftime pattern of its times, if the format knows it and they cannot be read without.
+    fn time_pattern(&self) -> Option<&str> {
+        None
+    }
+
     /// Where a body that starts with `head` may be read in parts.
     fn split_points(&self, _head: &[u8], _state: &DecoderState) -> SplitPoints {
         SplitPoints::AfterLines
@@ -156,14 +161,16 @@ impl Decoder {
             data_type: column.data_type,
             slot: projection.add(options::source(column)),
         });
+        let columns = columns.collect();
+        let format = build(&options, &projection)?;
         let schema = Schema {
-            columns: columns.collect(),
+            columns,
             time: stream.time,
-            time_rules: options.time_rules()?,
+            time_rules: options.time_rules(format.time_pattern())?,
             spelling: options.spelling()?,
         };
         Ok(Self {
-            format: build(&options, &projection)?,
+            format,
             envelope: options.get("unwrap").map(Envelope::new).transpose()?,
             schema,
             row_width: projection.width(),
@@ -217,7 +224,10 @@ impl Decoder {
         let (mut counts, mut next_line) = (Decoded::default(), 1);
         let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
         let read = |part: &[u8]| {
-            let text = match part.len() == body_bytes {
+            let mended = self.envelope.as_ref().and_then(|it| it.with_whole_characters(part));
+            let is_whole = part.len() == body_bytes;
+            let part = mended.as_deref().unwrap_or(part);
+            let text = match is_whole {
                 true => decoder_state.encoding.decode(part),
                 false => decoder_state.encoding.decode_part(part),
             };
@@ -240,6 +250,16 @@ impl Decoder {
         // a magic number.
         counts.decoder_state = serde_json::to_string(&decoder_state).ok();
         Ok(counts)
+    }
+
+    /// When the first event in `head`, the start of a file, happened. `None` if it has no event, or if the
+    /// stream dates events by their arrival.
+    pub fn first_event_micros(&self, head: &[u8], now_micros: i64) -> Option<i64> {
+        self.schema.time?;
+        let mut first = None;
+        let emit = &mut |batch: Batch| first = first.or(batch.micros().first().copied());
+        self.decode(head, now_micros, None, emit).ok()?;
+        first
     }
 
     /// The length of the longest prefix of `bytes` that holds only whole records, 0 if none.

@@ -19,8 +19,11 @@ impl<'a> Options<'a> {
         self.stream.options.get(name).map(String::as_str)
     }
 
-    pub fn time_rules(&self) -> Result<TimeRules, String> {
-        TimeRules::new(self.get("timezone"), self.get("time_format"), self.is_spreadsheet())
+    /// A pattern that the format knows comes before `time_format`, if it can be read by.
+    pub fn time_rules(&self, own_pattern: Option<&str>) -> Result<TimeRules, String> {
+        let rules = |pattern| TimeRules::new(self.get("timezone"), pattern, self.is_spreadsheet());
+        let stated = rules(self.get("time_format"))?;
+        Ok(own_pattern.and_then(|pattern| rules(Some(pattern)).ok()).unwrap_or(stated))
     }
 
     pub fn spelling(&self) -> Result<Spelling, String> {

@@ -67,6 +67,35 @@ impl Envelope {
         &*self.format
     }
 
+    /// `body` with each character in one part, if any had been split. containerd cuts a long line at a
+    /// count of bytes, so the start of a character that ends a part moves to the next part.
+    pub(super) fn with_whole_characters(&self, body: &[u8]) -> Option<Vec<u8>> {
+        (self.kind == Kind::Cri && simdutf8::basic::from_utf8(body).is_err()).then_some(())?;
+        let mut mended = Vec::with_capacity(body.len());
+        let mut carried: [&[u8]; 2] = [&[], &[]];
+        for line in body.split_inclusive(|byte| *byte == b'\n') {
+            let end = line.len() - usize::from(line.ends_with(b"\n"));
+            let Some([output, tag, content]) = cri_fields(line, 0..end) else {
+                mended.extend_from_slice(line);
+                continue;
+            };
+            let carried = &mut carried[usize::from(&line[output] == b"stderr")];
+            let last_bytes = &line[content.start.max(end.saturating_sub(3))..end];
+            let invalid = last_bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+            let lead = last_bytes.iter().rposition(|byte| *byte >= 0xC0);
+            let started = lead.filter(|_| !invalid.is_empty() && line[tag.start] == b'P');
+            let started = started.map_or(&[][..], |lead| &last_bytes[lead..]);
+            let kept = &line[content.start..end - started.len()];
+            let before = std::mem::replace(carried, started);
+            // An empty part may lack the space after its tag.
+            let space: &[u8] = if line[..content.start].ends_with(b" ") { b"" } else { b" " };
+            for bytes in [&line[..content.start], space, before, kept, &line[end..]] {
+                mended.extend_from_slice(bytes);
+            }
+        }
+        Some(mended)
+    }
+
     /// The lines within `text`. Only blank and faulty envelopes are counted here.
     pub(super) fn open(
         &self,
@@ -232,7 +261,14 @@ impl Format for Cri {
 }
 
 fn read_cri(line: Range<usize>, row: &mut RowBuilder) -> Option<()> {
-    let bytes = row.text.as_bytes();
+    let fields = cri_fields(row.text.as_bytes(), line)?;
+    [row.cells[OUTPUT_STREAM], row.cells[TAG], row.cells[CONTENT]] = fields.map(Cell::new);
+    Some(())
+}
+
+/// Where the output stream, the tag and the content are.
+#[inline(always)]
+fn cri_fields(bytes: &[u8], line: Range<usize>) -> Option<[Range<usize>; 3]> {
     let output = simd::find(bytes, line.start, line.end, b' ', b' ') + 1;
     let tag = output + "stdout ".len();
     let start = bytes[..line.end].get(output..=tag)?;
@@ -240,8 +276,5 @@ fn read_cri(line: Range<usize>, row: &mut RowBuilder) -> Option<()> {
         return None;
     }
     let tags_end = simd::find(bytes, tag, line.end, b' ', b' ');
-    row.cells[OUTPUT_STREAM] = Cell::new(output..tag - 1);
-    row.cells[TAG] = Cell::new(tag..tag + 1);
-    row.cells[CONTENT] = Cell::new(line.end.min(tags_end + 1)..line.end);
-    Some(())
+    Some([output..tag - 1, tag..tag + 1, line.end.min(tags_end + 1)..line.end])
 }

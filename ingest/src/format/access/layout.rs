@@ -2,6 +2,7 @@
 
 use cougar_sql::value::DataType;
 
+use super::time::TimePart;
 use crate::format::OwnField;
 use crate::format::options::OWN_TIME;
 use crate::format::rows::quoted;
@@ -19,8 +20,9 @@ pub enum Kind {
     /// Text that often holds spaces.
     Prose,
     Integer,
-    /// A time, and the number of spaces in it.
-    Time(u8),
+    Hexadecimal,
+    /// A time, or a part of one.
+    Time,
     /// A duration, in units of ten to the minus this many seconds.
     Seconds(u8),
     /// One value for each upstream server that was tried.
@@ -38,6 +40,8 @@ pub struct Variable {
     /// Its nginx name.
     pub name: String,
     pub kind: Kind,
+    /// How it is written, if it is a time.
+    pub time: Option<TimePart>,
     /// The text up to the next variable.
     pub after: String,
 }
@@ -64,6 +68,34 @@ impl Variable {
             "http_user_agent" => "agent",
             other => other,
         }
+    }
+
+    /// Whether a client or an upstream server chooses its value, which may then hold anything.
+    pub fn is_free_text(&self) -> bool {
+        const NAMES: [&str; 8] = [
+            "uri",
+            "document_uri",
+            "request_uri",
+            "request_filename",
+            "request_body",
+            "remote_user",
+            "content_length",
+            "content_type",
+        ];
+        const FAMILIES: [&str; 6] = [
+            "http_",
+            "sent_http_",
+            "cookie_",
+            "upstream_http_",
+            "upstream_cookie_",
+            "upstream_trailer_",
+        ];
+        // Hosts, addresses and URLs have no spaces.
+        const WORDS: [&str; 4] =
+            ["http_host", "http_referer", "http_x_real_ip", "http_x_forwarded_for"];
+        let name = &*self.name;
+        NAMES.contains(&name)
+            || FAMILIES.iter().any(|it| name.starts_with(it)) && !WORDS.contains(&name)
     }
 
     /// The fields that are cut out of it.
@@ -118,8 +150,8 @@ impl Layout {
         let mut others = Vec::new();
         for (index, variable) in self.variables.iter().enumerate() {
             let data_type = match variable.kind {
-                Kind::Integer => DataType::Int,
-                Kind::Time(_) => DataType::Time,
+                Kind::Integer | Kind::Hexadecimal => DataType::Int,
+                Kind::Time => DataType::Time,
                 Kind::Seconds(_) | Kind::SecondsList => DataType::Float,
                 _ => DataType::Text,
             };
@@ -151,7 +183,22 @@ impl Layout {
             return;
         }
         let kind = kind.unwrap_or_else(|| nginx_kind(name));
-        self.variables.push(Variable { name: name.to_owned(), kind, after: String::new() });
+        let time = TimePart::of_nginx(name);
+        self.variables.push(Variable { name: name.to_owned(), kind, time, after: String::new() });
+    }
+
+    /// Apache's `%{argument}t`.
+    fn time(&mut self, argument: &str) {
+        let part = TimePart::of_apache(argument);
+        match self.variables.last_mut().filter(|last| last.after.is_empty()) {
+            Some(Variable { time: Some(before), .. }) => before.append(&part),
+            _ => self.variables.push(Variable {
+                name: "time_local".into(),
+                kind: Kind::Time,
+                time: Some(part),
+                after: String::new(),
+            }),
+        }
     }
 
     fn nginx(&mut self, format: &str) -> Result<(), String> {
@@ -185,11 +232,12 @@ impl Layout {
             let mut letters = rest.chars();
             match (letters.next(), argument) {
                 (Some('%'), _) => self.text("%"),
-                (Some('t'), "") => {
+                (Some('t'), "" | "begin" | "end" | "begin:" | "end:") => {
                     self.text("[");
                     self.variable("time_local", None);
                     self.text("]");
                 }
+                (Some('t'), _) => self.time(argument),
                 (letter, _) => {
                     let known = letter.and_then(|letter| apache_variable(letter, argument));
                     let (name, kind) = known.ok_or_else(|| {
@@ -208,8 +256,7 @@ impl Layout {
 
 fn nginx_kind(name: &str) -> Kind {
     match name {
-        "time_local" => Kind::Time(1),
-        "time_iso8601" | "msec" => Kind::Time(0),
+        "time_local" | "time_iso8601" | "msec" => Kind::Time,
         "request" => Kind::Request,
         "request_uri" => Kind::Target,
         "request_time" => Kind::Seconds(0),
@@ -237,7 +284,7 @@ fn apache_variable(letter: char, argument: &str) -> Option<(String, Option<Kind>
         ('o', _) => return named("sent_http_"),
         ('C', _) => return named("cookie_"),
         ('e' | 'n' | 'x', _) => return named(""),
-        ('t', _) => ("time_local", Some(Kind::Time(argument.matches(' ').count() as u8))),
+        ('P', "hextid") => ("pid", Some(Kind::Hexadecimal)),
         ('D', _) | ('T', "us") => ("request_time", Some(Kind::Seconds(6))),
         ('T', "ms") => ("request_time", Some(Kind::Seconds(3))),
         ('T', _) => ("request_time", None),

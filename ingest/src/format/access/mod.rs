@@ -2,21 +2,30 @@
 
 mod layout;
 mod request;
+mod spaces;
 mod step;
+mod time;
 
 use std::ops::Range;
 
-use self::layout::{Layout, Variable};
+use cougar_sql::value::DataType;
+
+use self::layout::Layout;
+use self::spaces::Spaces;
 use self::step::{Step, starts_with};
+use self::time::LineTime;
 use super::lines::Lines;
 use super::names::{Projection, alike};
-use super::options::Options;
-use super::rows::{RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
+use super::options::{Options, source};
+use super::rows::{Cell, RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
 use super::{DecoderState, Format, OwnField};
 
 struct Access {
     layout: Layout,
     steps: Vec<Step>,
+    time: LineTime,
+    has_time_format: bool,
+    spaces: Option<Spaces>,
     /// With no `log_format`: a line may end after the common log's fields.
     is_default: bool,
     /// Pairs of slots to copy from and to, where columns name one variable in two ways, such as
@@ -31,14 +40,19 @@ const COMMON_STEPS: usize = 7;
 pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let format = options.get("log_format");
     let layout = Layout::parse(format.unwrap_or(layout::COMBINED))?;
+    let (names, mut copies) = (layout.names(), Vec::new());
+    let index_of =
+        |name: &str| names.iter().find(|known| alike(known.0, name)).map(|known| known.1);
+    let typed = options.stream.columns.iter().filter(|column| column.data_type != DataType::Text);
+    let typed = Vec::from_iter(typed.filter_map(|column| index_of(source(column))));
     let mut before = &layout.before;
     let mut steps = Vec::new();
-    for (index, Variable { kind, after, .. }) in layout.variables.iter().enumerate() {
+    for (index, variable) in layout.variables.iter().enumerate() {
         let may_be_last = format.is_none() && index == COMMON_STEPS - 1;
-        steps.push(Step::new(*kind, before, if may_be_last { "" } else { after }));
-        before = after;
+        let after = if may_be_last { "" } else { &variable.after };
+        steps.push(Step::new(variable, before, after, !typed.contains(&index)));
+        before = &variable.after;
     }
-    let (names, mut copies) = (layout.names(), Vec::new());
     for (name, slot) in projection.iter() {
         let Some(&(name, index, ..)) = names.iter().find(|known| alike(known.0, name)) else {
             continue;
@@ -53,13 +67,34 @@ pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dy
             first => copies.push((first, slot)),
         }
     }
-    Ok(Box::new(Access { layout, steps, is_default: format.is_none(), copies }))
+    Ok(Box::new(Access {
+        time: LineTime::of(&layout),
+        has_time_format: options.get("time_format").is_some(),
+        spaces: Spaces::new(&layout),
+        is_default: format.is_none(),
+        layout,
+        steps,
+        copies,
+    }))
 }
 
 impl Format for Access {
     fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
-        rows.read_lines(lines, |line, row| self.parse(line, row));
+        let mut values = Vec::new();
+        let needs_values = self.time.is_split() || self.spaces.is_some();
+        rows.read_lines(lines, |line, row| {
+            match needs_values {
+                true => self.parse_with_care(line, row, &mut values)?,
+                false => self.parse(line, row, |_| {})?,
+            }
+            self.copies.iter().for_each(|(from, to)| row.cells[*to] = row.cells[*from]);
+            Ok(())
+        });
         Ok(())
+    }
+
+    fn time_pattern(&self) -> Option<&str> {
+        self.time.pattern(self.has_time_format)
     }
 
     fn fields(&self) -> Option<Vec<OwnField>> {
@@ -70,8 +105,39 @@ impl Format for Access {
 }
 
 impl Access {
+    /// For a layout with a time in parts, or with values that may hold spaces.
+    #[inline(never)]
+    fn parse_with_care(
+        &self,
+        line: Range<usize>,
+        row: &mut RowBuilder,
+        values: &mut Vec<Range<usize>>,
+    ) -> Result<(), String> {
+        values.clear();
+        let mut parsed = self.parse(line.clone(), row, |value| values.push(value));
+        if let Some(spaces) = &self.spaces
+            && !(parsed.is_ok() && spaces.are_in_place(row.text, values))
+            && let Some(divided) = spaces.divide(row.text, line)?
+        {
+            row.cells.fill(Cell::MISSING);
+            self.steps.iter().zip(&divided).for_each(|(step, value)| step.put(value.clone(), row));
+            (*values, parsed) = (divided, Ok(()));
+        }
+        if parsed.is_ok() && self.time.is_split() {
+            let joined = self.time.join(values, row);
+            self.time.variables().for_each(|index| row.cells[self.steps[index].slot] = joined);
+        }
+        parsed
+    }
+
+    /// Ends each value at the first text that can end it, and tells `found` where it lies.
     #[inline(always)]
-    fn parse(&self, line: Range<usize>, row: &mut RowBuilder) -> Result<(), String> {
+    fn parse(
+        &self,
+        line: Range<usize>,
+        row: &mut RowBuilder,
+        mut found: impl FnMut(Range<usize>),
+    ) -> Result<(), String> {
         let bytes = row.text.as_bytes();
         let is_at = |at: usize, text: &[u8]| starts_with(&bytes[at..line.end], text);
         if !is_at(line.start, self.layout.before.as_bytes()) {
@@ -101,9 +167,9 @@ impl Access {
             if self.is_default && index == USER_STEP && end > at + 1 && is_at(at, b"- ") {
                 return Err(format!("too many fields come before the time{ADVICE}"));
             }
+            found(at..end);
             at = end + step.after.len();
         }
-        self.copies.iter().for_each(|(from, to)| row.cells[*to] = row.cells[*from]);
         Ok(())
     }
 

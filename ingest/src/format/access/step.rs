@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::layout::Kind;
+use super::layout::{Kind, Variable};
 use super::request;
 use crate::format::rows::{Cell, RowBuilder, Slot, UNUSED_SLOT};
 use crate::format::simd;
@@ -12,6 +12,10 @@ pub struct Step {
     kind: Kind,
     pub is_quoted: bool,
     pub after: Vec<u8>,
+    /// How often the first byte of `after` comes within the value.
+    inner_stops: usize,
+    /// A value that is no number is NULL. A client must not be able to hide a request with a bad header.
+    is_lenient: bool,
     usual: Option<Usual>,
     pub slot: Slot,
     /// Method, path, query and protocol, if any of them is wanted from this variable.
@@ -32,20 +36,36 @@ pub fn starts_with(bytes: &[u8], text: &[u8]) -> bool {
 }
 
 impl Step {
-    pub fn new(kind: Kind, before: &str, after: &str) -> Self {
+    /// `is_text` if no column reads it as a number.
+    pub fn new(variable: &Variable, before: &str, after: &str, is_text: bool) -> Self {
         let is_quoted = before.ends_with('"') && after.starts_with('"');
         let stop = after.bytes().next().unwrap_or(b' ');
+        let (kind, is_lenient) =
+            match variable.kind {
+                Kind::Hexadecimal if is_text => (Kind::Plain, false),
+                kind @ (Kind::Integer | Kind::SecondsList) if variable.is_free_text() => {
+                    if is_text { (Kind::Plain, false) } else { (kind, true) }
+                }
+                kind => (kind, false),
+            };
+        let inner_stops = match &variable.time {
+            Some(time) => time.count(stop),
+            None if kind == Kind::Request && stop == b' ' => 2,
+            None => 0,
+        };
         let has_usual_form = match kind {
-            Kind::Plain | Kind::Integer | Kind::Time(0) | Kind::Seconds(0) | Kind::Target => true,
-            Kind::Prose | Kind::Request | Kind::Time(_) | Kind::List => stop != b' ',
-            Kind::Seconds(_) | Kind::SecondsList | Kind::Query => false,
+            _ if is_lenient || inner_stops > 0 => false,
+            Kind::Plain | Kind::Integer | Kind::Time | Kind::Seconds(0) | Kind::Target => true,
+            Kind::Prose | Kind::Request | Kind::List => stop != b' ',
+            Kind::Seconds(_) | Kind::SecondsList | Kind::Query | Kind::Hexadecimal => false,
         };
         let usual = (has_usual_form && after.len() < 8).then(|| Usual {
             stop,
             after: u64::from_le_bytes(simd::padded(after.as_bytes(), 0)),
             after_mask: (1 << (8 * after.len())) - 1,
         });
-        Self { kind, is_quoted, after: after.into(), usual, slot: UNUSED_SLOT, parts: None }
+        let (after, slot) = (after.into(), UNUSED_SLOT);
+        Self { kind, is_quoted, after, inner_stops, is_lenient, usual, slot, parts: None }
     }
 
     /// Reads the value at `start` and gives its end, if the first candidate for its end is the real
@@ -78,6 +98,13 @@ impl Step {
         Some(end)
     }
 
+    /// Stores a value that was found by other means.
+    #[cold]
+    pub fn put(&self, value: Range<usize>, row: &mut RowBuilder) {
+        let has_escapes = self.is_quoted && row.text[value.clone()].contains('\\');
+        self.store(value, has_escapes, row);
+    }
+
     /// Where the value at `start` ends, and whether it has escapes. An unquoted value ends at the
     /// literal text that the layout has after it.
     #[inline(always)]
@@ -92,12 +119,7 @@ impl Step {
             // Further fields at the end of the line are ignored.
             (None, _) => b' ',
         };
-        let mut inner_spaces = match self.kind {
-            _ if stop != b' ' => 0,
-            Kind::Time(spaces) => spaces,
-            Kind::Request => 2,
-            _ => 0,
-        };
+        let mut inner_stops = self.inner_stops;
         loop {
             at = simd::find(bytes, at, limit, stop, stop);
             let rest = &bytes[at..limit];
@@ -110,10 +132,12 @@ impl Step {
                     continue;
                 }
             }
-            if inner_spaces == 0 && starts_with(rest, &self.after) {
+            // `%e` pads a day with a space.
+            let is_padding = self.kind == Kind::Time && at > start && bytes[at - 1] == b' ';
+            if inner_stops == 0 && !is_padding && starts_with(rest, &self.after) {
                 return Some((at, false));
             }
-            (at, inner_spaces) = (at + 1, inner_spaces.saturating_sub(1));
+            (at, inner_stops) = (at + 1, inner_stops.saturating_sub(usize::from(!is_padding)));
         }
     }
 
@@ -153,7 +177,19 @@ impl Step {
                 let count = &row.text[range];
                 row.cells[self.slot] = row.formatted(format_args!("{count}e-{power}"));
             }
+            _ if self.is_lenient => {
+                let text = &row.text[range.clone()];
+                let is_number = text.parse::<i64>().is_ok()
+                    || self.kind != Kind::Integer && text.parse().is_ok_and(f64::is_finite);
+                row.cells[self.slot] = if is_number { Cell::new(range) } else { Cell::NULL };
+            }
             Kind::SecondsList => row.cells[self.slot] = sum(range, row),
+            Kind::Hexadecimal => {
+                row.cells[self.slot] = match u64::from_str_radix(&row.text[range.clone()], 16) {
+                    Ok(number) => row.formatted(number),
+                    Err(_) => Cell::new(range),
+                };
+            }
             _ => put(self.slot, Some(range)),
         }
     }

@@ -82,6 +82,79 @@ fn an_apache_layout_takes_the_same_names() {
 }
 
 #[test]
+fn a_time_in_several_directives_is_one_time() {
+    let (second, milli) = ("2026-01-01T04:37:09Z", "2026-01-01T04:37:09.69Z");
+    for (layout, line, wanted) in [
+        ("[%{%d/%b/%Y %T}t.%{msec_frac}t %{%z}t] %h", "[31/Dec/2025 23:37:09.690 -0500] h", milli),
+        ("%{%F}t\t%h\t%{%T}t\t%{%Z}t\t%{%z}t", "2025-12-31\th\t23:37:09\tEST\t-0500", second),
+        ("%{%T}t,%{usec_frac}t %{%F}t %h", "04:37:09,690000 2026-01-01 h", milli),
+        ("%{%FT%T}t.%{msec_frac}t%{%z}t %h", "2025-12-31T23:37:09.690-0500 h", milli),
+        ("%{%F %T}t:%{msec_frac}t %h", "2026-01-01 04:37:09:690 h", milli),
+        ("%{%m}t/%{%d}t/%{%y}t %{%H}t.%{%M}t.%{%S}t %h", "01/01/26 04.37.09 h", second),
+        ("%{%d/%m/%Y %T}t.%{msec_frac}t %{%z}t %h", "01/01/2026 05:37:09.690 +0100 h", milli),
+        ("%{%m/%d/%Y %T}t %h", "01/02/2025 04:37:09 h", "2025-01-02T04:37:09Z"),
+        ("%{%b %e %T}t %{%Y}t %h", "Jan  1 04:37:09 2026 h", second),
+        ("%{sec}t.%{msec_frac}t %h", "1767242229.690 h", milli),
+        ("%{msec}t %{msec_frac}t %h", "1767242229690 690 h", milli),
+        (
+            "%t %{end:%T}t %{end:msec_frac}t %h",
+            "[31/Dec/2025:23:37:09 -0500] 23:38:00 123 h",
+            second,
+        ),
+        ("%{%F %T}t %{%Z}t %h", "2025-12-31 23:37:09 EST h", "line 1: ts: "),
+    ] {
+        check(
+            &format!("(ts TIMESTAMP) WITH (format = 'access', log_format = '{layout}')"),
+            line,
+            &[wanted],
+        );
+    }
+    // The columns that such a layout always had, and a time_format for its first part.
+    let definition = "WITH (format = 'access', time_format = '%d/%m/%Y %T',
+        log_format = '%{%d/%m/%Y %T}t.%{msec_frac}t %{%z}t')";
+    assert_eq!(names(definition), "ts TIMESTAMP, time_local TIMESTAMP");
+    check(definition, "31/12/2025 23:37:09.690 -0500", &[&format!("{milli}|{milli}")]);
+}
+
+#[test]
+fn a_header_that_is_no_number_rejects_no_line() {
+    let options = r#"WITH (format = 'access', log_format = '$content_length "$upstream_http_x_time" $status')"#;
+    let body =
+        "12 \"0.5\" 200\nabc \"12ms\" 400\n99999999999999999999 \"10:00:01\" 413\n1, 1 \"-\" 400";
+    check(options, body, &["12|0.5|200", "NULL|NULL|400", "NULL|NULL|413", "NULL|NULL|400"]);
+    let as_text = format!("(content_length TEXT, upstream_http_x_time TEXT) {options}");
+    check(&as_text, body, &["12|0.5", "abc|12ms", "99999999999999999999|10:00:01", "1, 1|NULL"]);
+}
+
+#[test]
+fn a_thread_id_may_be_hexadecimal() {
+    let options = "WITH (format = 'access', log_format = '%{hextid}P %>s')";
+    check(options, "7f3a9c7fe700 200\n10 200", &["139889710458624|200", "16|200"]);
+    check(&format!("(pid TEXT) {options}"), "7f3a9c7fe700 200", &["7f3a9c7fe700"]);
+}
+
+#[test]
+fn a_value_with_no_quotes_may_hold_spaces() {
+    let layout = |it| format!("WITH (format = 'access', log_format = '{it}')");
+    check(
+        &layout(r#"$request_method $uri $server_protocol $status $bytes_sent "$http_user_agent""#),
+        "GET /a HTTP/1.1 200 5 \"x\" more\nGET /my file 2.pdf HTTP/1.1 404 6 \"a \\\"b\"\nGET /a HTTP/1.1 ok 5 \"x\"",
+        &["GET|/a|HTTP/1.1|200|5|x", "GET|/my file 2.pdf|HTTP/1.1|404|6|a \"b", "line 3: status"],
+    );
+    check(
+        &layout("$uri$is_args$args $status $bytes_sent"),
+        "/a 5 200 9",
+        &["/a 5|/a 5|NULL|200|9"],
+    );
+    check(
+        &layout("$msec $upstream_http_content_type $upstream_response_time $status"),
+        "1767242229.690 text/html; charset=utf-8 0.1, 0.2 200",
+        &["2026-01-01T04:37:09.69Z|text/html; charset=utf-8|0.3|200"],
+    );
+    check(&layout("$uri $http_accept $status"), "/a b c 200", &["line 1: a value holds a space"]);
+}
+
+#[test]
 fn syslog_reads_both_rfcs_with_or_without_a_priority() {
     let body = "<34>Dec 31 23:59:59 web sshd[12]: a: b
 Jan  1 00:00:01 web kernel: [0.5] up
@@ -154,6 +227,17 @@ fn cri_parts_are_rejoined_within_each_output_stream() {
     let wanted =
         ["2", "10", "line 6: the line is not in a CRI", "line 7: a:", "line 8: the last part"];
     assert_eq!(check("(a BIGINT) WITH (unwrap = 'cri')", body, &wanted).skipped, 1);
+}
+
+#[test]
+fn cri_parts_may_end_inside_a_character() {
+    let line = "{\"a\":\"é€😀\"}".as_bytes();
+    for cut in 1..line.len() {
+        let (start, end) = line.split_at(cut);
+        let other: &[u8] = b"\nt stderr F {\"a\":\"\xff\"}\nt stdout F ";
+        let body = [b"t stdout P ", start, other, end, b"\n"].concat();
+        check("(a TEXT) WITH (unwrap = 'cri')", body, &["\u{fffd}", "é€😀"]);
+    }
 }
 
 #[test]
