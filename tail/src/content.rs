@@ -128,7 +128,10 @@ pub fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 
 
 /// Up to `limit` bytes from the start of a regular file's text, and whether there are more.
 pub fn sample(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
-    let file = Arc::new(File::open(path)?);
+    sample_open(Arc::new(File::open(path)?), limit)
+}
+
+pub fn sample_open(file: Arc<File>, limit: usize) -> io::Result<(Vec<u8>, bool)> {
     let size = file.metadata()?.len();
     let mut bytes = match file_is_gzip(&file)? {
         true => Archive::open(file, size, None)?.read(0, limit + 1)?,

@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use cougar_ingest::format::Decoder;
+
 use crate::followed::{Followed, Key};
 use crate::patterns::{Found, Pattern, Scan};
 use crate::reader::Wait;
 use crate::wakeups::Wakeups;
-use crate::{Notice, Options, TICK};
+use crate::{Notice, Options, TICK, elapsed};
 
 /// A scan costs a few microseconds a file, so these hold it well under 1% of a core where
 /// the kernel gives hints, and to about a tenth where it does not or where names change all the time.
@@ -19,17 +21,23 @@ const HINTED_PAUSE_PER_ENTRY: Duration = Duration::from_millis(3);
 const MIN_PAUSE_PER_ENTRY: Duration = Duration::from_micros(40);
 const MIN_UNPROMPTED_PAUSE: Duration = Duration::from_millis(500);
 
+/// Files whose first events are this close may be sent together. It is well within a rule's default
+/// lateness.
+pub const SIMULTANEOUS: Duration = Duration::from_secs(1);
+
 pub struct Files {
     pub all: HashMap<Key, Followed>,
     /// Plain files that changed while the tailer ran. They take turns, ahead of the backlog.
     pub live: VecDeque<Key>,
-    /// Oldest first and one at a time, so that events arrive roughly in order.
+    /// In the order of their first events, and one at a time, so that rules do not find events late.
     pub backlog: VecDeque<Key>,
     /// Idle files that `timeouts` must still look at.
     pub unsettled: BTreeSet<Key>,
     /// Paths that could not be searched, and why.
     pub problems: HashMap<PathBuf, String>,
     pub rescan: bool,
+    /// New files whose first events have not been read.
+    undated: Vec<Key>,
     patterns: Vec<Pattern>,
     unmatched: Vec<usize>,
     holding: HashSet<Key>,
@@ -52,6 +60,7 @@ impl Files {
             problems: HashMap::new(),
             rescan: false,
             patterns: options.patterns.iter().map(|pattern| Pattern::new(pattern)).collect(),
+            undated: Vec::new(),
             unmatched: Vec::new(),
             holding: HashSet::new(),
             nameless: Vec::new(),
@@ -88,6 +97,25 @@ impl Files {
 
         woken.sort_by_key(|key| (self.all[key].stamp.modified, *key));
         woken.into_iter().for_each(|key| self.wake(key));
+    }
+
+    /// Puts the new files in the order of their first events, which only the stream's decoder can read.
+    pub fn date(&mut self, decoder: &Decoder, now: SystemTime) {
+        let mut new = HashSet::new();
+        for key in std::mem::take(&mut self.undated) {
+            if let Some(file) = self.all.get_mut(&key) {
+                file.first_event = file.read_first_event(key, decoder, now);
+                new.extend(file.first_event.map(|_| key));
+            }
+        }
+        let firsts = || new.iter().filter_map(|key| self.all[key].first_event);
+        let Some((earliest, latest)) = firsts().min().zip(firsts().max()) else { return };
+        // Files of different times that appear together are history being copied in.
+        if elapsed(earliest, latest) > SIMULTANEOUS {
+            self.backlog.extend(self.live.iter().filter(|key| new.contains(key)));
+            self.live.retain(|key| !new.contains(key));
+        }
+        self.backlog.make_contiguous().sort_by_key(|key| self.all[key].age());
     }
 
     fn observe(&mut self, metadata: &Metadata, now: SystemTime) -> Option<Key> {
@@ -161,6 +189,7 @@ impl Files {
                 self.open(*key).ok();
             }
         }
+        self.undated.extend(&new);
         for key in new {
             let is_archive = self.all[&key].path.extension().is_some_and(|ending| ending == "gz");
             if first || is_archive {
@@ -209,7 +238,7 @@ impl Files {
             file.reader.search.doubt();
         }
         let mut keys: Vec<_> = self.all.keys().copied().collect();
-        keys.sort_by_key(|key| (self.all[key].stamp.modified, *key));
+        keys.sort_by_key(|key| (self.all[key].age(), *key));
         (self.live, self.backlog, self.unsettled) = (VecDeque::new(), keys.into(), BTreeSet::new());
     }
 

@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use cougar_ingest::format::Decoder;
 use rustix::fs::{Mode, OFlags};
 
-use crate::disk::Stamp;
+use crate::content::sample_open;
+use crate::disk::{HEAD_BYTES, Stamp};
 use crate::patterns::Found;
 use crate::reader::{FileReader, Place, Wait};
 use crate::{Notice, elapsed};
@@ -42,6 +44,8 @@ pub struct Followed {
     changed: SystemTime,
     /// Its size when it was found, which is where `--once` stops.
     pub first_size: u64,
+    /// When its first event happened, if it had one when it was found.
+    pub first_event: Option<SystemTime>,
     /// `None` while it is in a queue.
     pub wait: Option<Wait>,
     pub rested: SystemTime,
@@ -67,6 +71,7 @@ impl Followed {
             stamp,
             changed: now,
             first_size: stamp.size,
+            first_event: None,
             wait: None,
             rested: now,
             second_look: elapsed(stamp.modified, now) < Duration::from_secs(2),
@@ -94,6 +99,25 @@ impl Followed {
             notices.push(Notice::Unreadable { path: self.path.clone(), reason: reason.clone() });
         }
         self.wait = Some(Wait::Failed { reason, retry });
+    }
+
+    /// Files are sent in this order. A copy's time of modification says nothing of its events.
+    pub fn age(&self) -> (SystemTime, SystemTime) {
+        (self.first_event.unwrap_or(self.stamp.modified), self.stamp.modified)
+    }
+
+    /// `None` also if it cannot be read, which its turn will report.
+    pub fn read_first_event(
+        &self,
+        key: Key,
+        decoder: &Decoder,
+        now: SystemTime,
+    ) -> Option<SystemTime> {
+        let (head, is_cut) = sample_open(self.open(key).ok()?, HEAD_BYTES).ok()?;
+        let head = if is_cut { &head[..decoder.whole_records(&head, &head)] } else { &head };
+        let now_micros = elapsed(SystemTime::UNIX_EPOCH, now).as_micros() as i64;
+        let micros = decoder.first_event_micros(head, now_micros)?;
+        Some(SystemTime::UNIX_EPOCH + Duration::from_micros(micros.max(0) as u64))
     }
 
     pub fn quiet_for(&self, now: SystemTime) -> Duration {

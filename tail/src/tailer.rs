@@ -5,14 +5,14 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::files::Files;
+use crate::files::{Files, SIMULTANEOUS};
 use crate::followed::{Followed, Key};
 use crate::link::{Check, Link, Origin, Outcome};
 use crate::patterns::original;
 use crate::reader::{Context, Shipment, Turn, Wait};
 use crate::sources::{Change, Sources};
 use crate::timeouts::Timeouts;
-use crate::{Destination, Failure, Limits, Notice, Step, TICK, Totals};
+use crate::{Destination, Failure, Limits, Notice, Step, TICK, Totals, elapsed};
 
 /// Parcels go together, so that many small files share the node's syncs.
 const ROUND_TURNS: usize = 128;
@@ -85,6 +85,7 @@ impl<D: Destination> Tailer<D> {
             },
         }
 
+        self.files.date(self.link.decoder().expect("the link was checked"), now);
         let mut round = Round::default();
         self.fill(&mut round, Lane::Live, now);
         self.fill(&mut round, Lane::Backlog, now);
@@ -139,9 +140,18 @@ impl<D: Destination> Tailer<D> {
 
     /// The backlog gets one turn however full the round is, so that it is never starved.
     fn fill(&mut self, round: &mut Round, lane: Lane, now: SystemTime) {
-        let mut held_back = Vec::new();
+        let (mut held_back, mut earliest) = (Vec::new(), None);
         for _ in 0..ROUND_TURNS {
             let Some(key) = self.queue(lane).pop_front() else { break };
+            // A round's parcels arrive in any order, so a later file of the backlog waits for the next.
+            let first_event = self.files.all[&key].first_event.filter(|_| lane == Lane::Backlog);
+            if earliest
+                .zip(first_event)
+                .is_some_and(|(since, it)| elapsed(since, it) > SIMULTANEOUS)
+            {
+                held_back.push(key);
+                break;
+            }
             // Two files of one log go one after the other, to keep their events in order.
             let path = &self.files.all[&key].path;
             let log = original(path).unwrap_or_else(|| path.clone());
@@ -158,6 +168,7 @@ impl<D: Destination> Tailer<D> {
                         .all(|(.., other)| other.source.id != shipment.source.id) =>
                 {
                     let has_more = shipment.then.is_none();
+                    earliest = earliest.or(first_event);
                     round.logs.insert(log);
                     round.bytes += shipment.parcel.body.len();
                     round.shipments.push((key, lane, shipment));

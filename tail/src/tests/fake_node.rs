@@ -38,7 +38,7 @@ pub struct State {
 
 impl FakeNode {
     pub fn new(options: &str) -> Self {
-        let sql = format!("CREATE STREAM s (id BIGINT, text TEXT) WITH ({options})");
+        let sql = format!("CREATE STREAM s (id BIGINT, text TEXT, ts TIMESTAMP) WITH ({options})");
         Self(Rc::new(RefCell::new(Inner {
             decoder: decoder_for(&sql).unwrap(),
             sql,
@@ -139,6 +139,8 @@ impl Destination for FakeNode {
     }
 
     fn send(&mut self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
-        parcels.iter().map(|parcel| self.0.borrow_mut().ingest(parcel)).collect()
+        // Backwards, as concurrent requests may arrive.
+        let replies = parcels.iter().rev().map(|parcel| self.0.borrow_mut().ingest(parcel));
+        Vec::from_iter(replies).into_iter().rev().collect()
     }
 }

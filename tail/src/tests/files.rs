@@ -205,3 +205,22 @@ fn an_idle_tailer_lists_positions_only_when_the_node_may_have_moved_back() {
     site.assert_counted(0..301);
     assert_eq!(site.node.0.borrow().listings, 2);
 }
+
+#[test]
+fn files_are_sent_in_the_order_of_their_first_events() {
+    // Small files and large, found at the start or copied in later.
+    for (lines, is_later) in [(2, false), (2, true), (30, false), (30, true)] {
+        let mut site = Site::new("time = 'ts'", "*");
+        if is_later {
+            site.run(1.0);
+        }
+        for (name, file) in [("a", 3), ("b.gz", 1), ("c", 4), ("d", 0), ("e", 2)] {
+            let ids = file * lines..(file + 1) * lines;
+            let text =
+                String::from_iter(ids.map(|id| format!("{{\"id\":{id},\"ts\":{}}}\n", id * 60)));
+            site.write(name, if name.ends_with(".gz") { gzip(text) } else { text.into() });
+        }
+        site.run(3.0);
+        assert_eq!(site.node.0.borrow().state.ids, Vec::from_iter(0..5 * lines));
+    }
+}
