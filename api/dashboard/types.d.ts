@@ -47,6 +47,7 @@ interface Stream {
   skipped: number;
   sources: number;
   lag: Numeric;
+  topic?: { name: string; lag: Numeric; problem: string | null };
 }
 
 type Source = {

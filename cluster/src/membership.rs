@@ -28,25 +28,32 @@ pub struct Membership {
     peers: Arc<Peers>,
     /// Why it has fenced itself.
     fenced: Mutex<Option<String>>,
+    /// Why it could not stay in the group, until it is in it again.
+    group_problem: Mutex<Option<String>>,
     is_leaving: AtomicBool,
 }
 
 impl Membership {
     pub fn new(name: String, partitions: Arc<Partitions>, peers: Arc<Peers>) -> Self {
-        Self { name, partitions, peers, fenced: Mutex::default(), is_leaving: false.into() }
+        let (fenced, group_problem, is_leaving) = Default::default();
+        Self { name, partitions, peers, fenced, group_problem, is_leaving }
     }
 
     pub fn stay_in_group(&self) {
         let Resources { tasks, topic, .. } = &self.partitions.resources;
         let is_member = || tasks.is_running() && !self.is_leaving.load(Relaxed);
         let stays = || is_member() && self.fenced().is_none();
+        let assign = |assignment| {
+            *self.group_problem.lock() = None;
+            self.partitions.assign(assignment);
+        };
         while is_member() {
             if self.fenced().is_some() {
                 std::thread::sleep(CHECK_EVERY);
-            } else if let Err(error) =
-                follow_group(topic, &self.name, stays, |it| self.partitions.assign(it))
-            {
-                tracing::warn!(%error, "joining the consumer group again");
+            } else if let Err(error) = follow_group(topic, &self.name, stays, assign) {
+                if self.group_problem.lock().replace(error.message.clone()).is_none() {
+                    tracing::warn!(%error, "joining the consumer group again");
+                }
                 std::thread::sleep(CHECK_EVERY);
             }
             self.partitions.assign(Assignment::Lost(self.partitions.numbers().collect()));
@@ -70,6 +77,10 @@ impl Membership {
         if !self.wait_until(|| is_alone() || own.iter().copied().all(is_taken)) {
             tracing::warn!("leaving before other nodes have taken all of this one's partitions");
         }
+    }
+
+    pub fn group_problem(&self) -> Option<String> {
+        self.group_problem.lock().clone()
     }
 
     pub fn fenced(&self) -> Option<String> {

@@ -73,12 +73,16 @@ pub fn cluster(here: &Partitions, peers: &Peers, membership: &Membership) -> Clu
             url: node.url,
         }
     });
-    let problems = [here.kafka_problem(), membership.fenced().or(directory.problem())];
+    let problems = [
+        here.kafka_problem().or(membership.group_problem()),
+        membership.fenced().or(directory.problem()),
+    ];
     ClusterReport {
         name: membership.name.clone(),
         node: directory.url.clone(),
         catalog_version: directory.catalog().version(),
         problems: problems.into_iter().flatten().collect(),
+        warnings: here.resources.topic.warnings.clone(),
         nodes: nodes.collect(),
         partitions,
     }

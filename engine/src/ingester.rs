@@ -15,7 +15,9 @@ use crate::committer::{Committer, Write};
 use crate::context::Context;
 use crate::partition::{Effect, Head, Partition, route};
 use crate::rules::RuleStatuses;
-use crate::{Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange};
+use crate::{
+    Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange, parse_topic_source,
+};
 
 const MAX_ID_BYTES: usize = 1 << 10;
 const MAX_NOTE_BYTES: usize = 8 << 10;
@@ -261,7 +263,11 @@ fn decoder_state(ledger: &Ledger, token: &Token) -> Result<Option<String>, Error
         None if ledger.sources.len() >= MAX_SOURCES => Err(ErrorKind::Invalid.because(format!(
             "the stream has {MAX_SOURCES} sources, which is the limit; DELETE those that are finished"
         ))),
-        known => Ok(known.filter(|known| known.offset > 0).and_then(|known| known.decoder_state.clone())),
+        known => {
+            let state = known.filter(|known| known.offset > 0).and_then(|it| it.decoder_state.clone());
+            // A topic's reader sends UTF-8, whatever release 0.1.0 made of the partition's first message.
+            Ok(if parse_topic_source(id).is_some() { state.map(Decoder::in_utf8) } else { state })
+        }
     }
 }
 

@@ -36,6 +36,7 @@ mod rules;
 mod saved;
 mod service;
 mod tasks;
+mod topics;
 
 #[doc(hidden)]
 pub use Placement as Home;
@@ -53,3 +54,4 @@ pub use rules::{Inbox, Peers, Shuffle};
 pub use saved::{Deduplication, Saved};
 pub use service::{Delivery, Done, Service, SourceRange, SqlOptions};
 pub use tasks::{Notify, Tasks, no_thread};
+pub use topics::{TopicProblems, parse_topic_source, topic_source};

@@ -52,6 +52,9 @@ pub struct ClusterReport {
     pub catalog_version: u64,
     /// What keeps that node from Kafka, ZooKeeper or a partition.
     pub problems: Vec<String>,
+    /// Settings of the log's topic that could lose data, as that node found them at its start.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub nodes: Vec<MemberReport>,
     pub partitions: Vec<PartitionReport>,
 }

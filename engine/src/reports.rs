@@ -64,8 +64,27 @@ pub struct StreamReport {
     pub rejected: u64,
     pub skipped: u64,
     pub sources: u64,
-    /// How far the sources are behind their reported ends, in all.
+    /// How far the sources are behind their reported ends, in all: bytes, and any topic's messages.
     pub lag: u64,
+    /// For a stream that reads one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<TopicReport>,
+}
+
+impl StreamReport {
+    /// The part of `lag` that counts bytes.
+    pub fn lag_bytes(&self) -> u64 {
+        self.lag.saturating_sub(self.topic.as_ref().map_or(0, |topic| topic.lag))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TopicReport {
+    pub name: String,
+    /// Messages that have yet to be read.
+    pub lag: u64,
+    /// Why some of it cannot be read at present, or what it has lately lost.
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -85,7 +104,8 @@ impl ColumnReport {
 pub struct SourceReport {
     pub id: String,
     pub offset: u64,
-    /// How far the position is behind the end that the sender last reported.
+    /// How far the position is behind the end that the sender last reported. A topic's partition counts
+    /// both in messages.
     pub lag: Option<u64>,
     pub note: Option<String>,
     pub updated: String,

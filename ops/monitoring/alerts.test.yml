@@ -195,6 +195,36 @@ tests:
             exp_annotations:
               summary: The webhook of fraud is taking no rows
 
+  - name: one topic's backlog clears, and another's grows
+    interval: 1m
+    input_series:
+      - series: 'cougar_topic_lag_messages{job="cougar", instance="a", stream="old"}'
+        values: 9000000-100000x20
+      - series: 'cougar_topic_lag_messages{job="cougar", instance="a", stream="web"}'
+        values: 2000000+100000x20
+    alert_rule_test:
+      - {alertname: CougarTopicBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: CougarTopicBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, stream: web, severity: warning}
+            exp_annotations:
+              summary: web is 4M messages behind its topic, and not gaining
+
+  - name: a broker may restart, but a topic must not stay unread
+    interval: 1m
+    input_series:
+      - series: 'cougar_topic_problem{job="cougar", instance="a", stream="web"}'
+        values: 0 1 0 1+0x5
+    alert_rule_test:
+      - {alertname: CougarTopicTrouble, eval_time: 4m, exp_alerts: []}
+      - alertname: CougarTopicTrouble
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, stream: web, severity: critical}
+            exp_annotations:
+              summary: web is missing messages of its topic; `cougar status` says why
+
   - name: partitions may be without an owner while they move
     interval: 1m
     input_series:

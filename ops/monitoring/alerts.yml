@@ -72,6 +72,20 @@ groups:
         annotations:
           summary: "The sources of {{ $labels.stream }} are {{ $value | humanize }}B behind, and not gaining"
 
+      - alert: CougarTopicBehind
+        expr: cougar_topic_lag_messages > 1e6 and deriv(cougar_topic_lag_messages[10m]) >= 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} is {{ $value | humanize }} messages behind its topic, and not gaining"
+
+      - alert: CougarTopicTrouble
+        expr: cougar_topic_problem == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} is missing messages of its topic; `cougar status` says why"
+
       - alert: CougarIngestSlow
         expr: histogram_quantile(0.99, rate(cougar_ingest_duration_seconds_bucket[5m])) > 2.5
         for: 15m

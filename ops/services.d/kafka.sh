@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # `state` and `jars` are set by ops/services and java.sh
-# One Kafka broker that is its own controller.
+# One Kafka broker that is its own controller. It allows all that no ACL speaks of.
 
 start_kafka() {
   local folder=$state/kafka broker controller
@@ -16,6 +16,8 @@ advertised.listeners=PLAINTEXT://$broker
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@$controller
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=8388608
 offsets.topic.num.partitions=1

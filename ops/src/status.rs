@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, StatusReply};
 use cougar_engine::{
     ClusterReport, PartitionState, RuleReport, RuleState, SourceReport, Status, StreamReport,
+    parse_topic_source,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -77,7 +78,8 @@ fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
         ("ingest", latency(&reply.ingest_latency)),
         ("queries", latency(&reply.query_latency)),
     ];
-    if let Some(ClusterReport { name, nodes, partitions, problems, .. }) = &reply.cluster {
+    if let Some(ClusterReport { name, nodes, partitions, problems, warnings, .. }) = &reply.cluster
+    {
         let served = partitions.iter().filter(|it| it.state == PartitionState::Serving).count();
         let (nodes, all) = (nodes.len(), partitions.len());
         lines.push((
@@ -85,7 +87,12 @@ fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
             format!("{name}, nodes: {nodes}, {served} of {all} partitions served"),
         ));
         lines.extend(problems.iter().map(|problem| ("PROBLEM", problem.clone())));
+        lines.extend(warnings.iter().map(|warning| ("WARNING", warning.clone())));
     }
+    lines.extend(reply.streams.iter().filter_map(|stream| {
+        let problem = stream.topic.as_ref()?.problem.as_ref()?;
+        Some(("TOPIC", format!("stream {}: {problem}", stream.name)))
+    }));
     lines.extend(store.error.clone().map(|cause| ("STORE ERROR", cause)));
     lines.extend(refusing.clone().map(|cause| ("REFUSING", cause)));
     lines
@@ -127,10 +134,18 @@ fn ledger(streams: &[StreamReport]) -> Table {
     let mut table = Table::new([("stream", Left)].into_iter().chain(figures));
     for it in streams {
         let counts = [it.accepted, it.rejected, it.skipped, it.sources].map(thousands);
-        table
-            .row([it.name.clone()].into_iter().chain(counts).chain([ByteSize(it.lag).to_string()]));
+        let lag = match (&it.topic, ByteSize(it.lag_bytes())) {
+            (None, bytes) => bytes.to_string(),
+            (Some(topic), ByteSize(0)) => messages(topic.lag),
+            (Some(topic), bytes) => format!("{bytes} and {}", messages(topic.lag)),
+        };
+        table.row([it.name.clone()].into_iter().chain(counts).chain([lag]));
     }
     table
+}
+
+fn messages(count: u64) -> String {
+    format!("{} message{}", thousands(count), if count == 1 { "" } else { "s" })
 }
 
 /// Those in trouble come first, each with its trouble under the table.
@@ -195,7 +210,10 @@ fn write_sources(
     let heading = [("stream", Left), ("source", Left), ("offset", Right), ("lag", Right)];
     let mut table = Table::new(heading.into_iter().chain([("last sent", Right), ("file", Left)]));
     for (stream, source) in sources.iter().take(MAX_SOURCES_SHOWN) {
-        let lag = source.lag.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
+        let lag = source.lag.map_or("-".into(), |lag| match parse_topic_source(&source.id) {
+            Some(_) => messages(lag),
+            None => ByteSize(lag).to_string(),
+        });
         let silence = updated(source).map(|time| Timestamp::now().duration_since(time));
         let sent = silence.map_or("-".into(), |it| format!("{} ago", span(it.as_secs_f64())));
         table.row([

@@ -7,7 +7,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use cougar_engine::{
     ClusterReport, ErrorKind, Member, MemberState, PartitionState, RuleReport, RuleState, Status,
-    StreamReport, ViewReport, WebhookReport,
+    StreamReport, TopicReport, ViewReport, WebhookReport,
 };
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -80,7 +80,16 @@ impl Snapshot {
             self.streams.iter().map(move |it| ([("stream", &*it.name)], figure(it)))
         };
         page.family("sources", "Sources with a position.", by_stream(|it| it.sources))?;
-        page.family("source_lag_bytes", "What sources have yet to send.", by_stream(|it| it.lag))?;
+        let lags = by_stream(StreamReport::lag_bytes);
+        page.family("source_lag_bytes", "What sources have yet to send.", lags)?;
+        let by_topic = |figure: fn(&TopicReport) -> u64| {
+            let streams = self.streams.iter();
+            streams
+                .filter_map(move |it| Some(([("stream", &*it.name)], figure(it.topic.as_ref()?))))
+        };
+        page.family("topic_lag_messages", "What a topic has yet to give.", by_topic(|it| it.lag))?;
+        let help = "1 while a topic cannot be read, or has lately lost messages.";
+        page.family("topic_problem", help, by_topic(|it| it.problem.is_some().into()))?;
         let truncated = self.views.iter().map(|it| ([("view", &*it.name)], it.truncated));
         page.family("truncated_total", "Keys and top-k values cut to 8 KiB.", truncated)
     }
@@ -163,7 +172,7 @@ impl Snapshot {
 }
 
 fn cluster(report: &ClusterReport, page: &mut Page) -> fmt::Result {
-    let ClusterReport { nodes, partitions, problems, .. } = report;
+    let ClusterReport { nodes, partitions, problems, warnings, .. } = report;
     let counts = MemberState::ALL.map(|state| {
         ([("state", state.name())], nodes.iter().filter(|it| it.state == state).count() as u64)
     });
@@ -173,6 +182,7 @@ fn cluster(report: &ClusterReport, page: &mut Page) -> fmt::Result {
     });
     page.family("cluster_partitions", "The partitions, as this node sees them.", counts)?;
     page.one("cluster_problems", "What /v1/cluster lists as problems.", problems.len() as u64)?;
+    page.one("cluster_warnings", "What /v1/cluster lists as warnings.", warnings.len() as u64)?;
     page.one("cluster_catalog_version", "The latest definitions.", report.catalog_version)?;
     let own = partitions.iter().filter(|it| it.owner.as_ref() == Some(&report.node));
     let own: Vec<_> = own.filter_map(|it| Some((it.partition.to_string(), it.lag?))).collect();

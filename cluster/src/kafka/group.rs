@@ -5,6 +5,7 @@ use std::time::Duration;
 use cougar_engine::Error;
 use rdkafka::ClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::error::RDKafkaErrorCode::GroupAuthorizationFailed;
 
 use super::{LogTopic, client};
 use crate::unavailable;
@@ -57,7 +58,11 @@ pub fn follow_group(
     while stays() {
         if let Some(Err(cause)) = consumer.poll(Duration::from_millis(200)) {
             tracing::debug!(%cause, "the consumer group reports an error");
-            if let Some((_, cause)) = consumer.client().fatal_error() {
+            if cause.rdkafka_error_code() == Some(GroupAuthorizationFailed) {
+                return Err(unavailable(format!(
+                    "Kafka keeps this node out of the consumer group \"{group}\"; allow Read on it"
+                )));
+            } else if let Some((_, cause)) = consumer.client().fatal_error() {
                 return Err(unavailable(format!("cannot stay in the consumer group: {cause}")));
             }
         }

@@ -16,6 +16,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode::AutoOffsetReset;
 use rdkafka::{Message, Offset};
 
+use super::log_setup::{LogSettings, LogSetup};
 use super::pieces::{Joined, Joiner, Label, PIECE_BYTES};
 use super::producer::{Producer, Sent};
 use super::{Fetcher, Kafka, SLOW_TIMEOUT, list};
@@ -32,6 +33,8 @@ pub struct LogTopic {
     pub name: String,
     /// The topic's `retention.bytes`, which applies to each partition.
     pub kept_bytes: u64,
+    /// The ways in which its settings could lose records.
+    pub warnings: Vec<String>,
     cluster_id: String,
     producer: Producer,
     idle: Mutex<Vec<Fetcher>>,
@@ -45,8 +48,12 @@ impl LogTopic {
         partitions: u32,
         kept_bytes: u64,
     ) -> Result<Self, Error> {
+        let LogSettings { kept_bytes, warnings } =
+            LogSetup::new(&kafka, &name, partitions)?.ensure(kept_bytes).await?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self {
-            kept_bytes: kafka.ensure_log(&name, partitions, kept_bytes).await?,
+            kept_bytes,
+            warnings,
             cluster_id: kafka.cluster_id()?,
             producer: Producer::new(&kafka.config)?,
             idle: Mutex::default(),

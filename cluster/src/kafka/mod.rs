@@ -3,6 +3,7 @@
 mod direct;
 mod group;
 mod log;
+mod log_setup;
 mod pieces;
 mod producer;
 #[cfg(test)]
@@ -14,18 +15,19 @@ use std::time::Duration;
 
 use cougar_engine::{Error, ErrorKind};
 use parking_lot::Mutex;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-pub use self::direct::{DirectFetcher, Fallback};
+pub use self::direct::{DirectFetcher, Fallback, Message};
 pub use self::group::{Assignment, follow_group};
 pub use self::log::{KafkaLog, LogTopic};
 use crate::unavailable;
 
 const CLIENT_ID: &str = "cougar";
+/// The largest request that a client sends, which a piece of a record fits in.
+const MAX_REQUEST_BYTES: u64 = 1_000_000;
 /// The time-out of a request that a broker answers from memory.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(3);
 const SLOW_TIMEOUT: Duration = Duration::from_secs(10);
@@ -86,10 +88,12 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// Fails unless a broker answers.
+    /// Fails unless a broker answers, and the properties suit a fetcher, which may first be needed in a
+    /// failover.
     pub fn connect(config: KafkaConfig) -> Result<Self, Error> {
         let kafka = Self { metadata_client: client(&config, &[], LastError::default())?, config };
         kafka.cluster_id()?;
+        kafka.fetcher(Duration::ZERO)?;
         Ok(kafka)
     }
 
@@ -155,51 +159,6 @@ impl Kafka {
         partitions.iter().map(offset).collect()
     }
 
-    /// Makes the log's topic unless it exists. Returns how much of each partition Kafka keeps.
-    async fn ensure_log(&self, topic: &str, partitions: u32, bytes: u64) -> Result<u64, Error> {
-        let admin: AdminClient<LastError> = client(&self.config, &[], LastError::default())?;
-        let options = AdminOptions::new().request_timeout(Some(SLOW_TIMEOUT));
-        if self.partitions(topic).is_err() {
-            let [kept, segment] =
-                [bytes, (bytes / 8).clamp(1 << 20, 1 << 30)].map(|bytes| bytes.to_string());
-            let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(-1))
-                .set("cleanup.policy", "delete")
-                .set("retention.ms", "-1")
-                .set("retention.bytes", &kept)
-                .set("segment.bytes", &segment);
-            let made = admin.create_topics([&new], &options).await;
-            if let Some(Err((_, cause))) = made.map_err(|cause| self.explain(cause))?.pop()
-                && cause != RDKafkaErrorCode::TopicAlreadyExists
-            {
-                return Err(unavailable(format!("cannot make the topic \"{topic}\": {cause}")));
-            }
-        }
-        // A new topic takes a moment to reach every broker.
-        let all = Vec::from_iter(0..partitions);
-        for _ in 0..50 {
-            let has_fewer = self.partitions(topic).map(|found| found < partitions);
-            if has_fewer
-                .is_ok_and(|has_fewer| has_fewer || self.offsets(topic, &all, Offset::End).is_ok())
-            {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        let unfit = |fault: String| {
-            ErrorKind::Invalid.because(format!("the topic \"{topic}\" cannot be the log: {fault}"))
-        };
-        if self.partitions(topic)? < partitions {
-            return Err(unfit(format!("it needs {partitions} partitions")));
-        }
-        let described = admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options).await;
-        let described = described.map_err(|cause| self.explain(cause))?.pop().and_then(Result::ok);
-        let setting = |name| described.as_ref()?.get(name)?.value.as_deref();
-        if setting("cleanup.policy").is_some_and(|policy| policy != "delete") {
-            return Err(unfit("set its cleanup.policy to delete".into()));
-        }
-        Ok(setting("retention.bytes").and_then(|kept| kept.parse().ok()).unwrap_or(bytes))
-    }
-
     /// Drains the client's events, and takes its latest error. A poll that meets a log line returns
     /// nothing although more may follow, so log lines are counted too.
     fn take_last_error(&self) -> String {
@@ -233,7 +192,13 @@ fn client<Context: ClientContext, Client: FromClientConfigAndContext<Context>>(
         ("socket.nagle.disable", "true"),
     ];
     let given = config.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let always = [("bootstrap.servers", &*config.brokers), ("allow.auto.create.topics", "false")];
+    let max_request_bytes = MAX_REQUEST_BYTES.to_string();
+    let always = [
+        ("bootstrap.servers", &*config.brokers),
+        ("allow.auto.create.topics", "false"),
+        // It limits only what is sent, yet librdkafka refuses a consumer that fetches less at a time.
+        ("message.max.bytes", &max_request_bytes),
+    ];
     let mut settings = ClientConfig::new();
     for (name, value) in defaults.into_iter().chain(given).chain(always).chain(fixed.to_vec()) {
         settings.set(name, value);

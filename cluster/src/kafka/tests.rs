@@ -5,19 +5,25 @@ use std::sync::Arc;
 
 use cougar_engine::{Config, Delivery, Node, Parts, Service};
 use cougar_ingest::log::{Log, LogError};
-use rdkafka::Message;
+use rdkafka::Message as _;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use tempfile::TempDir;
 
 use super::pieces::PIECE_BYTES;
 use super::*;
 
-fn topic(kept_bytes: u64) -> Arc<LogTopic> {
+fn connect(properties: &str) -> Result<Arc<Kafka>, Error> {
     let brokers = std::env::var("COUGAR_TEST_KAFKA").expect("eval \"$(ops/services env)\" first");
-    let kafka = Kafka::connect(KafkaConfig::new(&brokers, "").unwrap()).unwrap();
-    let topic =
-        LogTopic::open(kafka.into(), format!("test_{:x}", fastrand::u64(..)), 1, kept_bytes);
-    wait(topic).unwrap().into()
+    Kafka::connect(KafkaConfig::new(&brokers, properties).unwrap()).map(Arc::new)
+}
+
+fn new_name() -> String {
+    format!("test_{:x}", fastrand::u64(..))
+}
+
+fn topic(kept_bytes: u64) -> Arc<LogTopic> {
+    wait(LogTopic::open(connect("").unwrap(), new_name(), 1, kept_bytes)).unwrap().into()
 }
 
 fn wait<T>(work: impl Future<Output = T>) -> T {
@@ -148,15 +154,77 @@ fn the_fast_path_reads_what_librdkafka_does_in_every_codec() {
         let fetcher = kafka.fetcher(wait).unwrap();
         fetcher.assign(&list(name, [(0, Offset::Offset(from as i64))])).unwrap();
         let expected = fetcher.iter().map_while(Result::ok);
-        let expected =
-            expected.map(|it| (it.offset() as u64, it.payload().unwrap_or_default().to_vec()));
+        let expected = expected.map(|it| {
+            let millis = it.timestamp().to_millis().unwrap();
+            (it.offset() as u64, millis, it.payload().unwrap_or_default().to_vec())
+        });
         let (expected, mut found) = (Vec::from_iter(expected), Vec::new());
         let mut direct = DirectFetcher::connect(kafka, name, &[(0, from)], wait).unwrap();
         for _ in 0..10 {
-            direct.fetch(|_, offset, value| found.push((offset, value.to_vec()))).unwrap();
+            direct.fetch(|_, it| found.push((it.offset, it.millis, it.value.to_vec()))).unwrap();
         }
         assert!(found.len() as u64 == 5_000 - from && found == expected, "from {from}");
     }
     let mut past_the_end = DirectFetcher::connect(kafka, name, &[(0, 6_000)], wait).unwrap();
-    assert_eq!(past_the_end.fetch(|_, _, _| {}).ok(), None);
+    assert_eq!(past_the_end.fetch(|_, _| {}).ok(), None);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn properties_that_start_a_node_also_let_it_recover() {
+    for bytes in [1_000, 10_000_000] {
+        let kafka = connect(&format!("message.max.bytes={bytes}")).unwrap();
+        let topic = wait(LogTopic::open(kafka, new_name(), 1, 1 << 30)).unwrap();
+        let (log, record) = (KafkaLog::open(&topic.into(), 0).unwrap(), vec![7; 3 << 20]);
+        log.append(&[&record]).unwrap();
+        let mut read = Vec::new();
+        let mut visit = |_, record: &[u8]| {
+            read.push(record.to_vec());
+            ControlFlow::Continue(())
+        };
+        log.read(0, log.end(), &mut visit).unwrap();
+        assert!(read == [record]);
+    }
+    let too_small_for_a_fetcher = "fetch.max.bytes=1000000\nreceive.message.max.bytes=1500000";
+    let message = connect(too_small_for_a_fetcher).err().unwrap().message;
+    assert!(message.contains("receive.message.max.bytes"), "{message}");
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_small_log_has_segments_that_confluent_takes_and_a_refused_setting_is_named() {
+    let topic = topic(1 << 20);
+    let admin: AdminClient<_> = client(&topic.kafka.config, &[], LastError::default()).unwrap();
+    let resource = ResourceSpecifier::Topic(&topic.name);
+    let described = wait(admin.describe_configs([&resource], &AdminOptions::new()));
+    let described = described.unwrap().remove(0).unwrap();
+    assert_eq!(described.get("segment.bytes").unwrap().value.as_deref(), Some("52428800"));
+
+    let refused = wait(LogTopic::open(topic.kafka.clone(), new_name(), 1, u64::MAX));
+    let message = refused.err().unwrap().message;
+    let cause = format!("refuses retention.bytes={}: InvalidConfig", u64::MAX);
+    assert!(message.contains(&cause), "{message}");
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn settings_that_could_lose_the_log_bring_warnings() {
+    let own = topic(1 << 30);
+    assert!(matches!(&own.warnings[..], [only] if only.contains("has one replica")));
+
+    let settings = [
+        ("unclean.leader.election.enable", "true"),
+        ("retention.ms", "60000"),
+        ("max.message.bytes", "65536"),
+    ];
+    let name = new_name();
+    let new = NewTopic::new(&name, 1, TopicReplication::Fixed(1));
+    let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
+    let admin: AdminClient<_> = client(&own.kafka.config, &[], LastError::default()).unwrap();
+    wait(admin.create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let warnings = wait(LogTopic::open(own.kafka.clone(), name, 1, 1 << 30)).unwrap().warnings;
+    assert_eq!(warnings.len(), 4, "{warnings:?}");
+    for (warning, (name, value)) in warnings[1..].iter().zip(settings) {
+        assert!(warning.contains(&format!("has {name}={value}")), "{warning}");
+    }
 }

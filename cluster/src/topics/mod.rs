@@ -2,6 +2,7 @@
 //!
 //! The position moves in the same record as the events, so the ledger's usual rule makes it exactly once.
 
+mod partition;
 mod reader;
 
 use std::collections::BTreeMap;
@@ -9,15 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use cougar_engine::{Error, Node, Tasks};
-use parking_lot::Mutex;
+use cougar_engine::{Error, Node, Tasks, parse_topic_source};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::reader::TopicReader;
 use crate::kafka::Kafka;
 use crate::{KafkaConfig, no_thread};
 
-const SOURCE_PREFIX: &str = "kafka:";
 const MAX_SINGLE_NODE_READERS: usize = 8;
 
 /// One of several equal parts of every topic's partitions.
@@ -27,10 +26,6 @@ pub struct Share {
     pub of: u32,
 }
 
-fn source_id(topic: &str, partition: u32) -> String {
-    format!("{SOURCE_PREFIX}{topic}/{partition}")
-}
-
 /// A topic's partitions are dealt out in turn, which is more even than hashing each.
 fn share_of(topic: &str, partition: u32, shares: u32) -> u32 {
     (xxh3_64(topic.as_bytes()).wrapping_add(partition.into()) % u64::from(shares)) as u32
@@ -38,15 +33,8 @@ fn share_of(topic: &str, partition: u32, shares: u32) -> u32 {
 
 /// `None` unless the source is a topic's partition.
 pub fn share_of_source(source: &str, shares: u32) -> Option<u32> {
-    let (topic, partition) = source.strip_prefix(SOURCE_PREFIX)?.rsplit_once('/')?;
-    Some(share_of(topic, partition.parse().ok()?, shares))
-}
-
-/// What a reader's thread and its keeper share.
-#[derive(Default)]
-struct Control {
-    is_stopped: AtomicBool,
-    problem: Mutex<Option<String>>,
+    let (topic, partition) = parse_topic_source(source)?;
+    Some(share_of(topic, partition, shares))
 }
 
 /// Keeps a reader running for each of a node's streams that has a topic.
@@ -54,8 +42,8 @@ pub struct Topics {
     kafka: Arc<Kafka>,
     node: Arc<Node>,
     share: Share,
-    /// By stream id.
-    readers: BTreeMap<u64, (Arc<Control>, std::thread::JoinHandle<()>)>,
+    /// By stream id, each with the flag that stops it.
+    readers: BTreeMap<u64, (Arc<AtomicBool>, std::thread::JoinHandle<()>)>,
 }
 
 impl Topics {
@@ -71,30 +59,32 @@ impl Topics {
             if self.readers.contains_key(&stream.id) {
                 continue;
             }
-            let control = Arc::new(Control::default());
+            let is_stopped = Arc::new(AtomicBool::new(false));
             let reader = TopicReader {
                 kafka: self.kafka.clone(),
                 node: self.node.clone(),
                 stream: stream.clone(),
                 topic: topic.clone(),
                 share: self.share,
-                control: control.clone(),
+                is_stopped: is_stopped.clone(),
             };
             match Tasks::builder("topic").spawn(move || reader.run()) {
-                Ok(thread) => drop(self.readers.insert(stream.id, (control, thread))),
+                Ok(thread) => drop(self.readers.insert(stream.id, (is_stopped, thread))),
                 Err(cause) => tracing::warn!(topic, %cause, "cannot start a topic's reader"),
             }
         }
     }
 
     pub fn problem(&self) -> Option<String> {
-        self.readers.values().find_map(|(control, _)| control.problem.lock().clone())
+        self.node.catalog().streams().find_map(|stream| {
+            Some(format!("stream {}: {}", stream.name, self.node.topic_problems.of(stream.id)?))
+        })
     }
 
     /// Does not wait, since a body that is still sent counts only if it is new.
     pub fn stop(&mut self) {
-        for (control, _) in std::mem::take(&mut self.readers).into_values() {
-            control.is_stopped.store(true, Relaxed);
+        for (is_stopped, _) in std::mem::take(&mut self.readers).into_values() {
+            is_stopped.store(true, Relaxed);
         }
     }
 }
@@ -131,11 +121,13 @@ impl TopicReaders {
 
 #[cfg(test)]
 mod tests {
+    use cougar_engine::topic_source;
+
     use super::*;
 
     #[test]
     fn a_topics_partitions_are_dealt_out_evenly() {
-        let share = |partition| share_of_source(&source_id("web.logs", partition), 12).unwrap();
+        let share = |partition| share_of_source(&topic_source("web.logs", partition), 12).unwrap();
         let mut shares = Vec::from_iter((0..12).map(share));
         shares.sort_unstable();
         assert_eq!(shares, Vec::from_iter(0..12));

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Stream;
-use cougar_engine::{Delivery, Error, ErrorKind, Node, Service, SourceRange};
+use cougar_engine::{Delivery, Error, ErrorKind, Node, Service, SourceRange, topic_source};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
-use rdkafka::error::RDKafkaErrorCode::AutoOffsetReset;
-use rdkafka::{Message, Offset};
+use rdkafka::error::RDKafkaErrorCode::{AutoOffsetReset, GroupAuthorizationFailed};
+use rdkafka::{Message as _, Offset};
 
-use super::{Control, Share, share_of, source_id};
-use crate::kafka::{DirectFetcher, Fallback, Fetcher, Kafka, list};
+use super::partition::{MessageEnd, Note, TopicPartition};
+use super::{Share, share_of};
+use crate::kafka::{DirectFetcher, Fallback, Fetcher, Kafka, Message, list};
 use crate::unavailable;
 
 /// The bytes fetched in one round, over all partitions. Each body costs a record in the log, and a sync.
@@ -24,6 +25,8 @@ const FETCH_WAIT: Duration = Duration::from_millis(250);
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const TRY_DIRECT_EVERY: Duration = Duration::from_secs(60);
+/// Long enough for an alert to fire.
+const SHOW_LOSS_FOR: Duration = Duration::from_secs(600);
 
 pub struct TopicReader {
     pub kafka: Arc<Kafka>,
@@ -31,44 +34,18 @@ pub struct TopicReader {
     pub stream: Arc<Stream>,
     pub topic: String,
     pub share: Share,
-    pub control: Arc<Control>,
+    pub is_stopped: Arc<AtomicBool>,
 }
 
-/// One of the topic's partitions.
-#[derive(Default)]
-struct TopicPartition {
-    /// The next offset to read, as the stream's ledger has it.
-    position: u64,
-    /// Whether the ledger has a position for it at all.
-    is_known: bool,
-    /// Where the partition was last seen to end.
-    size: u64,
-    /// The messages after the position, each ending in a line break.
-    body: Vec<u8>,
-    /// For each of them: where it ends in `body`, and the offset after it.
-    ends: Vec<(usize, u64)>,
-    /// It ends before the position, so nothing can be read until someone has decided what to do.
-    is_cut_short: bool,
-}
-
-impl TopicPartition {
-    /// A tombstone becomes a blank line, which is skipped.
-    fn add(&mut self, offset: u64, value: &[u8]) {
-        self.body.extend_from_slice(value);
-        if !value.ends_with(b"\n") {
-            self.body.push(b'\n');
-        }
-        self.ends.push((self.body.len(), offset + 1));
-    }
-}
+type Sources = BTreeMap<u32, TopicPartition>;
 
 /// What a reader remembers when it starts again from the ledger's positions.
 #[derive(Default)]
 struct History {
     /// When the fast path last met something that it leaves to librdkafka.
     fell_back: Option<Instant>,
-    /// A partition ends before its position, and the ledger has been told so.
-    has_reported_truncation: bool,
+    /// The latest loss of messages, and when it was found.
+    loss: Option<(Instant, String)>,
 }
 
 #[derive(PartialEq)]
@@ -110,25 +87,41 @@ impl TopicReader {
                 // Another owner has read on, or the position has been forgotten.
                 Err(Error { kind: ErrorKind::WrongOffset { .. }, .. }) => {}
                 Err(error) => {
-                    history.has_reported_truncation = false;
                     self.note(Some(error.message).filter(|_| self.is_wanted()));
                     std::thread::sleep(RETRY_AFTER);
                 }
             }
         }
+        self.note(None);
     }
 
     fn is_wanted(&self) -> bool {
         let is_defined = || self.node.catalog().streams().any(|each| each.id == self.stream.id);
-        !self.control.is_stopped.load(Relaxed) && self.node.is_running() && is_defined()
+        !self.is_stopped.load(Relaxed) && self.node.is_running() && is_defined()
     }
 
     fn note(&self, problem: Option<String>) {
-        let (stream, mut known) = (&self.stream.name, self.control.problem.lock());
-        if let (Some(problem), None) = (&problem, &*known) {
-            tracing::warn!(stream, problem, "cannot read a topic");
+        let had = self.node.topic_problems.set(self.stream.id, self.share.index, problem.clone());
+        if let (Some(problem), None) = (problem, had) {
+            tracing::warn!(stream = self.stream.name, problem, "a topic is in trouble");
         }
-        *known = problem.map(|problem| format!("stream {stream}: {problem}"));
+    }
+
+    /// Notes what is amiss while Kafka itself answers.
+    fn note_losses(&self, sources: &Sources, history: &History) {
+        let cut_short = sources.iter().find(|(_, source)| source.is_cut_short());
+        let recent = history.loss.clone().filter(|(when, _)| when.elapsed() < SHOW_LOSS_FOR);
+        let cut_short = cut_short.map(|(partition, source)| self.cut_short(*partition, source));
+        self.note(cut_short.or(recent.map(|(_, loss)| loss)));
+    }
+
+    fn cut_short(&self, partition: u32, source: &TopicPartition) -> String {
+        format!(
+            "{} now ends before offset {}, which had been reached; to read it from its start, DELETE \
+             that source",
+            topic_source(&self.topic, partition),
+            source.position
+        )
     }
 
     /// Reads from the ledger's positions, until there is a reason to start from those again.
@@ -136,8 +129,12 @@ impl TopicReader {
         let mut sources = self.positions()?;
         self.look_at_ends(&mut sources)?;
         self.pass_over_losses(&mut sources, history)?;
-        let readable = sources.iter().filter(|(_, source)| !source.is_cut_short);
-        let places = Vec::from_iter(readable.map(|(partition, it)| (*partition, it.position)));
+        self.note_losses(&sources, history);
+        let readable = |sources: &Sources| {
+            Vec::from_iter(sources.keys().copied().filter(|it| !sources[it].is_cut_short()))
+        };
+        let partitions = readable(&sources);
+        let places = Vec::from_iter(partitions.iter().map(|it| (*it, sources[it].first_offset())));
         if places.is_empty() {
             std::thread::sleep(REFRESH_EVERY);
             return Ok(());
@@ -145,8 +142,9 @@ impl TopicReader {
         let mut client = self.connect(&places, history)?;
         let (began, mut looked) = (Instant::now(), Instant::now());
         loop {
-            let add = |partition, offset, value: &[u8]| {
-                sources.entry(partition).and_modify(|source| source.add(offset, value));
+            let round_began = Instant::now();
+            let add = |partition, message: Message<'_>| {
+                sources.entry(partition).and_modify(|source| source.add(message));
             };
             let fetched = match &mut client {
                 Client::Direct(direct) => {
@@ -160,7 +158,7 @@ impl TopicReader {
             }
             sources
                 .iter_mut()
-                .try_for_each(|(partition, source)| self.deliver(*partition, source))?;
+                .try_for_each(|(partition, source)| self.deliver(*partition, source, history))?;
             if fetched? == Next::Reconnect
                 || (history.fell_back.is_some() && began.elapsed() > TRY_DIRECT_EVERY)
             {
@@ -173,11 +171,19 @@ impl TopicReader {
                     return Ok(());
                 }
                 self.look_at_ends(&mut sources)?;
+                if readable(&sources) != partitions {
+                    return Ok(());
+                }
+                self.note_losses(&sources, history);
                 self.pass_over_gaps(&client, &mut sources)?;
                 if matches!(&client, Client::Direct(it) if it.has_former_leader(&self.kafka)) {
                     return Ok(());
                 }
                 looked = Instant::now();
+            }
+            // After a stall, the topic may have been replaced with no fetch there to fail.
+            if round_began.elapsed() > REFRESH_EVERY {
+                return Ok(());
             }
         }
     }
@@ -203,82 +209,89 @@ impl TopicReader {
         Instant::now()
     }
 
-    fn positions(&self) -> Result<BTreeMap<u32, TopicPartition>, Error> {
+    fn positions(&self) -> Result<Sources, Error> {
         let Share { index, of } = self.share;
         let partitions = 0..self.kafka.partitions(&self.topic)?;
         let own = partitions.filter(|partition| share_of(&self.topic, *partition, of) == index);
-        let source = |partition| {
-            let known = self.node.position(self.stream.id, &source_id(&self.topic, partition));
-            let (position, is_known) = (known.unwrap_or(0), known.is_some());
-            (partition, TopicPartition { position, is_known, ..TopicPartition::default() })
-        };
-        Ok(own.map(source).collect())
+        let known = |it| self.node.source(self.stream.id, &topic_source(&self.topic, it));
+        Ok(own.map(|partition| (partition, TopicPartition::new(known(partition)))).collect())
     }
 
-    fn offsets(
-        &self,
-        sources: &BTreeMap<u32, TopicPartition>,
-        at: Offset,
-    ) -> Result<Vec<u64>, Error> {
+    fn offsets(&self, sources: &Sources, at: Offset) -> Result<Vec<u64>, Error> {
         self.kafka.offsets(&self.topic, &Vec::from_iter(sources.keys().copied()), at)
     }
 
-    fn look_at_ends(&self, sources: &mut BTreeMap<u32, TopicPartition>) -> Result<(), Error> {
+    fn look_at_ends(&self, sources: &mut Sources) -> Result<(), Error> {
         let ends = self.offsets(sources, Offset::End)?;
         sources.values_mut().zip(ends).for_each(|(source, end)| source.size = end);
         Ok(())
     }
 
     /// Records in the ledger any unread offsets that the topic has deleted, and moves past them.
-    fn pass_over_losses(
-        &self,
-        sources: &mut BTreeMap<u32, TopicPartition>,
-        history: &mut History,
-    ) -> Result<(), Error> {
-        let (starts, mut problem) = (self.offsets(sources, Offset::Beginning)?, None);
+    fn pass_over_losses(&self, sources: &mut Sources, history: &mut History) -> Result<(), Error> {
+        let starts = self.offsets(sources, Offset::Beginning)?;
         for ((&partition, source), start) in sources.iter_mut().zip(starts) {
-            let (id, position) = (source_id(&self.topic, partition), source.position);
+            let (position, note) = (source.position, source.note);
+            // The partition may have moved on since its end was looked at.
+            (source.start, source.size) = (start, source.size.max(start));
             if !source.is_known {
                 // Offsets deleted before the stream first saw the partition are no loss. Even an empty
                 // partition gets a position, so that later deletions are reported.
-                self.send(partition, source, &[], start, Some(String::new()))?;
+                self.send(partition, source, &[], (start, note), Some(String::new()))?;
             } else if position < start {
-                let last = start - 1;
-                let loss = format!("{id} lost offsets {position} to {last} before they were read");
-                self.send(partition, source, &[], start, Some(loss.clone()))?;
-                tracing::error!(stream = self.stream.name, "{loss}");
-            } else if position > source.size {
-                source.is_cut_short = true;
-                let loss = format!(
-                    "{id} now ends before offset {position}, which had been reached; to read it from \
-                     its start, DELETE that source"
-                );
-                if !history.has_reported_truncation {
-                    self.send(partition, source, &[], position, Some(loss.clone()))?;
-                }
-                problem = Some(loss);
+                let loss =
+                    format!("lost offsets {position} to {} before they were read", start - 1);
+                self.enter_loss(partition, source, start, &loss, history)?;
+            } else if source.is_cut_short() && !note.cut_short {
+                let (loss, note) =
+                    (self.cut_short(partition, source), Note { cut_short: true, ..note });
+                self.send(partition, source, &[], (position, note), Some(loss))?;
             }
         }
-        history.has_reported_truncation = problem.is_some();
-        self.note(problem);
+        Ok(())
+    }
+
+    /// Enters messages that will never be counted as one rejected line, and moves the source to `end`.
+    fn enter_loss(
+        &self,
+        partition: u32,
+        source: &mut TopicPartition,
+        end: u64,
+        loss: &str,
+        history: &mut History,
+    ) -> Result<(), Error> {
+        let loss = format!("{} {loss}", topic_source(&self.topic, partition));
+        self.send(partition, source, &[], (end, Note::default()), Some(loss.clone()))?;
+        tracing::error!(stream = self.stream.name, "{loss}");
+        self.note(Some(loss.clone()));
+        history.loss = Some((Instant::now(), loss));
         Ok(())
     }
 
     /// Transaction markers, aborted messages and compacted ones take offsets too, and would show as lag.
-    fn pass_over_gaps(
-        &self,
-        client: &Client,
-        sources: &mut BTreeMap<u32, TopicPartition>,
-    ) -> Result<(), Error> {
+    fn pass_over_gaps(&self, client: &Client, sources: &mut Sources) -> Result<(), Error> {
         for (partition, next) in client.places()? {
             if let Some(source) = sources.get_mut(&partition).filter(|it| it.position < next) {
-                self.send(partition, source, &[], next, Some(String::new()))?;
+                self.send(partition, source, &[], (next, source.note), Some(String::new()))?;
             }
         }
         Ok(())
     }
 
-    fn deliver(&self, partition: u32, source: &mut TopicPartition) -> Result<(), Error> {
+    fn deliver(
+        &self,
+        partition: u32,
+        source: &mut TopicPartition,
+        history: &mut History,
+    ) -> Result<(), Error> {
+        if std::mem::take(&mut source.is_rewritten) {
+            let position = source.position;
+            let loss = format!(
+                "has other messages before offset {position} than those that were counted, as when a \
+                 topic is made again; reading goes on from there, without them"
+            );
+            self.enter_loss(partition, source, position, &loss, history)?;
+        }
         let (mut body, mut ends) =
             (std::mem::take(&mut source.body), std::mem::take(&mut source.ends));
         self.deliver_messages(partition, source, &body, 0, &ends)?;
@@ -298,19 +311,21 @@ impl TopicReader {
         source: &mut TopicPartition,
         body: &[u8],
         start: usize,
-        ends: &[(usize, u64)],
+        ends: &[MessageEnd],
     ) -> Result<(), Error> {
         use ErrorKind::{BodyTooLarge, Unreadable, Unsupported};
-        let Some(&(end, offset)) = ends.last() else { return Ok(()) };
-        match self.send(partition, source, &body[start..end], offset, None) {
+        let Some((&last, others)) = ends.split_last() else { return Ok(()) };
+        let last_text = &body[others.last().map_or(start, |it| it.byte)..last.byte];
+        let (text, to) = (&body[start..last.byte], (last.offset + 1, Note::after(last, last_text)));
+        match self.send(partition, source, text, to, None) {
             Err(Error { kind: BodyTooLarge | Unreadable | Unsupported, mut message }) => {
                 let (first, second) = ends.split_at(ends.len() / 2);
-                let Some(&(middle, _)) = first.last() else {
+                let Some(middle) = first.last() else {
                     message.truncate(message.floor_char_boundary(1 << 10));
-                    return self.send(partition, source, &body[start..end], offset, Some(message));
+                    return self.send(partition, source, text, to, Some(message));
                 };
                 self.deliver_messages(partition, source, body, start, first)?;
-                self.deliver_messages(partition, source, body, middle, second)
+                self.deliver_messages(partition, source, body, middle.byte, second)
             }
             outcome => outcome,
         }
@@ -322,14 +337,14 @@ impl TopicReader {
         partition: u32,
         source: &mut TopicPartition,
         body: &[u8],
-        end: u64,
+        (end, note): (u64, Note),
         discard: Option<String>,
     ) -> Result<(), Error> {
         let range = SourceRange {
-            id: source_id(&self.topic, partition),
+            id: topic_source(&self.topic, partition),
             offset: source.position,
             end: Some(end),
-            note: None,
+            note: serde_json::to_string(&note).ok(),
             size: Some(source.size.max(end)),
             discard,
         };
@@ -337,7 +352,7 @@ impl TopicReader {
         match receipt.offset {
             Some(offset) if offset != end => Err(ErrorKind::WrongOffset { offset }.because("")),
             _ => {
-                (source.position, source.is_known) = (end, true);
+                (source.position, source.note, source.is_known) = (end, note, true);
                 Ok(())
             }
         }
@@ -345,17 +360,21 @@ impl TopicReader {
 }
 
 /// Visits a body's worth of messages.
-fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<Next, Error> {
+fn fetch(fetcher: &Fetcher, mut visit: impl FnMut(u32, Message<'_>)) -> Result<Next, Error> {
     let (deadline, mut bytes) = (Instant::now() + BODY_TIME, 0);
     while bytes < BODY_BYTES {
         match fetcher.poll(deadline.saturating_duration_since(Instant::now())) {
             None => break,
             Some(Ok(message)) => {
                 let value = message.payload().unwrap_or_default();
-                visit(message.partition() as u32, message.offset() as u64, value);
+                let (offset, millis) =
+                    (message.offset() as u64, message.timestamp().to_millis().unwrap_or(-1));
+                visit(message.partition() as u32, Message { offset, millis, value });
                 bytes += value.len() + 1;
             }
             Some(Err(KafkaError::PartitionEOF(_))) => {}
+            // librdkafka looks up the group's coordinator, although a fetcher has no use for it.
+            Some(Err(cause)) if cause.rdkafka_error_code() == Some(GroupAuthorizationFailed) => {}
             // A partition no longer has the offset that comes next.
             Some(Err(cause)) if cause.rdkafka_error_code() == Some(AutoOffsetReset) => {
                 return Ok(Next::Reconnect);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use cougar_aggregator::catalog::Catalog;
 use jiff::Timestamp;
 
-use crate::{RejectedLine, StreamReport, ViewReport};
+use crate::{RejectedLine, StreamReport, TopicReport, ViewReport};
 
 const REJECTS_SHOWN: usize = 100;
 
@@ -18,7 +18,12 @@ pub fn streams(parts: Vec<Vec<StreamReport>>, catalog: &Catalog) -> Vec<StreamRe
         let sum = |figure: fn(&StreamReport) -> u64| {
             parts.iter().map(figure).fold(0, u64::saturating_add)
         };
+        let topic = parts.iter().filter_map(|part| part.topic.clone()).reduce(|all, part| {
+            let (lag, problem) = (all.lag.saturating_add(part.lag), all.problem.or(part.problem));
+            TopicReport { lag, problem, ..all }
+        });
         Some(StreamReport {
+            topic,
             epoch: sum(|part| part.epoch),
             accepted: sum(|part| part.accepted),
             rejected: sum(|part| part.rejected),

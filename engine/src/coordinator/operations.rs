@@ -74,7 +74,13 @@ impl Operation for Streams {
         local.catch_up();
         local.each(|_, node| {
             let metadata = node.partition.read(|head| head.metadata.clone());
-            Ok(reports::streams(&metadata, node.checkpoints.current().writer_id()))
+            let mut streams = reports::streams(&metadata, node.checkpoints.current().writer_id());
+            for stream in &mut streams {
+                if let Some(topic) = &mut stream.topic {
+                    topic.problem = node.topic_problems.of(stream.id);
+                }
+            }
+            Ok(streams)
         })
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::scan::Scan;
 use cougar_checkpoint::{Checkpoints, StoredSegment};
+use cougar_ingest::record::Position;
 
 pub use self::open::Parts;
 use crate::checkpointer::Checkpointer;
@@ -19,7 +20,7 @@ use crate::history::History;
 use crate::ingester::Ingester;
 use crate::partition::{Partition, Snapshot};
 use crate::rules::Scheduler;
-use crate::{Error, LogStatus, MemoryStatus, Status, StoreStatus};
+use crate::{Error, LogStatus, MemoryStatus, Status, StoreStatus, TopicProblems};
 
 /// Alone it is a whole [`Service`](crate::Service); a cluster runs one for each partition. Dropping it
 /// stops it without a checkpoint, as a crash would. [`close`](crate::Service::close) makes one.
@@ -32,6 +33,7 @@ pub struct Node {
     pub(crate) ingester: Ingester,
     pub(crate) definer: Definer,
     pub(crate) rules: Arc<Scheduler>,
+    pub topic_problems: TopicProblems,
     committer: Arc<Committer>,
     compactor: Arc<Compactor>,
     /// Keeps other processes out of the data folder.
@@ -59,9 +61,13 @@ impl Node {
 
     /// Where a source of the stream with this id stands, if the ledger knows it.
     pub fn position(&self, stream: u64, source: &str) -> Option<u64> {
-        self.partition.read(|head| {
-            Some(head.metadata.streams.get(&stream)?.ledger.sources.get(source)?.offset)
-        })
+        self.source(stream, source).map(|position| position.offset)
+    }
+
+    /// As [`position`](Self::position), with all that is kept beside the offset.
+    pub fn source(&self, stream: u64, source: &str) -> Option<Position> {
+        self.partition
+            .read(|head| head.metadata.streams.get(&stream)?.ledger.sources.get(source).cloned())
     }
 
     /// Takes definitions that were made elsewhere, unless it has later ones.

@@ -154,6 +154,7 @@ impl Node {
             checkpointer,
             rules,
             committer,
+            topic_problems: Default::default(),
             folder_lock: None,
         };
         if parts.upkeep_threads {

@@ -2,10 +2,10 @@
 
 use cougar_aggregator::catalog::View;
 use cougar_ingest::ledger::Ledger;
-use cougar_ingest::record::Position;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
 use super::Metadata;
+use crate::parse_topic_source;
 use crate::reports::*;
 
 pub fn sources(ledger: &Ledger) -> Vec<SourceReport> {
@@ -22,6 +22,10 @@ pub fn sources(ledger: &Ledger) -> Vec<SourceReport> {
 pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
     let reports = metadata.catalog.streams().map(|stream| {
         let ledger = &metadata.streams[&stream.id].ledger;
+        let lag = |counts: fn(&str) -> bool| {
+            let sources = ledger.sources.iter().filter(|(id, _)| counts(id));
+            sources.filter_map(|(_, position)| position.lag()).fold(0, u64::saturating_add)
+        };
         StreamReport {
             name: stream.name.clone(),
             id: stream.id,
@@ -36,7 +40,12 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             rejected: ledger.rejected,
             skipped: ledger.skipped,
             sources: ledger.sources.len() as u64,
-            lag: ledger.sources.values().filter_map(Position::lag).fold(0, u64::saturating_add),
+            lag: lag(|_| true),
+            topic: stream.options.get("topic").map(|name| TopicReport {
+                name: name.clone(),
+                lag: lag(|id| parse_topic_source(id).is_some()),
+                problem: None,
+            }),
         }
     });
     reports.collect()

@@ -177,6 +177,13 @@ impl Decoder {
         })
     }
 
+    /// A source's `decoder_state`, for going on in UTF-8. One that is damaged stays so.
+    pub fn in_utf8(decoder_state: String) -> String {
+        let change = |state| DecoderState { encoding: Encoding::Utf8, ..state };
+        let state = serde_json::from_str(&decoder_state).map(change);
+        state.and_then(|state| serde_json::to_string(&state)).unwrap_or(decoder_state)
+    }
+
     /// Hands the events of `body` to `emit`, in order. `decoder_state` is what the previous body of the
     /// same source left: `None` at offset 0, or with no source.
     pub fn decode(

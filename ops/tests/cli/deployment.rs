@@ -35,10 +35,11 @@ fn alerts_and_panels_use_real_metrics_and_labels() {
     for file in ["ops/monitoring/alerts.yml", "ops/monitoring/grafana.json", "docs/operations.md"] {
         let text = read(file);
         let mut unknown = &names(&text, "cougar_") - &names(&series, "cougar_");
-        // A node that is in no cluster leaves these out.
-        unknown.retain(|name| match name.strip_prefix("cougar_cluster_") {
-            Some(rest) => !source.contains(&format!("\"cluster_{rest}\"")),
-            None => true,
+        // A node without Kafka leaves these out.
+        unknown.retain(|name| {
+            let name = name.trim_start_matches("cougar_");
+            let needs_kafka = name.starts_with("cluster_") || name.starts_with("topic_");
+            !(needs_kafka && source.contains(&format!("\"{name}\"")))
         });
         assert!(unknown.is_empty(), "{file} has {unknown:?}");
     }

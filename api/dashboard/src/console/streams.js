@@ -10,6 +10,10 @@ import { card, notice, placeholder, table } from "../widgets.js";
 /** @import {Child} from "../dom.js" */
 
 const MOST_SOURCES = 100;
+const TOPIC_SOURCE = /^kafka:.*\/\d+$/;
+
+/** @param {Numeric} count */
+const messages = (count) => `${exact(count)} ${Number(count) === 1 ? "message" : "messages"}`;
 
 /**
  * @param {Stream[]} streams
@@ -20,7 +24,7 @@ export async function streamCards(streams, signal) {
   if (!opened) return [card("Streams", placeholder("No streams yet. Define one above."))];
   const ledger = table(
     ["Stream", "#Accepted", "#Rejected", "#Skipped", "#Sources", "#Lag"],
-    streams.map(({ name, accepted, rejected, skipped, sources, lag }) => [
+    streams.map(({ name, accepted, rejected, skipped, sources, lag, topic }) => [
       h(
         "a",
         { href: link({ stream: name }), "aria-current": name === opened.name && "true" },
@@ -30,7 +34,7 @@ export async function streamCards(streams, signal) {
       h("span", { class: rejected > 0 && "bad" }, exact(rejected)),
       exact(skipped),
       exact(sources),
-      bytes(lag),
+      topic ? messages(topic.lag) : bytes(lag),
     ]),
   );
   /**
@@ -53,6 +57,9 @@ export async function streamCards(streams, signal) {
   return [
     card(
       "Streams",
+      ...streams.map(
+        ({ name, topic }) => !!topic?.problem && notice("error", `${name}: ${topic.problem}`),
+      ),
       ledger,
       h(
         "details",
@@ -79,7 +86,7 @@ function sourceTable(sources) {
       laggards.map(({ id, offset, lag, note, updated }) => [
         [h("bdi", {}, id), fileOf(note)],
         exact(offset),
-        lag === null ? "–" : bytes(lag),
+        lag === null ? "–" : TOPIC_SOURCE.test(id) ? messages(lag) : bytes(lag),
         ago(updated),
       ]),
     ),

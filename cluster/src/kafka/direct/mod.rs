@@ -17,8 +17,8 @@ use std::time::Duration;
 use rdkafka::consumer::Consumer;
 use rdkafka::metadata::Metadata;
 
-pub use self::reply::Fallback;
 use self::reply::{Damaged, Fetched, MAX_BYTES};
+pub use self::reply::{Fallback, Message};
 use super::{CLIENT_ID, Kafka, QUICK_TIMEOUT, SLOW_TIMEOUT};
 
 const FETCH: i16 = 1;
@@ -30,7 +30,7 @@ const REPLY_BYTES: i32 = 1 << 20;
 /// The most decompressed message bytes in one round of fetches. The rest of a reply is fetched again.
 const ROUND_BYTES: usize = 8 << 20;
 /// What the caller keeps for a message beside its value.
-const MESSAGE_BYTES: usize = 17;
+const MESSAGE_BYTES: usize = 25;
 
 pub struct DirectFetcher {
     topic: String,
@@ -123,8 +123,8 @@ impl DirectFetcher {
         )
     }
 
-    /// Visits the next messages, each with its partition and offset. After an error, drop the fetcher.
-    pub fn fetch(&mut self, mut visit: impl FnMut(u32, u64, &[u8])) -> Result<(), Fallback> {
+    /// Visits the next messages, each with its partition. After an error, drop the fetcher.
+    pub fn fetch(&mut self, mut visit: impl FnMut(u32, Message<'_>)) -> Result<(), Fallback> {
         let wait = if std::mem::take(&mut self.is_behind) { Duration::ZERO } else { self.wait };
         // Only the first partition of a round is sure to make progress, so the order rotates.
         rotate(&mut self.leaders);
@@ -144,12 +144,12 @@ impl DirectFetcher {
                 let (_, next) =
                     places.iter_mut().find(|place| place.0 == partition).ok_or(Damaged)?;
                 let from = *next;
-                reply::read_batches(batches, next, &mut self.unpacked, |offset, value| {
+                reply::read_batches(batches, next, &mut self.unpacked, |message| {
                     if bytes >= ROUND_BYTES {
                         return ControlFlow::Break(());
                     }
-                    bytes += value.len() + MESSAGE_BYTES;
-                    visit(partition, offset, value);
+                    bytes += message.value.len() + MESSAGE_BYTES;
+                    visit(partition, message);
                     ControlFlow::Continue(())
                 })?;
                 got_further |= *next > from;

@@ -9,6 +9,7 @@ pub const MAX_BYTES: usize = 32 << 20;
 
 const FORMAT: i64 = 2;
 const CODEC_BITS: i64 = 0b111;
+const BROKERS_TIME_BIT: i64 = 0b1000;
 const TRANSACTION_BITS: i64 = 0b11_0000;
 
 /// Why the fast path leaves a topic to librdkafka. The codes are those of Kafka's protocol.
@@ -37,6 +38,14 @@ pub enum Fallback {
 #[derive(Debug, thiserror::Error)]
 #[error("a reply is malformed, or a batch fails its checksum")]
 pub struct Damaged;
+
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub offset: u64,
+    /// Kafka's timestamp, or -1.
+    pub millis: i64,
+    pub value: &'a [u8],
+}
 
 /// A partition's part of a reply.
 pub struct Fetched<'a> {
@@ -89,7 +98,12 @@ pub fn partitions(reply: &[u8]) -> Result<Vec<Fetched<'_>>, Fallback> {
     if code != 0 {
         return Err(Fallback::Refused { code });
     }
-    let (_session, topics, name_bytes) = (reply.take(4)?, reply.int::<4>()?, reply.int::<2>()?);
+    let (_session, topics) = (reply.take(4)?, reply.int::<4>()?);
+    // That is how a broker answers a client that is over its quota.
+    if topics == 0 {
+        return Ok(Vec::new());
+    }
+    let name_bytes = reply.int::<2>()?;
     reply.take(name_bytes).ok().filter(|_| topics == 1).ok_or(Damaged)?;
     let partitions = (0..reply.int::<4>()?).map(|_| {
         let (partition, code) = (reply.int::<4>()? as u32, reply.int::<2>()?);
@@ -104,13 +118,12 @@ pub fn partitions(reply: &[u8]) -> Result<Vec<Fetched<'_>>, Fallback> {
     partitions.collect()
 }
 
-/// Visits the offset and value of each message from `next` on, and moves `next` past those that `visit`
-/// takes.
+/// Visits each message from `next` on, and moves `next` past those that `visit` takes.
 pub fn read_batches(
     batches: &[u8],
     next: &mut u64,
     unpacked: &mut Vec<u8>,
-    mut visit: impl FnMut(u64, &[u8]) -> ControlFlow<()>,
+    mut visit: impl FnMut(Message<'_>) -> ControlFlow<()>,
 ) -> Result<(), Fallback> {
     let mut batches = Cursor(batches);
     // A reply's last batch may be cut short.
@@ -130,16 +143,21 @@ pub fn read_batches(
         let offset_at =
             |delta| base.checked_add(delta).and_then(|it| u64::try_from(it).ok()).ok_or(Damaged);
         let last = offset_at(batch.int::<4>()?)?;
-        let (_times_and_producer, count) = (batch.take(30)?, batch.int::<4>()?);
+        let (first_millis, latest_millis) = (batch.int::<8>()?, batch.int::<8>()?);
+        let (_producer, count) = (batch.take(14)?, batch.int::<4>()?);
         let records = unpack(attributes & CODEC_BITS, batch.0, unpacked);
         let mut records = Cursor(records.ok_or(Fallback::Compression)?);
         for _ in 0..count {
             let mut record = Cursor(records.field()?);
-            let (_attributes, _time) = (record.take(1)?, record.varint()?);
+            let (_attributes, delay) = (record.take(1)?, record.varint()?);
+            let millis = match attributes & BROKERS_TIME_BIT {
+                0 => first_millis.wrapping_add(delay),
+                _ => latest_millis,
+            };
             let (offset, _key, value) =
                 (offset_at(record.varint()?)?, record.field()?, record.field()?);
             if offset >= *next {
-                if visit(offset, value).is_break() {
+                if visit(Message { offset, millis, value }).is_break() {
                     return Ok(());
                 }
                 *next = offset + 1;
@@ -199,7 +217,7 @@ mod tests {
 
     fn messages(batches: &[u8], mut next: u64) -> Option<String> {
         let mut seen = String::new();
-        read_batches(batches, &mut next, &mut Vec::new(), |offset, value| {
+        read_batches(batches, &mut next, &mut Vec::new(), |Message { offset, value, .. }| {
             seen += &format!("{offset}={} ", String::from_utf8_lossy(value));
             ControlFlow::Continue(())
         })

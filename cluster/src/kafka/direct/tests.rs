@@ -33,7 +33,7 @@ fn a_quiet_broker_does_not_hold_up_a_backlog_at_another() {
     let ((kafka, _brokers), mut offsets) = (two_brokers(), Vec::new());
     let mut direct = DirectFetcher::connect(&kafka, "t", &[(0, 0), (1, 0)], FOR_EVER).unwrap();
     while offsets.len() < 3 {
-        direct.fetch(|partition, offset, _| offsets.push((partition, offset))).unwrap();
+        direct.fetch(|partition, it| offsets.push((partition, it.offset))).unwrap();
     }
     assert_eq!(offsets, [(0, 0), (0, 1), (0, 2)]);
     assert!(!direct.is_behind);
@@ -48,9 +48,9 @@ fn a_change_of_leader_is_noticed() {
     assert!(!direct.has_former_leader(&kafka));
     brokers.partition_leader("t", 0, Some(2)).unwrap();
     assert!(direct.has_former_leader(&kafka));
-    assert_eq!(direct.fetch(|_, _, _| panic!("the former leader has answered")).ok(), None);
+    assert_eq!(direct.fetch(|_, _| panic!("the former leader has answered")).ok(), None);
     let mut offsets = Vec::new();
-    connect().fetch(|_, offset, _| offsets.push(offset)).unwrap();
+    connect().fetch(|_, it| offsets.push(it.offset)).unwrap();
     assert_eq!(offsets, [2]);
 }
 
@@ -80,7 +80,7 @@ fn try_fetch_with(reply: &[u8]) -> Result<(), Fallback> {
         reply: Vec::new(),
         unpacked: Vec::new(),
     };
-    direct.fetch(|_, _, _| panic!("there is no message"))
+    direct.fetch(|_, _| panic!("there is no message"))
 }
 
 #[test]
@@ -92,6 +92,11 @@ fn it_gives_up_on_errors_aborts_and_replies_that_lead_nowhere() {
     for reply in [reply(1, 0, &[]), reply(0, 1, &[]), reply(0, 0, &negative_length)] {
         assert_eq!(fetch_with(&reply), None);
     }
+}
+
+#[test]
+fn a_throttled_fetch_is_an_empty_one() {
+    assert_eq!(fetch_with(&[0; 18]), Some(()));
 }
 
 #[test]

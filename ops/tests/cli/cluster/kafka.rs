@@ -1,5 +1,7 @@
 //! Someone else's topic, and their producer.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -34,6 +36,23 @@ fn options() -> AdminOptions {
     AdminOptions::new().operation_timeout(Some(TIMEOUT))
 }
 
+/// Denies everyone everything on a consumer group. The client has no call for that, so this is a
+/// CreateAcls request of version 1.
+pub fn deny_group(group: &str) {
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let (header, one_acl) = ([0, 30, 0, 1, 0, 0, 0, 0, 0, 0], [0, 0, 0, 1]);
+    let (on_a_group, by_its_name, all_denied) = ([3], [3], [2, 2]);
+    let (name, anyone, anywhere) = (text(group), text("User:*"), text("*"));
+    let parts: [&[u8]; 8] =
+        [&header, &one_acl, &on_a_group, &name, &by_its_name, &anyone, &anywhere, &all_denied];
+    let (request, mut broker) = (parts.concat(), TcpStream::connect(service("KAFKA")).unwrap());
+    broker.set_read_timeout(Some(TIMEOUT)).unwrap();
+    broker.write_all(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat()).unwrap();
+    let mut reply = [0; 18];
+    broker.read_exact(&mut reply).unwrap();
+    assert_eq!(reply[16..], [0, 0], "the broker's error code");
+}
+
 impl Topic {
     pub fn new(partitions: i32) -> Self {
         let topic = Self { name: new_name(), admin: client(&[]) };
@@ -61,6 +80,11 @@ impl Topic {
 
     pub fn delete(&self) {
         wait(self.admin.delete_topics(&[&self.name], &options())).unwrap().remove(0).unwrap();
+    }
+
+    pub fn replace(&self, partitions: i32) {
+        self.delete();
+        self.create(partitions);
     }
 
     /// As retention would, in partition 0.

@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
+use cougar_engine::{Delivery, SourceRange, topic_source};
 use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::json;
 
-use super::kafka::{TIMEOUT, Topic, client};
-use super::rig::{Cluster, service, take_turn};
+use super::kafka::{TIMEOUT, Topic, client, deny_group};
+use super::rig::{Cluster, new_name, service, take_turn};
 use crate::support::{Node, SCHEMA, eventually, finish, line, repository};
 
 fn schema(topic: &Topic) -> String {
@@ -28,6 +29,25 @@ fn ledger_at(node: &Node, offsets: u64) -> [u64; 3] {
     });
     let stream = node.client.stream("s").unwrap();
     [stream.accepted, stream.rejected, stream.skipped]
+}
+
+/// Waits until `cougar status` and the metrics both show a problem of the topic.
+#[track_caller]
+fn assert_problem(node: &Node, cause: &str) {
+    eventually(cause, || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let status = node.run(&["status"]).ok();
+        let is_shown = status.lines().any(|it| it.starts_with("TOPIC") && it.contains(cause));
+        let metrics = node.client.metrics().unwrap();
+        (is_shown && metrics.contains("cougar_topic_problem{stream=\"s\"} 1\n")).then_some(())
+    });
+}
+
+/// A `--kafka-config` that leaves the reading to librdkafka, as TLS does.
+fn without_fast_path(more: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("client.rack=a\n{more}")).unwrap();
+    file
 }
 
 #[test]
@@ -86,8 +106,9 @@ fn what_a_topic_has_lost_is_reported() {
     assert!(latest_reject(&node).contains("lost offsets 15 to 21"));
     assert!(node.log().contains("lost offsets 15 to 21"));
 
-    topic.delete();
-    topic.create(1);
+    assert_problem(&node, "lost offsets 15 to 21");
+
+    topic.replace(1);
     send(4);
     eventually("it is noticed", || {
         latest_reject(&node).contains("ends before offset 30").then_some(())
@@ -155,4 +176,117 @@ fn a_folder_of_the_first_release_reads_on_from_its_positions() {
     assert_eq!(ledger_at(&node, 20), [20, 0, 0]);
     let rows = json!([{"k": "a", "n": 10, "v": 510}, {"k": "b", "n": 10, "v": 321}]);
     assert_eq!(node.rows("totals", &[("by", "k")]), rows);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_partition_that_was_cut_short_resumes_while_its_reader_has_others() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    // Twice as many partitions as a node has readers at most.
+    let (topic, mut node) = (Topic::new(16), Node::start(&flags));
+    node.client.sql(&schema(&topic)).unwrap();
+    topic.send(&client(&[]), 0, &messages("old", 100));
+    assert_eq!(ledger_at(&node, 100), [100, 0, 0]);
+
+    topic.replace(16);
+    assert_problem(&node, "/0 now ends before offset 100");
+    // That is entered in the ledger once, however often the node starts.
+    node.restart(&flags);
+    assert_problem(&node, "/0 now ends before offset 100");
+    topic.send(&client(&[]), 0, &messages("new", 500));
+    assert_eq!(ledger_at(&node, 500), [500, 2, 0]);
+    assert_problem(&node, "/0 has other messages before offset 100");
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn offsets_that_were_used_again_unseen_are_reported_by_either_client() {
+    let (_turn, config) = (take_turn(), without_fast_path(""));
+    let flags = ["--kafka", &service("KAFKA"), "--kafka-config", config.path().to_str().unwrap()];
+    let (fast, library) = (&flags[..2], &flags[..]);
+    let (topic, mut node) = (Topic::new(1), Node::start(fast));
+    let send = |count| topic.send(&client(&[]), 0, &messages("a", count));
+    node.client.sql(&schema(&topic)).unwrap();
+    // Each client knows the message that the other has read.
+    for (flags, count) in [(fast, 10), (library, 20), (fast, 30)] {
+        node.restart(flags);
+        send(10);
+        assert_eq!(ledger_at(&node, count), [count, 0, 0]);
+    }
+    assert!(node.client.metrics().unwrap().contains("cougar_topic_problem{stream=\"s\"} 0\n"));
+
+    for (flags, count, losses) in [(library, 40, 1), (fast, 50, 2)] {
+        node.process.kill();
+        topic.replace(1);
+        send(count as usize);
+        node.restart(flags);
+        assert_eq!(ledger_at(&node, count), [count, losses, 0]);
+        assert_problem(&node, &format!("has other messages before offset {}", count - 10));
+    }
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_byte_order_mark_speaks_for_its_own_message() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    let (topic, node, plain) = (Topic::new(2), Node::start(&flags), line("é", 1));
+    let marked = format!("\u{feff}{plain}");
+    let little = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+    let big = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_be_bytes));
+    let (plain, marked) = (plain.as_bytes(), marked.as_bytes());
+    topic.send(&client(&[]), 0, &[b"\xFF\xFEjunk", plain, &little, &big, marked, plain]);
+    topic.send(&client(&[]), 1, &[&little, plain]);
+    node.client.sql(&schema(&topic)).unwrap();
+    assert_eq!(ledger_at(&node, 8), [7, 1, 0]);
+    assert_eq!(node.rows("totals", &[("by", "k")]), json!([{"k": "é", "n": 7, "v": 7}]));
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_partition_that_was_taken_for_utf16_reads_on_and_lags_in_messages() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    let (topic, node) = (Topic::new(1), Node::start(&flags));
+    topic.delete();
+    node.client.sql(&schema(&topic)).unwrap();
+    assert_problem(&node, "Kafka has no topic");
+    // This is what release 0.1.0's reader sent for such a first message.
+    let (id, end, size) = (topic_source(&topic.name, 0), Some(1), Some(4));
+    let range = SourceRange { id, end, size, ..SourceRange::default() };
+    node.client.ingest("s", b"\xFF\xFEjunk\n", &Delivery::Source(range)).unwrap();
+    assert_eq!(node.run(&["status"]).ok().matches(" 3 messages").count(), 2);
+    let metrics = node.client.metrics().unwrap();
+    assert!(metrics.contains("cougar_topic_lag_messages{stream=\"s\"} 3\n"), "{metrics}");
+    assert!(metrics.contains("cougar_source_lag_bytes{stream=\"s\"} 0\n"), "{metrics}");
+
+    topic.create(1);
+    topic.send(&client(&[]), 0, &messages("a", 4));
+    assert_eq!(ledger_at(&node, 4)[0], 3);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_reader_needs_no_right_to_its_group() {
+    let (_turn, group) = (take_turn(), new_name());
+    deny_group(&group);
+    let config = without_fast_path(&format!("group.id={group}"));
+    let flags = ["--kafka", &service("KAFKA"), "--kafka-config", config.path().to_str().unwrap()];
+    let (topic, node) = (Topic::new(1), Node::start(&flags));
+    node.client.sql(&schema(&topic)).unwrap();
+    for count in [10, 20] {
+        topic.send(&client(&[]), 0, &messages("a", 10));
+        assert_eq!(ledger_at(&node, count), [count, 0, 0]);
+    }
+    assert!(!node.log().contains("in trouble"));
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_cluster_says_that_it_is_kept_out_of_its_group_and_that_its_log_has_one_replica() {
+    let mut cluster = Cluster::start(0, &["--partitions", "1"]);
+    deny_group(&cluster.name);
+    cluster.add();
+    let status = cluster.nodes[0].run(&["status"]).ok();
+    let shows = |label, text| status.lines().any(|it| it.starts_with(label) && it.contains(text));
+    assert!(shows("PROBLEM", "allow Read on it") && shows("WARNING", "one replica"), "{status}");
+    assert!(cluster.nodes[0].client.metrics().unwrap().contains("cougar_cluster_warnings 1\n"));
 }
