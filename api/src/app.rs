@@ -13,6 +13,7 @@ use crate::access::Gate;
 use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
 use crate::latency::Latency;
+use crate::scrapes::Scrapes;
 
 /// A kind of call. Each has its own threads, so that many calls of one kind cannot starve the others.
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +41,7 @@ pub(crate) struct App {
     pub subscribers: Arc<Semaphore>,
     pub ingest_latency: Latency,
     pub query_latency: Latency,
+    pub scrapes: Scrapes,
     /// Until this time, small bodies too are decoded on ingest threads and not on the socket's.
     pub decoding_moves_until: Mutex<Instant>,
     /// Unset during recovery.
@@ -58,6 +60,7 @@ impl App {
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),
             ingest_latency: Latency::default(),
             query_latency: Latency::default(),
+            scrapes: Scrapes::default(),
             decoding_moves_until: Mutex::new(Instant::now()),
             service: OnceLock::new(),
             lanes: LANE_THREADS.map(|threads| Arc::new(Semaphore::new(threads))),

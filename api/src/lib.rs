@@ -15,6 +15,7 @@ mod latency;
 mod limits;
 mod reply;
 mod routes;
+mod scrapes;
 mod server;
 mod wire;
 

@@ -82,6 +82,11 @@ impl Checkpoint {
         self.contents.views.values().flatten()
     }
 
+    /// All that it keeps in the store: segments, metadata, keys and the rules' state.
+    pub fn bytes(&self) -> u64 {
+        self.blobs().map(|blob| blob.bytes).sum()
+    }
+
     pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
         let layers = self.segments().flat_map(StoredSegment::layers).map(|layer| &layer.blob);
         self.manifest.contents.iter().chain(self.contents.state.values()).chain(layers)

@@ -13,7 +13,7 @@
 //! | `partitions` | Opens, serves and gives up this node's partitions |
 //! | `peers` | Calls to other nodes |
 //! | `membership` | Being in the consumer group, and leaving it while this node alone lacks a service |
-//! | `report` | The status of this node, and of the cluster |
+//! | `report`, `totals` | The status of this node, and of the cluster |
 //! | `cluster`, `join` | All that as a host for the engine's coordinator, and its start |
 #![cfg(feature = "cluster")]
 
@@ -28,6 +28,7 @@ mod peers;
 mod report;
 mod shuffle;
 mod topics;
+mod totals;
 mod zookeeper;
 
 use cougar_engine::{Error, no_thread};

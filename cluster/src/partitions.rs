@@ -21,6 +21,7 @@ use crate::kafka::{Assignment, KafkaLog, LogTopic};
 use crate::leases::Leases;
 use crate::shuffle::RulePeers;
 use crate::topics::{Share, Topics};
+use crate::totals::Totals;
 use crate::unavailable;
 
 const WATCH_KAFKA_EVERY: Duration = Duration::from_secs(1);
@@ -59,6 +60,8 @@ pub struct Slot {
     pub open: Option<Arc<OpenPartition>>,
     pub problem: Option<String>,
     has_thread: bool,
+    /// From the earlier times that it was open here.
+    earlier: Totals,
 }
 
 pub struct OpenPartition {
@@ -68,6 +71,16 @@ pub struct OpenPartition {
     peers: Arc<RulePeers>,
     /// The log's end at the last catching up. Pieces of an unfinished record may lie just before it.
     read_to: AtomicU64,
+}
+
+impl Slot {
+    fn totals(&self) -> Totals {
+        self.open.as_ref().map_or(self.earlier, |open| self.earlier.plus(open.node.status()))
+    }
+
+    fn close(&mut self) {
+        (self.earlier, self.open) = (self.totals(), None);
+    }
 }
 
 impl OpenPartition {
@@ -128,6 +141,11 @@ impl Partitions {
 
     pub fn all(&self) -> Vec<Arc<OpenPartition>> {
         self.numbers().filter_map(|partition| self.get(partition)).collect()
+    }
+
+    /// By partition. Each is read under its slot's lock, or closing it could keep less than was shown.
+    pub fn totals(&self) -> impl Iterator<Item = Totals> {
+        self.slots.iter().map(|slot| slot.lock().totals())
     }
 
     pub fn kafka_problem(&self) -> Option<String> {
@@ -250,7 +268,7 @@ impl Partitions {
             self.resources.directory.changed.wait(&mut seen, TEND_EVERY);
         }
 
-        slot.lock().open = None;
+        slot.lock().close();
         open.peers.leases.close();
         self.resources.directory.change_own(|own| own.epochs.retain(|each, _| *each != partition));
         match open.node.failure().filter(|_| slot.lock().assigned.is_some()) {

@@ -8,7 +8,7 @@ use crate::membership::Membership;
 use crate::partitions::Partitions;
 use crate::peers::{self, Peers};
 
-/// The sum over this node's partitions.
+/// The sum over this node's partitions. The counters include those that it has given up.
 pub fn status(partitions: &Partitions) -> Status {
     let mut all = Status::default();
     for part in partitions.all().iter().map(|open| open.node.status()) {
@@ -16,24 +16,20 @@ pub fn status(partitions: &Partitions) -> Status {
         all.log.bytes += part.log.bytes;
         all.log.limit_bytes += part.log.limit_bytes;
         all.log.bytes_since_checkpoint += part.log.bytes_since_checkpoint;
-        all.log.syncs += part.log.syncs;
+        all.log.unsaved_ratio = all.log.unsaved_ratio.max(part.log.unsaved_ratio);
         let (checkpoint, store) = (&mut all.checkpoint, &mut all.store);
         checkpoint.age_seconds = checkpoint.age_seconds.max(part.checkpoint.age_seconds);
         checkpoint.last_seconds = checkpoint.last_seconds.max(part.checkpoint.last_seconds);
         checkpoint.last_bytes += part.checkpoint.last_bytes;
-        checkpoint.made += part.checkpoint.made;
-        checkpoint.failed += part.checkpoint.failed;
-        checkpoint.compactions += part.checkpoint.compactions;
         store.error = store.error.take().or(part.store.error);
         store.segments += part.store.segments;
         store.bytes += part.store.bytes;
-        store.pages_read += part.store.pages_read;
-        store.bytes_written += part.store.bytes_written;
+        store.segments_bytes += part.store.segments_bytes;
         all.memory.tables_bytes += part.memory.tables_bytes;
         all.memory.rules_bytes += part.memory.rules_bytes;
         all.memory.cache_bytes += part.memory.cache_bytes;
-        all.shard_events.extend(part.shard_events);
     }
+    partitions.totals().for_each(|totals| totals.add_to(&mut all));
     all.refusing = partitions.kafka_problem().or(all.refusing);
     all
 }

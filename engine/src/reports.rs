@@ -149,7 +149,8 @@ pub struct Status {
     pub checkpoint: CheckpointStatus,
     pub store: StoreStatus,
     pub memory: MemoryStatus,
-    /// Events that each shard has aggregated since the start, once for each view.
+    /// Events that each shard has aggregated since the start, once for each view. In a cluster, there is
+    /// one for each partition.
     pub shard_events: Vec<u64>,
 }
 
@@ -159,6 +160,9 @@ pub struct LogStatus {
     pub limit_bytes: u64,
     /// What a restart would replay.
     pub bytes_since_checkpoint: u64,
+    /// The part of the limit that this takes. In a cluster, that of the node's fullest partition.
+    #[serde(default)]
+    pub unsaved_ratio: f64,
     pub syncs: u64,
 }
 
@@ -181,7 +185,10 @@ pub struct StoreStatus {
     /// The latest failure, until a checkpoint works again.
     pub error: Option<String>,
     pub segments: u64,
+    /// All of the latest checkpoint, and the part of it that is segments.
     pub bytes: u64,
+    #[serde(default)]
+    pub segments_bytes: u64,
     /// Counts since the start.
     pub pages_read: u64,
     pub bytes_written: u64,
@@ -217,6 +224,9 @@ impl MemoryStatus {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RuleReport {
     pub name: String,
+    /// A rule that is dropped and made again has another id.
+    #[serde(default)]
+    pub id: u64,
     pub sql: String,
     /// The streams that it reads.
     pub inputs: Vec<String>,
@@ -252,6 +262,7 @@ impl RuleReport {
             .map(|each| ColumnReport::new(&each.name, each.expr.data_type()));
         Self {
             name: rule.name.clone(),
+            id: rule.id,
             sql: rule.sql.clone(),
             inputs: inputs.map(|stream| stream.name.clone()).collect(),
             columns: columns.collect(),

@@ -73,13 +73,15 @@ tests:
             exp_annotations:
               summary: a has lines that have waited over 10 minutes for a checkpoint
 
-  - name: unsaved lines fill the log
+  - name: unsaved lines fill one partition's log, of twelve
     interval: 1m
     input_series:
+      - series: 'cougar_log_unsaved_ratio{job="cougar", instance="a"}'
+        values: 0 0.1 0.2 0.3 0.4 0.5 0.6 0.7 0.8 0.9
       - series: 'cougar_log_replay_bytes{job="cougar", instance="a"}'
         values: 0+100x10
       - series: 'cougar_log_limit_bytes{job="cougar", instance="a"}'
-        values: 1000+0x10
+        values: 12000+0x10
     alert_rule_test:
       - {alertname: CougarLogFilling, eval_time: 5m, exp_alerts: []}
       - alertname: CougarLogFilling

@@ -38,9 +38,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has lines that have waited over 10 minutes for a checkpoint"
 
-      # A full log is normal. What cannot be given up is the part that no checkpoint covers.
+      # A full log is normal. What cannot be given up is the part that no checkpoint covers. In a cluster,
+      # this is of the node's fullest partition.
       - alert: CougarLogFilling
-        expr: cougar_log_replay_bytes / cougar_log_limit_bytes > 0.5
+        expr: cougar_log_unsaved_ratio > 0.5
         for: 2m
         labels: {severity: critical}
         annotations:

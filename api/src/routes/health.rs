@@ -28,15 +28,13 @@ pub(super) async fn readyz(State(app): Shared) -> Result<Json<Done>, ApiError> {
 /// The ledger, log, checkpoint, store, memory and latencies.
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The status", body = StatusReply)))]
 pub(super) async fn status(State(app): Shared) -> Result<Json<StatusReply>, ApiError> {
-    let reports = app.call(Lane::Report, |service| {
-        Ok((
-            service.status(),
-            service.streams()?,
-            service.rules()?,
-            service.member().map(Member::report),
-        ))
-    });
-    let (node, streams, rules, cluster) = reports.await?;
+    // At once, since each may have to wait for the same silent node.
+    let (node, streams, rules, cluster) = tokio::try_join!(
+        app.call(Lane::Report, |service| Ok(service.status())),
+        app.call(Lane::Report, |service| service.streams()),
+        app.call(Lane::Report, |service| service.rules()),
+        app.call(Lane::Report, |service| Ok(service.member().map(Member::report))),
+    )?;
     let (ingest_latency, query_latency) = (app.ingest_latency.report(), app.query_latency.report());
     Ok(Json(StatusReply { node, streams, rules, ingest_latency, query_latency, cluster }))
 }

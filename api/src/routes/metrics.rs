@@ -1,12 +1,14 @@
 //! The node's own figures, for Prometheus.
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use cougar_engine::{
-    ClusterReport, ErrorKind, Member, MemberState, PartitionState, RuleReport, RuleState, Status,
+    ClusterReport, ErrorKind, MemberState, PartitionState, RuleReport, RuleState, Status,
     StreamReport, TopicReport, ViewReport, WebhookReport,
 };
 use prometheus_client::collector::Collector;
@@ -15,19 +17,16 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::Shared;
-use crate::app::Lane;
+use crate::app::{App, Lane};
 use crate::error::ApiError;
 use crate::reply::PROMETHEUS_TEXT;
+use crate::scrapes::{Reports, SCRAPE_WAIT};
 
 /// The node's metrics, as Prometheus text.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
 pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, ApiError> {
-    let reports = app.call(Lane::Report, |service| {
-        Ok((service.status(), service.streams()?, service.views()?, service.rules()?))
-    });
-    let (status, streams, views, rules) = reports.await?;
-    let cluster =
-        app.call(Lane::Report, |service| Ok(service.member().map(Member::report))).await?;
+    let Reports { streams, views, rules, cluster, renewed } = reports(&app).await?;
+    let status = app.call(Lane::Report, |service| Ok(service.status())).await?;
     let mut registry = Registry::with_prefix("cougar");
     registry.register_collector(Box::new(Snapshot {
         status,
@@ -35,6 +34,7 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
         views,
         rules,
         cluster,
+        report_age: renewed.map(|renewed| renewed.elapsed()),
         connections: app.limits.connections - app.connections.available_permits(),
         subscribers: app.limits.subscribers - app.subscribers.available_permits(),
         ingest_latency: app.ingest_latency.buckets(),
@@ -45,6 +45,23 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
     Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], page))
 }
 
+async fn reports(app: &Arc<App>) -> Result<Reports, ApiError> {
+    if app.service()?.member().is_none() {
+        return app.call(Lane::Report, Reports::of).await;
+    }
+    let renew = async {
+        let (turn, shared) = (app.scrapes.turn.clone().lock_owned().await, app.clone());
+        app.call(Lane::Report, move |service| {
+            let _turn = turn;
+            shared.scrapes.renew(service)
+        })
+        .await
+    };
+    // The node's own figures matter most when others fail. The reports' age shows that they have.
+    let _ = tokio::time::timeout(SCRAPE_WAIT, renew).await;
+    Ok(app.scrapes.latest.lock().clone())
+}
+
 #[derive(Debug)]
 struct Snapshot {
     status: Status,
@@ -52,6 +69,7 @@ struct Snapshot {
     views: Vec<ViewReport>,
     rules: Vec<RuleReport>,
     cluster: Option<ClusterReport>,
+    report_age: Option<Duration>,
     connections: usize,
     subscribers: usize,
     ingest_latency: (f64, Vec<(f64, u64)>),
@@ -65,6 +83,10 @@ impl Collector for Snapshot {
         self.rules(&mut page)?;
         self.node(&mut page)?;
         self.cluster.iter().try_for_each(|report| cluster(report, &mut page))?;
+        if let Some(age) = self.report_age {
+            let help = "The age of the figures that come from all nodes.";
+            page.real("cluster_report_age_seconds", help, age.as_secs_f64())?;
+        }
         self.storage(&mut page)
     }
 }
@@ -129,7 +151,7 @@ impl Snapshot {
     fn node(&self, page: &mut Page) -> fmt::Result {
         let Status { version, uptime_seconds, refusing, memory, shard_events, .. } = &self.status;
         page.family("build_info", "The running version.", [([("version", &**version)], 1)])?;
-        page.seconds("uptime_seconds", "Time since the node started.", *uptime_seconds)?;
+        page.real("uptime_seconds", "Time since the node started.", *uptime_seconds)?;
         page.one("ingest_refusing", "1 while ingest gets 503.", refusing.is_some().into())?;
         page.one("http_connections", "Open connections.", self.connections as u64)?;
         page.one("http_subscribers", "Open event streams.", self.subscribers as u64)?;
@@ -148,9 +170,11 @@ impl Snapshot {
     fn storage(&self, page: &mut Page) -> fmt::Result {
         let Status { log, checkpoint, store, .. } = &self.status;
         let help = "Time since the store last held all that was acknowledged.";
-        page.seconds("checkpoint_age_seconds", help, checkpoint.age_seconds)?;
+        page.real("checkpoint_age_seconds", help, checkpoint.age_seconds)?;
         let help = "How long the latest checkpoint took.";
-        page.seconds("checkpoint_last_duration_seconds", help, checkpoint.last_seconds)?;
+        page.real("checkpoint_last_duration_seconds", help, checkpoint.last_seconds)?;
+        let help = "The part of the fullest log that no checkpoint covers.";
+        page.real("log_unsaved_ratio", help, log.unsaved_ratio)?;
         [
             ("log_bytes", "The log's size on disk.", log.bytes),
             ("log_limit_bytes", "The most that the log may hold.", log.limit_bytes),
@@ -162,7 +186,7 @@ impl Snapshot {
             ("compactions_total", "Merges of stored segments.", checkpoint.compactions),
             ("store_failing", "1 from an error until a checkpoint.", store.error.is_some().into()),
             ("store_segments", "Segments in the latest checkpoint.", store.segments),
-            ("store_bytes", "The size of those segments.", store.bytes),
+            ("store_bytes", "The size of all that it holds.", store.bytes),
             ("store_reads_total", "Pages read from the store.", store.pages_read),
             ("store_written_bytes_total", "Bytes written to the store.", store.bytes_written),
         ]
@@ -204,7 +228,7 @@ impl Page<'_> {
         self.0.encode_descriptor(name, help, None, type_of(name))?.encode_gauge(&value)
     }
 
-    fn seconds(&mut self, name: &str, help: &str, value: f64) -> fmt::Result {
+    fn real(&mut self, name: &str, help: &str, value: f64) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
     }
 

@@ -198,7 +198,9 @@ impl<H: Host> Service for H {
         let by_name = gathered.outputs().into_iter().flatten().map(|it| (it.name.clone(), it));
         let mut by_name = BTreeMap::from_iter(by_name);
         let reports = catalog.rules().map(|rule| {
-            by_name.remove(&rule.name).unwrap_or_else(|| {
+            // A node of release 0.1.0 gives no id.
+            let report = by_name.remove(&rule.name).map(|it| RuleReport { id: rule.id, ..it });
+            report.unwrap_or_else(|| {
                 let partition = Placement::of(rule, partitions);
                 let cause = gathered
                     .missing

@@ -115,20 +115,23 @@ impl Node {
     pub(crate) fn describe(&self) -> Status {
         let (Context { config, budget, health, .. }, log) = (&*self.context, &self.history.log);
         let (checkpoint, traffic) = (self.checkpoints.current(), self.checkpoints.traffic());
+        let unsaved_bytes = log.bytes_after(checkpoint.log().position);
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             refusing: self.ingester.check_room().err().map(|error| error.message),
             log: LogStatus {
                 bytes: log.bytes(),
                 limit_bytes: config.log_bytes,
-                bytes_since_checkpoint: log.bytes_after(checkpoint.log().position),
+                bytes_since_checkpoint: unsaved_bytes,
+                unsaved_ratio: unsaved_bytes as f64 / config.log_bytes.max(1) as f64,
                 syncs: 0,
             },
             store: StoreStatus {
                 location: config.store.clone(),
                 error: None,
                 segments: checkpoint.segments().count() as u64,
-                bytes: checkpoint.segments().map(StoredSegment::bytes).sum(),
+                bytes: checkpoint.bytes(),
+                segments_bytes: checkpoint.segments().map(StoredSegment::bytes).sum(),
                 pages_read: traffic.pages_read,
                 bytes_written: traffic.bytes_written,
             },

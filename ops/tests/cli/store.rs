@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::load::{assert_counted, filled, under_load};
-use crate::support::{Finished, Node, cougar, eventually, finish};
+use crate::support::{Finished, Node, cougar, eventually, finish, line};
 
 pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
@@ -98,7 +98,7 @@ fn a_restarted_node_loads_recent_segments_and_then_reads_no_page() {
     node.restart(&[]);
     let status = || node.client.status().unwrap().node;
     let loaded = eventually("the segments are loaded", || {
-        Some(status()).filter(|status| status.memory.cache_bytes >= status.store.bytes)
+        Some(status()).filter(|status| status.memory.cache_bytes >= status.store.segments_bytes)
     });
     source.send_until(&node.client, 6);
     node.client.checkpoint().unwrap();
@@ -120,4 +120,23 @@ fn the_log_stays_within_its_size() {
     node.client.checkpoint().unwrap();
     node.client.sql("CREATE VIEW late AS SELECT count(*) AS n FROM s").unwrap();
     assert!(node.client.view("late").unwrap().complete_from.is_some());
+}
+
+#[test]
+fn the_stores_size_counts_the_state_of_rules() {
+    let (node, mut rng) = (Node::start(&[]), fastrand::Rng::with_seed(1));
+    let statements = "
+        CREATE STREAM s (ts TIMESTAMP, k TEXT) WITH (format = 'json', time = 'ts');
+        CREATE RULE r WITH (lateness = '1d', idle = '1d') AS SELECT k FROM s";
+    node.client.sql(statements).unwrap();
+    let mut key = || String::from_iter((0..200).map(|_| rng.alphanumeric()));
+    node.ingest("s", &String::from_iter((0..1_000).map(|_| line(&key(), 1))));
+    eventually("the rule has the events", || {
+        (node.metrics()["cougar_rule_events_total{rule=\"r\"}"] == 1_000.0).then_some(())
+    });
+    node.client.checkpoint().unwrap();
+    // The keys are random, so they cannot be packed into less than 148,000 bytes.
+    let page = node.metrics();
+    let (bytes, written) = (page["cougar_store_bytes"], page["cougar_store_written_bytes_total"]);
+    assert!(page["cougar_store_segments"] == 0.0 && (148e3..=written).contains(&bytes), "{page:?}");
 }

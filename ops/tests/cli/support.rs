@@ -1,5 +1,6 @@
 //! Runs the real binary: a command to its end, or a node on loopback.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -195,6 +196,14 @@ impl Node {
             outcome => Some(outcome.unwrap()),
         };
         eventually("the node takes the body", send)
+    }
+
+    /// Each series of `/metrics`, by its name and labels.
+    pub fn metrics(&self) -> BTreeMap<String, f64> {
+        let page = self.client.metrics().unwrap();
+        let samples =
+            page.lines().filter(|it| !it.starts_with('#')).filter_map(|it| it.rsplit_once(' '));
+        samples.map(|(series, value)| (series.into(), value.parse().unwrap())).collect()
     }
 
     /// The `rows` of a query's reply.

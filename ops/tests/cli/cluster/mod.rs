@@ -7,6 +7,7 @@ mod definitions;
 mod failures;
 mod kafka;
 mod load;
+mod metrics;
 mod rig;
 mod rules;
 mod topics;
