@@ -19,7 +19,7 @@ mod scrapes;
 mod server;
 mod wire;
 
-pub use access::{Auth, Tokens};
+pub use access::{Auth, Role, Tokens};
 pub use client::{Client, ClientError, Events, Pushed, Subscription};
 pub use latency::LatencyReport;
 pub use limits::Limits;

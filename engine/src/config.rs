@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cougar_aggregator::memory::Pool;
+use cougar_notify::Authorities;
 
 use crate::{Error, ErrorKind};
 
@@ -20,6 +21,8 @@ pub struct Config {
     pub log_bytes: u64,
     /// Whether something reads the topics that streams name. If not, such streams are refused.
     pub reads_topics: bool,
+    /// Whose certificates webhooks trust.
+    pub webhook_authorities: Authorities,
 }
 
 impl Config {
@@ -34,6 +37,7 @@ impl Config {
             memory_bytes: 1 << 30,
             log_bytes: 4 << 30,
             reads_topics: false,
+            webhook_authorities: Authorities::default(),
         }
     }
 

@@ -42,6 +42,7 @@ mod topics;
 pub use Placement as Home;
 pub use config::Config;
 pub use context::{Clock, system_clock};
+pub use cougar_notify::Authorities;
 pub use definer::plan_change;
 pub use error::{Error, ErrorKind};
 pub use formats::{StoredFormat, StoredFormats};

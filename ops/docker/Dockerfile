@@ -32,7 +32,7 @@ RUN --mount=from=build,source=/packages,target=/packages \
     && install -d -o cougar -g cougar -m 700 /var/lib/cougar \
     && echo 'path-include /usr/share/doc/cougar/*' >/etc/dpkg/dpkg.cfg.d/zz-cougar \
     && apt-get update \
-    && apt-get install -y --no-install-recommends /packages/cougar_*.deb \
+    && apt-get install -y --no-install-recommends ca-certificates /packages/cougar_*.deb \
     && rm -rf /var/lib/apt/lists/*
 USER 7878:7878
 # The node will not start on this address without COUGAR_TOKEN_FILE or COUGAR_NO_AUTH=true.

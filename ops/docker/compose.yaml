@@ -4,6 +4,19 @@
 name: cougar
 
 services:
+  # HBase has no passwords, so it listens on the loopback of a network that only the node shares. A container
+  # that restarts gets a new network and strands those that shared the old, so one that never fails holds it.
+  network:
+    image: debian:bookworm-slim
+    command: [sleep, infinity]
+    init: true
+    user: "65534"
+    # The node's port. It asks for no token, so it is published on loopback only.
+    ports: ["127.0.0.1:7878:7878"]
+    read_only: true
+    cap_drop: [ALL]
+    restart: unless-stopped
+
   hbase:
     build:
       context: ../..
@@ -12,9 +25,7 @@ services:
     init: true
     # Its data, and the jars that its first start fetches from Maven.
     volumes: ["hbase:/hbase"]
-    # The node's port, since it uses this container's network. It asks for no token, so it is
-    # published on loopback only.
-    ports: ["127.0.0.1:7878:7878"]
+    network_mode: service:network
     healthcheck:
       test: [CMD, test, -e, /tmp/hbase-ready]
       interval: 5s
@@ -26,12 +37,10 @@ services:
     build:
       context: ../..
       dockerfile: ops/docker/Dockerfile
-    # HBase has no passwords. Sharing its network lets it listen on loopback alone.
-    network_mode: service:hbase
+    network_mode: service:network
     depends_on:
       hbase:
         condition: service_healthy
-        restart: true
     environment:
       COUGAR_STORE: hbase://127.0.0.1:9090/cougar
       COUGAR_SQL: /definitions.sql

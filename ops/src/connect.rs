@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use cougar_api::Client;
+use anyhow::{Context, anyhow};
+use cougar_api::{Client, Role, Tokens};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Connection")]
@@ -12,7 +12,7 @@ pub struct ClientArgs {
     #[arg(long, default_value = "http://127.0.0.1:7878")]
     pub url: String,
 
-    /// A file that holds one bare token
+    /// A file that holds one bare token, or a node's lines of ROLE TOKEN
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
 
@@ -22,17 +22,20 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
-    pub fn client(&self) -> anyhow::Result<Client> {
-        let token = self.token_file.as_deref().map(read_token).transpose()?;
+    /// `role` is the one that the command needs.
+    pub fn client(&self, role: Role) -> anyhow::Result<Client> {
+        let token = self.token_file.as_deref().map(|path| read_token(path, role)).transpose()?;
         Ok(Client::new(&self.url, token.as_deref(), self.ca_file.as_deref())?)
     }
 }
 
-fn read_token(path: &Path) -> anyhow::Result<String> {
+fn read_token(path: &Path, role: Role) -> anyhow::Result<String> {
     let text = read_text(path)?;
     match text.split_whitespace().collect::<Vec<_>>()[..] {
         [token] => Ok(token.to_owned()),
-        _ => bail!("{} must hold one bare token, without a role", path.display()),
+        _ => Tokens::pick(&text, role)
+            .map(String::from)
+            .map_err(|cause| anyhow!("cannot use {}: {cause}", path.display())),
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use cougar_api::Role;
 
 use crate::connect::{ClientArgs, read_text};
 use crate::terminal::{harmless, note};
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             io::read_to_string(io::stdin()).context("cannot read standard input")?
         }
     };
-    let client = args.node.client()?;
+    let client = args.node.client(Role::Admin)?;
     let print = |label: &str, lines: &[String]| {
         lines.iter().try_for_each(|line| writeln!(io::stdout(), "{label}{}", harmless(line)))
     };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
-use cougar_api::{Client, ClientError, LatencyReport, StatusReply};
+use cougar_api::{Client, ClientError, LatencyReport, Role, StatusReply};
 use cougar_engine::{
     ClusterReport, PartitionState, RuleReport, RuleState, SourceReport, Status, StreamReport,
     parse_topic_source,
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let client = args.node.client()?;
+    let client = args.node.client(Role::Read)?;
     let status = client.status()?;
     let out = &mut io::stdout().lock();
     if args.json {

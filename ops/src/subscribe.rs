@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use cougar_api::{Client, ClientError, Pushed, Subscription};
+use cougar_api::{Client, ClientError, Pushed, Role, Subscription};
 use cougar_engine::{RowsFrom, RuleRow};
 
 use crate::connect::ClientArgs;
@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let client = args.node.client()?;
+    let client = args.node.client(Role::Read)?;
     let from =
         args.after.clone().map_or(RowsFrom::Recent(args.recent.unwrap_or(0)), RowsFrom::After);
     let mut subscription = client.subscribe(&args.rule, &from)?;

@@ -8,8 +8,7 @@ use std::net::SocketAddr;
 use axum::http::{HeaderMap, StatusCode, header};
 
 use self::browser::BrowserGuard;
-use self::tokens::Role;
-pub use self::tokens::Tokens;
+pub use self::tokens::{Role, Tokens};
 use crate::error::ApiError;
 
 /// How a node decides whom it serves.

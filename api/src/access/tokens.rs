@@ -7,7 +7,7 @@ use ring::digest::{Digest, SHA256, digest};
 use subtle::ConstantTimeEq;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     Ingest,
     Read,
     Admin,
@@ -33,6 +33,14 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// For a client that is given a node's file: its first token with `role`, or else an admin's.
+    pub fn pick(text: &str, role: Role) -> Result<&str, String> {
+        let entries = entries(text)?;
+        let first = |role| entries.iter().find(|(has, _)| *has == role).map(|(_, token)| *token);
+        let token = first(role).or(first(Role::Admin));
+        token.ok_or_else(|| format!("it has no token with the role {}", role.name()))
+    }
+
     /// The roles of `token`: none if it is unknown. Every entry is compared, in constant time.
     pub(crate) fn roles(&self, token: &[u8]) -> Vec<Role> {
         let offered = digest(&SHA256, token);
@@ -45,29 +53,33 @@ impl FromStr for Tokens {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut entries = Vec::new();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            let words: Vec<&str> = line.split_whitespace().collect();
-            if words.first().is_none_or(|word| word.starts_with('#')) {
-                continue;
-            }
-            let role =
-                Role::ALL.into_iter().find(|role| role.name().eq_ignore_ascii_case(words[0]));
-            let (Some(role), [_, token]) = (role, &words[..]) else {
-                return Err(format!(
-                    "line {number} is not ROLE TOKEN, with a role of ingest, read or admin"
-                ));
-            };
-            if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(format!("the token on line {number} must be printable ASCII"));
-            }
-            entries.push((role, digest(&SHA256, token.as_bytes())));
-        }
-        if entries.is_empty() {
-            return Err("it holds no token; add lines of ROLE TOKEN".into());
-        }
-        Ok(Self { entries })
+        let hash = |(role, token): (Role, &str)| (role, digest(&SHA256, token.as_bytes()));
+        Ok(Self { entries: entries(text)?.into_iter().map(hash).collect() })
     }
+}
+
+fn entries(text: &str) -> Result<Vec<(Role, &str)>, String> {
+    let mut entries = Vec::new();
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        if words.first().is_none_or(|word| word.starts_with('#')) {
+            continue;
+        }
+        let role = Role::ALL.into_iter().find(|role| role.name().eq_ignore_ascii_case(words[0]));
+        let (Some(role), [_, token]) = (role, &words[..]) else {
+            return Err(format!(
+                "line {number} is not ROLE TOKEN, with a role of ingest, read or admin"
+            ));
+        };
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(format!("the token on line {number} must be printable ASCII"));
+        }
+        entries.push((role, *token));
+    }
+    if entries.is_empty() {
+        return Err("it holds no token; add lines of ROLE TOKEN".into());
+    }
+    Ok(entries)
 }
 
 impl fmt::Debug for Tokens {

@@ -163,7 +163,8 @@ impl Node {
             tasks.spawn_on("merge", &node.compactor, Compactor::run_minor)?;
             tasks.spawn_on("compact", &node.compactor, Compactor::run_major)?;
             tasks.spawn_on("rules", &node.rules, Scheduler::run)?;
-            let deliverer = Deliverer::new(node.rules.clone(), Notifier::default());
+            let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
+            let deliverer = Deliverer::new(node.rules.clone(), notifier);
             tasks.spawn("webhooks", || deliverer.run())?;
         }
         Ok(node)

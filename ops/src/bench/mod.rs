@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use cougar_api::Role;
 use cougar_bench::suite::{self, Benchmark};
 use cougar_bench::{Harness, Input, Load, Workload};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -138,8 +139,10 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
 
 fn measure(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let Args { file, workload, token_file, ca_file, .. } = args;
-    let client =
-        args.url.map(|url| ClientArgs { url, token_file, ca_file }.client()).transpose()?;
+    let client = args
+        .url
+        .map(|url| ClientArgs { url, token_file, ca_file }.client(Role::Admin))
+        .transpose()?;
     let sql = args.sql.as_deref().map(read_text).transpose()?;
     let input = match &file {
         Some(path) => Input::File { path, sql: sql.as_deref(), batch: workload.batch },

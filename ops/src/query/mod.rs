@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::Context;
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
-use cougar_api::Client;
+use cougar_api::{Client, Role};
 
 use self::reply::Reply;
 use crate::connect::ClientArgs;
@@ -129,7 +129,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let client = args.node.client()?;
+    let client = args.node.client(Role::Read)?;
     let is_terminal = io::stdout().is_terminal();
     let format = args.format.unwrap_or(if is_terminal { Format::Table } else { Format::Tsv });
     let parameters = args.parameters(format);

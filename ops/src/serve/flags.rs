@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
 use cougar_api::{Auth, Limits, ServerConfig, Tls};
+use cougar_engine::Authorities;
 
 use super::cluster::ClusterArgs;
 use crate::connect::read_text;
@@ -71,6 +72,10 @@ pub struct NodeArgs {
     #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Access")]
     pub tls_key: Option<PathBuf>,
 
+    /// Trust the certificates in this PEM file for webhooks, in place of the public authorities
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    pub webhook_ca_file: Option<PathBuf>,
+
     #[command(flatten)]
     pub cluster: ClusterArgs,
 
@@ -79,6 +84,12 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
+    pub(super) fn webhook_authorities(&self) -> anyhow::Result<Authorities> {
+        let Some(path) = &self.webhook_ca_file else { return Ok(Authorities::default()) };
+        let authorities = Authorities::from_pem(&read_text(path)?);
+        authorities.map_err(|cause| anyhow!("cannot use {}: {cause}", path.display()))
+    }
+
     pub(super) fn server_config(&self) -> anyhow::Result<ServerConfig> {
         let auth = match &self.token_file {
             Some(_) if self.no_auth => anyhow::bail!("pass --token-file or --no-auth, not both"),

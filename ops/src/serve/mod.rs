@@ -113,6 +113,7 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
     config.checkpoint_every = args.checkpoint_every;
     config.memory_bytes = args.memory;
     config.log_bytes = args.log_size;
+    config.webhook_authorities = args.webhook_authorities()?;
     args.cluster.open(config)
 }
 

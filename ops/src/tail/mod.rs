@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, bail};
-use cougar_api::ClientError;
+use cougar_api::{ClientError, Role};
 use cougar_tail::{Destination, Failure, Options, Pipe, Step, TICK, Tailer};
 
 pub use self::input::Input;
@@ -61,7 +61,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.log.start();
-    let target = Target::remote(args.node.client()?, args.stream);
+    let target = Target::remote(args.node.client(Role::Ingest)?, args.stream);
     let (patterns, input) = split_off_input(args.paths);
     let job = Job { patterns, input, host: args.source.unwrap_or_else(host_name), once: args.once };
     job.run(target, &AtomicBool::new(false))

@@ -139,13 +139,18 @@ fn status_shows_the_ledger_and_each_sources_lag() {
 fn a_token_file_opens_a_guarded_node() {
     let folder = tempfile::TempDir::new().unwrap();
     let [tokens, token] =
-        [("tokens", "read sesame\n"), ("token", "sesame\n")].map(|(name, text)| {
-            std::fs::write(folder.path().join(name), text).unwrap();
-            folder.path().join(name).to_str().unwrap().to_owned()
-        });
+        [("tokens", "# ours\r\ningest other\r\nread sesame\r\n"), ("token", "sesame\n")].map(
+            |(name, text)| {
+                std::fs::write(folder.path().join(name), text).unwrap();
+                folder.path().join(name).to_str().unwrap().to_owned()
+            },
+        );
     let node = Node::start(&["--token-file", &tokens, "--log-level", "debug"]);
     node.run(&["status"]).failed_with(5, "--token-file");
-    node.run(&["status", "--token-file", &tokens]).failed_with(1, "one bare token");
+    // In a container, the health check inherits the node's own variable.
+    finish(node.command(&["status"]).env("COUGAR_TOKEN_FILE", &tokens)).ok();
+    node.run(&["sql", SCHEMA, "--token-file", &tokens])
+        .failed_with(1, "no token with the role admin");
     node.run(&["sql", SCHEMA, "--token-file", &token]).failed_with(5, "admin");
     assert!(node.run(&["status", "--token-file", &token]).ok().contains("No streams yet"));
     assert!(!node.log().contains("sesame"));

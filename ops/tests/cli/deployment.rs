@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Node, SCHEMA, cougar, finish, repository};
+use crate::support::{Node, SCHEMA, cougar, eventually, finish, line, repository};
 
 fn read(path: &str) -> String {
     fs::read_to_string(repository().join(path)).unwrap()
@@ -121,4 +121,37 @@ fn units_and_images_set_only_variables_that_are_read() {
 fn a_node_starts_on_the_packaged_definitions() {
     let file = repository().join("ops/systemd/definitions.sql");
     assert!(Node::start(&["--sql", file.to_str().unwrap()]).terminate().success());
+}
+
+#[test]
+fn a_webhook_trusts_a_private_certificate_only_when_it_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str, text: String| {
+        fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name).to_str().unwrap().to_owned()
+    };
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (certificate, key) =
+        (file("crt", made.cert.pem()), file("key", made.signing_key.serialize_pem()));
+    let definitions = file("sql", "CREATE STREAM calls (id TEXT) WITH (format = 'json')".into());
+    let receiver =
+        Node::start(&["--tls-cert", &certificate, "--tls-key", &key, "--sql", &definitions]);
+
+    let mut node = Node::start(&[]);
+    let options =
+        format!("lateness = '0s', webhook = 'https://{}/v1/ingest/calls'", receiver.address);
+    node.client
+        .sql(&format!("{SCHEMA}; CREATE RULE r WITH ({options}) AS SELECT k FROM s"))
+        .unwrap();
+    node.ingest("s", &line("a", 1));
+    let webhook = |node: &Node| node.client.status().unwrap().rules.remove(0).webhook;
+    let error = eventually("the call fails", || webhook(&node)?.error);
+    assert!(error.contains("UnknownIssuer"), "{error}");
+
+    let saved_on_windows = format!("\u{feff}{}", made.cert.pem()).replace('\n', "\r\n");
+    node.restart(&["--webhook-ca-file", &file("ca", saved_on_windows)]);
+    eventually("the row is delivered", || webhook(&node).filter(|it| it.delivered == 1));
+
+    let mut serve = cougar(&["serve", "--listen", "127.0.0.1:0", "--webhook-ca-file", &key]);
+    finish(serve.arg("--data").arg(folder.path())).failed_with(1, "holds no certificate");
 }
