@@ -80,6 +80,7 @@ interface Cluster {
   node: string;
   catalog_version: number;
   problems: string[];
+  warnings: string[];
   nodes: { url: string; version: string; started: string; state: string; partitions: number[] }[];
   partitions: Partition[];
 }

@@ -100,6 +100,7 @@ describe("the console", () => {
         name: "logs",
         node: url,
         problems: ["ZooKeeper is not available"],
+        warnings: ["the topic has one replica"],
         nodes: [{ url, version: "1.0.0", started: hoursAgo(3), state: "serving", partitions: [0] }],
         partitions: [
           {

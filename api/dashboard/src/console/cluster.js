@@ -5,10 +5,11 @@ import { ago, duration, exact } from "../format.js";
 import { card, notice, table } from "../widgets.js";
 
 /** @param {Cluster} cluster */
-export function clusterCard({ name, node, problems, nodes, partitions }) {
+export function clusterCard({ name, node, problems, warnings, nodes, partitions }) {
   return card(
     `Cluster ${name}`,
     problems.map((problem) => notice("error", problem)),
+    warnings.map((warning) => notice("warning", warning)),
     table(
       ["Node", "State", "Partitions", "Version", "#Started"],
       nodes.map((each) => [

@@ -57,7 +57,7 @@ export async function streamCards(streams, signal) {
   return [
     card(
       "Streams",
-      ...streams.map(
+      streams.map(
         ({ name, topic }) => !!topic?.problem && notice("error", `${name}: ${topic.problem}`),
       ),
       ledger,
