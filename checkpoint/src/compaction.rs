@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::segment::{Merge, ROLL_UP_SECONDS, Segment};
 use cougar_aggregator::span::Span;
+use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
 use crate::segment::Layer;
 use crate::{Checkpoints, Error, StoredSegment, Upload};
@@ -36,6 +37,13 @@ enum Job<'a> {
     RollUp(&'a StoredSegment, i64),
 }
 
+/// The buckets of these segments that are too old to `keep`.
+fn expired(view: &View, segments: &[&StoredSegment], keep: Span) -> Option<Span> {
+    let held = segments.iter().map(|it| it.rows.summary.span).reduce(Span::union)?;
+    let expired = Span { end: held.end.min(keep.start), ..held };
+    (!expired.is_empty()).then(|| expired.in_buckets(view.bucket_seconds))
+}
+
 impl Compactor<'_> {
     /// Does and commits the most pressing job, and says whether there was one. `view` and
     /// `segments` must be of one checkpoint, or a state that only one of them has would be lost.
@@ -53,6 +61,10 @@ impl Compactor<'_> {
             bucket_seconds: view.bucket_seconds,
             keep,
             table_bytes: self.table_bytes,
+        };
+        let expired = match &job {
+            Job::Drop(old) | Job::Merge(old) => expired(view, old, keep),
+            Job::RollUp(..) => None,
         };
         let (old, new) = match job {
             Job::Drop(old) => (old, None),
@@ -73,8 +85,14 @@ impl Compactor<'_> {
             if old.iter().all(|old| all.iter().any(|segment| segment.is(old))) {
                 all.retain(|segment| !old.iter().any(|old| segment.is(old)));
                 all.extend(new);
+                let bound = expired.map(|it| it.end).max(contents.expired.get(&view.id).copied());
+                contents.expired.extend(bound.map(|bound| (view.id, bound)));
             }
         })?;
+        if let Some(span) = expired {
+            let [from, to] = [span.start, span.end].map(|it| Value::Time(it * MICROS_PER_SECOND));
+            tracing::info!(view = view.name, %from, %to, "retention has deleted buckets");
+        }
         Ok(true)
     }
 

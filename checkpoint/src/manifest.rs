@@ -50,6 +50,10 @@ pub struct Contents {
     pub state: BTreeMap<String, Blob>,
     /// Each view's segments, by its id.
     pub views: BTreeMap<u64, Vec<StoredSegment>>,
+    /// By view id, the second before which retention has deleted buckets. A query reaches before it
+    /// only if the clock has gone back since.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expired: BTreeMap<u64, i64>,
 }
 
 /// The state of a node at one position in its log.

@@ -92,6 +92,7 @@ impl OpenPartition {
         let mut parts = Parts::new(log.clone(), stores[partition as usize].clone());
         parts.requests = Some(resources.requests.clone());
         parts.misfit_remedy = Some(MISFIT_REMEDY.into());
+        parts.uptime = Some(cougar_engine::system_uptime());
         parts.peers = Some(peers.clone());
         parts.rules_bytes = usize::try_from(resources.rules_bytes).ok();
         let directory = directory.clone();

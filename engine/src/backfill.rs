@@ -8,14 +8,12 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::shard::Shards;
-use cougar_aggregator::span::Span;
 use cougar_checkpoint::Checkpoints;
 use cougar_ingest::record::Record;
-use cougar_sql::value::MICROS_PER_SECOND;
 
 use crate::context::Context;
 use crate::history::{History, LogReader, break_if};
-use crate::partition::{Backfilled, Immutable, Metadata, ViewMetadata, route};
+use crate::partition::{Backfilled, Immutable, Metadata, Missed, ViewMetadata, route};
 use crate::{Error, ErrorKind, no_thread};
 
 /// The log behind a backfill is let go after each step of this size, so a full log never stalls ingest for long.
@@ -130,15 +128,14 @@ fn lacking(view: &Arc<View>, metadata: &Metadata, log_start: u64) -> Option<Back
     let stream = metadata.streams.get(&view.stream)?;
     let (mut view, old) = (View::clone(view), metadata.view_by_id(view.id));
     view.states.retain(|new| old.is_none_or(|old| old.states.iter().all(|old| old.id != new.id)));
-    let bucket_end =
-        |micros: i64| Span::bucket(micros.div_euclid(MICROS_PER_SECOND), view.bucket_seconds).end;
-    let mut built = ViewMetadata::default();
-    built.coverage.view = stream.time_index.lost_micros(log_start).map(bucket_end);
-    let (is_new, tables) = (old.is_none(), Vec::new());
+    let (mut missed, is_new) = (Missed::default(), old.is_none());
+    missed.lost = stream.time_index.lost(log_start);
+    let (metadata, tables) = (ViewMetadata::default(), Vec::new());
     (!view.states.is_empty()).then(|| Backfilled {
         view: Arc::new(view),
         is_new,
-        metadata: built,
+        metadata,
+        missed,
         tables,
     })
 }
@@ -150,9 +147,13 @@ impl Builder {
             return Ok(());
         }
         for batch in record.batches() {
-            let routed = route(self.views.iter().map(|built| &built.view), stream, &batch?, 1);
+            let batch = batch?;
+            let routed = route(self.views.iter().map(|built| &built.view), stream, &batch, 1);
             let readers = self.views.iter_mut().filter(|built| built.view.stream == stream);
-            readers.zip(routed.iter()).for_each(|(built, routed)| built.metadata.note(routed));
+            for (built, routed) in readers.zip(routed.iter()) {
+                built.metadata.note(routed);
+                built.missed.add_narrow(&built.view, &batch);
+            }
             self.shards.add(&routed)?;
             if self.memory.used() > self.memory.limit() {
                 for built in &mut self.views {

@@ -155,6 +155,7 @@ impl Checkpointer {
         blobs.extend(saved::store_metadata(&metadata, &mut upload, stored)?);
         let bytes = self.checkpoints.commit(upload, |contents, saved_position| {
             (*saved_position, contents.state) = (position, blobs);
+            contents.expired.retain(|view, _| segments.contains_key(view));
             contents.views.retain(|view, _| segments.contains_key(view));
             for (view, new) in segments {
                 contents.views.entry(view).or_default().extend(new);

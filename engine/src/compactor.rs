@@ -97,7 +97,7 @@ impl Compactor {
             small_bytes: self.small_segment_bytes,
             is_cancelled: &|| !self.context.tasks.is_running(),
         };
-        if !compactor.step(&view, segments, self.context.now_micros())? {
+        if !compactor.step(&view, segments, self.context.retention_micros())? {
             return Ok(false);
         }
         self.context.health.note_compaction();

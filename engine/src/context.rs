@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use crate::config::Budget;
 use crate::health::Health;
+use crate::retention::RetentionClock;
 use crate::tasks::{Notify, Tasks};
 use crate::{Config, Error, StoredFormats};
 
@@ -22,6 +23,7 @@ pub(crate) struct Context {
     pub clock: Clock,
     #[allow(dead_code)]
     pub formats: StoredFormats,
+    pub retention: RetentionClock,
     pub tasks: Arc<Tasks>,
     pub health: Health,
     pub wake: Wakeups,
@@ -42,6 +44,10 @@ pub(crate) struct Wakeups {
 impl Context {
     pub fn now_micros(&self) -> i64 {
         (self.clock)()
+    }
+
+    pub fn retention_micros(&self) -> i64 {
+        self.retention.at(self.now_micros())
     }
 
     pub fn stop(&self) {

@@ -46,7 +46,7 @@ impl Definer {
         let warm_from = warming.as_ref().map(|(position, _pin)| *position);
         let mut write = Write::from(Entry::Catalog {
             catalog,
-            now_micros: self.context.now_micros(),
+            now_micros: self.context.retention_micros(),
             warm_from,
         });
         write.backfill = Some(Box::new(backfill));

@@ -8,7 +8,7 @@ use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::route::Routed;
 use cougar_ingest::format::{Decoded, Decoder, Reject, Unreadable};
 use cougar_ingest::ledger::{Ledger, Outcome};
-use cougar_ingest::record::{Entry, Events, Position, RecordBuilder, Token};
+use cougar_ingest::record::{Entry, EventTimes, Events, Position, RecordBuilder, Token};
 use cougar_sql::batch::Batch;
 
 use crate::committer::{Committer, Write};
@@ -165,7 +165,7 @@ impl Ingester {
             arrival_micros,
         } = admitted;
         self.check_room()?;
-        let (mut record, mut latest_micros) = (RecordBuilder::default(), None);
+        let (mut record, mut times) = (RecordBuilder::default(), EventTimes::default());
         let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
         let mut memory = self.context.budget.requests.reservation();
         // Some formats have to join the pieces.
@@ -173,7 +173,7 @@ impl Ingester {
             if pieces.len() > 1 { pieces.iter().map(|piece| piece.len()).sum() } else { 0 };
         let mut take = |batch: Batch| {
             record.add(&batch);
-            latest_micros = latest_micros.max(batch.micros().iter().max().copied());
+            times.add(&batch, arrival_micros);
             if let Some(all) = &mut routed {
                 let one = route(catalog.views(), stream, &batch, self.context.config.shards);
                 routed_bytes +=
@@ -206,7 +206,8 @@ impl Ingester {
         let events = Events {
             stream,
             arrival_micros,
-            latest_micros,
+            latest_micros: times.latest_micros,
+            seconds: times.seconds(),
             token,
             accepted,
             rejected,

@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `tasks`, `health`, `formats`, `context` | Threads, troubles, and what else the parts of a node share |
+//! | `tasks`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
 //! | `partition` | The state that the log's records have built. No I/O |
 //! | `history` | The one reader of the log, and the log's retention |
 //! | `backfill`, `saved` | Fill a new view from the log; read and write a checkpoint's metadata |
@@ -32,6 +32,7 @@ mod member;
 mod node;
 mod partition;
 mod reports;
+mod retention;
 mod rules;
 mod saved;
 mod service;
@@ -51,6 +52,7 @@ pub use member::*;
 pub use node::{Node, Parts, Progress};
 pub use partition::{Placement, Snapshot};
 pub use reports::*;
+pub use retention::{Uptime, system_uptime};
 pub use rules::{Inbox, Peers, Shuffle};
 pub use saved::{Deduplication, Saved};
 pub use service::{Delivery, Done, Service, SourceRange, SqlOptions};

@@ -150,10 +150,12 @@ impl Saved {
     /// `None` if the view is newer than the checkpoint.
     pub fn snapshot(&self, view_id: u64) -> Option<Snapshot> {
         let segments = self.checkpoint.contents.views.get(&view_id).into_iter().flatten();
+        let mut coverage = self.metadata.views.get(&view_id)?.coverage.clone();
+        coverage.view = coverage.view.max(self.checkpoint.contents.expired.get(&view_id).copied());
         Some(Snapshot {
             view: self.metadata.view_by_id(view_id)?.clone(),
             sources: segments.map(|segment| self.reader.source(segment)).collect(),
-            coverage: self.metadata.views.get(&view_id)?.coverage.clone(),
+            coverage,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::memory::Pool;
-use cougar_aggregator::query::{Coverage, Parameters, Query, QueryError, Source};
+use cougar_aggregator::query::{Coverage, Now, Parameters, Query, QueryError, Source};
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::scan::Input;
 use cougar_aggregator::segment::MemorySegment;
@@ -66,7 +66,7 @@ pub fn memory() -> Pool {
 /// Asks the view a query of `NAME=VALUE` pairs between `&`, and writes the reply.
 pub fn ask(query: &str, segment: &Arc<MemorySegment>) -> Result<String, QueryError> {
     let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let query = Query::plan(view().clone(), &Parameters::parse(pairs)?, NOW_MICROS)?;
+    let query = Query::plan(view().clone(), &Parameters::parse(pairs)?, Now::at(NOW_MICROS))?;
     let source =
         Source { span: segment.summary().span, segment: segment.clone(), roll_ups: vec![] };
     let answer = query.run(&Input::new(vec![source], Coverage::default()), memory().reservation())?;

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::Catalog;
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::span::{Span, SpanSet};
+use cougar_sql::value::MICROS_PER_SECOND;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 #[doc(hidden)]
@@ -86,12 +88,46 @@ pub struct Events {
     pub arrival_micros: i64,
     /// The time of the latest event, if there is one.
     pub latest_micros: Option<i64>,
+    /// If some events are dated after their arrival: those seconds, and all up to the latest other event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<SpanSet>,
     #[serde(rename = "claim")]
     pub token: Token,
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
+}
+
+/// Works out the times of an [`Events`] from its batches.
+#[derive(Default)]
+pub struct EventTimes {
+    pub latest_micros: Option<i64>,
+    seconds: SpanSet,
+    has_ahead: bool,
+}
+
+impl EventTimes {
+    pub fn add(&mut self, batch: &Batch, arrival_micros: i64) {
+        let (times, present) =
+            (batch.micros(), Span::of_micros(arrival_micros).end * MICROS_PER_SECOND);
+        let mut latest = times.iter().max().copied();
+        self.latest_micros = self.latest_micros.max(latest);
+        if latest >= Some(present) {
+            let mut ahead = Vec::from_iter(
+                times.iter().filter(|time| **time >= present).map(|it| Span::of_micros(*it)),
+            );
+            ahead.dedup();
+            self.seconds.extend(ahead);
+            (self.has_ahead, latest) =
+                (true, times.iter().filter(|time| **time < present).max().copied());
+        }
+        self.seconds.extend(latest.map(|it| Span { end: Span::of_micros(it).end, ..Span::ALL }));
+    }
+
+    pub fn seconds(self) -> Option<SpanSet> {
+        self.has_ahead.then_some(self.seconds)
+    }
 }
 
 /// What a request is deduplicated by.

@@ -37,7 +37,28 @@ pub struct State {
     pub(super) call: Measure,
 }
 
+impl State {
+    /// Whether it reads a column that a batch of `width` columns lacks.
+    pub fn reads_past(&self, width: usize) -> bool {
+        reads_past(self.inputs.iter().chain(&self.filter), width)
+    }
+}
+
+fn reads_past<'a>(expressions: impl Iterator<Item = &'a Expr>, width: usize) -> bool {
+    expressions.flat_map(Expr::columns).any(|column| column >= width)
+}
+
 impl View {
+    /// Whether its WHERE reads a column that a batch of `width` columns lacks.
+    pub fn filters_past(&self, width: usize) -> bool {
+        reads_past(self.filter.iter(), width)
+    }
+
+    /// As [`filters_past`](Self::filters_past), for its keys too.
+    pub fn groups_past(&self, width: usize) -> bool {
+        self.filters_past(width) || reads_past(self.keys.iter().map(|key| &key.expr), width)
+    }
+
     /// The buckets that retention keeps at this time.
     pub fn retained(&self, now_micros: i64) -> Span {
         let oldest = |retention| (now_micros / MICROS_PER_SECOND).saturating_sub(retention);

@@ -9,8 +9,9 @@ use crate::calendar::{DAY, Length};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Instant {
     Absolute(Timestamp),
-    /// Counted from now.
-    Relative(Timestamp),
+    Now(Timestamp),
+    /// So long before now.
+    Relative(Timestamp, Length),
 }
 
 impl Instant {
@@ -23,11 +24,14 @@ impl Instant {
             return Err(format!("{text} may be a date or epoch seconds; write the date as {date}"));
         }
         let relative = || match text.strip_prefix("now").unwrap_or(text) {
-            "" => Some(now),
-            ago => before(now, Length::parse(ago.strip_prefix('-')?).ok()?, zone),
+            "" => Some(Self::Now(now)),
+            ago => {
+                let length = Length::parse(ago.strip_prefix('-')?).ok()?;
+                Some(Self::Relative(before(now, length, zone)?, length))
+            }
         };
         let absolute = epoch(text).or_else(|| written(text, zone));
-        absolute.map(Self::Absolute).or_else(|| relative().map(Self::Relative)).ok_or_else(|| {
+        absolute.map(Self::Absolute).or_else(relative).ok_or_else(|| {
             format!(
                 "\"{text}\" is not a time; write 2026-03-01T12:00:00Z, 2026-03-01, epoch seconds or \
                  milliseconds, now, or -7d"
@@ -37,8 +41,12 @@ impl Instant {
 
     /// Buckets start on whole seconds, so rounding up changes no comparison with one.
     pub fn second(self) -> i64 {
-        let (Self::Absolute(time) | Self::Relative(time)) = self;
-        time.as_second() + i64::from(time.subsec_nanosecond() > 0)
+        self.time().as_second() + i64::from(self.time().subsec_nanosecond() > 0)
+    }
+
+    pub fn time(self) -> Timestamp {
+        let (Self::Absolute(time) | Self::Now(time) | Self::Relative(time, _)) = self;
+        time
     }
 }
 

@@ -15,6 +15,7 @@ mod window;
 pub use answer::{Answer, Approximation, Row};
 pub use parameters::{Format, Parameters};
 pub use plan::Query;
+pub use timeline::Now;
 
 pub use crate::scan::{Coverage, LookUp, QueryError};
 pub use crate::segment::Source;

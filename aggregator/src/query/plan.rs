@@ -7,7 +7,7 @@ use cougar_sql::expr::Expr;
 use cougar_sql::value::{DataType, Field};
 use cougar_sql::{self as sql, suggest};
 
-use super::timeline::Timeline;
+use super::timeline::{Now, Timeline};
 use super::{Parameters, QueryError};
 use crate::catalog::{Named, View};
 use crate::scan::Scan;
@@ -33,7 +33,7 @@ pub(super) struct Order {
 }
 
 impl Query {
-    pub fn plan(view: Arc<View>, asked: &Parameters, now_micros: i64) -> Result<Self, QueryError> {
+    pub fn plan(view: Arc<View>, asked: &Parameters, now: Now) -> Result<Self, QueryError> {
         let (keys, all_measures) = (fields(&view.keys), fields(&view.measures));
         let predicate = |name, text: &Option<String>, scope, other_scope, remedy| {
             let Some(text) = text else { return Ok(None) };
@@ -56,7 +56,7 @@ impl Query {
             }
             None => (0..view.measures.len()).collect(),
         };
-        let timeline = Timeline::new(&view, asked, now_micros)?;
+        let timeline = Timeline::new(&view, asked, now)?;
         let group_by = by.iter().map(|by| by.expr.clone()).collect();
         let (range, steps) = (timeline.read, timeline.steps.clone());
         let mut query = Self {

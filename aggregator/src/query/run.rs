@@ -9,7 +9,8 @@ use super::rows::Collector;
 use super::window::Window;
 use super::{Answer, Coverage, Query, QueryError};
 use crate::memory::Reservation;
-use crate::scan::{Groups, Input, Stream};
+use crate::scan::{Gaps, Groups, Input, Stream};
+use crate::span::Span;
 use crate::{key, table};
 
 /// Bounds the time that `fill` and `window` can take when `limit` or `having` keeps the reply small.
@@ -31,11 +32,11 @@ impl Query {
         }
 
         let (steps, memory) = run.rows.finish();
-        let (from, to) = timeline.range(input.span);
+        let [from, to] = timeline.bounds(input.span);
         let time = |start| self.step.as_ref().map(|_| timeline.write(start));
         Ok(Answer {
-            from: from.map(|from| timeline.write(from)),
-            to: to.map(|to| timeline.write(to)),
+            from,
+            to,
             step: self.step.clone(),
             approximate: self.approximate(),
             partial: timeline.partial(input.span, steps.iter().map(|(start, _)| *start)),
@@ -58,20 +59,43 @@ impl Query {
     }
 
     fn warnings(&self, coverage: &Coverage) -> Vec<String> {
-        let timeline = &self.timeline;
-        let reached = |bound: Option<i64>| {
-            bound.filter(|bound| timeline.read.start < *bound).map(|bound| timeline.write(bound))
+        let (timeline, view, mut warnings) = (&self.timeline, &self.scan.view, Vec::new());
+        let mut warn = |name: &str, gaps: Gaps, [before, within]: [&str; 2]| {
+            if let Some(bound) = gaps.complete_from.filter(|bound| timeline.read.start < *bound) {
+                let time = timeline.write(bound);
+                warnings.push(format!("{name} is complete from {time} (complete_from); {before}"));
+            }
+            if let Some(buckets) = gaps.buckets_in(timeline.read).reduce(Span::union) {
+                let [from, to] = [buckets.start, buckets.end].map(|second| timeline.write(second));
+                warnings.push(format!(
+                    "{name} missed events that were dated ahead, between {from} and {to}; {within}"
+                ));
+            }
         };
-        let view = reached(coverage.view).map(|time| {
-            format!(
-                "the view is complete from {time} (complete_from); earlier buckets may lack events"
-            )
-        });
-        let measures = self.selected_measures().filter_map(|measure| {
-            let (name, time) = (&measure.name, reached(coverage.added_measure(&self.scan.view, measure))?);
-            Some(format!("{name} is complete from {time} (complete_from); it is null in rows that reach earlier"))
-        });
-        view.into_iter().chain(measures).chain(timeline.retention_warning()).collect()
+        warn(
+            "the view",
+            coverage.of_view(),
+            ["earlier buckets may lack events", "their buckets lack them"],
+        );
+        // A measure that is only tested or sorted by changes the rows too.
+        for measure in self.needed_measures().into_iter().map(|place| &view.measures[place]) {
+            let effects = [
+                "it is null in rows that reach earlier",
+                "it is null in rows that reach their buckets",
+            ];
+            let [null, narrow] = coverage.of_measure(view, measure);
+            warn(&measure.name, null, effects);
+            warn(
+                &measure.name,
+                narrow,
+                [
+                    "earlier events came without a column that it reads",
+                    "they came without a column that it reads",
+                ],
+            );
+        }
+        warnings.extend(timeline.warnings());
+        warnings
     }
 }
 

@@ -13,6 +13,22 @@ use crate::span::{self, Span};
 
 const MAX_WINDOW_STEPS: i64 = 100_000;
 
+/// A client that writes the present as a time means `now`, though its query takes a moment to come.
+const PRESENT_SECONDS: i64 = 10;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Now {
+    pub wall_micros: i64,
+    /// What retention takes the time to be. It stays behind a wall clock that has jumped ahead.
+    pub retention_micros: i64,
+}
+
+impl Now {
+    pub fn at(micros: i64) -> Self {
+        Self { wall_micros: micros, retention_micros: micros }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Timeline {
     pub steps: Option<Steps>,
@@ -24,6 +40,10 @@ pub(super) struct Timeline {
     asked: Span,
     /// An open end lies no earlier than this, even if the data does.
     least_end: Option<i64>,
+    /// Whether each bound, `from` and `to`, lies inside a bucket and so was not read as asked.
+    is_moved: [bool; 2],
+    /// Where the buckets could not follow the bounds.
+    bound_warnings: Vec<String>,
     retained: Span,
     zone: TimeZone,
     bucket_seconds: i64,
@@ -31,8 +51,9 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(view: &View, asked: &Parameters, now_micros: i64) -> Result<Self, QueryError> {
-        let now = Timestamp::from_microsecond(now_micros).unwrap_or_default();
+    pub fn new(view: &View, asked: &Parameters, now: Now) -> Result<Self, QueryError> {
+        let retained = view.retained(now.retention_micros);
+        let now = Timestamp::from_microsecond(now.wall_micros).unwrap_or_default();
         let zone = asked.tz.as_deref().map_or(Ok(TimeZone::UTC), zone)?;
         let steps =
             asked.step.as_deref().map(|step| Steps::new(step, zone.clone(), view.bucket_seconds));
@@ -50,29 +71,55 @@ impl Timeline {
             let instant = text.as_deref().map(|text| Instant::parse(text, &zone, now));
             instant.transpose().map_err(|cause| QueryError::invalid(name, cause))
         };
-        let from = instant("from", &asked.from)?;
+        let (from, to) = (instant("from", &asked.from)?, instant("to", &asked.to)?);
         // Filling "the last hour" must show that its latest steps are empty.
-        let fills_to_now = asked.fill && matches!(from, Some(Instant::Relative(_)));
+        let fills_to_now =
+            asked.fill && matches!(from, Some(Instant::Relative(..) | Instant::Now(_)));
         let least_end =
             steps.as_ref().filter(|_| fills_to_now).map(|it| it.at(now.as_second()).end);
+        let bucket_start = |time: Timestamp| span::floor(time.as_second(), view.bucket_seconds);
         let start = match (from, &steps) {
-            (Some(Instant::Relative(time)), Some(steps)) => steps.at(time.as_second()).start,
-            (Some(Instant::Relative(time)), None) => {
-                span::floor(time.as_second(), view.bucket_seconds)
-            }
-            (from, _) => from.map_or(Span::ALL.start, Instant::second),
+            (None | Some(Instant::Absolute(_)), _) => from.map_or(Span::ALL.start, Instant::second),
+            (Some(relative), Some(steps)) => steps.at(relative.time().as_second()).start,
+            (Some(relative), None) => bucket_start(relative.time()),
         };
-        let end = instant("to", &asked.to)?.map_or(Span::ALL.end, Instant::second);
-        if start > end {
+        if to.is_some_and(|to| start > to.second()) {
             return Err(QueryError::invalid("from", "it is after `to`; swap them"));
         }
+        let end = match to {
+            // As `from` does, so that one range can end where the next begins.
+            Some(Instant::Relative(time, _)) => bucket_start(time).max(start),
+            to => to.map_or(Span::ALL.end, Instant::second),
+        };
 
-        let (mut read, retained) = (Span { start, end }, view.retained(now_micros));
+        let mut read = Span { start, end };
         if let (Some(steps), Some(_), Some(_)) = (&steps, &asked.window, &asked.from) {
             read.start =
                 (1..window).fold(steps.at(start).start, |start, _| steps.at(start - 1).start);
         }
+        let is_inside = |second: i64| second.rem_euclid(view.bucket_seconds) != 0;
+        let is_moved = [
+            matches!(from, Some(Instant::Absolute(_))) && is_inside(read.start),
+            // What follows the present in an open bucket is empty, so leaving it in changes nothing.
+            matches!(to, Some(Instant::Absolute(_)))
+                && is_inside(end)
+                && (span::ceil(end, view.bucket_seconds) <= now.as_second()
+                    || end < now.as_second() - PRESENT_SECONDS),
+        ];
+        let bounds = [("from", &asked.from, from, start), ("to", &asked.to, to, end)];
+        let bound_warnings = bounds.into_iter().zip(is_moved).filter_map(|((name, text, instant, second), is_moved)| {
+            let (text, bucket) = (text.as_deref()?, calendar::spell(view.bucket_seconds));
+            let read_as = calendar::write(span::ceil(second, view.bucket_seconds), &zone);
+            match instant? {
+                Instant::Relative(_, Length::Seconds(length)) if is_inside(length) => {
+                    Some(format!("{name}={text} is not a whole number of the view's buckets of {bucket}, and was read as {read_as}"))
+                }
+                _ => is_moved.then(|| format!("{name}={text} is inside one of the view's buckets of {bucket}, and was read as {read_as}")),
+            }
+        });
         Ok(Self {
+            bound_warnings: bound_warnings.collect(),
+            is_moved,
             steps,
             window,
             read: read.intersection(retained),
@@ -156,8 +203,23 @@ impl Timeline {
         starts.into_iter().map(|start| self.write(start)).collect()
     }
 
-    /// Says so if the range reaches before what the view retains.
-    pub fn retention_warning(&self) -> Option<String> {
+    /// [`range`](Self::range) as it was really read, in text.
+    pub fn bounds(&self, data: Span) -> [Option<String>; 2] {
+        let (from, to) = self.range(data);
+        let read = |second, is_moved| {
+            if is_moved { span::ceil(second, self.bucket_seconds) } else { second }
+        };
+        let from = from.map(|from| read(from, self.is_moved[0]));
+        let to = to.map(|to| read(to, self.is_moved[1]).max(from.unwrap_or(to)));
+        [from, to].map(|second| second.map(|second| self.write(second)))
+    }
+
+    /// How the range that is read differs from the one that was asked for.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.retention_warning().into_iter().chain(self.bound_warnings.iter().cloned())
+    }
+
+    fn retention_warning(&self) -> Option<String> {
         let reaches = self.asked.start != Span::ALL.start && self.read.start == self.retained.start;
         (reaches && (self.window > 1 || self.asked.start < self.retained.start)).then(|| {
             format!("the view's retention keeps nothing before {}", self.write(self.retained.start))

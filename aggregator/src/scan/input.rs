@@ -1,12 +1,8 @@
 //! What a scan reads, and which copy of it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::{QueryError, Scan};
-use crate::catalog::{Named, View};
+use super::{Coverage, QueryError, Scan};
 use crate::segment::fold::SegmentRange;
 use crate::segment::{Segment, Source};
 use crate::span::{self, Span};
@@ -31,31 +27,6 @@ impl Input {
     pub fn new(sources: Vec<Source>, coverage: Coverage) -> Self {
         let span = sources.iter().map(|source| source.span).fold(Span::NONE, Span::union);
         Self { data: Data::Sources(sources), span, coverage, warnings: Vec::new() }
-    }
-}
-
-/// From which bucket on a view and its states have counted every event. Absent means all of them.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Coverage {
-    /// Earlier buckets may be short.
-    pub view: Option<i64>,
-    /// States that were added later, by id. They are NULL in any row that merges an earlier bucket.
-    pub states: BTreeMap<u64, i64>,
-}
-
-impl Coverage {
-    /// Becomes the coverage of its own data and `other`'s together.
-    pub fn merge(&mut self, other: &Self) {
-        self.view = self.view.max(other.view);
-        for (state, bound) in &other.states {
-            self.states.entry(*state).and_modify(|own| *own = *bound.max(own)).or_insert(*bound);
-        }
-    }
-
-    /// The latest of the bounds on the states of one measure of `view`.
-    pub fn added_measure(&self, view: &View, measure: &Named) -> Option<i64> {
-        let states = measure.expr.columns().into_iter().map(|state| view.states[state].id);
-        states.filter_map(|id| self.states.get(&id).copied()).max()
     }
 }
 

@@ -3,6 +3,7 @@
 //! A scan filters by key and time, regroups, and merges states. It leaves them unfinished, so whoever
 //! is above it can merge further. Its memory is bounded by working through one slice of keys at a time.
 
+mod coverage;
 mod error;
 mod input;
 mod look_up;
@@ -15,9 +16,10 @@ use cougar_sql::batch::Column;
 use cougar_sql::codec::Corrupt;
 use cougar_sql::expr::Expr;
 use cougar_sql::value::DataType;
+pub use coverage::{Coverage, Gaps};
 pub use error::QueryError;
 pub(crate) use error::{REMEDY, hold};
-pub use input::{Coverage, Data, Input};
+pub use input::{Data, Input};
 pub use look_up::LookUp;
 pub use stream::{Groups, Stream};
 

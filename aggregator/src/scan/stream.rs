@@ -28,10 +28,23 @@ pub struct Stream<'a> {
 #[derive(Clone)]
 struct Layout {
     key_types: Vec<DataType>,
-    /// The scan's states. If any has a `complete_from`, one more finds each group's first bucket.
+    /// The scan's states, then those that tell where they are incomplete.
     states: Vec<(u64, Aggregate)>,
-    /// For each of the scan's states: its place in the view, and its `complete_from`.
-    places: Vec<(usize, Option<i64>)>,
+    columns: Vec<Column>,
+}
+
+/// One of the scan's states.
+#[derive(Clone)]
+struct Column {
+    /// In the view.
+    place: usize,
+    /// It is incomplete in a group where any of these states, by index, finds a bucket before its bound.
+    short_before: Vec<(usize, i64)>,
+}
+
+/// The id of the state that is fed only the single buckets in which this one is incomplete.
+fn flag_of(state: u64) -> u64 {
+    BUCKET_STATE - 1 - state
 }
 
 /// One batch: a column of unfinished states for each state scanned. No other batch has any of its keys.
@@ -41,8 +54,8 @@ pub struct Groups {
 }
 
 impl<'a> Stream<'a> {
-    /// Batches will fit in `memory_bytes`, unless one key alone does not. `coverage` is that of all
-    /// the view's partitions, even if `data` has only some.
+    /// Batches will fit in `memory_bytes`, unless one key alone does not. The bounds in `coverage` are
+    /// those of all the view's partitions, even if `data` has only some.
     pub fn open(
         scan: &'a Scan,
         data: &'a Data,
@@ -52,17 +65,43 @@ impl<'a> Stream<'a> {
         let state = |place: &usize| &scan.view.states[*place];
         let mut states =
             Vec::from_iter(scan.states.iter().map(state).map(|it| (it.id, it.aggregate.clone())));
-        let bounds = Vec::from_iter(states.iter().map(|(id, _)| coverage.states.get(id).copied()));
-        if bounds.iter().any(Option::is_some) {
-            let bucket = Argument { data_type: DataType::Int, constant: None };
-            let first = measure::bind("min", false, &[bucket]).expect("min takes an integer");
-            states.push((BUCKET_STATE, first));
+        // A state that no segment stores finds the first of some buckets in each group.
+        let mut first_bucket = |id| {
+            states.iter().position(|(known, _)| *known == id).unwrap_or_else(|| {
+                let bucket = Argument { data_type: DataType::Int, constant: None };
+                states.push((
+                    id,
+                    measure::bind("min", false, &[bucket]).expect("min takes an integer"),
+                ));
+                states.len() - 1
+            })
+        };
+        let (mut columns, mut cuts, mut flagged) = (Vec::new(), Vec::new(), Vec::new());
+        for place in &scan.states {
+            let (id, mut short_before) = (state(place).id, Vec::new());
+            if let Some(bound) = coverage.states.get(&id) {
+                short_before.push((first_bucket(BUCKET_STATE), *bound));
+                cuts.push(*bound);
+            }
+            for buckets in
+                coverage.state_buckets.get(&id).into_iter().flat_map(|it| it.within(scan.range))
+            {
+                short_before.push((first_bucket(flag_of(id)), i64::MAX));
+                cuts.extend([buckets.start, buckets.end]);
+                flagged.push((flag_of(id), buckets));
+            }
+            short_before.dedup();
+            columns.push(Column { place: *place, short_before });
         }
         let (ranges, wanted) = match data {
-            Data::Sources(sources) => (
-                choose_ranges(sources, scan, bounds.iter().flatten().copied())?,
-                scan.wanted_keys(),
-            ),
+            Data::Sources(sources) => {
+                let mut ranges = choose_ranges(sources, scan, cuts.into_iter())?;
+                for range in &mut ranges {
+                    let flags = flagged.iter().filter(|(_, buckets)| buckets.overlaps(range.span));
+                    range.flags = flags.map(|(flag, _)| *flag).collect();
+                }
+                (ranges, scan.wanted_keys())
+            }
             Data::Partials(partials) => {
                 let all = Span { start: i64::MIN, end: i64::MAX };
                 let ranges = partials.iter().map(|partial| SegmentRange::new(&**partial, all));
@@ -70,8 +109,7 @@ impl<'a> Stream<'a> {
             }
         };
         let key_types = scan.group_by.iter().map(|by| by.data_type()).collect();
-        let layout =
-            Layout { key_types, states, places: scan.states.iter().copied().zip(bounds).collect() };
+        let layout = Layout { key_types, states, columns };
         let slices = scan.slices(&wanted, &ranges, memory_bytes).into_iter();
         Ok(Self {
             scan,
@@ -146,15 +184,15 @@ impl Groups {
     }
 
     /// Moves the `finished` value of each column to its state's place among the view's `results`. A
-    /// state is NULL in a group that has a bucket from before the state was complete.
+    /// state is NULL in a group that has a bucket in which the state is incomplete.
     pub(crate) fn place(&self, finished: &mut Vec<Value>, results: &mut [Value]) {
-        let first_bucket = match finished.get(self.layout.places.len()) {
-            Some(Value::Int(bucket)) => *bucket as i64,
-            _ => i64::MAX,
-        };
-        for ((place, complete_from), result) in self.layout.places.iter().zip(finished.drain(..)) {
-            let is_short = complete_from.is_some_and(|bound| first_bucket < bound);
-            results[*place] = if is_short { Value::Null } else { result };
+        for (at, Column { place, short_before }) in self.layout.columns.iter().enumerate() {
+            let is_short = short_before.iter().any(|(first, bound)| {
+                matches!(finished[*first], Value::Int(bucket) if bucket < (*bound).into())
+            });
+            results[*place] =
+                if is_short { Value::Null } else { std::mem::take(&mut finished[at]) };
         }
+        finished.clear();
     }
 }

@@ -24,11 +24,13 @@ pub(crate) struct SegmentRange<'a> {
     pub segment: &'a dyn Segment,
     pub index: Arc<Index>,
     pub span: Span,
+    /// The ids of states that no segment stores, and that are fed these rows' buckets too.
+    pub flags: Vec<u64>,
 }
 
 impl<'a> SegmentRange<'a> {
     pub fn new(segment: &'a dyn Segment, span: Span) -> Result<Self, ReadError> {
-        Ok(Self { segment, index: segment.index()?, span })
+        Ok(Self { segment, index: segment.index()?, span, flags: Vec::new() })
     }
 
     fn blocks(&self, slice: &Slice) -> impl Iterator<Item = usize> {
@@ -165,7 +167,7 @@ pub(crate) fn fold<E: From<ReadError>>(
                 .and_then(|block| {
                     let rows = if inside { 0..block.rows.len() } else { rows_in(&block, slice) };
                     let groups = find_groups(&block, rows, range.span, regroup, table)?;
-                    merge_states(&block, &range.index.state_ids, &groups, table)
+                    merge_states(&block, range, &groups, table)
                 })
                 .map_err(|cause| ReadError::corrupt(range.segment.name(), cause))?;
             check(table)?;
@@ -239,17 +241,18 @@ fn find_groups(
 
 fn merge_states(
     block: &Block<'_>,
-    stored_ids: &[u64],
+    range: &SegmentRange<'_>,
     groups: &[u32],
     table: &mut Table,
 ) -> Result<(), Corrupt> {
+    let stored_ids = &range.index.state_ids;
     if block.states.len() != stored_ids.len() {
         return Err(Corrupt("a block and its index disagree on the states"));
     }
     for (id, states) in table.state_ids.iter().zip(&mut table.states) {
         if let Some(stored) = stored_ids.iter().position(|stored| stored == id) {
             states.merge_stored(block.states[stored], groups)?;
-        } else if *id == BUCKET_STATE {
+        } else if *id == BUCKET_STATE || range.flags.contains(id) {
             let buckets = Values::Int(block.rows.iter().map(|row| row.bucket).collect());
             let hits = (0..).zip(groups).filter(|(_, group)| **group != SKIP);
             let hits: Vec<Hit> = hits.map(|(row, group)| Hit { row, group: *group }).collect();

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Reservation;
-use cougar_aggregator::query::{Answer, Parameters, Query};
+use cougar_aggregator::query::{Answer, Now, Parameters, Query};
 
 pub use self::gather::in_parallel;
 use self::gather::{all_partitions, gather};
@@ -67,6 +67,14 @@ pub fn serve(
 /// The error for a request that cannot be read.
 pub fn other_release(cause: impl std::fmt::Display) -> Error {
     Error::unavailable(format!("a node runs another release of Cougar: {cause}"))
+}
+
+/// Any of the host's partitions can say how far retention has come.
+fn now(host: &dyn Host) -> Now {
+    let wall_micros = host.now_micros();
+    let node = all_partitions(host).find_map(|partition| host.local(partition));
+    let retention_micros = node.map_or(wall_micros, |it| it.context.retention.at(wall_micros));
+    Now { wall_micros, retention_micros }
 }
 
 impl<H: Host> Service for H {
@@ -126,7 +134,7 @@ impl<H: Host> Service for H {
     }
 
     fn query(&self, name: &str, parameters: &Parameters) -> Result<Answer, Error> {
-        let now_micros = self.now_micros();
+        let now = now(self);
         for _ in 0..scan::MAX_ATTEMPTS {
             let mut catalog = self.known_catalog();
             if catalog.view(name).is_none() {
@@ -134,8 +142,8 @@ impl<H: Host> Service for H {
             }
             let known = catalog.views().map(|view| view.name.as_str());
             let view = catalog.view(name).ok_or_else(|| Error::not_found("view", name, known))?;
-            let query = Query::plan(view.clone(), parameters, now_micros)?;
-            let answer = scan::with_input(self, &query.scan, parameters, now_micros, |input| {
+            let query = Query::plan(view.clone(), parameters, now)?;
+            let answer = scan::with_input(self, &query.scan, parameters, now, |input| {
                 Ok(query.run(input, self.query_memory().reservation())?)
             });
             let has_changed =
@@ -158,7 +166,7 @@ impl<H: Host> Service for H {
 
     fn views(&self) -> Result<Vec<ViewReport>, Error> {
         let gathered = gather(self, all_partitions(self), &Views, &[])?;
-        let parts = gathered.or_saved(self, |saved| saved.views(self.now_micros()))?;
+        let parts = gathered.or_saved(self, |saved| saved.views(now(self).retention_micros))?;
         Ok(merge::views(parts, &self.known_catalog()))
     }
 

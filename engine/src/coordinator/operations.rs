@@ -94,9 +94,9 @@ impl Operation for Views {
 
     fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
         local.catch_up();
-        local.each(|local, node| {
+        local.each(|_, node| {
             let metadata = node.partition.read(|head| head.metadata.clone());
-            Ok(reports::views(&metadata, local.host.now_micros()))
+            Ok(reports::views(&metadata, node.context.retention_micros()))
         })
     }
 }

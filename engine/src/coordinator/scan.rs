@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
-use cougar_aggregator::query::{Parameters, Query};
+use cougar_aggregator::query::{Now, Parameters, Query};
 use cougar_aggregator::scan::{Coverage, Data, Input, Scan, Stream};
 use cougar_aggregator::span::Span;
 use parking_lot::Mutex;
@@ -34,6 +34,8 @@ pub struct PartialScan {
     view_sql: String,
     parameters: Parameters,
     now_micros: i64,
+    /// The first release does not send it, and goes by `now_micros`.
+    retention_micros: Option<i64>,
     /// That of all partitions, as far as the caller knows it.
     coverage: Coverage,
 }
@@ -54,7 +56,9 @@ impl Operation for PartialScan {
     fn run(&self, local: &mut Local<'_>, bulk: Sink<'_>) -> Result<Partial, Error> {
         local.catch_up();
         let view = find(&local.catalog, self.view_id, &self.view_sql).ok_or_else(changed)?;
-        let scan = Query::plan(view.clone(), &self.parameters, self.now_micros)?.scan;
+        let retention_micros = self.retention_micros.unwrap_or(self.now_micros);
+        let now = Now { wall_micros: self.now_micros, retention_micros };
+        let scan = Query::plan(view.clone(), &self.parameters, now)?.scan;
         let input = local_input(local, &scan, self.parameters.committed())?;
         self.write(local.host, &scan, input, bulk).map_err(|error| excuse_damage(local, error))
     }
@@ -69,7 +73,9 @@ impl PartialScan {
         bulk: Sink<'_>,
     ) -> Result<Partial, Error> {
         let memory = host.query_memory().reservation();
-        let stream = Stream::open(scan, &input.data, &self.coverage, memory.limit())?;
+        let state_buckets = input.coverage.state_buckets.clone();
+        let coverage = Coverage { state_buckets, ..self.coverage.clone() };
+        let stream = Stream::open(scan, &input.data, &coverage, memory.limit())?;
         let index_at = stream.write_partial(memory, bulk)?.index_at;
         Ok(Partial { index_at, span: input.span, coverage: input.coverage })
     }
@@ -105,12 +111,12 @@ impl PartialScan {
     }
 }
 
-/// Gives `read` the input of a scan that was planned from `parameters` at `now_micros`.
+/// Gives `read` the input of a scan that was planned from `parameters` at `now`.
 pub fn with_input<T>(
     host: &dyn Host,
     scan: &Scan,
     parameters: &Parameters,
-    now_micros: i64,
+    now: Now,
     read: impl FnOnce(&Input) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let (all, remotes) = (Vec::from_iter(all_partitions(host)), host.remotes());
@@ -131,7 +137,9 @@ pub fn with_input<T>(
     let key = (view.id, parameters.committed());
     let coverage = hints.lock().get(&key).cloned().unwrap_or_default();
     let (view_id, view_sql, parameters) = (view.id, view.sql.clone(), parameters.clone());
-    let mut request = PartialScan { view_id, view_sql, parameters, now_micros, coverage };
+    let (now_micros, retention_micros) = (now.wall_micros, Some(now.retention_micros));
+    let mut request =
+        PartialScan { view_id, view_sql, parameters, now_micros, retention_micros, coverage };
     for _ in 0..MAX_ATTEMPTS {
         let input = request.gather(host, scan)?;
         if input.coverage.states == request.coverage.states {

@@ -22,6 +22,7 @@ use crate::health::Health;
 use crate::history::History;
 use crate::ingester::Ingester;
 use crate::partition::{Partition, Placement};
+use crate::retention::{RetentionClock, Uptime, system_uptime};
 use crate::rules::{Deliverer, Peers, Runner, Scheduler};
 use crate::{Config, Error, ErrorKind, StoredFormats, saved};
 
@@ -31,6 +32,8 @@ pub struct Parts {
     pub log: Arc<dyn Log>,
     pub store: Arc<dyn Store>,
     pub clock: Clock,
+    /// With it, retention does not believe a `clock` that jumps ahead.
+    pub uptime: Option<Uptime>,
     /// Random for each start.
     pub nonce: u32,
     /// Without background threads, the caller makes checkpoints and calls [`Node::upkeep`].
@@ -54,6 +57,7 @@ impl Parts {
             log,
             store,
             clock: system_clock(),
+            uptime: None,
             nonce: random() as u32,
             upkeep_threads: true,
             small_segment_bytes: 64 << 10,
@@ -86,7 +90,10 @@ impl Node {
         let make_room = Box::new(move |folder: &Path| shared.make_room(folder));
         let store = store::open_sharing_disk(&config.store, &config.data, make_room)
             .map_err(|cause| ErrorKind::Invalid.because(cause))?;
-        let parts = || Parts::new(disk.log.clone(), store.clone());
+        let parts = || Parts {
+            uptime: Some(system_uptime()),
+            ..Parts::new(disk.log.clone(), store.clone())
+        };
         let mut node = disk.start(&store, || Self::assemble(config.clone(), parts()))?;
         node.folder_lock = Some(lock);
         Ok(node)
@@ -101,10 +108,12 @@ impl Node {
         let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config, remedy);
         let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
         let checkpoints = Arc::new(Checkpoints::take_over(parts.store, &owner)?);
+        let (metadata, now_micros) = (saved::load_metadata(&checkpoints)?, (parts.clock)());
         let context = Arc::new(Context {
             config,
             budget,
-            health: Health::new((parts.clock)()),
+            health: Health::new(now_micros),
+            retention: RetentionClock::new(parts.uptime, now_micros, metadata.clock_micros),
             clock: parts.clock,
             formats: parts.formats,
             tasks: Arc::default(),
@@ -112,7 +121,6 @@ impl Node {
             changes: 0.into(),
         });
         let placement = parts.peers.as_ref().map_or(Placement::ALONE, |peers| peers.placement());
-        let metadata = saved::load_metadata(&checkpoints)?;
         let partition = Arc::new(Partition::new(&context, &checkpoints, metadata, placement)?);
         let history = Arc::new(History::new(parts.log, partition.clone()));
         // New definitions among the records to replay may read all of the log.

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::route::Routed;
-use cougar_aggregator::span::Span;
+use cougar_aggregator::scan::Gaps;
+use cougar_aggregator::span::{Span, SpanSet};
 use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::Outcome;
 use cougar_ingest::record::Events;
 use cougar_sql::batch::Batch;
 
 use super::memtables::{Immutable, Memtables};
-use super::metadata::{Metadata, ViewMetadata};
+use super::metadata::{Metadata, StreamMetadata, ViewMetadata};
+use super::missed::Missed;
 use super::rules::{Placement, RecentRecords, RuleRecord};
 use crate::{Error, ErrorKind};
 
@@ -36,6 +38,7 @@ pub struct Backfilled {
     pub view: Arc<View>,
     pub is_new: bool,
     pub metadata: ViewMetadata,
+    pub missed: Missed,
     pub tables: Vec<Immutable>,
 }
 
@@ -62,8 +65,9 @@ impl Head {
         }
         stream.ledger.record(events);
         if let Some(latest_micros) = events.latest_micros {
-            stream.time_index.note(end, latest_micros, log_start);
+            stream.time_index.note(end, latest_micros, events.seconds.as_ref(), log_start);
         }
+        self.metadata.clock_micros = Some(events.arrival_micros);
         if self.metadata.rules.is_rule(events.stream) {
             let record = RuleRecord { after: self.position, end, rows: events.accepted };
             self.rule_records.entry(events.stream).or_default().push(record);
@@ -80,6 +84,21 @@ impl Head {
             self.metadata.views.entry(routed.view.id).or_default().note(routed);
         }
         memtables.add(batch)
+    }
+
+    /// For a request that was read before its stream gained a column, and is applied after.
+    pub(super) fn note_if_narrow(&mut self, events: &Events, batch: &Batch) {
+        let Metadata { catalog, views, .. } = &mut self.metadata;
+        let stream = catalog.streams().find(|stream| stream.id == events.stream);
+        if stream.is_none_or(|stream| batch.columns.len() >= stream.columns.len()) {
+            return;
+        }
+        for view in catalog.views().filter(|view| view.stream == events.stream) {
+            let (mut missed, coverage) =
+                (Missed::default(), &mut views.entry(view.id).or_default().coverage);
+            missed.add_narrow(view, batch);
+            coverage.merge(&missed.gaps(view, false, events.arrival_micros));
+        }
     }
 
     /// Changes every definition at once. A new view appears here with all its history.
@@ -100,7 +119,7 @@ impl Head {
                 continue;
             };
             let ViewMetadata { coverage, span, .. } = views.entry(old.id).or_default();
-            coverage.states.retain(|id, _| new.states.iter().any(|state| state.id == *id));
+            coverage.retain_states(new);
             // A longer retention cannot bring back what the shorter one let go.
             let expired =
                 Span { start: new.retained(now_micros).start, end: old.retained(now_micros).start };
@@ -110,20 +129,36 @@ impl Head {
         }
         self.decoders = decoders(&catalog)?;
         streams.retain(|id, _| self.decoders.contains_key(id));
-        for stream in catalog.streams() {
-            streams.entry(stream.id).or_default();
+        // In order of creation, so that a rule comes after those that it reads.
+        let mut created =
+            Vec::from_iter(catalog.streams().filter(|it| !streams.contains_key(&it.id)));
+        created.sort_by_key(|stream| stream.id);
+        for stream in created {
+            let mut missed = SpanSet::default();
+            let inputs = catalog.rule(&stream.name).into_iter().flat_map(|rule| rule.streams());
+            for input in inputs.filter_map(|input| streams.get(&input)) {
+                missed.extend(input.time_index.lost(u64::MAX).iter().chain(input.missed.iter()));
+            }
+            streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
         }
         for view in catalog.views() {
-            views.entry(view.id).or_default();
+            views.entry(view.id).or_insert_with(|| {
+                let mut created = ViewMetadata::default();
+                created.coverage.miss_in_view(&Gaps::new(
+                    &streams[&view.stream].missed,
+                    view,
+                    now_micros,
+                ));
+                created
+            });
         }
         *current = catalog;
-        for Backfilled { view, is_new, metadata, tables } in backfilled {
+        for Backfilled { view, is_new, metadata, missed, tables } in backfilled {
             let known = views.entry(view.id).or_default();
             if is_new {
-                *known = metadata;
-            } else if let Some(bound) = metadata.coverage.view {
-                known.coverage.states.extend(view.states.iter().map(|state| (state.id, bound)));
+                (known.span, known.truncated) = (metadata.span, metadata.truncated);
             }
+            known.coverage.merge(&missed.gaps(&view, is_new, now_micros));
             tables.into_iter().for_each(|table| memtables.push(view.id, table));
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::scan::Coverage;
-use cougar_aggregator::span::Span;
+use cougar_aggregator::span::{Span, SpanSet};
 use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,9 @@ pub struct Metadata {
     pub duplicates: BTreeSet<u64>,
     #[serde(default)]
     pub rules: RuleMetadata,
+    /// The wall clock when the latest request came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_micros: Option<i64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,6 +38,9 @@ pub struct StreamMetadata {
     pub ledger: Ledger,
     #[serde(rename = "reach")]
     pub time_index: TimeIndex,
+    /// For a rule's output: the seconds of the events that came before the rule.
+    #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
+    pub missed: SpanSet,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -56,7 +62,8 @@ impl Metadata {
     /// Notes that the records up to `start` have left the log.
     pub fn forget_log(&mut self, start: u64) {
         self.duplicates.retain(|end| *end > start);
-        self.streams.values_mut().for_each(|stream| stream.time_index.forget(start));
+        let now_micros = self.clock_micros.unwrap_or(0);
+        self.streams.values_mut().for_each(|stream| stream.time_index.forget(start, now_micros));
     }
 
     pub fn stream(&self, name: &str) -> Result<(&Arc<Stream>, &Ledger), Error> {

@@ -7,6 +7,7 @@
 mod head;
 mod memtables;
 mod metadata;
+mod missed;
 pub mod reports;
 mod rules;
 mod time_index;
@@ -30,6 +31,7 @@ pub use self::head::{Backfilled, Head, decoders, route};
 pub use self::memtables::Immutable;
 use self::memtables::Memtables;
 pub use self::metadata::{Metadata, ViewMetadata};
+pub use self::missed::Missed;
 pub use self::rules::{Place, Placement, RecentRecords, SavedRunner};
 use crate::Error;
 use crate::context::Context;
@@ -152,9 +154,10 @@ impl Partition {
                     }
                     _ => {
                         for batch in record.batches() {
-                            let shards = self.context.config.shards;
+                            let (batch, shards) = (batch?, self.context.config.shards);
+                            head.note_if_narrow(&events, &batch);
                             head.add(
-                                &route(catalog.views(), events.stream, &batch?, shards),
+                                &route(catalog.views(), events.stream, &batch, shards),
                                 memtables,
                             )?;
                         }
@@ -214,8 +217,9 @@ impl Partition {
             }
             (&head.metadata, memtables.of(view.id))
         };
-        let coverage =
+        let mut coverage =
             metadata.views.get(&view.id).map(|it| it.coverage.clone()).unwrap_or_default();
+        coverage.view = coverage.view.max(checkpoint.contents.expired.get(&view.id).copied());
         drop(state);
 
         let mut sources = Vec::new();

@@ -76,7 +76,9 @@ fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport 
         name: measure.name.clone(),
         data_type: measure.expr.data_type().to_string(),
         relative_error: view.relative_error(measure),
-        complete_from: held.coverage.view.max(held.coverage.added_measure(view, measure)).map(at),
+        complete_from: (held.coverage.of_measure(view, measure).iter())
+            .fold(held.coverage.view, |bound, gaps| bound.max(gaps.complete_from))
+            .map(at),
     });
     ViewReport {
         name: view.name.clone(),

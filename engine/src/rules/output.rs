@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cougar_ingest::record::{Entry, Events, Position, RecordBuilder, Token};
+use cougar_ingest::record::{Entry, EventTimes, Events, Position, RecordBuilder, Token};
 use cougar_rules::Output;
 
 use crate::committer::Write;
@@ -70,10 +70,13 @@ fn record(outputs: &[Output], arrival_micros: i64) -> Write {
     outputs.iter().for_each(|output| record.add(&output.batch));
     let end = outputs[outputs.len() - 1].end_row();
     let to = Position { offset: end, updated_micros: arrival_micros, ..Position::default() };
+    let mut times = EventTimes::default();
+    outputs.iter().for_each(|output| times.add(&output.batch, arrival_micros));
     let events = Events {
         stream: first.rule,
         arrival_micros,
-        latest_micros: outputs.iter().flat_map(|output| output.batch.micros()).max().copied(),
+        latest_micros: times.latest_micros,
+        seconds: times.seconds(),
         token: Token::Source { id: source(first.revision), from: first.first_row, to },
         accepted: end - first.first_row,
         ..Events::default()

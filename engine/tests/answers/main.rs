@@ -3,6 +3,7 @@
 mod bounds;
 mod fixture;
 mod golden;
+mod honest;
 mod model;
 mod partitions;
 mod released;

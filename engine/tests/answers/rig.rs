@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_checkpoint::store;
-use cougar_engine::{Config, Delivery, Error, Node, Parts, Receipt, Service};
+use cougar_engine::{Config, Delivery, Error, Node, Parts, Receipt, Service, Uptime};
 use cougar_ingest::log::{FolderDisk, LocalLog};
 
 pub struct Rig {
@@ -13,6 +13,8 @@ pub struct Rig {
     pub config: Config,
     /// For a log that has to be made anew.
     pub log_id: u128,
+    /// Without it, the clock is believed however it jumps.
+    pub uptime: Option<Uptime>,
     now_micros: Arc<AtomicI64>,
     _folder: tempfile::TempDir,
 }
@@ -22,8 +24,14 @@ impl Rig {
         let folder = tempfile::tempdir().unwrap();
         let mut config = Config::new(folder.path());
         configure(&mut config);
-        let mut rig =
-            Self { node: None, config, log_id: 1, now_micros: Arc::default(), _folder: folder };
+        let mut rig = Self {
+            node: None,
+            config,
+            log_id: 1,
+            uptime: None,
+            now_micros: Arc::default(),
+            _folder: folder,
+        };
         rig.set_clock("2026-06-01T00:00:00Z");
         rig.restart();
         rig
@@ -37,6 +45,7 @@ impl Rig {
         let mut parts = Parts::new(log, store::open("embedded", &self.config.data).unwrap());
         let now_micros = self.now_micros.clone();
         parts.clock = Arc::new(move || now_micros.load(Relaxed));
+        parts.uptime.clone_from(&self.uptime);
         (parts.upkeep_threads, parts.small_segment_bytes) = (false, 256);
         self.node = Some(Node::assemble(self.config.clone(), parts).unwrap());
     }

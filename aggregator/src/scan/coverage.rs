@@ -1,0 +1,114 @@
+//! Which of a view's buckets may lack events.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Named, View};
+use crate::span::{Span, SpanSet};
+
+/// The default is that every bucket has every event.
+///
+/// What was missed is kept as a bound, with all the buckets before it. Buckets that were in the future
+/// when that was set are kept singly, so that one event dated tomorrow does not spoil today.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// Earlier buckets may be short.
+    pub view: Option<i64>,
+    /// States that were added later, by id. They are NULL in any row that merges an earlier bucket.
+    pub states: BTreeMap<u64, i64>,
+    /// The single buckets, for each of those.
+    #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
+    pub view_buckets: SpanSet,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub state_buckets: BTreeMap<u64, SpanSet>,
+    /// States that read a column which some events came without. They counted it as NULL, and keep their values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub narrow: BTreeMap<u64, Gaps>,
+}
+
+/// What a view, or one of its measures, may lack.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gaps {
+    pub complete_from: Option<i64>,
+    pub buckets: SpanSet,
+}
+
+impl Coverage {
+    /// Becomes the coverage of its own data and `other`'s together.
+    pub fn merge(&mut self, other: &Self) {
+        self.miss_in_view(&other.of_view());
+        for (state, gaps) in &other.narrow {
+            self.narrow.entry(*state).or_default().merge(gaps);
+        }
+        for (state, bound) in &other.states {
+            self.states.entry(*state).and_modify(|own| *own = *bound.max(own)).or_insert(*bound);
+        }
+        for (state, buckets) in &other.state_buckets {
+            self.state_buckets.entry(*state).or_default().extend(buckets.iter());
+        }
+    }
+
+    pub fn miss_in_view(&mut self, gaps: &Gaps) {
+        self.view = self.view.max(gaps.complete_from);
+        self.view_buckets.extend(gaps.buckets.iter());
+    }
+
+    pub fn miss_in_state(&mut self, state: u64, gaps: &Gaps) {
+        let bound = gaps.complete_from.max(self.states.get(&state).copied());
+        self.states.extend(bound.map(|bound| (state, bound)));
+        if !gaps.buckets.is_empty() {
+            self.state_buckets.entry(state).or_default().extend(gaps.buckets.iter());
+        }
+    }
+
+    /// Forgets the states that `view` no longer has.
+    pub fn retain_states(&mut self, view: &View) {
+        let is_kept = |id: &u64| view.states.iter().any(|state| state.id == *id);
+        self.states.retain(|id, _| is_kept(id));
+        self.state_buckets.retain(|id, _| is_kept(id));
+        self.narrow.retain(|id, _| is_kept(id));
+    }
+
+    pub fn of_view(&self) -> Gaps {
+        Gaps { complete_from: self.view, buckets: self.view_buckets.clone() }
+    }
+
+    /// Where one measure of `view` is NULL, and where it has only gone without a column.
+    pub fn of_measure(&self, view: &View, measure: &Named) -> [Gaps; 2] {
+        let [mut null, mut narrow] = [Gaps::default(), Gaps::default()];
+        for id in measure.expr.columns().into_iter().map(|state| view.states[state].id) {
+            let buckets = self.state_buckets.get(&id).cloned().unwrap_or_default();
+            null.merge(&Gaps { complete_from: self.states.get(&id).copied(), buckets });
+            self.narrow.get(&id).into_iter().for_each(|gaps| narrow.merge(gaps));
+        }
+        [null, narrow]
+    }
+}
+
+impl Gaps {
+    /// The gaps that events in these `seconds` leave in `view`, when they are missed at `now_micros`.
+    pub fn new(seconds: &SpanSet, view: &View, now_micros: i64) -> Self {
+        let mut gaps = Self::default();
+        for span in seconds.iter() {
+            let buckets = span.in_buckets(view.bucket_seconds);
+            if span.start <= Span::of_micros(now_micros).start {
+                gaps.complete_from = Some(buckets.end);
+            } else {
+                gaps.buckets.insert(buckets);
+            }
+        }
+        gaps
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.complete_from = self.complete_from.max(other.complete_from);
+        self.buckets.extend(other.buckets.iter());
+    }
+
+    /// The single buckets in `range` that the bound does not cover.
+    pub fn buckets_in(&self, range: Span) -> impl Iterator<Item = Span> {
+        let start = range.start.max(self.complete_from.unwrap_or(i64::MIN));
+        self.buckets.within(Span { start, ..range })
+    }
+}
