@@ -1,9 +1,11 @@
 //! What all requests share, and the way from a handler to the blocking `Service`.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use axum::http::StatusCode;
 use cougar_aggregator::memory;
+use cougar_aggregator::scan::Cancellation;
 use cougar_engine::{Error, ErrorKind, Service};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
@@ -20,6 +22,8 @@ use crate::scrapes::Scrapes;
 pub(crate) enum Lane {
     Ingest,
     Query,
+    /// Queries that have proved long move here, so that short ones do not wait behind them.
+    LongQuery,
     /// Statements and checkpoints, which may wait long for a backfill or the store.
     Change,
     Report,
@@ -30,7 +34,8 @@ pub(crate) enum Lane {
 }
 
 /// The threads of each `Lane`, in order. Ingest has many, since they mostly wait for one shared sync.
-pub(crate) const LANE_THREADS: [usize; 6] = [128, 16, 8, 8, 128, 32];
+pub(crate) const LANE_THREADS: [usize; 7] = [128, 16, 112, 64, 8, 128, 128];
+const LONG_QUERY: Duration = Duration::from_millis(50);
 
 pub(crate) struct App {
     pub limits: Limits,
@@ -94,6 +99,39 @@ impl App {
         Ok(outcome.await.map_err(crashed)??)
     }
 
+    /// As [`call`](Self::call) for a query, which is cancelled at its deadline or when its client leaves.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&dyn Service, &Cancellation) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (service, guard) = (self.service()?.clone(), CancelOnDrop::default());
+        let (cancellation, timeout) = (guard.0.clone(), self.limits.query_timeout);
+        let thread_of = |lane: Lane| self.lanes[lane as usize].clone().acquire_owned();
+        let run = async {
+            // Shared with the thread, which keeps its place until it has noticed a cancellation.
+            let place = Arc::new(Mutex::new(thread_of(Lane::Query).await));
+            let held = place.clone();
+            let task = tokio::task::spawn_blocking(move || {
+                let _held = held;
+                work(&*service, &cancellation)
+            });
+            let move_on = async {
+                tokio::time::sleep(LONG_QUERY).await;
+                let long = thread_of(Lane::LongQuery).await;
+                *place.lock() = long;
+                std::future::pending().await
+            };
+            tokio::select! { outcome = task => outcome, never = move_on => never }
+        };
+        let late = |_| {
+            let message = format!(
+                "the query did not finish within the node's --query-timeout of {timeout:?}; shorten the range, or add `where`"
+            );
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", message)
+        };
+        Ok(tokio::time::timeout(timeout, run).await.map_err(late)?.map_err(crashed)??)
+    }
+
     pub fn stop(&self) {
         self.stop.send_replace(true);
     }
@@ -102,6 +140,16 @@ impl App {
     pub async fn stopping(&self) {
         // It fails only without a sender, which `self` holds.
         let _ = self.stop.subscribe().wait_for(|stopping| *stopping).await;
+    }
+}
+
+/// A handler is dropped when its client leaves.
+#[derive(Default)]
+pub(crate) struct CancelOnDrop(pub Cancellation);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
     }
 }
 

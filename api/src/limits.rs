@@ -23,6 +23,8 @@ pub struct Limits {
     pub least_body_bytes_per_second: u32,
     /// How long a request waits for memory before it gets 503.
     pub memory_wait: Duration,
+    /// From a query's arrival until its answer is ready to be sent.
+    pub query_timeout: Duration,
     /// The least time between two runs of one live query.
     pub live_interval: Duration,
     /// How long requests in flight may take to finish at shutdown.
@@ -41,6 +43,7 @@ impl Default for Limits {
             stall_timeout: Duration::from_secs(30),
             least_body_bytes_per_second: 4 << 10,
             memory_wait: Duration::from_secs(2),
+            query_timeout: Duration::from_secs(30),
             live_interval: Duration::from_millis(250),
             drain_timeout: Duration::from_secs(10),
         }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::{Cancellation, ScanMemory};
 use cougar_checkpoint::store::Store;
 use cougar_engine::coordinator::{
     self, Change, CoverageHints, Host, NodeRef, Remotes, Request, Response,
@@ -32,7 +33,7 @@ pub struct Cluster {
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) membership: Arc<Membership>,
-    pub(crate) queries: Pool,
+    pub(crate) queries: ScanMemory,
     pub(crate) coverage_hints: CoverageHints,
 }
 
@@ -67,7 +68,7 @@ impl Host for Cluster {
         &self.partitions.resources.requests
     }
 
-    fn query_memory(&self) -> &Pool {
+    fn query_memory(&self) -> &ScanMemory {
         &self.queries
     }
 
@@ -195,6 +196,16 @@ impl Member for Cluster {
     }
 
     fn answer(&self, call: &[u8], body: &[u8], bulk: Sink<'_>) -> Result<Vec<u8>, Error> {
+        self.answer_until(call, body, bulk, &Cancellation::default())
+    }
+
+    fn answer_until(
+        &self,
+        call: &[u8],
+        body: &[u8],
+        bulk: Sink<'_>,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<u8>, Error> {
         fn about_the_node(output: impl Serialize) -> Result<Vec<u8>, Error> {
             Ok(coordinator::to_json(&Response { partitions: Vec::new(), stale: None, output }))
         }
@@ -203,7 +214,7 @@ impl Member for Cluster {
             peers::REPORT => about_the_node(report::partitions(&self.partitions)),
             peers::CHANGES => about_the_node(self.own_changes()),
             peers::FIT => about_the_node(self.membership.is_fit()),
-            _ => coordinator::serve(self, &request, body, bulk),
+            _ => coordinator::serve(self, &request, body, bulk, cancellation),
         }
     }
 

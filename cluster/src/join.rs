@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::tools::Reader;
 use cougar_engine::{Config, Connect, Error, ErrorKind, Saved, Tasks, system_clock};
@@ -113,7 +114,7 @@ impl Cluster {
             directory,
             partitions,
             peers,
-            queries: Pool::new(quarter.min(2 << 30)),
+            queries: ScanMemory::new(quarter.min(2 << 30)),
             coverage_hints: Default::default(),
         })
     }

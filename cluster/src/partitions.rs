@@ -281,7 +281,7 @@ impl Partitions {
     fn align_catalog(&self, open: &OpenPartition) -> Result<(), Error> {
         let (own, known) = (open.node.catalog(), self.resources.directory.catalog());
         if own.version() <= known.version() {
-            return open.node.define(&known);
+            return open.node.install(&known);
         }
         // The watch is late, or ZooKeeper has lost a change that the partition has kept.
         self.resources.directory.change_catalog(|stored| {

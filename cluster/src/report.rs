@@ -28,6 +28,7 @@ pub fn status(partitions: &Partitions) -> Status {
         all.memory.tables_bytes += part.memory.tables_bytes;
         all.memory.rules_bytes += part.memory.rules_bytes;
         all.memory.cache_bytes += part.memory.cache_bytes;
+        all.jobs.extend(part.jobs);
     }
     partitions.totals().for_each(|totals| totals.add_to(&mut all));
     all.refusing = partitions.kafka_problem().or(all.refusing);

@@ -1,109 +1,207 @@
-//! Fills new views, and new states of old ones, from the events that are still in the log.
+//! The job that fills new views, and new states of old ones, from the events that are still in the log.
 //!
-//! It builds in a shard of its own, and shows nothing until the catalog's record is applied.
+//! They go live at their definition's record, and warn until the job has read what lies before it, so the
+//! work has an end however fast events come. It reads from there backwards and pins nothing: ingest never
+//! waits for it, and if the log moves on meanwhile, it is the oldest history that is left out.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
-use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::catalog::View;
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::shard::Shards;
+use cougar_aggregator::span::Span;
 use cougar_checkpoint::Checkpoints;
-use cougar_ingest::record::Record;
+use cougar_ingest::record::{Entry, Record};
+use parking_lot::Mutex;
 
+use crate::checkpointer::Checkpointer;
+use crate::committer::{Committer, Write};
 use crate::context::Context;
-use crate::history::{History, LogReader, break_if};
-use crate::partition::{Backfilled, Immutable, Metadata, Missed, ViewMetadata, route};
+use crate::history::{History, break_if};
+use crate::partition::{Backfill, Backfilled, Head, Immutable, Missed, route};
 use crate::{Error, ErrorKind, no_thread};
 
-/// The log behind a backfill is let go after each step of this size, so a full log never stalls ingest for long.
-const STEP_BYTES: usize = 8 << 20;
-const MAX_STARTS: usize = 8;
+/// The log is read in so many parts, the newest first.
+const PARTS: u64 = 32;
+/// Between two looks at whether it is still wanted.
+const STEP_BYTES: usize = 1 << 20;
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-pub struct Backfill {
-    /// That of the catalog which it adds to.
-    pub base_version: u64,
-    /// `None` if there is nothing to build.
-    work: Option<(LogReader, Builder)>,
+pub(crate) struct Backfiller {
+    pub context: Arc<Context>,
+    pub history: Arc<History>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub checkpointer: Arc<Checkpointer>,
+    pub committer: Arc<Committer>,
+    /// One pass at a time bounds the memory. Each takes all the backfills that are waiting.
+    pub passing: Mutex<()>,
 }
 
-struct Builder {
-    views: Vec<Backfilled>,
+/// One pass over the log.
+struct Pass<'a> {
+    backfiller: &'a Backfiller,
+    built: Vec<Backfilled>,
     shards: Shards,
+    /// For its live tables, which it seals when that is full.
     memory: Pool,
 }
 
-impl Backfill {
-    /// Builds what `catalog` adds, up to nearly the log's end, without holding up ingest.
-    pub(crate) fn run(
-        context: &Context,
-        history: &Arc<History>,
-        checkpoints: &Checkpoints,
-        catalog: &Catalog,
-    ) -> Result<Self, Error> {
-        let attempt = || {
-            let (mut backfill, sealed) =
-                (Self::start(context, history, catalog)?, &context.budget.sealed);
-            while backfill.step(history.partition.position())?.is_break() {
-                if sealed.used() > sealed.limit() / 2 {
-                    backfill.spill(checkpoints)?;
+impl Backfiller {
+    /// Its thread, for the backfills that no statement is waiting for, as after a restart.
+    pub fn run(&self) {
+        let (Context { tasks, wake, .. }, mut seen, mut has_failed) = (&*self.context, 0, false);
+        while tasks.is_running() {
+            let error = self.finish(|_| true).err().map(|error| tasks.note(error));
+            if let Some(error) = error.as_ref().filter(|_| !has_failed && tasks.is_running()) {
+                tracing::warn!(%error, "a backfill failed, and will be tried again");
+            }
+            has_failed = error.is_some();
+            wake.backfill.wait(&mut seen, RETRY_AFTER);
+        }
+    }
+
+    /// Returns once the views with these ids have their history, and it has been saved if that can be.
+    pub fn finish(&self, is_awaited: impl Fn(u64) -> bool) -> Result<(), Error> {
+        let is_pending = |head: &Head| {
+            head.metadata.views.iter().any(|(id, view)| view.filling.is_some() && is_awaited(*id))
+        };
+        let partition = &self.history.partition;
+        if !partition.read(is_pending) {
+            return Ok(());
+        }
+        let passing = self.passing.lock();
+        while partition.read(is_pending) {
+            let mut write = Write::from(Entry::marker());
+            write.prepared.backfilled = Pass::start(self)?.run()?;
+            // Through the log, so that the history arrives at a position that no checkpoint has yet.
+            self.committer.submit(write)?;
+        }
+        drop(passing);
+        // A replay would run it again, over a log that may by then have less.
+        if !self.context.health.is_store_failing() {
+            self.checkpointer.checkpoint().ok();
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn start(backfiller: &'a Backfiller) -> Result<Self, Error> {
+        let built = backfiller.history.partition.read(|head| {
+            let views = head.metadata.catalog.views();
+            let backfills = |view: &Arc<View>| {
+                Vec::from_iter(
+                    head.metadata.views[&view.id]
+                        .backfills()
+                        .iter()
+                        .map(|it| nothing_yet(view, it)),
+                )
+            };
+            views.flat_map(backfills).collect()
+        });
+        let budget = &backfiller.context.budget;
+        let memory = Pool::new(budget.live.limit() / 4);
+        let shards = Shards::start(1, &memory, &budget.sealed).map_err(no_thread)?;
+        Ok(Self { backfiller, built: one_for_each_view(built), shards, memory })
+    }
+
+    fn run(mut self) -> Result<Vec<Backfilled>, Error> {
+        let Backfiller { context, history, .. } = self.backfiller;
+        let names = Vec::from_iter(self.built.iter().map(|built| built.view.name.as_str()));
+        let job = context.jobs.start("backfill", names.join(", "));
+        let end = self.built.iter().map(|built| built.backfill.until).max().unwrap_or(0);
+        let total = end.saturating_sub(history.log.start());
+        // All the records after this have been read.
+        let mut read_from = end;
+        while read_from > history.log.start() && !self.built.is_empty() {
+            let mut reader =
+                history.unpinned_reader(read_from.saturating_sub(total.div_ceil(PARTS).max(1)));
+            let mut from = reader.position();
+            while reader.position() < read_from && !self.built.is_empty() {
+                let mut bytes = 0;
+                let read = reader.read(read_from, |record| {
+                    bytes += record.bytes.len();
+                    self.add(record).map(|()| break_if(bytes >= STEP_BYTES))
+                });
+                match read {
+                    // The log has moved on. What was read before its new start only makes short buckets less short.
+                    Err(error)
+                        if error.kind == ErrorKind::Damaged
+                            && history.log.start() > reader.position() =>
+                    {
+                        from = history.log.start().min(read_from);
+                        reader.skip_to(from);
+                    }
+                    read => read.and_then(|_| self.keep_wanted())?,
+                }
+                job.advance(end - read_from + reader.position().saturating_sub(from), total);
+            }
+            read_from = from;
+        }
+        history.partition.read(|head| {
+            for built in &mut self.built {
+                let stream = head.metadata.streams.get(&built.view.stream);
+                stream.iter().for_each(|it| {
+                    built.missed.lost = it.time_index.lost(read_from.min(built.backfill.until))
+                });
+            }
+        });
+        self.seal()?;
+        Ok(self.built)
+    }
+
+    /// Gives up the views that have been dropped, and everything if the node is stopping.
+    fn keep_wanted(&mut self) -> Result<(), Error> {
+        self.backfiller.history.partition.read(|head| {
+            self.built.retain(|built| head.metadata.views.contains_key(&built.view.id));
+        });
+        if self.backfiller.context.tasks.is_running() { Ok(()) } else { Err(Error::stopping()) }
+    }
+
+    fn add(&mut self, record: Record<'_>) -> Result<(), Error> {
+        let Some(stream) = record.events()?.map(|events| events.stream) else { return Ok(()) };
+        let reads =
+            |built: &Backfilled| built.view.stream == stream && record.end <= built.backfill.until;
+        if !self.built.iter().any(reads) {
+            return Ok(());
+        }
+        for batch in record.batches() {
+            let batch = batch?;
+            // A view at a time, so that many views do not multiply the batch.
+            for place in 0..self.built.len() {
+                let built = &mut self.built[place];
+                if !reads(built) {
+                    continue;
+                }
+                let routed = route([&built.view].into_iter(), stream, &batch, 1);
+                (built.span, built.truncated) =
+                    (built.span.union(routed[0].span), built.truncated + routed[0].truncated);
+                built.missed.add_narrow(&built.view, &batch);
+                self.shards.add(&routed)?;
+                if self.memory.used() > self.memory.limit() {
+                    self.seal()?;
                 }
             }
-            Ok::<_, Error>(backfill)
-        };
-        // Kafka heeds no pin. It may have dropped the oldest records, or part of one, unannounced.
-        for _ in 1..MAX_STARTS {
-            let start = history.log.start();
-            match attempt() {
-                Err(error) if error.kind == ErrorKind::Damaged && history.log.start() > start => {}
-                outcome => return outcome,
-            }
         }
-        attempt()
-    }
-
-    fn start(context: &Context, history: &Arc<History>, catalog: &Catalog) -> Result<Self, Error> {
-        let reader = history.reader(0)?;
-        let (base_version, views) = history.partition.read(|head| {
-            let lacking = |view| lacking(view, &head.metadata, reader.position());
-            (head.metadata.catalog.version(), Vec::from_iter(catalog.views().filter_map(lacking)))
-        });
-        if views.is_empty() {
-            return Ok(Self { base_version, work: None });
-        }
-        let memory = Pool::new(context.budget.live.limit() / 2);
-        let shards = Shards::start(1, &memory, &context.budget.sealed).map_err(no_thread)?;
-        Ok(Self { base_version, work: Some((reader, Builder { views, shards, memory })) })
-    }
-
-    pub fn has_history(&self) -> bool {
-        let mut views = self.work.iter().flat_map(|(_, builder)| &builder.views);
-        views.any(|view| !view.metadata.span.is_empty())
-    }
-
-    /// Reads on up to `end`, however far that is.
-    pub fn catch_up(&mut self, end: u64) -> Result<(), Error> {
-        while self.step(end)?.is_break() {}
         Ok(())
     }
 
-    /// Breaks if it has stopped short of `end`.
-    fn step(&mut self, end: u64) -> Result<ControlFlow<()>, Error> {
-        let (Some((reader, builder)), mut bytes) = (&mut self.work, 0) else {
-            return Ok(ControlFlow::Continue(()));
-        };
-        reader.read(end, |record| {
-            builder.add(record)?;
-            bytes += record.bytes.len();
-            Ok(break_if(bytes >= STEP_BYTES))
-        })
-    }
-
-    /// Moves what has been built from memory to the store, where no checkpoint refers to it yet.
-    fn spill(&mut self, checkpoints: &Checkpoints) -> Result<(), Error> {
+    /// Seals the live tables. Before they could crowd out ingest's, it moves them to the store, where no
+    /// checkpoint refers to them yet.
+    fn seal(&mut self) -> Result<(), Error> {
+        let Backfiller { context, checkpoints, .. } = self.backfiller;
+        for built in self.built.iter_mut().filter(|built| !built.span.is_empty()) {
+            let frozen = self.shards.freeze(built.view.id)?;
+            if frozen.seal()?.summary().rows > 0 {
+                built.tables.push(Immutable::Frozen(Arc::new(frozen)));
+            }
+        }
+        if context.budget.sealed.used() <= context.budget.sealed.limit() / 2 {
+            return Ok(());
+        }
         let mut upload = checkpoints.upload();
-        let views = self.work.iter_mut().flat_map(|(_, builder)| &mut builder.views);
-        for table in views.flat_map(|view| &mut view.tables) {
+        for table in self.built.iter_mut().flat_map(|built| &mut built.tables) {
             if let Immutable::Frozen(frozen) = table {
                 *table = Immutable::Uploaded(upload.segment(&*frozen.seal()?)?);
             }
@@ -111,58 +209,16 @@ impl Backfill {
         upload.finish()?;
         Ok(())
     }
-
-    pub fn finish(self) -> Result<Vec<Backfilled>, Error> {
-        let Some((_, Builder { mut views, mut shards, .. })) = self.work else {
-            return Ok(Vec::new());
-        };
-        for built in views.iter_mut().filter(|built| !built.metadata.span.is_empty()) {
-            built.tables.push(Immutable::Frozen(Arc::new(shards.freeze(built.view.id)?)));
-        }
-        Ok(views)
-    }
 }
 
-/// What a partition lacks of `view`, to be built from a log that begins at `log_start`.
-fn lacking(view: &Arc<View>, metadata: &Metadata, log_start: u64) -> Option<Backfilled> {
-    let stream = metadata.streams.get(&view.stream)?;
-    let (mut view, old) = (View::clone(view), metadata.view_by_id(view.id));
-    view.states.retain(|new| old.is_none_or(|old| old.states.iter().all(|old| old.id != new.id)));
-    let (mut missed, is_new) = (Missed::default(), old.is_none());
-    missed.lost = stream.time_index.lost(log_start);
-    let (metadata, tables) = (ViewMetadata::default(), Vec::new());
-    (!view.states.is_empty()).then(|| Backfilled {
-        view: Arc::new(view),
-        is_new,
-        metadata,
-        missed,
-        tables,
-    })
+fn nothing_yet(view: &View, backfill: &Backfill) -> Backfilled {
+    let (view, backfill, missed) =
+        (Arc::new(view.with_only(&backfill.states)), backfill.clone(), Missed::default());
+    Backfilled { view, backfill, span: Span::NONE, truncated: 0, missed, tables: Vec::new() }
 }
 
-impl Builder {
-    fn add(&mut self, record: Record<'_>) -> Result<(), Error> {
-        let Some(stream) = record.events()?.map(|events| events.stream) else { return Ok(()) };
-        if self.views.iter().all(|built| built.view.stream != stream) {
-            return Ok(());
-        }
-        for batch in record.batches() {
-            let batch = batch?;
-            let routed = route(self.views.iter().map(|built| &built.view), stream, &batch, 1);
-            let readers = self.views.iter_mut().filter(|built| built.view.stream == stream);
-            for (built, routed) in readers.zip(routed.iter()) {
-                built.metadata.note(routed);
-                built.missed.add_narrow(&built.view, &batch);
-            }
-            self.shards.add(&routed)?;
-            if self.memory.used() > self.memory.limit() {
-                for built in &mut self.views {
-                    let frozen = self.shards.freeze(built.view.id)?;
-                    frozen.seal()?;
-                    built.tables.push(Immutable::Frozen(Arc::new(frozen)));
-                }
-            }
-        }
-        Ok(())
-    }
+/// A shard has one table for each view, so a view's later backfills wait for the next pass.
+fn one_for_each_view(mut built: Vec<Backfilled>) -> Vec<Backfilled> {
+    built.dedup_by_key(|built| built.view.id);
+    built
 }

@@ -136,7 +136,8 @@ impl Checkpointer {
         }
         let (Capture { position, mut metadata, tables }, rules) =
             self.follower.capture(&|| partition.capture(log.start()), self.is_urgent(), stored)?;
-        // Until this checkpoint exists, a restart needs what the partition is about to stop asking for.
+        // The partition is about to release the log that the rules have read, but until this checkpoint
+        // exists a restart would still need it.
         recovery.rules_from = recovery.rules_from.min(metadata.rules.needed_from());
         recovery.pin.move_to(recovery.rules_from.min(previous.log().position))?;
         partition.note_rules_saved(rules.saved, rules.catalog_version);

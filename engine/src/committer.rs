@@ -5,13 +5,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use cougar_aggregator::wait;
-use cougar_checkpoint::Checkpoints;
 use cougar_ingest::log::{LogError, Span};
 use cougar_ingest::record::{Entry, Record, RecordBuilder};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
-use crate::backfill::Backfill;
 use crate::checkpointer::Checkpointer;
 use crate::context::Context;
 use crate::history::{History, read_records};
@@ -26,13 +24,11 @@ pub struct Write {
     bytes: Vec<u8>,
     entry: Entry,
     pub prepared: Prepared,
-    /// For new definitions. The committer finishes it.
-    pub backfill: Option<Box<Backfill>>,
 }
 
 impl Write {
     pub fn new(batches: RecordBuilder, entry: Entry) -> Self {
-        Self { bytes: batches.finish(&entry), entry, prepared: Prepared::default(), backfill: None }
+        Self { bytes: batches.finish(&entry), entry, prepared: Prepared::default() }
     }
 }
 
@@ -48,7 +44,6 @@ type Submission = (Write, Reply);
 pub(crate) struct Committer {
     context: Arc<Context>,
     history: Arc<History>,
-    checkpoints: Arc<Checkpoints>,
     checkpointer: Arc<Checkpointer>,
     /// Taken away to stop the thread.
     queue: Mutex<Option<Sender<Submission>>>,
@@ -63,14 +58,12 @@ impl Committer {
     pub fn start(
         context: &Arc<Context>,
         history: &Arc<History>,
-        checkpoints: &Arc<Checkpoints>,
         checkpointer: &Arc<Checkpointer>,
     ) -> Result<Arc<Self>, Error> {
         let (queue, submitted) = channel::bounded(QUEUED_RECORDS);
         let committer = Arc::new(Self {
             context: context.clone(),
             history: history.clone(),
-            checkpoints: checkpoints.clone(),
             checkpointer: checkpointer.clone(),
             queue: Mutex::new(Some(queue)),
             turn: Mutex::new(Turn),
@@ -132,21 +125,11 @@ impl Committer {
 
     fn run(&self, submitted: &Receiver<Submission>) {
         while let Ok(first) = wait::receive(submitted) {
-            let (turn, mut group) = (self.turn.lock(), Vec::new());
-            for (mut write, reply) in
-                [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS))
-            {
-                if let Some(backfill) = &mut write.backfill {
-                    // Once its record is logged a change cannot be refused, so the log is read first.
-                    self.commit(&turn, std::mem::take(&mut group));
-                    if let Err(error) = backfill.catch_up(self.history.partition.position()) {
-                        reply(Err(error));
-                        continue;
-                    }
-                }
-                group.push((write, reply));
-            }
-            self.commit(&turn, group);
+            let turn = self.turn.lock();
+            self.commit(
+                &turn,
+                [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS)).collect(),
+            );
             drop(turn);
             if self.checkpointer.is_urgent() {
                 self.context.wake.checkpointer.notify();
@@ -155,9 +138,6 @@ impl Committer {
     }
 
     fn commit(&self, turn: &Turn, group: Vec<Submission>) {
-        if group.is_empty() {
-            return;
-        }
         let Context { tasks, health, .. } = &*self.context;
         let records: Vec<&[u8]> = group.iter().map(|(write, _)| write.bytes.as_slice()).collect();
         let appended = match tasks.check().map(|()| self.history.log.append(&records)) {
@@ -189,7 +169,7 @@ impl Committer {
         // In a log that others can write, their records may have come first.
         self.replay_to(turn, span.after)?;
         let record = Record { end: span.end, bytes: &write.bytes };
-        self.apply(turn, record, write.entry, write.prepared, write.backfill)
+        self.apply(turn, record, write.entry, write.prepared)
     }
 
     /// Applies the records up to `end` that are in the log but not yet in the partition.
@@ -199,7 +179,7 @@ impl Committer {
             return Ok(());
         }
         let replayed = read_records(&*self.history.log, from, end, |record| {
-            self.apply(turn, record, record.entry()?, Prepared::default(), None)?;
+            self.apply(turn, record, record.entry()?, Prepared::default())?;
             if sealed.used() > sealed.limit() {
                 self.checkpointer.checkpoint()?;
             }
@@ -213,21 +193,8 @@ impl Committer {
         _: &Turn,
         record: Record<'_>,
         entry: Entry,
-        mut prepared: Prepared,
-        backfill: Option<Box<Backfill>>,
+        prepared: Prepared,
     ) -> Result<Effect, Error> {
-        let History { log, partition, .. } = &*self.history;
-        if let Entry::Catalog { catalog, .. } = &entry
-            && let version = partition.catalog().version()
-            && catalog.version() > version
-        {
-            let mut backfill = match backfill {
-                Some(backfill) if backfill.base_version == version => *backfill,
-                _ => Backfill::run(&self.context, &self.history, &self.checkpoints, catalog)?,
-            };
-            backfill.catch_up(partition.position())?;
-            prepared.backfilled = backfill.finish()?;
-        }
-        partition.apply(record, entry, prepared, log.start())
+        self.history.partition.apply(record, entry, prepared, self.history.log.start())
     }
 }

@@ -97,6 +97,7 @@ impl Compactor {
             small_bytes: self.small_segment_bytes,
             is_cancelled: &|| !self.context.tasks.is_running(),
         };
+        let _job = self.context.jobs.start("compaction", view.name.clone());
         if !compactor.step(&view, segments, self.context.retention_micros())? {
             return Ok(false);
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::ScanMemory;
 use cougar_notify::Authorities;
 
 use crate::{Error, ErrorKind};
@@ -66,7 +67,7 @@ pub(crate) struct Budget {
     /// Compressed segments on their way to the store. When these are full, ingest is refused.
     pub sealed: Pool,
     pub requests: Pool,
-    pub queries: Pool,
+    pub queries: ScanMemory,
     pub cache_bytes: usize,
     pub merge_bytes: usize,
     /// The rules' state. Their rows may take half as much again, on the way to the log and to webhooks.
@@ -82,7 +83,7 @@ impl Budget {
             live: Pool::new(share(8).min(MAX_TABLE_BYTES)),
             sealed: Pool::new(share(8)),
             requests: Pool::new(share(4)),
-            queries: Pool::new(share(4).min(MAX_TABLE_BYTES)),
+            queries: ScanMemory::new(share(4).min(MAX_TABLE_BYTES)),
             cache_bytes: share(4),
             rules_bytes: share(8),
             merge_bytes: share(32).min(32 << 20),

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use crate::config::Budget;
 use crate::health::Health;
+use crate::jobs::Jobs;
 use crate::retention::RetentionClock;
 use crate::tasks::{Notify, Tasks};
 use crate::{Config, Error, StoredFormats};
@@ -26,6 +27,7 @@ pub(crate) struct Context {
     pub retention: RetentionClock,
     pub tasks: Arc<Tasks>,
     pub health: Health,
+    pub jobs: Jobs,
     pub wake: Wakeups,
     /// Rises with each record and each checkpoint.
     pub changes: AtomicU64,
@@ -37,6 +39,7 @@ pub(crate) struct Wakeups {
     pub checkpointer: Notify,
     pub minor_compaction: Notify,
     pub compaction: Notify,
+    pub backfill: Notify,
     pub rules: Notify,
     pub webhooks: Notify,
 }
@@ -52,8 +55,9 @@ impl Context {
 
     pub fn stop(&self) {
         self.tasks.stop();
-        let Wakeups { checkpointer, minor_compaction, compaction, rules, webhooks } = &self.wake;
-        [checkpointer, minor_compaction, compaction, rules, webhooks]
+        let Wakeups { checkpointer, minor_compaction, compaction, backfill, rules, webhooks } =
+            &self.wake;
+        [checkpointer, minor_compaction, compaction, backfill, rules, webhooks]
             .into_iter()
             .for_each(Notify::notify);
     }

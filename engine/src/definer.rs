@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog, Stream};
-use cougar_checkpoint::Checkpoints;
 use cougar_ingest::format::Formats;
 use cougar_ingest::record::Entry;
 use parking_lot::Mutex;
 
-use crate::backfill::Backfill;
 use crate::checkpointer::Checkpointer;
-use crate::committer::{Committer, Write};
+use crate::committer::Committer;
 use crate::context::Context;
 use crate::history::History;
 use crate::partition::decoders;
@@ -20,7 +18,6 @@ use crate::{Config, Error, ErrorKind};
 pub(crate) struct Definer {
     pub context: Arc<Context>,
     pub history: Arc<History>,
-    pub checkpoints: Arc<Checkpoints>,
     pub checkpointer: Arc<Checkpointer>,
     pub committer: Arc<Committer>,
     pub rules: Arc<Scheduler>,
@@ -34,27 +31,19 @@ impl Definer {
         &self,
         change: impl FnOnce(&Catalog) -> Result<(Arc<Catalog>, T), Error>,
     ) -> Result<T, Error> {
-        let _turn = self.one_at_a_time.lock();
+        let turn = self.one_at_a_time.lock();
         let current = self.history.partition.catalog();
         let (catalog, outcome) = change(&current)?;
         if catalog.version() <= current.version() {
             return Ok(outcome);
         }
-        let backfill = Backfill::run(&self.context, &self.history, &self.checkpoints, &catalog)?;
         let warming = self.rules.prepare_for(&catalog)?;
-        let has_history = backfill.has_history() || warming.is_some();
-        let warm_from = warming.as_ref().map(|(position, _pin)| *position);
-        let mut write = Write::from(Entry::Catalog {
-            catalog,
-            now_micros: self.context.retention_micros(),
-            warm_from,
-        });
-        write.backfill = Some(Box::new(backfill));
-        self.committer.submit(write)?;
-        drop(warming);
-        // A replay would redo the backfill, from a log that may by then have less. So it is saved now
-        // if the store is there; the statements have taken effect either way.
-        if has_history && !self.context.health.is_store_failing() {
+        let (warm_from, now_micros) =
+            (warming.as_ref().map(|(position, _pin)| *position), self.context.retention_micros());
+        self.committer.submit(Entry::Catalog { catalog, now_micros, warm_from }.into())?;
+        drop((warming, turn));
+        // The log is kept for a rule's warming until that has been saved.
+        if warm_from.is_some() && !self.context.health.is_store_failing() {
             self.checkpointer.checkpoint().ok();
         }
         Ok(outcome)

@@ -1,4 +1,4 @@
-//! The log as a history of what counted: the one way to read it, and what decides how much is kept.
+//! The log as a history of what counted: how it is read, and what decides how much is kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -35,8 +35,13 @@ impl History {
 
     /// Reads from `from`, or from the log's start if that is later.
     pub fn reader(self: &Arc<Self>, from: u64) -> Result<LogReader, Error> {
-        let pin = self.pin(from)?;
-        Ok(LogReader { pin, position: from.max(self.log.start()) })
+        let pin = Some(self.pin(from)?);
+        Ok(LogReader { pin, ..self.unpinned_reader(from) })
+    }
+
+    /// For work that must not hold up ingest. A read fails if the log has moved on under it.
+    pub fn unpinned_reader(self: &Arc<Self>, from: u64) -> LogReader {
+        LogReader { history: self.clone(), pin: None, position: from.max(self.log.start()) }
     }
 
     /// Lets the log reuse what neither a pin nor a rule needs.
@@ -71,9 +76,10 @@ impl Drop for Pin {
     }
 }
 
-/// Yields the records that counted, and pins the log from where it stands.
+/// Yields the records that counted, and may pin the log from where it stands.
 pub struct LogReader {
-    pin: Pin,
+    history: Arc<History>,
+    pin: Option<Pin>,
     position: u64,
 }
 
@@ -93,7 +99,7 @@ impl LogReader {
         to: u64,
         mut visit: impl FnMut(Record<'_>) -> Result<ControlFlow<()>, Error>,
     ) -> Result<ControlFlow<()>, Error> {
-        let (History { log, partition, .. }, from) = (&*self.pin.history, self.position);
+        let (History { log, partition, .. }, from) = (&*self.history, self.position);
         let mut flow = ControlFlow::Continue(());
         if from < to {
             let duplicates: BTreeSet<u64> =
@@ -108,7 +114,7 @@ impl LogReader {
         if flow.is_continue() {
             self.skip_to(to);
         }
-        self.pin.move_to(self.position).map(|()| flow)
+        self.pin.iter().try_for_each(|pin| pin.move_to(self.position)).map(|()| flow)
     }
 }
 

@@ -4,12 +4,13 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `tasks`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
+//! | `tasks`, `jobs`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
 //! | `partition` | The state that the log's records have built. No I/O |
 //! | `history` | The one reader of the log, and the log's retention |
-//! | `backfill`, `saved` | Fill a new view from the log; read and write a checkpoint's metadata |
-//! | `checkpointer`, `compactor` | Save the partition, and keep its segments few |
+//! | `saved` | Reads and writes a checkpoint's metadata |
+//! | `compactor`, `checkpointer` | Keep the partition's segments few, and save it |
 //! | `committer` | Orders, syncs and applies records |
+//! | `backfill` | Fills new views from the log |
 //! | `rules` | Runs the rules, as a reader of the log |
 //! | `ingester`, `definer` | Turn a request, or new definitions, into a record |
 //! | `node` | One running partition: all of the above |
@@ -28,6 +29,7 @@ mod formats;
 mod health;
 mod history;
 mod ingester;
+mod jobs;
 mod member;
 mod node;
 mod partition;

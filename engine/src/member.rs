@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cougar_aggregator::scan::Cancellation;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -39,6 +40,17 @@ pub trait Member: Send + Sync {
     /// Serves another member's `call`, which may bring a `body`. The answer is what goes to `bulk`,
     /// which may be large, and then what is returned.
     fn answer(&self, call: &[u8], body: &[u8], bulk: Sink<'_>) -> Result<Vec<u8>, Error>;
+
+    /// As [`answer`](Self::answer), but a query soon gives up once it is cancelled.
+    fn answer_until(
+        &self,
+        call: &[u8],
+        body: &[u8],
+        bulk: Sink<'_>,
+        _: &Cancellation,
+    ) -> Result<Vec<u8>, Error> {
+        self.answer(call, body, bulk)
+    }
 
     /// Hands this node's partitions to the others, and serves them until they have been taken.
     fn leave(&self);

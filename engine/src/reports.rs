@@ -152,6 +152,21 @@ pub struct Status {
     /// Events that each shard has aggregated since the start, once for each view. In a cluster, there is
     /// one for each partition.
     pub shard_events: Vec<u64>,
+    #[serde(default)]
+    pub jobs: Vec<JobReport>,
+}
+
+/// Long work that is under way.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobReport {
+    /// Such as `backfill`.
+    pub kind: String,
+    /// The views or rules that it works on.
+    pub subject: String,
+    /// From 0 to 1, where that is known.
+    pub progress: Option<f64>,
+    /// Since it began.
+    pub seconds: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

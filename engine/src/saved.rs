@@ -32,9 +32,11 @@ pub fn load_metadata(checkpoints: &Checkpoints) -> Result<Metadata, Error> {
     if metadata.log != checkpoint.log().id {
         metadata.log.clone_from(&checkpoint.log().id);
         metadata.forget_log(u64::MAX);
+        // What they were to read has gone, so their gaps stay.
+        metadata.views.values_mut().for_each(|view| view.filling = None);
         metadata.rules.change_log(checkpoint.log().position);
     }
-    // The first release also saved those of statements that were under way, and may never have been logged.
+    // The first release also saved where to warm from for a statement that had not been logged yet.
     metadata.rules.warming.retain(|version, _| *version <= metadata.catalog.version());
     Ok(metadata)
 }

@@ -2,6 +2,7 @@
 
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
+use cougar_aggregator::scan::Cancellation;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -57,6 +58,16 @@ pub trait Service: Send + Sync {
     }
 
     fn query(&self, view: &str, parameters: &Parameters) -> Result<Answer, Error>;
+
+    /// As [`query`](Self::query), but it soon gives up once it is cancelled.
+    fn query_until(
+        &self,
+        view: &str,
+        parameters: &Parameters,
+        _: &Cancellation,
+    ) -> Result<Answer, Error> {
+        self.query(view, parameters)
+    }
 
     /// Returns once all that was acknowledged before the call is in the store.
     fn checkpoint(&self) -> Result<(), Error>;

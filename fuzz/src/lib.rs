@@ -6,7 +6,7 @@ use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::query::{Coverage, Now, Parameters, Query, QueryError, Source};
 use cougar_aggregator::route::Routed;
-use cougar_aggregator::scan::Input;
+use cougar_aggregator::scan::{Cancellation, Input, ScanMemory};
 use cougar_aggregator::segment::MemorySegment;
 use cougar_aggregator::shard::Shards;
 use cougar_ingest::format::{Decoder, Formats};
@@ -69,7 +69,8 @@ pub fn ask(query: &str, segment: &Arc<MemorySegment>) -> Result<String, QueryErr
     let query = Query::plan(view().clone(), &Parameters::parse(pairs)?, Now::at(NOW_MICROS))?;
     let source =
         Source { span: segment.summary().span, segment: segment.clone(), roll_ups: vec![] };
-    let answer = query.run(&Input::new(vec![source], Coverage::default()), memory().reservation())?;
+    let input = &Input::new(vec![source], Coverage::default());
+ let answer = ScanMemory::new(memory().limit()).run(&Cancellation::default(), |memory| query.run(input, memory))?;
     Ok(serde_json::to_string(&answer).unwrap())
 }
 

@@ -38,6 +38,11 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// A record that changes nothing. Every release reads it as a catalog that is out of date.
+    pub fn marker() -> Self {
+        Self::Catalog { catalog: Arc::default(), now_micros: 0, warm_from: None }
+    }
+
     /// The time of the latest event in the record, if it has one.
     pub fn latest_micros(&self) -> Option<i64> {
         match self {

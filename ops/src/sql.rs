@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
-use cougar_api::Role;
+use cougar_api::{Client, Role};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::connect::{ClientArgs, read_text};
 use crate::terminal::{harmless, note};
@@ -75,9 +78,33 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             bail!("nothing was applied");
         }
     }
-    let report = client.execute(&statements)?;
+    let report = with_progress(&client, || client.execute(&statements))?;
     report.losses.iter().filter(|loss| !agreed.contains(loss)).for_each(|loss| note("loss", loss));
     Ok(print("", &report.results)?)
+}
+
+/// On a terminal, shows a bar for the node's longest job while `work` waits for it.
+fn with_progress<T: Send>(client: &Client, work: impl FnOnce() -> T + Send) -> T {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
+    let bar = ProgressBar::new(1_000).with_style(style.expect("the template is constant"));
+    let (outcome, ended) = mpsc::channel();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(move || {
+            let _ends_on_drop: mpsc::Sender<()> = outcome;
+            work()
+        });
+        while !bar.is_hidden()
+            && ended.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout)
+        {
+            let jobs = client.status().map(|status| status.node.jobs).unwrap_or_default();
+            if let Some((job, share)) = jobs.iter().find_map(|job| Some((job, job.progress?))) {
+                bar.set_message(format!("{} of {:.40}", job.kind, harmless(&job.subject)));
+                bar.set_position((share * 1e3) as u64);
+            }
+        }
+        bar.finish_and_clear();
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// Where a person's answer would come from, if there is a person.

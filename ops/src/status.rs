@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, Role, StatusReply};
 use cougar_engine::{
-    ClusterReport, PartitionState, RuleReport, RuleState, SourceReport, Status, StreamReport,
-    parse_topic_source,
+    ClusterReport, JobReport, PartitionState, RuleReport, RuleState, SourceReport, Status,
+    StreamReport, parse_topic_source,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -59,8 +59,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
-    let Status { version, uptime_seconds, refusing, log, checkpoint, store, memory, shard_events } =
-        &reply.node;
+    let Status {
+        version,
+        uptime_seconds,
+        refusing,
+        log,
+        checkpoint,
+        store,
+        memory,
+        shard_events,
+        jobs,
+        ..
+    } = &reply.node;
     let uses = memory.uses();
     let used = ByteSize(uses.iter().map(|(_, bytes)| bytes).sum());
     let uses = uses.map(|(name, bytes)| format!("{name} {}", ByteSize(bytes))).join(", ");
@@ -92,6 +102,11 @@ fn summary(reply: &StatusReply, url: &str) -> Vec<(&'static str, String)> {
     lines.extend(reply.streams.iter().filter_map(|stream| {
         let problem = stream.topic.as_ref()?.problem.as_ref()?;
         Some(("TOPIC", format!("stream {}: {problem}", stream.name)))
+    }));
+    lines.extend(jobs.iter().map(|JobReport { kind, subject, progress, seconds }| {
+        let done =
+            progress.map(|share| format!(", {:.0}% done", share * 100.0)).unwrap_or_default();
+        ("job", format!("{kind} of {subject}, for {}{done}", span(*seconds)))
     }));
     lines.extend(store.error.clone().map(|cause| ("STORE ERROR", cause)));
     lines.extend(refusing.clone().map(|cause| ("REFUSING", cause)));

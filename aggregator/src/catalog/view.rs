@@ -73,6 +73,13 @@ impl View {
         states.filter_map(|state| state.aggregate.relative_error()).reduce(|a, b| a + b)
     }
 
+    /// For building just these states. Its measures are then of no use.
+    pub fn with_only(&self, states: &[u64]) -> Self {
+        let mut view = self.clone();
+        view.states.retain(|state| states.contains(&state.id));
+        view
+    }
+
     /// Whether the two are one view with the same states, so that a table of either suits both.
     pub fn has_tables_like(&self, other: &Self) -> bool {
         let id = |state: &State| state.id;

@@ -9,15 +9,15 @@ use super::answer::Cells;
 use super::plan::Order;
 use super::{MAX_ROWS, Query, QueryError};
 use crate::memory::Reservation;
-use crate::scan::{REMEDY, hold};
+use crate::scan::{Allowance, REMEDY};
 
-pub(super) struct Collector<'a> {
+pub(super) struct Collector<'a, 'm> {
     query: &'a Query,
     needed: Vec<usize>,
     steps: BTreeMap<i64, Step>,
     rows: usize,
     row_bytes: usize,
-    memory: Reservation,
+    memory: &'a mut Allowance<'m>,
     /// The view's measures and the row in hand, kept to save allocations.
     measures: Vec<Value>,
     cells: Vec<Value>,
@@ -30,8 +30,8 @@ struct Step {
     full: bool,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(query: &'a Query, memory: Reservation) -> Self {
+impl<'a, 'm> Collector<'a, 'm> {
+    pub fn new(query: &'a Query, memory: &'a mut Allowance<'m>) -> Self {
         Self {
             query,
             needed: query.needed_measures(),
@@ -81,7 +81,7 @@ impl<'a> Collector<'a> {
                 "the reply would pass {MAX_ROWS} rows; {REMEDY}"
             )));
         }
-        hold(&mut self.memory, self.row_bytes + working_bytes)
+        self.memory.hold(self.row_bytes + working_bytes)
     }
 
     /// Each step's start and rows, in order, and the memory that they hold.
@@ -90,8 +90,8 @@ impl<'a> Collector<'a> {
             self.row_bytes -=
                 step.sort_and_cut(&self.query.order, self.query.limit.unwrap_or(usize::MAX));
         }
-        self.memory.force(self.row_bytes);
-        (self.steps.into_iter().map(|(start, step)| (start, step.rows)).collect(), self.memory)
+        let kept = self.memory.keep(self.row_bytes);
+        (self.steps.into_iter().map(|(start, step)| (start, step.rows)).collect(), kept)
     }
 }
 

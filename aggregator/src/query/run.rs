@@ -8,8 +8,7 @@ use super::answer::{Approximation, Rows};
 use super::rows::Collector;
 use super::window::Window;
 use super::{Answer, Coverage, Query, QueryError};
-use crate::memory::Reservation;
-use crate::scan::{Gaps, Groups, Input, Stream};
+use crate::scan::{Allowance, Gaps, Groups, Input, Stream};
 use crate::span::Span;
 use crate::{key, table};
 
@@ -18,7 +17,7 @@ const MAX_MADE_ROWS: usize = 20_000_000;
 
 impl Query {
     /// Answers from `input`, holding no more than `memory` allows.
-    pub fn run(&self, input: &Input, memory: Reservation) -> Result<Answer, QueryError> {
+    pub fn run(&self, input: &Input, memory: &mut Allowance<'_>) -> Result<Answer, QueryError> {
         let timeline = &self.timeline;
         timeline.check_zone(input.span)?;
         let makes_rows = self.fill || timeline.window > 1;
@@ -100,17 +99,17 @@ impl Query {
 }
 
 /// A query under way.
-struct Run<'a> {
+struct Run<'a, 'm> {
     query: &'a Query,
     /// With `fill` or `window`: every step, and how many of them are before the range.
     steps: Option<(Vec<i64>, usize)>,
     made_rows: usize,
-    rows: Collector<'a>,
+    rows: Collector<'a, 'm>,
     /// The results of the view's states for the row in hand.
     results: Vec<Value>,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     fn finish_groups(&mut self, mut groups: Groups) -> Result<(), QueryError> {
         // With no `by` there is one group whatever the data, as in SQL.
         if self.query.by.is_empty() && groups.ids().is_empty() {

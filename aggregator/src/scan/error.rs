@@ -2,7 +2,6 @@
 
 use cougar_sql::codec::Corrupt;
 
-use crate::memory::Reservation;
 use crate::segment::ReadError;
 
 pub(crate) const REMEDY: &str = "shorten the range, use a longer step or fewer `by` columns, or add \
@@ -42,22 +41,4 @@ impl From<Corrupt> for QueryError {
     fn from(cause: Corrupt) -> Self {
         Self::Damaged(format!("the view's data is damaged: {cause}"))
     }
-}
-
-/// Makes sure that `memory` covers `bytes`.
-pub(crate) fn hold(memory: &mut Reservation, bytes: usize) -> Result<(), QueryError> {
-    /// Reserving ahead keeps the shared counter out of the loop over rows.
-    const STEP_BYTES: usize = 64 << 10;
-    if bytes > memory.limit() {
-        return Err(QueryError::TooLarge(format!(
-            "the query needs more than its {} MiB share of --memory; {REMEDY}",
-            memory.limit() >> 20
-        )));
-    }
-    if bytes > memory.bytes() && !memory.resize(bytes.next_multiple_of(STEP_BYTES)) {
-        return Err(QueryError::Unavailable(
-            "other queries are using the memory that this one needs; try again".into(),
-        ));
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 //! A scan filters by key and time, regroups, and merges states. It leaves them unfinished, so whoever
 //! is above it can merge further. Its memory is bounded by working through one slice of keys at a time.
 
+mod allowance;
 mod coverage;
 mod error;
 mod input;
@@ -12,13 +13,14 @@ mod stream;
 
 use std::sync::Arc;
 
+pub use allowance::{Allowance, Cancellation, ScanMemory};
 use cougar_sql::batch::Column;
 use cougar_sql::codec::Corrupt;
 use cougar_sql::expr::Expr;
 use cougar_sql::value::DataType;
 pub use coverage::{Coverage, Gaps};
 pub use error::QueryError;
-pub(crate) use error::{REMEDY, hold};
+pub(crate) use error::REMEDY;
 pub use input::{Data, Input};
 pub use look_up::LookUp;
 pub use stream::{Groups, Stream};

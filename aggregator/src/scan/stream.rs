@@ -6,9 +6,8 @@ use cougar_sql::value::{DataType, Value};
 
 use super::input::choose_ranges;
 use super::partial::{FinalGrouping, PartialGrouping};
-use super::{Coverage, Data, QueryError, Scan, hold};
+use super::{Allowance, Coverage, Data, QueryError, Scan};
 use crate::key;
-use crate::memory::Reservation;
 use crate::segment::Summary;
 use crate::segment::fold::{BUCKET_STATE, Regroup, SegmentRange, Slice};
 use crate::segment::writer::Writer;
@@ -134,14 +133,15 @@ impl<'a> Stream<'a> {
     /// Runs the scan into a segment for [`Data::Partials`], and hands its bytes to `write`.
     pub fn write_partial<E: From<QueryError>>(
         mut self,
-        mut memory: Reservation,
+        memory: &mut Allowance<'_>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<Summary, E> {
         let mut writer = Writer::new(&Vec::from_iter(self.layout.states.iter().map(|(id, _)| *id)));
         while let Some(table) =
-            self.fold(&PartialGrouping(self.scan), |bytes| hold(&mut memory, bytes))?
+            self.fold(&PartialGrouping(self.scan), |bytes| memory.hold(bytes))?
         {
             writer.add(&[&table]);
+            memory.commit();
             write(&writer.out)?;
             writer.out.clear();
         }

@@ -11,7 +11,7 @@ use cougar_engine::{ClusterReport, Error, ErrorKind, Member, Service};
 use tokio::sync::mpsc;
 
 use super::Shared;
-use crate::app::{App, Lane};
+use crate::app::{App, CancelOnDrop, Lane};
 use crate::body::{self, Payload};
 use crate::error::ApiError;
 use crate::frames::{Frame, HEARTBEAT_EVERY, MAX_BULK_BYTES};
@@ -64,6 +64,8 @@ async fn answer<R: Send + 'static>(
     bytes: fn(&R) -> Cow<'_, [u8]>,
 ) -> Body {
     let (sender, mut frames) = mpsc::channel(1);
+    let guard = CancelOnDrop::default();
+    let until = guard.0.clone();
     let work = move |service: &dyn Service| {
         let send = |frame| {
             let gone = |_| ErrorKind::Unavailable.because("the node that asked has gone");
@@ -72,13 +74,14 @@ async fn answer<R: Send + 'static>(
         let request = bytes(&request);
         let mut parts = request.splitn(2, |byte| *byte == b'\n');
         let (call, body) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-        let outcome = member(service)?.answer(call, body, &mut |bulk| {
+        let bulk = &mut |bulk: &[u8]| {
             bulk.chunks(MAX_BULK_BYTES).try_for_each(|piece| send(Frame::Bulk(piece.to_vec())))
-        });
-        send(Frame::Outcome(outcome))
+        };
+        send(Frame::Outcome(member(service)?.answer_until(call, body, bulk, &until)))
     };
     tokio::spawn(async move { app.call(lane, work).await });
     Pieces::body(async move |mut out| {
+        let _guard = guard;
         loop {
             let frame = tokio::time::timeout(HEARTBEAT_EVERY, frames.recv()).await;
             let Some(frame) = frame.unwrap_or(Some(Frame::Bulk(Vec::new()))) else { return Ok(()) };

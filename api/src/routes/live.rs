@@ -14,7 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::Shared;
 use super::extract::{Names, QueryString};
 use super::query::QueryParameters;
-use crate::app::{App, Lane};
+use crate::app::App;
 use crate::error::ApiError;
 use crate::reply::{Pieces, json};
 
@@ -126,8 +126,8 @@ impl Subscription {
     async fn ask(&mut self) -> Result<Option<Answer>, ApiError> {
         let (began, changes) = (Instant::now(), self.app.service()?.changes());
         let question = self.question.clone();
-        let outcome = self.app.call(Lane::Query, move |service| {
-            let answer = service.query(&question.0, &question.1)?;
+        let outcome = self.app.query(move |service, until| {
+            let answer = service.query_until(&question.0, &question.1, until)?;
             Ok((fingerprint(&answer), answer))
         });
         let outcome = outcome.await;

@@ -9,7 +9,6 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
 use super::extract::{Names, QueryString};
-use crate::app::Lane;
 use crate::error::ApiError;
 use crate::reply;
 
@@ -77,7 +76,8 @@ pub(super) async fn query(
     QueryString(parameters): QueryString,
 ) -> Result<Response, ApiError> {
     let (began, format, name) = (Instant::now(), parameters.format(), view.clone());
-    let answer = app.call(Lane::Query, move |service| service.query(&name, &parameters)).await?;
+    let answer =
+        app.query(move |service, until| service.query_until(&name, &parameters, until)).await?;
     app.query_latency.record(began.elapsed());
     Ok(reply::answer(view, answer, format).await)
 }

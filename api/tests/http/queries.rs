@@ -92,3 +92,30 @@ fn subscribers_are_bounded_and_bad_ones_refused_at_once() {
     drop(first);
     eventually("the place is free", || subscribe().is_ok());
 }
+
+/// It would make 16 million rows, and keep one for each step.
+const ENDLESS: &str = "/v1/query/totals?by=k&step=1d&fill=true&from=2015-01-01&limit=1";
+
+#[test]
+fn a_query_stops_at_its_deadline() {
+    let site =
+        Site::limited(Limits { query_timeout: Duration::from_millis(50), ..Limits::default() });
+    site.call(INGEST, &[], lines(0..5000)).ok();
+    let refusal = site.get(ENDLESS).refused(408, "--query-timeout");
+    assert_eq!(refusal["error"]["code"], "timeout");
+    eventually("it has stopped", || site.service.status().memory.queries_bytes == 0);
+}
+
+#[test]
+fn long_queries_let_a_short_one_pass_and_stop_when_their_clients_go() {
+    let site = Site::new();
+    site.call(INGEST, &[], lines(0..5000)).ok();
+    let mut clients = Vec::from_iter((0..20).map(|_| site.connect()));
+    clients.iter_mut().for_each(|client| client.head(&format!("GET {ENDLESS}"), &[]));
+    let memory = || site.service.status().memory.queries_bytes;
+    eventually("they are running", || memory() > 0);
+    assert_eq!(site.get("/v1/query/totals?select=n").ok()["rows"], json!([{"n": 5000}]));
+    assert!(memory() > 0);
+    drop(clients);
+    eventually("they have stopped", || memory() == 0);
+}

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cougar_aggregator::scan::Cancellation;
 use cougar_checkpoint::tools::Reader;
 use serde::de::DeserializeOwned;
 
@@ -36,18 +37,36 @@ pub(super) fn gather<O: Operation>(
     operation: &O,
     body: &[&[u8]],
 ) -> Result<Gathered<O::Output>, Error> {
+    gather_until(host, partitions, operation, body, &Cancellation::default())
+}
+
+pub(super) fn gather_until<O: Operation>(
+    host: &dyn Host,
+    partitions: impl IntoIterator<Item = u32>,
+    operation: &O,
+    body: &[&[u8]],
+    cancellation: &Cancellation,
+) -> Result<Gathered<O::Output>, Error> {
     let Some(remotes) = host.remotes() else {
-        let mut spool = Spool::new(&host.config().data, host.query_memory());
-        let response =
-            Local::new(host, &[0], 0, body).run(operation, &mut |piece| spool.write(piece))?;
+        let mut spool = Spool::new(&host.config().data, host.query_memory().shared());
+        let response = Local::new(host, &[0], 0, body)
+            .until(cancellation)
+            .run(operation, &mut |piece| spool.write(piece))?;
         return Ok(Gathered { responses: vec![(response, spool)], missing: BTreeMap::new() });
     };
     let ask = |(address, partitions): (&String, &Vec<u32>)| {
-        let (mut spool, version) =
-            (Spool::new(&host.config().data, host.query_memory()), host.known_catalog().version());
-        let bulk = &mut |piece: &[u8]| spool.write(piece);
+        let (mut spool, version) = (
+            Spool::new(&host.config().data, host.query_memory().shared()),
+            host.known_catalog().version(),
+        );
+        // A node that is still working sends an empty piece each second. Failing then hangs up on it.
+        let bulk = &mut |piece: &[u8]| {
+            cancellation.check()?;
+            spool.write(piece)
+        };
         let response = if address == remotes.address() {
             Local::new(host, partitions, version, body)
+                .until(cancellation)
                 .run(operation, bulk)
                 .map_err(CallError::Failed)
         } else {

@@ -1,14 +1,16 @@
 //! What the coordinator needs of the process that it runs in, and of the rest of a cluster.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::{Coverage, ScanMemory};
 use cougar_checkpoint::store::Store;
+use parking_lot::Mutex;
 
-use super::scan::CoverageHints;
 use crate::{CallError, Config, Error, Member, Node, Sink, Status};
 
 pub type NodeRef<'a> = Box<dyn Deref<Target = Node> + 'a>;
@@ -24,7 +26,7 @@ pub trait Host: Send + Sync {
 
     fn request_memory(&self) -> &Pool;
 
-    fn query_memory(&self) -> &Pool;
+    fn query_memory(&self) -> &ScanMemory;
 
     /// The partition, if this process serves it.
     fn local(&self, partition: u32) -> Option<NodeRef<'_>>;
@@ -85,3 +87,8 @@ pub trait Remotes: Member {
 
     fn coverage_hints(&self) -> &CoverageHints;
 }
+
+/// By view id and `committed`: the coverage that the last scan found. Partial results are made to suit
+/// a coverage, so a scan that guesses it wrongly has to be run again.
+#[derive(Default)]
+pub struct CoverageHints(pub(super) Mutex<BTreeMap<(u64, bool), Coverage>>);

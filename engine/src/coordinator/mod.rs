@@ -17,17 +17,17 @@ mod standalone;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Applied, Catalog};
+use cougar_aggregator::catalog::{Applied, Catalog, View};
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Now, Parameters, Query};
+use cougar_aggregator::scan::Cancellation;
 
 pub use self::gather::in_parallel;
 use self::gather::{all_partitions, gather};
-pub use self::host::{Change, Host, NodeRef, Remotes};
+pub use self::host::{Change, CoverageHints, Host, NodeRef, Remotes};
 use self::operations::*;
 use self::request::{Local, Operation};
 pub use self::request::{Request, Response, to_json};
-pub use self::scan::CoverageHints;
 use self::scan::PartialScan;
 use crate::reports::*;
 use crate::{Delivery, Done, Error, Member, Placement, Service, Sink, SqlOptions, plan_change};
@@ -38,6 +38,7 @@ pub fn serve(
     request: &Request,
     body: &[u8],
     bulk: Sink<'_>,
+    cancellation: &Cancellation,
 ) -> Result<Vec<u8>, Error> {
     fn run<O: Operation>(
         request: &Request,
@@ -51,6 +52,7 @@ pub fn serve(
         Ingest::NAME => run::<Ingest>,
         PartialScan::NAME => run::<PartialScan>,
         Define::NAME => run::<Define>,
+        AwaitBackfill::NAME => run::<AwaitBackfill>,
         Checkpoint::NAME => run::<Checkpoint>,
         Streams::NAME => run::<Streams>,
         Views::NAME => run::<Views>,
@@ -61,7 +63,11 @@ pub fn serve(
         ReadRows::NAME => run::<ReadRows>,
         unknown => return Err(other_release(format!("it has no operation \"{unknown:.60}\""))),
     };
-    run(request, Local::new(host, &request.partitions, request.catalog_version, &[body]), bulk)
+    run(
+        request,
+        Local::new(host, &request.partitions, request.catalog_version, &[body]).until(cancellation),
+        bulk,
+    )
 }
 
 /// The error for a request that cannot be read.
@@ -90,11 +96,23 @@ impl<H: Host> Service for H {
         if options.dry_run {
             return plan(&*self.latest_catalog()?).map(report);
         }
-        let applied = self.change_catalog(&plan)?;
+        let (before, applied) = (self.known_catalog(), self.change_catalog(&plan)?);
         // The change is made. A partition that is out of reach takes it before it next answers.
         if let Err(error) = gather(self, all_partitions(self), &Define, &[]).and_then(|it| it.all())
         {
             tracing::warn!(%error, "not every partition has the new definitions yet");
+        }
+        let is_changed = |view: &&Arc<View>| {
+            before.view(&view.name).is_none_or(|old| !old.has_tables_like(view))
+        };
+        let views =
+            BTreeSet::from_iter(applied.catalog.views().filter(is_changed).map(|view| view.id));
+        // Until it ends the views warn, and a backfill that fails is tried again in the background.
+        if !views.is_empty()
+            && let Err(error) = gather(self, all_partitions(self), &AwaitBackfill { views }, &[])
+                .and_then(|it| it.all())
+        {
+            tracing::warn!(%error, "not every partition is known to have filled the new views yet");
         }
         Ok(report(applied))
     }
@@ -134,6 +152,15 @@ impl<H: Host> Service for H {
     }
 
     fn query(&self, name: &str, parameters: &Parameters) -> Result<Answer, Error> {
+        self.query_until(name, parameters, &Cancellation::default())
+    }
+
+    fn query_until(
+        &self,
+        name: &str,
+        parameters: &Parameters,
+        cancellation: &Cancellation,
+    ) -> Result<Answer, Error> {
         let now = now(self);
         for _ in 0..scan::MAX_ATTEMPTS {
             let mut catalog = self.known_catalog();
@@ -143,9 +170,10 @@ impl<H: Host> Service for H {
             let known = catalog.views().map(|view| view.name.as_str());
             let view = catalog.view(name).ok_or_else(|| Error::not_found("view", name, known))?;
             let query = Query::plan(view.clone(), parameters, now)?;
-            let answer = scan::with_input(self, &query.scan, parameters, now, |input| {
-                Ok(query.run(input, self.query_memory().reservation())?)
-            });
+            let answer =
+                scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
+                    Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
+                });
             let has_changed =
                 |latest: Arc<Catalog>| scan::find(&latest, view.id, &view.sql).is_none();
             if answer.is_ok() || !self.latest_catalog().is_ok_and(has_changed) {

@@ -1,5 +1,7 @@
 //! What each operation does to a partition. Its output has an entry for each.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::request::{Local, Operation};
@@ -46,7 +48,7 @@ impl Operation for Define {
     type Output = Vec<()>;
 
     fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
-        local.each(|local, node| node.define(&local.catalog))
+        local.each(|local, node| node.install(&local.catalog))
     }
 }
 
@@ -185,5 +187,20 @@ impl Operation for ReadRows {
             local.sync_stream(node, &self.rule)?;
             rules::read_rows(&node.history, &self.rule, &self.from)
         })
+    }
+}
+
+/// Returns once the views with these ids have their history.
+#[derive(Serialize, Deserialize)]
+pub struct AwaitBackfill {
+    pub views: BTreeSet<u64>,
+}
+
+impl Operation for AwaitBackfill {
+    const NAME: &str = "await_backfill";
+    type Output = Vec<()>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.each(|_, node| node.backfiller.finish(|view| self.views.contains(&view)))
     }
 }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::scan::Cancellation;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -77,6 +78,7 @@ pub(super) struct Local<'a> {
     pub body: &'a [&'a [u8]],
     pub nodes: Vec<(u32, NodeRef<'a>)>,
     pub stale: Option<String>,
+    pub cancellation: Cancellation,
 }
 
 impl<'a> Local<'a> {
@@ -92,7 +94,11 @@ impl<'a> Local<'a> {
             catalog = host.latest_catalog().unwrap_or(catalog);
         }
         let nodes = partitions.iter().filter_map(|it| Some((*it, host.local(*it)?))).collect();
-        Self { host, catalog, body, nodes, stale: None }
+        Self { host, catalog, body, nodes, stale: None, cancellation: Cancellation::default() }
+    }
+
+    pub fn until(self, cancellation: &Cancellation) -> Self {
+        Self { cancellation: cancellation.clone(), ..self }
     }
 
     pub fn run<O: Operation>(
@@ -124,13 +130,12 @@ impl<'a> Local<'a> {
         self.stale.as_ref().map_or(Ok(()), |cause| Err(Error::unavailable(cause)))
     }
 
-    /// Brings a partition's definitions up to date. That waits for a backfill, so it is done only if
-    /// this stream has changed.
+    /// Brings a partition's definitions up to date, if this stream has changed.
     pub fn sync_stream(&self, node: &Node, stream: &str) -> Result<(), Error> {
         let own = node.catalog();
         let is_current = own.version() >= self.catalog.version()
             || own.stream(stream) == self.catalog.stream(stream);
-        if is_current { Ok(()) } else { node.define(&self.catalog) }
+        if is_current { Ok(()) } else { node.install(&self.catalog) }
     }
 
     /// In a cluster, a partition that fails for good is left out, so the caller asks its next owner.

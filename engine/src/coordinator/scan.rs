@@ -8,24 +8,18 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::query::{Now, Parameters, Query};
-use cougar_aggregator::scan::{Coverage, Data, Input, Scan, Stream};
+use cougar_aggregator::scan::{Cancellation, Coverage, Data, Input, Scan, Stream};
 use cougar_aggregator::span::Span;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::gather::{Gathered, all_partitions, gather, with_saved};
-use super::host::Host;
+use super::gather::{Gathered, all_partitions, gather_until, with_saved};
+use super::host::{CoverageHints, Host};
 use super::request::{Local, Operation};
 use super::spool::Spool;
 use crate::{Error, ErrorKind, Sink, Snapshot};
 
 /// Each change of a view or of its coverage during a scan costs one.
 pub const MAX_ATTEMPTS: usize = 5;
-
-/// By view id and `committed`: the coverage that the last scan found. Partial results are made to suit
-/// a coverage, so a scan that guesses it wrongly has to be run again.
-#[derive(Default)]
-pub struct CoverageHints(Mutex<BTreeMap<(u64, bool), Coverage>>);
 
 /// A scan as it travels. Expressions have no stored form, so each node plans it again from its text.
 #[derive(Serialize, Deserialize)]
@@ -60,7 +54,8 @@ impl Operation for PartialScan {
         let now = Now { wall_micros: self.now_micros, retention_micros };
         let scan = Query::plan(view.clone(), &self.parameters, now)?.scan;
         let input = local_input(local, &scan, self.parameters.committed())?;
-        self.write(local.host, &scan, input, bulk).map_err(|error| excuse_damage(local, error))
+        self.write(local.host, &scan, input, bulk, &local.cancellation)
+            .map_err(|error| excuse_damage(local, error))
     }
 }
 
@@ -71,18 +66,26 @@ impl PartialScan {
         scan: &Scan,
         input: Input,
         bulk: Sink<'_>,
+        cancellation: &Cancellation,
     ) -> Result<Partial, Error> {
-        let memory = host.query_memory().reservation();
         let state_buckets = input.coverage.state_buckets.clone();
         let coverage = Coverage { state_buckets, ..self.coverage.clone() };
-        let stream = Stream::open(scan, &input.data, &coverage, memory.limit())?;
-        let index_at = stream.write_partial(memory, bulk)?.index_at;
-        Ok(Partial { index_at, span: input.span, coverage: input.coverage })
+        let summary = host.query_memory().run(cancellation, |memory| {
+            Stream::open(scan, &input.data, &coverage, memory.limit())?
+                .write_partial(memory, &mut *bulk)
+        })?;
+        Ok(Partial { index_at: summary.index_at, span: input.span, coverage: input.coverage })
     }
 
     /// Partial results that hold every partition once.
-    fn gather(&self, host: &dyn Host, scan: &Scan) -> Result<Input, Error> {
-        let Gathered { responses, missing } = gather(host, all_partitions(host), self, &[])?;
+    fn gather(
+        &self,
+        host: &dyn Host,
+        scan: &Scan,
+        cancellation: &Cancellation,
+    ) -> Result<Input, Error> {
+        let Gathered { responses, missing } =
+            gather_until(host, all_partitions(host), self, &[], cancellation)?;
         let (mut partials, mut warnings) = (Vec::new(), Vec::new());
         for (response, bulk) in responses {
             warnings.extend(stale_warning(&response.partitions, response.stale));
@@ -91,9 +94,12 @@ impl PartialScan {
         let mut by_cause = BTreeMap::<String, Vec<u32>>::new();
         for (partition, cause) in missing {
             partials.extend(with_saved(host, partition, |saved| {
-                let mut bulk = Spool::new(&host.config().data, host.query_memory());
+                let mut bulk = Spool::new(&host.config().data, host.query_memory().shared());
                 let input = input_of(&scan.view, saved.snapshot(self.view_id));
-                Ok((self.write(host, scan, input, &mut |piece| bulk.write(piece))?, bulk))
+                Ok((
+                    self.write(host, scan, input, &mut |piece| bulk.write(piece), cancellation)?,
+                    bulk,
+                ))
             })?);
             by_cause.entry(cause).or_default().push(partition);
         }
@@ -117,8 +123,10 @@ pub fn with_input<T>(
     scan: &Scan,
     parameters: &Parameters,
     now: Now,
+    cancellation: &Cancellation,
     read: impl FnOnce(&Input) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    cancellation.check()?;
     let (all, remotes) = (Vec::from_iter(all_partitions(host)), host.remotes());
     let is_own = |partition: &u32| {
         remotes.is_none_or(|it| it.owner(*partition).as_deref() == Some(it.address()))
@@ -141,7 +149,7 @@ pub fn with_input<T>(
     let mut request =
         PartialScan { view_id, view_sql, parameters, now_micros, retention_micros, coverage };
     for _ in 0..MAX_ATTEMPTS {
-        let input = request.gather(host, scan)?;
+        let input = request.gather(host, scan, cancellation)?;
         if input.coverage.states == request.coverage.states {
             return read(&input);
         }
@@ -166,7 +174,7 @@ fn local_input(local: &mut Local<'_>, scan: &Scan, committed: bool) -> Result<In
     let view = &scan.view;
     let snapshots = local.each(|local, node| {
         if find(&node.catalog(), view.id, &view.sql).is_none() {
-            node.define(&local.catalog)?;
+            node.install(&local.catalog)?;
         }
         let snapshot = node.snapshot_for(&view.name, committed, Some(scan))?;
         let fits = snapshot.view.id == view.id && (committed || snapshot.view.sql == view.sql);

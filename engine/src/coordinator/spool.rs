@@ -38,7 +38,7 @@ impl Spool {
             ));
         }
         let length = self.length as usize;
-        if self.file.is_none() && length <= self.memory.limit() / 64 && self.memory.resize(length) {
+        if self.file.is_none() && length <= self.memory.limit() / 16 && self.memory.resize(length) {
             self.bytes.extend_from_slice(piece);
             return Ok(());
         }
@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn it_reads_the_same_before_and_after_it_moves_to_a_file() {
-        let (folder, memory) = (tempfile::tempdir().unwrap(), Pool::new(64 * 8));
+        let (folder, memory) = (tempfile::tempdir().unwrap(), Pool::new(16 * 8));
         let mut spool = Spool::new(folder.path(), &memory);
         spool.write(b"abcdef").unwrap();
         assert_eq!((&*spool.read(1..4).unwrap(), memory.used()), (&b"bcd"[..], 6));

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::ScanMemory;
 
 use super::host::{Change, Host, NodeRef, Remotes};
 use crate::{Config, Error, Node, Status};
@@ -22,7 +23,7 @@ impl Host for Node {
         &self.context.budget.requests
     }
 
-    fn query_memory(&self) -> &Pool {
+    fn query_memory(&self) -> &ScanMemory {
         &self.context.budget.queries
     }
 

@@ -11,6 +11,7 @@ use cougar_checkpoint::{Checkpoints, StoredSegment};
 use cougar_ingest::record::Position;
 
 pub use self::open::Parts;
+use crate::backfill::Backfiller;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
 use crate::compactor::Compactor;
@@ -32,6 +33,7 @@ pub struct Node {
     pub(crate) checkpointer: Arc<Checkpointer>,
     pub(crate) ingester: Ingester,
     pub(crate) definer: Definer,
+    pub(crate) backfiller: Arc<Backfiller>,
     pub(crate) rules: Arc<Scheduler>,
     pub topic_problems: TopicProblems,
     committer: Arc<Committer>,
@@ -70,9 +72,14 @@ impl Node {
             .read(|head| head.metadata.streams.get(&stream)?.ledger.sources.get(source).cloned())
     }
 
-    /// Takes definitions that were made elsewhere, unless it has later ones.
+    /// Takes definitions that were made elsewhere, unless it has later ones, and fills their views.
     pub fn define(&self, catalog: &Arc<Catalog>) -> Result<(), Error> {
-        // Checked first, so as not to wait for another change's backfill.
+        self.install(catalog).and_then(|()| self.backfiller.finish(|_| true))
+    }
+
+    /// As [`define`](Self::define), but the views are filled in the background.
+    pub fn install(&self, catalog: &Arc<Catalog>) -> Result<(), Error> {
+        // Checked first, so as not to wait for another change.
         if catalog.version() <= self.catalog().version() {
             return Ok(());
         }
@@ -106,6 +113,7 @@ impl Node {
 
     /// Does at once all that the background tasks would, short of a checkpoint or a webhook.
     pub fn upkeep(&self) -> Result<(), Error> {
+        self.backfiller.finish(|_| true)?;
         while self.rules.step()?.is_zero() {}
         self.compactor.merge_memtables()?;
         self.checkpoints.find_orphans()?;
@@ -144,6 +152,7 @@ impl Node {
                 rules_bytes: self.rules.runner.memory_bytes(),
             },
             shard_events: self.partition.shard_events(),
+            jobs: self.context.jobs.reports(),
             ..Status::default()
         };
         health.describe(&mut status, self.context.now_micros());

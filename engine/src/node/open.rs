@@ -12,6 +12,7 @@ use cougar_notify::Notifier;
 
 use super::Node;
 use super::full_disk::SharedDisk;
+use crate::backfill::Backfiller;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
 use crate::compactor::Compactor;
@@ -117,20 +118,20 @@ impl Node {
             clock: parts.clock,
             formats: parts.formats,
             tasks: Arc::default(),
+            jobs: Default::default(),
             wake: Default::default(),
             changes: 0.into(),
         });
         let placement = parts.peers.as_ref().map_or(Placement::ALONE, |peers| peers.placement());
         let partition = Arc::new(Partition::new(&context, &checkpoints, metadata, placement)?);
         let history = Arc::new(History::new(parts.log, partition.clone()));
-        // New definitions among the records to replay may read all of the log.
+        // A rule that is replaced among the records to replay may need any of the log.
         let whole_log = history.pin(0)?;
         let runner =
             Arc::new(Runner::load(&context, &history, &checkpoints, parts.peers.is_some())?);
         let checkpointer =
             Arc::new(Checkpointer::new(&context, &history, &checkpoints, runner.clone())?);
-        let committer = Committer::start(&context, &history, &checkpoints, &checkpointer)?;
-        drop(whole_log);
+        let committer = Committer::start(&context, &history, &checkpointer)?;
 
         let rules = Arc::new(Scheduler::new(runner.clone(), committer.clone(), parts.peers));
         let node = Self {
@@ -143,12 +144,19 @@ impl Node {
             definer: Definer {
                 context: context.clone(),
                 history: history.clone(),
-                checkpoints: checkpoints.clone(),
                 checkpointer: checkpointer.clone(),
                 committer: committer.clone(),
                 rules: rules.clone(),
                 one_at_a_time: Default::default(),
             },
+            backfiller: Arc::new(Backfiller {
+                context: context.clone(),
+                history: history.clone(),
+                checkpoints: checkpoints.clone(),
+                checkpointer: checkpointer.clone(),
+                committer: committer.clone(),
+                passing: Default::default(),
+            }),
             compactor: Arc::new(Compactor {
                 context: context.clone(),
                 partition: partition.clone(),
@@ -165,15 +173,19 @@ impl Node {
             topic_problems: Default::default(),
             folder_lock: None,
         };
+        whole_log.move_to(u64::MAX)?;
         if parts.upkeep_threads {
             let tasks = &node.context.tasks;
             tasks.spawn_on("checkpoint", &node.checkpointer, Checkpointer::run)?;
             tasks.spawn_on("merge", &node.compactor, Compactor::run_minor)?;
             tasks.spawn_on("compact", &node.compactor, Compactor::run_major)?;
+            tasks.spawn_on("backfill", &node.backfiller, Backfiller::run)?;
             tasks.spawn_on("rules", &node.rules, Scheduler::run)?;
             let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
             let deliverer = Deliverer::new(node.rules.clone(), notifier);
             tasks.spawn("webhooks", || deliverer.run())?;
+        } else {
+            node.backfiller.finish(|_| true)?;
         }
         Ok(node)
     }

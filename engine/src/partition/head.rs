@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::route::Routed;
-use cougar_aggregator::scan::Gaps;
+use cougar_aggregator::scan::{Coverage, Gaps};
 use cougar_aggregator::span::{Span, SpanSet};
 use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::Outcome;
@@ -13,7 +13,7 @@ use cougar_ingest::record::Events;
 use cougar_sql::batch::Batch;
 
 use super::memtables::{Immutable, Memtables};
-use super::metadata::{Metadata, StreamMetadata, ViewMetadata};
+use super::metadata::{Backfill, Metadata, StreamMetadata};
 use super::missed::Missed;
 use super::rules::{Placement, RecentRecords, RuleRecord};
 use crate::{Error, ErrorKind};
@@ -32,12 +32,13 @@ pub struct Head {
     pub catalog_end: u64,
 }
 
-/// What a backfill has built for a new view, or for the new states of an old one.
+/// What a backfill has built.
 pub struct Backfilled {
-    /// The view with only the states that it lacked.
+    /// With only the states that it was for.
     pub view: Arc<View>,
-    pub is_new: bool,
-    pub metadata: ViewMetadata,
+    pub backfill: Backfill,
+    pub span: Span,
+    pub truncated: u64,
     pub missed: Missed,
     pub tables: Vec<Immutable>,
 }
@@ -81,7 +82,9 @@ impl Head {
         memtables: &mut Memtables,
     ) -> Result<(), Error> {
         for routed in batch.iter() {
-            self.metadata.views.entry(routed.view.id).or_default().note(routed);
+            let view = self.metadata.views.entry(routed.view.id).or_default();
+            (view.span, view.truncated) =
+                (view.span.union(routed.span), view.truncated + routed.truncated);
         }
         memtables.add(batch)
     }
@@ -94,19 +97,19 @@ impl Head {
             return;
         }
         for view in catalog.views().filter(|view| view.stream == events.stream) {
-            let (mut missed, coverage) =
-                (Missed::default(), &mut views.entry(view.id).or_default().coverage);
+            let mut missed = Missed::default();
             missed.add_narrow(view, batch);
-            coverage.merge(&missed.gaps(view, false, events.arrival_micros));
+            let gaps = missed.gaps(view, false, events.arrival_micros);
+            views.entry(view.id).or_default().change_coverage(|coverage| coverage.merge(&gaps));
         }
     }
 
-    /// Changes every definition at once. A new view appears here with all its history.
+    /// Changes every definition at once. A new view or state goes live here, and a backfill is noted for
+    /// what came before.
     pub(super) fn install(
         &mut self,
         catalog: Arc<Catalog>,
         now_micros: i64,
-        backfilled: Vec<Backfilled>,
         memtables: &mut Memtables,
     ) -> Result<(), Error> {
         let Metadata { catalog: current, streams, views, .. } = &mut self.metadata;
@@ -118,13 +121,15 @@ impl Head {
                 views.remove(&old.id);
                 continue;
             };
-            let ViewMetadata { coverage, span, .. } = views.entry(old.id).or_default();
-            coverage.retain_states(new);
+            let known = views.entry(old.id).or_default();
+            known.change_coverage(|coverage| coverage.retain_states(new));
             // A longer retention cannot bring back what the shorter one let go.
             let expired =
                 Span { start: new.retained(now_micros).start, end: old.retained(now_micros).start };
-            if expired.overlaps(*span) {
-                coverage.view = coverage.view.max(Some(expired.end));
+            if expired.overlaps(known.span) || (!expired.is_empty() && known.filling.is_some()) {
+                known.change_coverage(|coverage| {
+                    coverage.view = coverage.view.max(Some(expired.end))
+                });
             }
         }
         self.decoders = decoders(&catalog)?;
@@ -142,26 +147,58 @@ impl Head {
             streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
         }
         for view in catalog.views() {
-            views.entry(view.id).or_insert_with(|| {
-                let mut created = ViewMetadata::default();
-                created.coverage.miss_in_view(&Gaps::new(
-                    &streams[&view.stream].missed,
-                    view,
+            let (stream, old) =
+                (&streams[&view.stream], current.view(&view.name).filter(|it| it.id == view.id));
+            let known = views.entry(view.id).or_default();
+            if old.is_none() {
+                known.coverage.miss_in_view(&Gaps::new(&stream.missed, view, now_micros));
+            }
+            let is_added =
+                |id: &u64| old.is_none_or(|old| old.states.iter().all(|state| state.id != *id));
+            let states = Vec::from_iter(view.states.iter().map(|state| state.id).filter(is_added));
+            let seen = if states.is_empty() {
+                SpanSet::default()
+            } else {
+                stream.time_index.lost(u64::MAX)
+            };
+            if !seen.is_empty() {
+                let (mut missed, is_new) = (Missed::default(), old.is_none());
+                missed.lost = seen;
+                let gaps = missed.gaps(&view.with_only(&states), is_new, now_micros);
+                known.begin_backfill(Backfill {
+                    until: self.position,
+                    states,
+                    is_new,
                     now_micros,
-                ));
-                created
-            });
+                    gaps,
+                });
+            }
         }
         *current = catalog;
-        for Backfilled { view, is_new, metadata, missed, tables } in backfilled {
-            let known = views.entry(view.id).or_default();
-            if is_new {
-                (known.span, known.truncated) = (metadata.span, metadata.truncated);
-            }
-            known.coverage.merge(&missed.gaps(&view, is_new, now_micros));
-            tables.into_iter().for_each(|table| memtables.push(view.id, table));
-        }
         Ok(())
+    }
+
+    /// Gives a view its history, unless it has been dropped meanwhile.
+    pub(super) fn end_backfill(&mut self, built: Backfilled, memtables: &mut Memtables) {
+        let Backfilled { view, backfill, span, truncated, missed, tables } = built;
+        let Some(current) = self.metadata.view_by_id(view.id).cloned() else { return };
+        let known = self.metadata.views.entry(view.id).or_default();
+        if !known.end_backfill(&backfill) {
+            return;
+        }
+        let mut gaps = missed.gaps(&view, backfill.is_new, backfill.now_micros);
+        // If the log has moved far on, the time index also holds events that were counted live.
+        let latest = |gaps: &Coverage| gaps.view.max(gaps.states.values().max().copied());
+        if latest(&gaps) > latest(&backfill.gaps) {
+            gaps = backfill.gaps;
+        }
+        known.change_coverage(|coverage| {
+            coverage.merge(&gaps);
+            coverage.retain_states(&current);
+        });
+        known.span = known.span.union(span);
+        known.truncated += if backfill.is_new { truncated } else { 0 };
+        tables.into_iter().for_each(|table| memtables.push(view.id, table));
     }
 
     /// Follows the change of rules in the next record, which ends at `end`.

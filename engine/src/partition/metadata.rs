@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, Stream, View};
-use cougar_aggregator::route::Routed;
 use cougar_aggregator::scan::Coverage;
 use cougar_aggregator::span::{Span, SpanSet};
 use cougar_ingest::ledger::Ledger;
@@ -45,16 +44,60 @@ pub struct StreamMetadata {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ViewMetadata {
+    /// With the gaps that backfills have yet to fill, so that a release which knows of none still warns.
     pub coverage: Coverage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filling: Option<Filling>,
     /// The buckets that have had an event.
     pub span: Span,
     pub truncated: u64,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Filling {
+    /// The view's coverage without the gaps of `backfills`.
+    settled: Coverage,
+    pub backfills: Vec<Backfill>,
+}
+
+/// Some states of a view that have counted only the records after one position.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Backfill {
+    pub until: u64,
+    pub states: Vec<u64>,
+    /// The whole view began there.
+    pub is_new: bool,
+    pub now_micros: i64,
+    pub gaps: Coverage,
+}
+
 impl ViewMetadata {
-    pub fn note(&mut self, routed: &Routed) {
-        self.span = self.span.union(routed.span);
-        self.truncated += routed.truncated;
+    pub fn change_coverage(&mut self, change: impl Fn(&mut Coverage)) {
+        change(&mut self.coverage);
+        self.filling.iter_mut().for_each(|filling| change(&mut filling.settled));
+    }
+
+    pub fn backfills(&self) -> &[Backfill] {
+        self.filling.as_ref().map_or(&[], |filling| &filling.backfills)
+    }
+
+    pub fn begin_backfill(&mut self, backfill: Backfill) {
+        let new = || Filling { settled: self.coverage.clone(), backfills: Vec::new() };
+        let filling = self.filling.get_or_insert_with(new);
+        self.coverage.merge(&backfill.gaps);
+        filling.backfills.push(backfill);
+    }
+
+    /// Closes its gaps, and says whether it was still wanted.
+    pub fn end_backfill(&mut self, ended: &Backfill) -> bool {
+        let Some(filling) = self.filling.as_mut().filter(|it| it.backfills.contains(ended)) else {
+            return false;
+        };
+        filling.backfills.retain(|backfill| backfill != ended);
+        self.coverage.clone_from(&filling.settled);
+        filling.backfills.iter().for_each(|backfill| self.coverage.merge(&backfill.gaps));
+        self.filling.take_if(|filling| filling.backfills.is_empty());
+        true
     }
 }
 

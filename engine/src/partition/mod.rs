@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 pub use self::head::{Backfilled, Head, decoders, route};
 pub use self::memtables::Immutable;
 use self::memtables::Memtables;
-pub use self::metadata::{Metadata, ViewMetadata};
+pub use self::metadata::{Backfill, Metadata};
 pub use self::missed::Missed;
 pub use self::rules::{Place, Placement, RecentRecords, SavedRunner};
 use crate::Error;
@@ -58,6 +58,7 @@ struct State {
 pub struct Prepared {
     /// Its batches, as routed under the catalog of this version.
     pub routed: Option<(u64, Vec<Arc<[Routed]>>)>,
+    /// A replay goes without these, and leaves their backfills to be run again.
     pub backfilled: Vec<Backfilled>,
 }
 
@@ -132,8 +133,7 @@ impl Partition {
         self.state.lock().memtables.has_overflowed
     }
 
-    /// Applies the next record of a log that now begins at `log_start`. For new definitions, `prepared`
-    /// must have their backfill up to this record.
+    /// Applies the next record of a log that now begins at `log_start`.
     pub fn apply(
         &self,
         record: Record<'_>,
@@ -168,7 +168,8 @@ impl Partition {
                 if next.version() > catalog.version() =>
             {
                 head.install_rules(self.placement, &next, record.end, warm_from);
-                head.install(next, now_micros, prepared.backfilled, memtables)?;
+                head.install(next, now_micros, memtables)?;
+                self.context.wake.backfill.notify();
             }
             Entry::Rules(RuleNote::Shuffled(shuffled)) => {
                 if !head.metadata.rules.follow(&shuffled) {
@@ -182,6 +183,7 @@ impl Partition {
             }
             Entry::Catalog { .. } | Entry::Rules(_) => {}
         }
+        prepared.backfilled.into_iter().for_each(|built| head.end_backfill(built, memtables));
         head.position = record.end;
         if !head.metadata.rules.since.is_empty() {
             self.context.wake.rules.notify();

@@ -16,7 +16,7 @@ pub trait Peers: Send + Sync {
     /// Copies some of the events that the rules read from every partition's log to `inbox`.
     fn shuffle(&self, inbox: &dyn Inbox) -> Result<Shuffle, Error>;
 
-    /// Before the rules change: brings in what has been acknowledged, which is for the old ones or for none.
+    /// Before the rules change: brings in all that has been acknowledged, so that no new rule sees it.
     fn drain(&self, inbox: &dyn Inbox) -> Result<(), Error>;
 }
 

@@ -133,7 +133,7 @@ pub(crate) fn read_rows(
         (page.cursor, gap) = (at(start), true);
     }
     let wanted_from = page.position();
-    let mut reader = history.reader(wanted_from)?;
+    let mut reader = history.unpinned_reader(wanted_from);
     let (first, mut scanned_bytes) = (reader.position(), 0);
     let mut read = || {
         // Where the rule's records are not listed, every record has to be looked at.
@@ -155,7 +155,7 @@ pub(crate) fn read_rows(
         }
         Ok(flow.is_break())
     };
-    // The log may have moved on before it was pinned, and Kafka heeds no pin. Asking again shows the gap.
+    // A subscriber pins nothing, so the log may move on under it. Asking again shows the gap.
     let more = match read() {
         Ok(more) if first == start.max(wanted_from) => more,
         Err(error) if history.log.start() <= first => return Err(error),

@@ -4,6 +4,7 @@ mod bounds;
 mod fixture;
 mod golden;
 mod honest;
+mod jobs;
 mod model;
 mod partitions;
 mod released;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_engine::coordinator::{self, Change, CoverageHints, Host, NodeRef, Remotes};
 use cougar_engine::{
@@ -66,7 +67,7 @@ impl Host for Peer<'_> {
         self.first().request_memory()
     }
 
-    fn query_memory(&self) -> &Pool {
+    fn query_memory(&self) -> &ScanMemory {
         self.first().query_memory()
     }
 
@@ -173,7 +174,13 @@ impl Member for Peer<'_> {
     }
 
     fn answer(&self, call: &[u8], body: &[u8], bulk: Sink<'_>) -> Result<Vec<u8>, Error> {
-        coordinator::serve(self, &serde_json::from_slice(call).unwrap(), body, bulk)
+        coordinator::serve(
+            self,
+            &serde_json::from_slice(call).unwrap(),
+            body,
+            bulk,
+            &Default::default(),
+        )
     }
 
     fn leave(&self) {}

@@ -52,6 +52,10 @@ pub struct NodeArgs {
     #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = size)]
     pub log_size: u64,
 
+    /// The longest that a query may take, waiting included
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = interval)]
+    pub query_timeout: Duration,
+
     /// Ask for tokens: lines of ROLE TOKEN, with a role of ingest, read or admin
     #[arg(long, value_name = "FILE", help_heading = "Access")]
     pub token_file: Option<PathBuf>,
@@ -104,8 +108,12 @@ impl NodeArgs {
         let tls = files.map(|(certificates, key)| Tls::from_pem_files(certificates, key));
         let tls = tls.transpose().map_err(|cause| anyhow!(cause))?;
         let idle_buffer_bytes = usize::try_from(self.memory / 16).unwrap_or(usize::MAX);
-        let limits =
-            Limits { connections: connection_limit(), idle_buffer_bytes, ..Limits::default() };
+        let limits = Limits {
+            connections: connection_limit(),
+            idle_buffer_bytes,
+            query_timeout: self.query_timeout,
+            ..Limits::default()
+        };
         let allowed_hosts =
             self.allow_host.iter().cloned().chain(self.cluster.advertised_host()).collect();
         Ok(ServerConfig { address: self.listen, auth, allowed_hosts, tls, limits })

@@ -1,0 +1,214 @@
+//! How scans share their memory, and how one is stopped.
+//!
+//! Scans start side by side in a small shared pool. One that outgrows it lets go of everything, waits for
+//! its turn at the large pool, and starts again there. So large scans take turns without deadlock, and small
+//! ones never wait for them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::{QueryError, REMEDY};
+use crate::memory::{Pool, Reservation};
+
+/// Reserving ahead keeps the shared counter out of the loop over rows.
+const STEP_BYTES: usize = 64 << 10;
+/// Neither a cancellation nor a reply's last byte wakes those who wait, so they look this often.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+/// Tells work that nobody wants its result any more. Clones share the flag.
+#[derive(Debug, Clone, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn check(&self) -> Result<(), QueryError> {
+        match self.0.load(Relaxed) {
+            true => Err(QueryError::Unavailable("the query was cancelled".into())),
+            false => Ok(()),
+        }
+    }
+}
+
+pub struct ScanMemory {
+    shared: Pool,
+    large: Pool,
+    /// Those who want the large pool, in order. It is the first one's turn.
+    queue: Mutex<VecDeque<u64>>,
+    moved: Condvar,
+}
+
+impl ScanMemory {
+    /// One scan may take `limit_bytes`, and all of them a quarter more.
+    pub fn new(limit_bytes: usize) -> Self {
+        let (shared, large) = (Pool::new(limit_bytes / 4), Pool::new(limit_bytes));
+        Self { shared, large, queue: Mutex::default(), moved: Condvar::new() }
+    }
+
+    pub fn used(&self) -> usize {
+        self.shared.used() + self.large.used()
+    }
+
+    /// For small buffers that belong to no one scan.
+    pub fn shared(&self) -> &Pool {
+        &self.shared
+    }
+
+    /// Runs `work`, and once more in its turn if it needs the large pool.
+    pub fn run<T, E: From<QueryError>>(
+        &self,
+        cancellation: &Cancellation,
+        mut work: impl FnMut(&mut Allowance<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let reservation = self.shared.reservation();
+        let mut allowance = Allowance {
+            memory: self,
+            cancellation,
+            reservation,
+            ticket: None,
+            stage: Stage::Trying,
+        };
+        let outcome = work(&mut allowance);
+        if allowance.stage != Stage::Refused {
+            return outcome;
+        }
+        drop(outcome);
+        allowance.reservation.force(0);
+        allowance.take_turn()?;
+        work(&mut allowance)
+    }
+}
+
+/// One scan's memory.
+pub struct Allowance<'a> {
+    memory: &'a ScanMemory,
+    cancellation: &'a Cancellation,
+    reservation: Reservation,
+    /// Its place in the queue for the large pool.
+    ticket: Option<u64>,
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Trying,
+    /// The shared pool was too small, so the work is to start again.
+    Refused,
+    /// The work cannot start again.
+    Committed,
+}
+
+impl Allowance<'_> {
+    pub fn limit(&self) -> usize {
+        self.memory.large.limit()
+    }
+
+    /// Makes sure that it covers `bytes`, and that the scan is still wanted. Call it before allocating.
+    pub fn hold(&mut self, bytes: usize) -> Result<(), QueryError> {
+        self.cancellation.check()?;
+        if bytes <= self.reservation.bytes() {
+            return Ok(());
+        } else if bytes > self.limit() {
+            let share = self.limit() >> 20;
+            return Err(QueryError::TooLarge(format!(
+                "the query needs more than its {share} MiB share of --memory; {REMEDY}"
+            )));
+        }
+        let bytes = bytes.next_multiple_of(STEP_BYTES).min(self.limit());
+        if self.ticket.is_none() {
+            // Half of the shared pool is kept for the smallest.
+            let shared = &self.memory.shared;
+            let room =
+                if bytes <= shared.limit() / 16 { shared.limit() } else { shared.limit() / 2 };
+            if shared.used() - self.reservation.bytes() + bytes <= room {
+                self.reservation.force(bytes);
+                return Ok(());
+            } else if self.stage != Stage::Committed {
+                self.stage = Stage::Refused;
+                return Err(QueryError::Unavailable("the query has to wait its turn".into()));
+            }
+            self.take_turn()?;
+        }
+        // The replies of earlier turns may still be on their way out.
+        while !self.reservation.resize(bytes) {
+            self.cancellation.check()?;
+            std::thread::sleep(LOOK_EVERY);
+        }
+        Ok(())
+    }
+
+    /// From now on the scan has effects, so it waits for its turn where it stands.
+    pub fn commit(&mut self) {
+        self.stage = Stage::Committed;
+    }
+
+    /// Hands `bytes` of it on to a result that outlives the scan.
+    pub fn keep(&mut self, bytes: usize) -> Reservation {
+        self.reservation.force(bytes);
+        std::mem::replace(&mut self.reservation, self.memory.shared.reservation())
+    }
+
+    fn take_turn(&mut self) -> Result<(), QueryError> {
+        let mut queue = self.memory.queue.lock();
+        let ticket = queue.back().map_or(0, |last| last + 1);
+        queue.push_back(ticket);
+        (self.ticket, self.stage) = (Some(ticket), Stage::Committed);
+        while queue.front() != Some(&ticket) {
+            self.cancellation.check()?;
+            self.memory.moved.wait_for(&mut queue, LOOK_EVERY);
+        }
+        let mut large = self.memory.large.reservation();
+        large.force(self.reservation.bytes());
+        self.reservation = large;
+        Ok(())
+    }
+}
+
+impl Drop for Allowance<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            self.memory.queue.lock().retain(|waiting| *waiting != ticket);
+            self.memory.moved.notify_all();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn large_scans_take_turns_and_a_small_one_passes_them() {
+        let (memory, wanted) = (ScanMemory::new(64 * MIB), Cancellation::default());
+        let take = |bytes, cancellation: &Cancellation| {
+            memory.run(cancellation, |it| it.hold(bytes).map(|()| it.keep(bytes)))
+        };
+        let unsent = take(60 * MIB, &wanted).unwrap();
+        std::thread::scope(|scope| {
+            let abandoned = Cancellation::default();
+            let gone = abandoned.clone();
+            let waiting =
+                Vec::from_iter((0..3).map(|_| scope.spawn(|| take(40 * MIB, &wanted).map(drop))));
+            let leaving = scope.spawn(move || take(40 * MIB, &gone).map(drop));
+            while memory.queue.lock().len() < 4 {
+                std::thread::yield_now();
+            }
+            assert_eq!(take(MIB, &wanted).map(|it| it.bytes()), Ok(MIB));
+            abandoned.cancel();
+            assert!(matches!(leaving.join().unwrap(), Err(QueryError::Unavailable(_))));
+            assert_eq!(memory.used(), 60 * MIB);
+            drop(unsent);
+            assert!(waiting.into_iter().all(|scan| scan.join().unwrap().is_ok()));
+        });
+        assert!(matches!(take(65 * MIB, &wanted), Err(QueryError::TooLarge(_))));
+        assert_eq!((memory.used(), memory.queue.lock().len()), (0, 0));
+    }
+}
