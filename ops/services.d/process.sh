@@ -25,7 +25,7 @@ require_free_ports() {
   local name
   for name; do
     if listening "$(port_of "$name")"; then
-      fail "port $(port_of "$name"), for $name, is in use: set COUGAR_SERVICES_PORT to the first of eight free ports"
+      fail "port $(port_of "$name"), for $name, is in use: set COUGAR_SERVICES_PORT to the first of ten free ports"
     fi
   done
 }

@@ -1,6 +1,5 @@
 //! Nodes and services that come and go under load.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::cable::Cable;
 use super::load::Load;
-use super::rig::{Cluster, service};
+use super::rig::{Cluster, service, services};
 use crate::support::{Node, SCHEMA, eventually};
 
 const FLAGS: &[&str] = &["--partitions", "6", "--checkpoint-every", "1s"];
@@ -125,12 +124,6 @@ fn a_rolling_restart_fails_no_query() {
 
 /// Starts the service again when dropped, so that one failing test does not fail the rest.
 struct Outage(&'static str);
-
-fn services(action: &str, service: &str) {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/services");
-    let output = Command::new(script).args([action, service]).output().unwrap();
-    assert!(output.status.success(), "is COUGAR_SERVICES_DIR that of the services? {output:?}");
-}
 
 impl Outage {
     fn of(service: &'static str) -> Self {

@@ -68,6 +68,15 @@ impl Topic {
         topic
     }
 
+    /// One partition on these brokers, the first of which leads. Any of them may take over.
+    pub fn on_brokers(brokers: &[i32]) -> Self {
+        let (topic, replicas) = (Self { name: new_name(), admin: client(&[]) }, [brokers]);
+        let new = NewTopic::new(&topic.name, 1, TopicReplication::Variable(&replicas));
+        let new = new.set("unclean.leader.election.enable", "true");
+        wait(topic.admin.create_topics([&new], &options())).unwrap().remove(0).unwrap();
+        topic
+    }
+
     pub fn create(&self, partitions: i32) {
         let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
         wait(self.admin.create_topics([&new], &options())).unwrap().remove(0).unwrap();

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::{PoisonError, RwLock};
 
 use cougar_engine::{MemberState, PartitionState};
@@ -14,11 +15,21 @@ pub fn service(name: &str) -> String {
         .expect("run `ops/services start`, and then `eval \"$(ops/services env)\"`")
 }
 
+pub fn services(action: &str, service: &str) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/services");
+    let output = Command::new(script).args([action, service]).output().unwrap();
+    assert!(output.status.success(), "is COUGAR_SERVICES_DIR that of the services? {output:?}");
+}
+
 /// Tests mostly wait, so they share the services. One that stops a service has them to itself.
 static TURNS: RwLock<()> = RwLock::new(());
 
 pub fn take_turn() -> Box<dyn Any> {
     Box::new(TURNS.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+pub fn take_turn_alone() -> Box<dyn Any> {
+    Box::new(TURNS.write().unwrap_or_else(PoisonError::into_inner))
 }
 
 pub fn new_name() -> String {
@@ -42,8 +53,7 @@ impl Cluster {
 
     /// For a test that stops a service.
     pub fn start_alone(nodes: usize, flags: &[&str]) -> Self {
-        let turn = TURNS.write().unwrap_or_else(PoisonError::into_inner);
-        Self::start_in(Box::new(turn), nodes, flags)
+        Self::start_in(take_turn_alone(), nodes, flags)
     }
 
     fn start_in(_turn: Box<dyn Any>, nodes: usize, flags: &[&str]) -> Self {

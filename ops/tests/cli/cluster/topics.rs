@@ -7,7 +7,7 @@ use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::json;
 
 use super::kafka::{TIMEOUT, Topic, client, deny_group};
-use super::rig::{Cluster, new_name, service, take_turn};
+use super::rig::{Cluster, new_name, service, services, take_turn, take_turn_alone};
 use crate::support::{Node, SCHEMA, eventually, finish, line, repository};
 
 fn schema(topic: &Topic) -> String {
@@ -223,6 +223,48 @@ fn offsets_that_were_used_again_unseen_are_reported_by_either_client() {
         assert_eq!(ledger_at(&node, count), [count, losses, 0]);
         assert_problem(&node, &format!("has other messages before offset {}", count - 10));
     }
+}
+
+/// Brokers 2 and 3, which are stopped when it is dropped so that no other test's topic lands on them.
+struct MoreBrokers;
+
+impl MoreBrokers {
+    fn start() -> Self {
+        let brokers = Self;
+        services("start", "kafka-2");
+        services("start", "kafka-3");
+        brokers
+    }
+}
+
+impl Drop for MoreBrokers {
+    fn drop(&mut self) {
+        services("stop", "kafka-2");
+        services("stop", "kafka-3");
+    }
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_new_leader_is_followed_and_one_that_lacks_messages_is_reported() {
+    let (_turn, flags) = (take_turn_alone(), ["--kafka", &service("KAFKA")]);
+    let _brokers = MoreBrokers::start();
+    let (topic, node) = (Topic::on_brokers(&[2, 3]), Node::start(&flags));
+    let send = |count| topic.send(&client(&[]), 0, &messages("a", count));
+    node.client.sql(&schema(&topic)).unwrap();
+    send(10);
+    assert_eq!(ledger_at(&node, 10), [10, 0, 0]);
+    services("stop", "kafka-2");
+    send(10);
+    assert_eq!(ledger_at(&node, 20), [20, 0, 0]);
+
+    // Broker 2 has only the first ten, and gives the next ten offsets to other messages.
+    services("stop", "kafka-3");
+    services("start", "kafka-2");
+    assert_problem(&node, "now ends before offset 20");
+    send(30);
+    assert_eq!(ledger_at(&node, 40), [40, 2, 0]);
+    assert_problem(&node, "has other messages before offset 20");
 }
 
 #[test]
