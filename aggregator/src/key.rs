@@ -12,7 +12,7 @@
 
 use std::sync::Arc;
 
-use cougar_sql::batch::{Column, Strings, Values};
+use cougar_sql::batch::{Column, Strings, Texts, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::value::{DataType, MAX_KEY_BYTES, Value};
 use prefetch_index::prefetch_index;
@@ -205,19 +205,40 @@ pub(crate) fn decode(
     Ok(())
 }
 
-/// Turns keys back into columns.
-pub(crate) fn to_columns(keys: &Keys, types: &[DataType]) -> Result<Vec<Arc<Column>>, Corrupt> {
-    let mut columns: Vec<Column> =
-        types.iter().map(|each| Column::from_values(*each, [])).collect();
-    let mut values = Vec::new();
-    for key in keys.iter() {
-        decode(key, types, &mut values)?;
-        columns.iter_mut().zip(values.drain(..)).for_each(|(column, value)| column.push(&value));
+/// The column whose rows have these `codes` into `cells`. Each text is decoded once.
+pub(crate) fn to_column(
+    cells: &Keys,
+    codes: &[u32],
+    data_type: DataType,
+) -> Result<Column, Corrupt> {
+    if data_type != DataType::Text {
+        let mut values = Vec::with_capacity(codes.len());
+        codes.iter().try_for_each(|code| decode(cells.get(*code), &[data_type], &mut values))?;
+        return Ok(Column::from_values(data_type, values));
     }
-    Ok(columns.into_iter().map(Arc::new).collect())
+    const UNUSED: u32 = u32::MAX;
+    let (mut entries, mut text, mut ends) = (vec![UNUSED; cells.len()], Vec::new(), Vec::new());
+    let (mut null, mut rows) = (UNUSED, Vec::with_capacity(codes.len()));
+    for code in codes {
+        let entry = &mut entries[*code as usize];
+        if *entry == UNUSED {
+            *entry = ends.len() as u32;
+            match cells.get(*code) {
+                [shifted @ .., 0] => text.extend(shifted.iter().map(|byte| byte.wrapping_sub(1))),
+                _ => null = *entry,
+            }
+            ends.push(text.len() as u32);
+        }
+        rows.push(*entry);
+    }
+    let dictionary = String::from_utf8(text).ok().and_then(|text| Strings::from_parts(text, ends));
+    let dictionary = dictionary.ok_or(Corrupt("a key is not UTF-8"))?;
+    let valid = (null != UNUSED).then(|| rows.iter().map(|entry| *entry != null).collect());
+    Ok(Column { values: Values::Text(Texts { dictionary, codes: rows }), valid })
 }
 
-fn cell<'a>(reader: &mut Reader<'a>, data_type: DataType) -> Result<&'a [u8], Corrupt> {
+#[inline]
+pub(crate) fn cell<'a>(reader: &mut Reader<'a>, data_type: DataType) -> Result<&'a [u8], Corrupt> {
     let len = match data_type {
         _ if reader.rest().first() == Some(&NULL) => 1,
         DataType::Bool | DataType::Top => 1,

@@ -11,6 +11,7 @@ pub mod segment;
 pub mod shard;
 mod slots;
 mod table;
+mod verbatim;
 pub mod wait;
 
 pub use cougar_sql::span;

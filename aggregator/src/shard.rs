@@ -192,7 +192,7 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                 {
                     let routed = &batch.views[view];
                     let live = tables.entry(routed.view.id).or_insert_with(|| CountedTable {
-                        table: Table::new(&routed.view.states),
+                        table: Table::of(&routed.view),
                         waiting: Vec::new(),
                         waiting_bytes: 0,
                         memory: memory.reservation(),
@@ -215,7 +215,7 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                         live.catch_up(number);
                         wanted.copy_from(&live.table, shards)
                     }
-                    None => Some(Table::new(&wanted.view.states)),
+                    None => Some(Table::of(&wanted.view)),
                 };
                 let _ = to.send(copy);
             }

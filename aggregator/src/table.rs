@@ -1,12 +1,15 @@
 //! A hash table of groups: keys become dense ids, and each measure keeps an array of states.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use cougar_sql::measure::{Aggregate, MIN_FETCHED_GROUPS, States};
+use cougar_sql::codec::Corrupt;
+use cougar_sql::measure::{Aggregate, Growth, Hit, MIN_FETCHED_GROUPS, Sets, States};
+use cougar_sql::value::DataType;
 
-use crate::catalog::State;
+use crate::catalog::View;
 use crate::key::{self, Keys};
 use crate::slots::{Slots, Vacancy};
+use crate::verbatim::Verbatim;
 
 /// Seeded at random once, so that no input can be made to collide. Nothing stored depends on it.
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
@@ -29,12 +32,39 @@ impl GroupHasher {
     }
 }
 
+/// What the groups of a table or a segment are made of.
+#[derive(Default)]
+pub(crate) struct Schema {
+    /// Each key's place among the view's, and its type.
+    pub keys: Vec<(usize, DataType)>,
+    /// Every bucket starts at a multiple of this.
+    pub bucket_seconds: i64,
+    /// With their ids.
+    pub states: Vec<(u64, Aggregate)>,
+}
+
+impl Schema {
+    pub fn of(view: &View) -> Self {
+        Self {
+            keys: view.keys.iter().map(|key| key.expr.data_type()).enumerate().collect(),
+            bucket_seconds: view.bucket_seconds,
+            states: view.states.iter().map(|state| (state.id, state.aggregate.clone())).collect(),
+        }
+    }
+
+    pub fn key_types(&self) -> Vec<DataType> {
+        self.keys.iter().map(|(_, data_type)| *data_type).collect()
+    }
+}
+
 pub(crate) struct Table {
+    pub schema: Arc<Schema>,
     slots: Slots,
     /// Each group's key and bucket, by id.
     pub groups: Keys,
-    pub state_ids: Vec<u64>,
     pub states: Vec<Box<dyn States>>,
+    /// By state, if the table is only [for storing](Self::for_storing).
+    verbatim: Vec<Option<Verbatim>>,
 }
 
 /// This many groups are fetched into the cache together. Their misses then overlap, where one look-up
@@ -42,13 +72,23 @@ pub(crate) struct Table {
 pub(crate) const FETCHED_TOGETHER: usize = 64;
 
 impl Table {
-    pub fn new(states: &[State]) -> Self {
-        Self::with(states.iter().map(|state| (state.id, &state.aggregate)))
+    pub fn of(view: &View) -> Self {
+        Self::new(&Arc::new(Schema::of(view)))
     }
 
-    pub fn with<'a>(states: impl Iterator<Item = (u64, &'a Aggregate)>) -> Self {
-        let (state_ids, states) = states.map(|(id, aggregate)| (id, aggregate.states())).unzip();
-        Self { slots: Slots::default(), groups: Keys::default(), state_ids, states }
+    pub fn new(schema: &Arc<Schema>) -> Self {
+        let states = schema.states.iter().map(|(_, aggregate)| aggregate.states()).collect();
+        let (slots, groups, verbatim) = Default::default();
+        Self { schema: schema.clone(), slots, groups, states, verbatim }
+    }
+
+    /// One that is only filled by [`merge_stored`](Self::merge_stored) and read by [`store`](Self::store).
+    pub fn for_storing(schema: &Arc<Schema>) -> Self {
+        let is_sketch = schema.states.iter().map(|(_, it)| matches!(it.growth(), Growth::UpTo(_)));
+        Self {
+            verbatim: is_sketch.map(|it| it.then(Verbatim::default)).collect(),
+            ..Self::new(schema)
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -103,6 +143,42 @@ impl Table {
         self.states.iter_mut().for_each(|states| states.resize(groups));
     }
 
+    /// As [`States::merge_stored`].
+    pub fn merge_stored(
+        &mut self,
+        state: usize,
+        stored: &[u8],
+        groups: &[u32],
+    ) -> Result<(), Corrupt> {
+        let states = self.states[state].as_mut();
+        match self.verbatim.get_mut(state) {
+            Some(Some(verbatim)) => verbatim.merge_stored(states, stored, groups),
+            _ => states.merge_stored(stored, groups),
+        }
+    }
+
+    /// As [`States::store`].
+    #[inline]
+    pub fn store(&self, state: usize, group: u32, out: &mut Vec<u8>) {
+        match self.verbatim.get(state).and_then(|verbatim| verbatim.as_ref()?.get(group)) {
+            Some(bytes) => out.extend_from_slice(bytes),
+            None => self.states[state].store(group, out),
+        }
+    }
+
+    /// Merges in the groups of a table with the same schema.
+    pub fn merge(&mut self, other: &Self) {
+        let hasher = GroupHasher::new();
+        let hit = |(row, group)| Hit { row, group: self.id(group, hasher.hash(group)) };
+        let hits = Vec::from_iter((0..).zip(other.groups.iter()).map(hit));
+        self.grow_states();
+        self.states.iter_mut().zip(&other.states).for_each(|(own, it)| own.merge(&**it, &hits));
+    }
+
+    pub fn sets(&mut self) -> impl Iterator<Item = &mut dyn Sets> {
+        self.states.iter_mut().filter_map(|states| states.sets_mut())
+    }
+
     /// Frees what only [`id`](Self::id) needs.
     pub fn stop_growing(&mut self) {
         self.slots = Slots::default();
@@ -110,7 +186,8 @@ impl Table {
 
     pub fn heap_bytes(&self) -> usize {
         let states: usize = self.states.iter().map(|states| states.heap_bytes()).sum();
-        self.slots.heap_bytes() + self.groups.heap_bytes() + states
+        let verbatim: usize = self.verbatim.iter().flatten().map(Verbatim::heap_bytes).sum();
+        self.slots.heap_bytes() + self.groups.heap_bytes() + states + verbatim
     }
 }
 

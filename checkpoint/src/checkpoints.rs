@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use cougar_aggregator::segment::Source;
+use cougar_aggregator::segment::{Source, Version};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
@@ -25,7 +25,11 @@ pub struct Checkpoints {
     /// Held across calls to the store, so readers use `current` and never wait.
     pub(crate) swaps: Mutex<Swaps>,
     current: Mutex<Arc<Checkpoint>>,
+    segment_version: SegmentVersion,
 }
+
+/// Says which version of segments may be stored at present.
+pub type SegmentVersion = Arc<dyn Fn() -> Version + Send + Sync>;
 
 pub(crate) struct Swaps {
     /// The manifest in the store, as far as is known.
@@ -40,6 +44,7 @@ pub struct Owner<'a> {
     /// Random for each start. It tells apart two nodes that race for one epoch.
     pub nonce: u32,
     pub cache_bytes: usize,
+    pub segment_version: SegmentVersion,
     /// Given where the store's checkpoint lies, if it has one, says where that is in the node's own
     /// log, or why the two do not fit.
     pub fit: &'a dyn Fn(Option<&LogPosition>) -> Result<LogPosition, String>,
@@ -65,6 +70,7 @@ impl Checkpoints {
             registry: Mutex::new(registry),
             swaps: Mutex::new(swaps),
             current: Mutex::new(Arc::new(current)),
+            segment_version: owner.segment_version.clone(),
         })
     }
 
@@ -74,7 +80,7 @@ impl Checkpoints {
     }
 
     pub fn upload(&self) -> Upload<'_> {
-        Upload::new(&self.pages, &self.registry)
+        Upload::new(&self.pages, &self.registry, (self.segment_version)())
     }
 
     /// Makes a new checkpoint from the current one, as `edit` changes its contents and position.

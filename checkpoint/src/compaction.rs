@@ -2,30 +2,30 @@
 //!
 //! Segments of like size are merged four or more at a time, so each row is rewritten a few times
 //! in all. Large ones merge only within a day, so history settles into stretches of time that a query
-//! can pass over and retention can drop whole.
+//! can pass over and retention can drop whole. When nothing else is due, segments of version 1 are rewritten.
 
 use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::View;
-use cougar_aggregator::segment::{Merge, ROLL_UP_SECONDS, Segment};
+use cougar_aggregator::segment::{Merge, Version};
 use cougar_aggregator::span::Span;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
-use crate::segment::Layer;
+use crate::rewrite::{Rewrite, lacks_roll_ups};
 use crate::{Checkpoints, Error, StoredSegment, Upload};
 
 const MIN_MERGED: usize = 4;
 const MAX_MERGED: usize = 12;
 /// Bounds the time that one merge takes, and the size of a segment's index.
 const MAX_MERGED_BYTES: u64 = 1 << 30;
-/// A roll-up is made when it has at most one row for this many.
-const MIN_ROLL_UP_GAIN: u64 = 3;
+/// A round is committed once it has written this much, so that little is lost if the node stops.
+const ROUND_BYTES: u64 = 8 << 20;
 
 pub struct Compactor<'a> {
     pub checkpoints: &'a Checkpoints,
     /// About how much memory a merge works in.
     pub table_bytes: usize,
-    /// Segments below this are all of one size class, and too small to roll up.
+    /// Segments below this are all of one size class. A roll-up must save a few times as much reading.
     pub small_bytes: u64,
     /// A merge is given up when this turns true.
     pub is_cancelled: &'a dyn Fn() -> bool,
@@ -34,7 +34,7 @@ pub struct Compactor<'a> {
 enum Job<'a> {
     Drop(Vec<&'a StoredSegment>),
     Merge(Vec<&'a StoredSegment>),
-    RollUp(&'a StoredSegment, i64),
+    RollUp(&'a StoredSegment),
 }
 
 /// The buckets of these segments that are too old to `keep`.
@@ -44,81 +44,101 @@ fn expired(view: &View, segments: &[&StoredSegment], keep: Span) -> Option<Span>
     (!expired.is_empty()).then(|| expired.in_buckets(view.bucket_seconds))
 }
 
-impl Compactor<'_> {
-    /// Does and commits the most pressing job, and says whether there was one. `view` and
-    /// `segments` must be of one checkpoint, or a state that only one of them has would be lost.
+/// Jobs that are committed together. A commit rewrites the list of every view's segments, so with one for
+/// each job, the bytes written would grow with the square of the number of views.
+pub struct Round<'a> {
+    compactor: &'a Compactor<'a>,
+    upload: Upload<'a>,
+    done: Vec<Done>,
+}
+
+struct Done {
+    view: u64,
+    view_name: String,
+    old: Vec<StoredSegment>,
+    new: Option<StoredSegment>,
+    expired: Option<Span>,
+}
+
+impl Round<'_> {
+    /// Does a view's most pressing job, and says whether there was one. Each view may have one a round.
+    /// `view` and `segments` must be of one checkpoint, or a state that only one of them has would be lost.
     pub fn step(
-        &self,
+        &mut self,
         view: &View,
         segments: &[StoredSegment],
         now_micros: i64,
     ) -> Result<bool, Error> {
-        let keep = view.retained(now_micros);
-        let Some(job) = self.choose(view, segments, keep) else { return Ok(false) };
-        let mut upload = self.checkpoints.upload();
-        let merge = Merge {
-            states: &view.states,
-            bucket_seconds: view.bucket_seconds,
-            keep,
-            table_bytes: self.table_bytes,
+        let (compactor, keep, version) =
+            (self.compactor, view.retained(now_micros), self.upload.version);
+        let Some(job) = compactor.choose(segments, keep, version) else { return Ok(false) };
+        let mut merge = Merge::new(view, compactor.table_bytes);
+        (merge.keep, merge.version) = (keep, version);
+        let mut rewrite = Rewrite {
+            view,
+            merge,
+            pages: &compactor.checkpoints.pages,
+            upload: &mut self.upload,
+            min_saving: compactor.min_saving(),
+            check: &|| match (compactor.is_cancelled)() {
+                true => Err(Error::Unavailable("the node is stopping".into())),
+                false => Ok(()),
+            },
         };
-        let expired = match &job {
-            Job::Drop(old) | Job::Merge(old) => expired(view, old, keep),
-            Job::RollUp(..) => None,
+        let (new, expired, old) = match job {
+            Job::Drop(old) => (None, expired(view, &old, keep), old),
+            Job::Merge(old) => (rewrite.merge(&old)?, expired(view, &old, keep), old),
+            Job::RollUp(old) => (Some(rewrite.roll_up(old.clone(), &[])?), None, vec![old]),
         };
-        let (old, new) = match job {
-            Job::Drop(old) => (old, None),
-            Job::Merge(old) => {
-                let merged = self.write(&mut upload, merge, &old)?;
-                (old, (merged.summary.rows > 0).then(|| StoredSegment::new(merged)))
-            }
-            Job::RollUp(old, width) => {
-                let mut new = old.clone();
-                let roll_up = Merge { bucket_seconds: width, keep: Span::ALL, ..merge };
-                new.roll_ups.insert(width, self.write(&mut upload, roll_up, &[old])?);
-                (vec![old], Some(new))
-            }
-        };
-        self.checkpoints.commit(upload, |contents, _| {
-            // Meanwhile the view may have been dropped, or a merge that was in doubt may have landed.
-            let Some(all) = contents.views.get_mut(&view.id) else { return };
-            if old.iter().all(|old| all.iter().any(|segment| segment.is(old))) {
-                all.retain(|segment| !old.iter().any(|old| segment.is(old)));
-                all.extend(new);
-                let bound = expired.map(|it| it.end).max(contents.expired.get(&view.id).copied());
-                contents.expired.extend(bound.map(|bound| (view.id, bound)));
-            }
-        })?;
-        if let Some(span) = expired {
-            let [from, to] = [span.start, span.end].map(|it| Value::Time(it * MICROS_PER_SECOND));
-            tracing::info!(view = view.name, %from, %to, "retention has deleted buckets");
-        }
+        let old = old.into_iter().cloned().collect();
+        self.done.push(Done { view: view.id, view_name: view.name.clone(), old, new, expired });
         Ok(true)
     }
 
-    fn write(
-        &self,
-        upload: &mut Upload<'_>,
-        merge: Merge<'_>,
-        old: &[&StoredSegment],
-    ) -> Result<Layer, Error> {
-        let sources: Vec<_> = old.iter().map(|segment| self.checkpoints.source(segment)).collect();
-        let segments: Vec<&dyn Segment> =
-            sources.iter().map(|source| source.segment.as_ref()).collect();
-        let newest = old.iter().map(|segment| segment.newest()).max().unwrap_or_default();
-        upload.layer(newest, |write| {
-            merge.run(&segments, |piece| match (self.is_cancelled)() {
-                true => Err(Error::Unavailable("the node is stopping".into())),
-                false => write(piece),
-            })
-        })
+    pub fn is_full(&self) -> bool {
+        self.upload.bytes >= ROUND_BYTES
+    }
+
+    /// Returns the number of jobs.
+    pub fn commit(self) -> Result<usize, Error> {
+        if self.done.is_empty() {
+            return Ok(0);
+        }
+        self.compactor.checkpoints.commit(self.upload, |contents, _| {
+            for Done { view, old, new, expired, .. } in &self.done {
+                // Meanwhile the view may have been dropped, or a merge that was in doubt may have landed.
+                let Some(all) = contents.views.get_mut(view) else { continue };
+                if old.iter().all(|old| all.iter().any(|segment| segment.is(old))) {
+                    all.retain(|segment| !old.iter().any(|old| segment.is(old)));
+                    all.extend(new.clone());
+                    let bound = expired.map(|it| it.end).max(contents.expired.get(view).copied());
+                    contents.expired.extend(bound.map(|bound| (*view, bound)));
+                }
+            }
+        })?;
+        for (view, span) in self.done.iter().filter_map(|it| Some((&it.view_name, it.expired?))) {
+            let [from, to] = [span.start, span.end].map(|it| Value::Time(it * MICROS_PER_SECOND));
+            tracing::info!(view, %from, %to, "retention has deleted buckets");
+        }
+        Ok(self.done.len())
+    }
+}
+
+impl Compactor<'_> {
+    pub fn round(&self) -> Round<'_> {
+        Round { compactor: self, upload: self.checkpoints.upload(), done: Vec::new() }
+    }
+
+    /// With the default `small_bytes`, about a quarter of a millisecond.
+    fn min_saving(&self) -> u64 {
+        4 * self.small_bytes
     }
 
     fn choose<'a>(
         &self,
-        view: &View,
         segments: &'a [StoredSegment],
         keep: Span,
+        version: Version,
     ) -> Option<Job<'a>> {
         let span = |segment: &StoredSegment| segment.rows.summary.span;
         let expired: Vec<_> =
@@ -129,10 +149,15 @@ impl Compactor<'_> {
         let half_expired = |segment: &&StoredSegment| {
             span(segment).intersection(keep).seconds() * 2 < span(segment).seconds()
         };
-        let roll_up = |segment| Some(Job::RollUp(segment, self.missing_roll_up(view, segment)?));
         let merge =
             self.of_like_size(segments).or_else(|| Some(vec![segments.iter().find(half_expired)?]));
-        merge.map(Job::Merge).or_else(|| segments.iter().find_map(roll_up))
+        if merge.is_some() || version == Version::One {
+            return merge.map(Job::Merge);
+        }
+        let bare = segments.iter().find(|segment| lacks_roll_ups(segment, self.min_saving()));
+        let outdated = segments.iter().filter(|segment| segment.version() != version);
+        let outdated = outdated.max_by_key(|segment| segment.newest());
+        bare.map(Job::RollUp).or(outdated.map(|segment| Job::Merge(vec![segment])))
     }
 
     /// The smallest segments of which there are enough to merge, neighbours in time.
@@ -156,23 +181,5 @@ impl Compactor<'_> {
             });
             (class.len() >= MIN_MERGED).then_some(class)
         })
-    }
-
-    fn missing_roll_up(&self, view: &View, segment: &StoredSegment) -> Option<i64> {
-        let Layer { blob, summary } = &segment.rows;
-        let mut finer_rows = summary.rows;
-        for (width, rows) in ROLL_UP_SECONDS.into_iter().zip(summary.rolled_up_rows) {
-            let pays = blob.bytes >= self.small_bytes
-                && width > view.bucket_seconds
-                && width % view.bucket_seconds == 0
-                && summary.span.seconds() * 2 >= width
-                && rows * MIN_ROLL_UP_GAIN <= finer_rows;
-            if pays && !segment.roll_ups.contains_key(&width) {
-                return Some(width);
-            } else if pays {
-                finer_rows = rows;
-            }
-        }
-        None
     }
 }

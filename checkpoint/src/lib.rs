@@ -12,6 +12,7 @@ mod compaction;
 mod manifest;
 mod pages;
 mod registry;
+mod rewrite;
 mod segment;
 pub mod store;
 pub mod tools;
@@ -19,7 +20,7 @@ mod upload;
 
 pub use blob::Blob;
 pub use checkpoints::{Checkpoints, Owner};
-pub use compaction::Compactor;
+pub use compaction::{Compactor, Round};
 pub use manifest::{Checkpoint, Contents, LogPosition};
 pub use pages::Traffic;
 pub use segment::StoredSegment;

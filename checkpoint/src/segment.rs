@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cougar_aggregator::segment::Source;
-use cougar_aggregator::segment::{Index, ReadError, Segment, Summary};
+use cougar_aggregator::segment::{
+    Index, ReadError, RollUp, Segment, Shape, Source, Summary, Version,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Blob;
@@ -15,28 +16,50 @@ use crate::pages::Pages;
 /// A segment and its coarser copies.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredSegment {
-    pub(crate) rows: Layer,
-    /// By the width of their buckets in seconds.
-    pub(crate) roll_ups: BTreeMap<i64, Layer>,
+    pub(crate) rows: Arc<Layer>,
+    /// Those of version 1, by the width of their buckets in seconds.
+    pub(crate) roll_ups: BTreeMap<i64, Arc<Layer>>,
+    /// Those of version 2, fewest rows first. `None` until they have been chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shaped: Option<Arc<[Shaped]>>,
+    /// All its events are before this position in the log. It is 0 if the first release stored them.
+    #[serde(default)]
+    pub position: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Layer {
     pub blob: Blob,
     pub summary: Summary,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Shaped {
+    pub shape: Arc<Shape>,
+    pub layer: Arc<Layer>,
+}
+
 impl StoredSegment {
-    pub(crate) fn new(rows: Layer) -> Self {
-        Self { rows, roll_ups: BTreeMap::new() }
+    pub(crate) fn new(rows: Arc<Layer>) -> Self {
+        Self { rows, roll_ups: BTreeMap::new(), shaped: None, position: 0 }
     }
 
-    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
-        [&self.rows].into_iter().chain(self.roll_ups.values())
+    pub(crate) fn shaped(&self) -> &[Shaped] {
+        self.shaped.as_deref().unwrap_or_default()
+    }
+
+    /// The smallest first, which are the most worth keeping in the cache.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Arc<Layer>> {
+        let shaped = self.shaped().iter().map(|it| &it.layer);
+        shaped.chain(self.roll_ups.values().rev()).chain([&self.rows])
     }
 
     pub fn bytes(&self) -> u64 {
         self.layers().map(|layer| layer.blob.bytes).sum()
+    }
+
+    pub fn version(&self) -> Version {
+        self.rows.summary.version
     }
 
     /// Ranks the segment in the cache.
@@ -48,21 +71,28 @@ impl StoredSegment {
         self.rows.blob.name == other.rows.blob.name
     }
 
+    /// One of its layers.
+    pub(crate) fn open(&self, layer: &Arc<Layer>, pages: &Arc<Pages>) -> Arc<dyn Segment> {
+        Arc::new(Opened { pages: pages.clone(), layer: layer.clone(), newest: self.newest() })
+    }
+
     pub(crate) fn source(&self, pages: &Arc<Pages>) -> Source {
-        let open = |layer: &Layer| -> Arc<dyn Segment> {
-            Arc::new(Opened { pages: pages.clone(), layer: layer.clone(), newest: self.newest() })
-        };
-        Source {
-            span: self.rows.summary.span,
-            segment: open(&self.rows),
-            roll_ups: self.roll_ups.iter().map(|(width, layer)| (*width, open(layer))).collect(),
-        }
+        let whole = self.roll_ups.iter().rev().map(|(width, layer)| (*width, None, layer));
+        let shaped = self.shaped().iter();
+        let shaped = shaped.map(|it| (it.shape.bucket_seconds, Some(it.shape.clone()), &it.layer));
+        let roll_ups = whole.chain(shaped).map(|(bucket_seconds, shape, layer)| RollUp {
+            bucket_seconds,
+            shape,
+            segment: self.open(layer, pages),
+        });
+        let (span, segment) = (self.rows.summary.span, self.open(&self.rows, pages));
+        Source { span, segment, roll_ups: roll_ups.collect() }
     }
 }
 
 struct Opened {
     pages: Arc<Pages>,
-    layer: Layer,
+    layer: Arc<Layer>,
     newest: i64,
 }
 
@@ -72,7 +102,7 @@ impl Segment for Opened {
     }
 
     fn index(&self) -> Result<Arc<Index>, ReadError> {
-        let Layer { blob, summary } = &self.layer;
+        let Layer { blob, summary } = &*self.layer;
         if let Some(index) = self.pages.cache.lock().index(&blob.name) {
             return Ok(index);
         }

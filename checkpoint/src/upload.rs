@@ -1,7 +1,9 @@
 //! Writes new blobs, in few calls to the store. Nothing refers to them until a commit does.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use cougar_aggregator::segment::{MemorySegment, Summary};
+use cougar_aggregator::segment::{MemorySegment, Summary, Version};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -16,15 +18,23 @@ pub struct Upload<'a> {
     pages: &'a Pages,
     registry: &'a Mutex<BlobRegistry>,
     unsent: Vec<(String, Bytes)>,
-    bytes: u64,
+    /// Pages have been lost, so no later call may succeed.
+    failure: Option<Error>,
+    pub(crate) bytes: u64,
+    /// Of the segments that it stores.
+    pub(crate) version: Version,
 }
 
 /// Takes a blob's bytes a piece at a time.
 pub(crate) type Write<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
 impl<'a> Upload<'a> {
-    pub(crate) fn new(pages: &'a Pages, registry: &'a Mutex<BlobRegistry>) -> Self {
-        Self { pages, registry, unsent: Vec::new(), bytes: 0 }
+    pub(crate) fn new(
+        pages: &'a Pages,
+        registry: &'a Mutex<BlobRegistry>,
+        version: Version,
+    ) -> Self {
+        Self { pages, registry, unsent: Vec::new(), failure: None, bytes: 0, version }
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> Result<Blob, Error> {
@@ -38,8 +48,8 @@ impl<'a> Upload<'a> {
     }
 
     pub fn segment(&mut self, segment: &MemorySegment) -> Result<StoredSegment, Error> {
-        let summary = segment.summary();
-        let layer = self.layer(summary.span.end, |write| write(segment.bytes()).map(|()| summary));
+        let version = self.version;
+        let layer = self.layer(segment.summary().span.end, |write| segment.write(version, write));
         layer.map(StoredSegment::new)
     }
 
@@ -54,8 +64,8 @@ impl<'a> Upload<'a> {
         &mut self,
         newest: i64,
         produce: impl FnOnce(Write<'_>) -> Result<Summary, Error>,
-    ) -> Result<Layer, Error> {
-        self.blob(Some(newest), produce).map(|(blob, summary)| Layer { blob, summary })
+    ) -> Result<Arc<Layer>, Error> {
+        self.blob(Some(newest), produce).map(|(blob, summary)| Arc::new(Layer { blob, summary }))
     }
 
     fn blob<T>(
@@ -103,8 +113,11 @@ impl<'a> Upload<'a> {
         if self.unsent.len() >= PAGES_PER_CALL { self.send() } else { Ok(()) }
     }
 
-    fn send(&mut self) -> Result<(), Error> {
+    pub(crate) fn send(&mut self) -> Result<(), Error> {
         let pages = std::mem::take(&mut self.unsent);
-        if pages.is_empty() { Ok(()) } else { self.pages.put(&pages) }
+        if self.failure.is_none() && !pages.is_empty() {
+            self.failure = self.pages.put(&pages).err();
+        }
+        self.failure.clone().map_or(Ok(()), Err)
     }
 }

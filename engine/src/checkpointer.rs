@@ -158,7 +158,8 @@ impl Checkpointer {
             (*saved_position, contents.state) = (position, blobs);
             contents.expired.retain(|view, _| segments.contains_key(view));
             contents.views.retain(|view, _| segments.contains_key(view));
-            for (view, new) in segments {
+            for (view, mut new) in segments {
+                new.iter_mut().for_each(|segment| segment.position = position);
                 contents.views.entry(view).or_default().extend(new);
             }
         })?;

@@ -1,14 +1,13 @@
 //! Keeps a partition's segments few. Minor compaction merges memtables, and major compaction the store's
 //! segments. Each has a thread, so that a slow store or a long merge holds up nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::segment::{MemorySegment, Merge, Segment};
-use cougar_aggregator::span::Span;
-use cougar_checkpoint::Checkpoints;
+use cougar_checkpoint::{Checkpoints, Round};
 
 use crate::Error;
 use crate::config::Budget;
@@ -79,32 +78,45 @@ impl Compactor {
 
     /// Gives each view a turn until none has work. One view's damage does not stop the others.
     pub fn compact(&self) -> Result<(), Error> {
-        let (tasks, mut outcome) = (&self.context.tasks, Ok(()));
-        let mut busy = Vec::from_iter(self.checkpoints.current().contents.views.keys().copied());
+        let (Context { tasks, budget, .. }, mut outcome) = (&*self.context, Ok(()));
+        let compactor = cougar_checkpoint::Compactor {
+            checkpoints: &self.checkpoints,
+            table_bytes: budget.merge_bytes,
+            small_bytes: self.small_segment_bytes,
+            is_cancelled: &|| !tasks.is_running(),
+        };
+        let mut busy =
+            VecDeque::from_iter(self.checkpoints.current().contents.views.keys().copied());
         while !busy.is_empty() && tasks.is_running() {
-            busy.retain(|view| self.step(*view).map_err(|error| outcome = Err(error)) == Ok(true));
+            let (mut round, mut stepped) = (compactor.round(), Vec::new());
+            while !round.is_full()
+                && let Some(view) = busy.pop_front()
+            {
+                match self.step(&mut round, view) {
+                    Ok(has_worked) => stepped.extend(has_worked.then_some(view)),
+                    Err(error) => outcome = Err(error),
+                }
+            }
+            match self.commit(round) {
+                Ok(()) => busy.extend(stepped),
+                Err(error) => outcome = Err(error),
+            }
         }
         outcome.and(self.clean_up()).map_err(|error| tasks.note(error))
     }
 
     /// Says whether it found work.
-    fn step(&self, view: u64) -> Result<bool, Error> {
+    fn step(&self, round: &mut Round<'_>, view: u64) -> Result<bool, Error> {
         let Some((checkpoint, view)) = self.partition.compactable(view) else { return Ok(false) };
         let Some(segments) = checkpoint.contents.views.get(&view.id) else { return Ok(false) };
-        let compactor = cougar_checkpoint::Compactor {
-            checkpoints: &self.checkpoints,
-            table_bytes: self.context.budget.merge_bytes,
-            small_bytes: self.small_segment_bytes,
-            is_cancelled: &|| !self.context.tasks.is_running(),
-        };
         let _job = self.context.jobs.start("compaction", view.name.clone());
-        if !compactor.step(&view, segments, self.context.retention_micros())? {
-            return Ok(false);
-        }
-        self.context.health.note_compaction();
-        // While it is held, the segments that were merged cannot be deleted.
-        drop(checkpoint);
-        self.clean_up().map(|()| true)
+        Ok(round.step(&view, segments, self.context.retention_micros())?)
+    }
+
+    fn commit(&self, round: Round<'_>) -> Result<(), Error> {
+        let jobs = round.commit()?;
+        (0..jobs).for_each(|_| self.context.health.note_compaction());
+        if jobs > 0 { self.clean_up() } else { Ok(()) }
     }
 
     fn clean_up(&self) -> Result<(), Error> {
@@ -128,11 +140,5 @@ pub(crate) fn merge_in_memory(
 ) -> Result<MemorySegment, Error> {
     let segments: Vec<&dyn Segment> =
         segments.iter().map(|segment| segment.as_ref() as _).collect();
-    let merge = Merge {
-        states: &view.states,
-        bucket_seconds: view.bucket_seconds,
-        keep: Span::ALL,
-        table_bytes: budget.merge_bytes,
-    };
-    Ok(merge.in_memory(&segments, &budget.sealed)?)
+    Ok(MemorySegment::merged(Merge::new(view, budget.merge_bytes), &segments, &budget.sealed)?)
 }

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use cougar_aggregator::segment::Version;
+
 /// A version of a stored format that the first release cannot read. Nodes know it by this name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StoredFormat(pub &'static str);
@@ -29,6 +31,10 @@ impl StoredFormats {
     /// Ask for each write: the answer changes as nodes come and go.
     pub fn may_write(&self, format: StoredFormat) -> bool {
         (self.0)(format)
+    }
+
+    pub(crate) fn segment_version(&self) -> Version {
+        if self.may_write(StoredFormat::SEGMENT_2) { Version::Two } else { Version::One }
     }
 }
 

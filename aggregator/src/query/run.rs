@@ -23,6 +23,9 @@ impl Query {
         let makes_rows = self.fill || timeline.window > 1;
         let steps = makes_rows.then(|| timeline.list_steps(input.span, self.fill)).transpose()?;
         let mut stream = Stream::open(&self.scan, &input.data, &input.coverage, memory.limit())?;
+        if timeline.window <= 1 {
+            stream.only_finish();
+        }
         let results = vec![Value::Null; self.scan.view.states.len()];
         let mut run =
             Run { query: self, steps, made_rows: 0, rows: Collector::new(self, memory), results };

@@ -1,10 +1,12 @@
 //! What a scan reads, and which copy of it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Coverage, QueryError, Scan};
 use crate::segment::fold::SegmentRange;
-use crate::segment::{Segment, Source};
+use crate::segment::slice::Slice;
+use crate::segment::{RollUp, Segment, Source};
 use crate::span::{self, Span};
 
 /// A view's data at one position in the log of each partition.
@@ -30,8 +32,8 @@ impl Input {
     }
 }
 
-/// Covers the scan's range with the coarsest copies whose buckets lie whole in one step, in the
-/// range, and on one side of each of `cuts`.
+/// Covers the scan's range with the smallest copies that can answer it: their buckets lie whole in one
+/// step, in the range, and on one side of each of `cuts`.
 pub(super) fn choose_ranges<'a>(
     sources: &'a [Source],
     scan: &Scan,
@@ -41,11 +43,24 @@ pub(super) fn choose_ranges<'a>(
     let mut edges: Vec<i64> =
         cuts.filter(|cut| read.contains(*cut)).chain([read.start, read.end]).collect();
     edges.sort_unstable();
-    let mut ranges = Vec::new();
+    let (mut ranges, mut wanted) = (Vec::new(), BTreeMap::new());
+    let mut add = |segment: &'a dyn Segment, span| {
+        let mut range = SegmentRange::new(segment, span, scan.view.keys.len())?;
+        let slices = wanted.entry(range.keys.clone()).or_insert_with(|| {
+            scan.pinned_keys(&range.keys).0.into_iter().map(Slice::with_prefix).collect()
+        });
+        range.wanted = Arc::clone(slices);
+        ranges.push(range);
+        Ok::<_, QueryError>(())
+    };
     for source in sources.iter().filter(|source| source.span.overlaps(read)) {
         let mut left: Vec<Span> =
             edges.windows(2).map(|pair| Span { start: pair[0], end: pair[1] }).collect();
-        for (width, roll_up) in source.roll_ups.iter().rev() {
+        for RollUp { bucket_seconds: width, shape, segment } in &source.roll_ups {
+            left.retain(|range| range.overlaps(source.span));
+            if left.is_empty() || shape.as_ref().is_some_and(|shape| !scan.is_answered_by(shape)) {
+                continue;
+            }
             let held = Span {
                 start: span::floor(source.span.start, *width),
                 end: span::ceil(source.span.end, *width),
@@ -57,7 +72,7 @@ pub(super) fn choose_ranges<'a>(
                     end: span::floor(range.end, *width),
                 };
                 if whole.overlaps(held) && fits(whole.intersection(held)) {
-                    ranges.push(SegmentRange::new(roll_up.as_ref(), whole)?);
+                    add(segment.as_ref(), whole)?;
                     left.push(Span { start: range.start, end: whole.start });
                     left.push(Span { start: whole.end, end: range.end });
                 } else {
@@ -66,7 +81,7 @@ pub(super) fn choose_ranges<'a>(
             }
         }
         for range in left.into_iter().filter(|range| range.overlaps(source.span)) {
-            ranges.push(SegmentRange::new(source.segment.as_ref(), range)?);
+            add(source.segment.as_ref(), range)?;
         }
     }
     Ok(ranges)

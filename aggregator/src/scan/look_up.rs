@@ -25,7 +25,7 @@ impl LookUp {
     /// `None` unless the scan reads few groups of a table whose buckets start in `live`.
     pub fn new(scan: &Scan, live: Span) -> Option<Self> {
         let (view, read) = (&scan.view, live.intersection(scan.range));
-        let (keys, are_whole) = scan.pinned_keys();
+        let (keys, are_whole) = scan.pinned_keys(&Vec::from_iter(0..view.keys.len()));
         if !are_whole {
             return None;
         }
@@ -46,7 +46,7 @@ impl LookUp {
 
     /// `None` if the states take more than the share of one of so many `shards`.
     pub(crate) fn copy_from(&self, table: &Table, shards: usize) -> Option<Table> {
-        let (hasher, mut copy) = (GroupHasher::new(), Table::new(&self.view.states));
+        let (hasher, mut copy) = (GroupHasher::new(), Table::new(&table.schema));
         let hits = Vec::from_iter(self.groups.iter().filter_map(|group| {
             let hash = hasher.hash(group);
             Some(Hit { row: table.find(group, hash)?, group: copy.id(group, hash) })

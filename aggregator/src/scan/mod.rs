@@ -8,14 +8,13 @@ mod coverage;
 mod error;
 mod input;
 mod look_up;
-mod partial;
+mod parallel;
 mod stream;
 
 use std::sync::Arc;
 
 pub use allowance::{Allowance, Cancellation, ScanMemory};
 use cougar_sql::batch::Column;
-use cougar_sql::codec::Corrupt;
 use cougar_sql::expr::Expr;
 use cougar_sql::value::DataType;
 pub use coverage::{Coverage, Gaps};
@@ -27,8 +26,11 @@ pub use stream::{Groups, Stream};
 
 use crate::calendar::Steps;
 use crate::catalog::View;
-use crate::key::{self, Keys};
-use crate::segment::fold::{Regroup, Rekeyed, SegmentRange, Slice};
+use crate::key;
+use crate::segment::Shape;
+use crate::segment::fold::Fold;
+use crate::segment::regroup::{Buckets, Regroup};
+use crate::segment::slice::Slice;
 use crate::span::Span;
 
 /// A slice's table stays about this small, so that it works in the CPU's cache.
@@ -53,16 +55,10 @@ impl Scan {
     }
 
     /// Ranges of keys whose rows never merge with another's, each of which fits in memory if any does.
-    fn slices(
-        &self,
-        wanted: &[Slice],
-        ranges: &[SegmentRange<'_>],
-        memory_bytes: usize,
-    ) -> Vec<Slice> {
-        let slice_bytes = MAX_SLICE_BYTES.min(memory_bytes / 4);
+    fn slices(&self, fold: &Fold<'_>, memory_bytes: usize) -> Vec<Slice> {
         match &self.key_types()[..self.streamed_keys()] {
             [] => vec![Slice::all()],
-            leading => Slice::cut(wanted, ranges, slice_bytes, |(key, _)| {
+            leading => fold.slices(MAX_SLICE_BYTES.min(memory_bytes / 4), |(key, _)| {
                 (key::prefix(key, leading).unwrap_or_default(), i64::MIN)
             }),
         }
@@ -75,23 +71,26 @@ impl Scan {
         (0..self.view.keys.len()).take_while(kept).count()
     }
 
-    /// The ranges of keys that can pass the filter, judged by what it pins the leading keys to.
-    fn wanted_keys(&self) -> Vec<Slice> {
-        self.pinned_keys().0.into_iter().map(Slice::with_prefix).collect()
+    /// Whether a roll-up has the keys and states that the scan needs.
+    fn is_answered_by(&self, shape: &Shape) -> bool {
+        let mut keys = self.filter.iter().chain(&self.group_by).flat_map(Expr::columns);
+        keys.all(|key| shape.keys.contains(&key))
+            && self.states.iter().all(|it| !shape.left_out.contains(&self.view.states[*it].id))
     }
 
-    /// The starts of those keys, and whether they are whole keys.
-    fn pinned_keys(&self) -> (Vec<Vec<u8>>, bool) {
+    /// How rows that have these of the view's keys must start to pass the filter, and whether those starts
+    /// are whole keys.
+    fn pinned_keys(&self, keys: &[usize]) -> (Vec<Vec<u8>>, bool) {
         /// Each range costs a block in every segment, so very many are slower than one scan.
         const MAX_RANGES: usize = 256;
         let mut prefixes = vec![Vec::new()];
-        for (column, data_type) in self.key_types().iter().enumerate() {
-            let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(column));
+        for (key, named) in keys.iter().map_while(|key| Some((key, self.view.keys.get(*key)?))) {
+            let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(*key));
             let Some(values) = values.filter(|values| values.len() * prefixes.len() <= MAX_RANGES)
             else {
                 return (prefixes, false);
             };
-            let values = [Arc::new(Column::from_values(*data_type, values))];
+            let values = [Arc::new(Column::from_values(named.expr.data_type(), values))];
             let pairs = prefixes
                 .iter()
                 .flat_map(|prefix| (0..values[0].len()).map(move |row| (prefix, row)));
@@ -105,36 +104,31 @@ impl Scan {
         }
         (prefixes, true)
     }
-}
 
-impl Regroup for Scan {
-    fn keys(&self, keys: &Keys) -> Result<Rekeyed, Corrupt> {
-        // When `group_by` is the view's leading keys in order, the new key is the start of the old one.
-        let leading =
-            self.group_by.iter().enumerate().all(|(place, by)| by.as_column() == Some(place));
-        let key_types = self.key_types();
-        let evaluates = !leading || self.filter.is_some();
-        let columns = if evaluates { key::to_columns(keys, &key_types)? } else { Vec::new() };
-        let filter = self.filter.as_ref().map(|filter| filter.eval(&columns, keys.len()));
-        if leading && self.group_by.len() == key_types.len() {
-            return Ok(Rekeyed { keys: None, filter });
+    fn regroup(&self) -> Regroup {
+        Regroup {
+            key_types: self.key_types(),
+            filter: self.filter.clone(),
+            by: self.group_by.clone(),
+            buckets: self.steps.clone().map_or(Buckets::One, Buckets::Steps),
         }
-        let mut rekeyed = Keys::with_capacity(keys.len(), 0);
-        if leading {
-            for key in keys.iter() {
-                rekeyed.push(key::prefix(key, &key_types[..self.group_by.len()])?);
-            }
-        } else {
-            let by: Vec<_> = self.group_by.iter().map(|by| by.eval(&columns, keys.len())).collect();
-            for row in 0..keys.len() {
-                key::encode(&by, row, &mut rekeyed.bytes);
-                rekeyed.finish();
-            }
-        }
-        Ok(Rekeyed { keys: Some(rekeyed), filter })
     }
 
-    fn bucket(&self, start: i64) -> Span {
-        self.steps.as_ref().map_or(Span::ALL, |steps| steps.at(start))
+    /// A partial result's keys must start with the view's streamed keys, so that its slices come in order.
+    /// Where `group_by` does not start with those, they are put in front of it.
+    fn partial_keys(&self) -> Vec<Expr> {
+        let streamed = self.streamed_keys();
+        let in_order = (0..streamed).all(|place| self.group_by[place].as_column() == Some(place));
+        let added = self.key_types().into_iter().take(if in_order { 0 } else { streamed });
+        let added = added.enumerate().map(|(place, data_type)| Expr::column(place, data_type));
+        added.chain(self.group_by.iter().cloned()).collect()
+    }
+
+    /// From partial results' rows to the final one's: takes the added keys off again.
+    fn regroup_partials(&self) -> Regroup {
+        let key_types = Vec::from_iter(self.partial_keys().iter().map(Expr::data_type));
+        let kept = key_types.iter().enumerate().skip(key_types.len() - self.group_by.len());
+        let by = kept.map(|(place, data_type)| Expr::column(place, *data_type)).collect();
+        Regroup { key_types, filter: None, by, buckets: Buckets::Seconds(1) }
     }
 }

@@ -1,39 +1,41 @@
 //! A scan under way.
 
+use std::sync::Arc;
+
 use cougar_sql::codec::Corrupt;
-use cougar_sql::measure::{self, Aggregate, Argument};
+use cougar_sql::expr::Expr;
+use cougar_sql::measure::{self, Aggregate, Argument, Growth, HashRange};
 use cougar_sql::value::{DataType, Value};
 
 use super::input::choose_ranges;
-use super::partial::{FinalGrouping, PartialGrouping};
-use super::{Allowance, Coverage, Data, QueryError, Scan};
+use super::{Allowance, Coverage, Data, QueryError, Scan, parallel};
 use crate::key;
-use crate::segment::Summary;
-use crate::segment::fold::{BUCKET_STATE, Regroup, SegmentRange, Slice};
+use crate::segment::fold::{BUCKET_STATE, Fold, Folder, Reserve, SegmentRange, Visit};
+use crate::segment::packing::Codec;
+use crate::segment::slice::Slice;
 use crate::segment::writer::Writer;
+use crate::segment::{Summary, Version};
 use crate::span::Span;
-use crate::table::Table;
+use crate::table::{Schema, Table};
 
 pub struct Stream<'a> {
     scan: &'a Scan,
-    ranges: Vec<SegmentRange<'a>>,
-    is_final: bool,
-    wanted: Vec<Slice>,
+    fold: Fold<'a>,
     slices: std::vec::IntoIter<Slice>,
-    layout: Layout,
+    memory_bytes: usize,
+    /// Sets that take more than this are worked through a range of hashes at a time.
+    set_bytes: usize,
+    layout: Arc<Layout>,
 }
 
 /// What each batch of one stream holds.
-#[derive(Clone)]
 struct Layout {
     key_types: Vec<DataType>,
-    /// The scan's states, then those that tell where they are incomplete.
-    states: Vec<(u64, Aggregate)>,
+    /// The table's states are these, and then those that tell where these are incomplete.
     columns: Vec<Column>,
 }
 
 /// One of the scan's states.
-#[derive(Clone)]
 struct Column {
     /// In the view.
     place: usize,
@@ -49,7 +51,7 @@ fn flag_of(state: u64) -> u64 {
 /// One batch: a column of unfinished states for each state scanned. No other batch has any of its keys.
 pub struct Groups {
     pub(crate) table: Table,
-    layout: Layout,
+    layout: Arc<Layout>,
 }
 
 impl<'a> Stream<'a> {
@@ -92,74 +94,101 @@ impl<'a> Stream<'a> {
             short_before.dedup();
             columns.push(Column { place: *place, short_before });
         }
-        let (ranges, wanted) = match data {
+        let (ranges, regroup) = match data {
             Data::Sources(sources) => {
                 let mut ranges = choose_ranges(sources, scan, cuts.into_iter())?;
                 for range in &mut ranges {
                     let flags = flagged.iter().filter(|(_, buckets)| buckets.overlaps(range.span));
                     range.flags = flags.map(|(flag, _)| *flag).collect();
                 }
-                (ranges, scan.wanted_keys())
+                (ranges, scan.regroup())
             }
             Data::Partials(partials) => {
-                let all = Span { start: i64::MIN, end: i64::MAX };
-                let ranges = partials.iter().map(|partial| SegmentRange::new(&**partial, all));
-                (ranges.collect::<Result<_, _>>()?, vec![Slice::all()])
+                let (all, regroup) =
+                    (Span { start: i64::MIN, end: i64::MAX }, scan.regroup_partials());
+                let range = |it: &'a Arc<_>| SegmentRange::new(&**it, all, regroup.key_types.len());
+                (partials.iter().map(range).collect::<Result<_, _>>()?, regroup)
             }
         };
-        let key_types = scan.group_by.iter().map(|by| by.data_type()).collect();
-        let layout = Layout { key_types, states, columns };
-        let slices = scan.slices(&wanted, &ranges, memory_bytes).into_iter();
-        Ok(Self {
-            scan,
-            ranges,
-            is_final: matches!(data, Data::Partials(_)),
-            wanted,
-            slices,
-            layout,
-        })
+        let schema = schema(&scan.group_by, states);
+        let layout = Arc::new(Layout { key_types: schema.key_types(), columns });
+        let fold = Fold::new(ranges, regroup, schema)?;
+        let slices = scan.slices(&fold, memory_bytes).into_iter();
+        Ok(Self { scan, fold, slices, memory_bytes, set_bytes: usize::MAX, layout })
     }
 
-    /// The next batch. `reserve` is told its size as it grows, and can stop the scan.
+    /// Promises that the batches' states will be finished without being merged further. An exact distinct
+    /// count can then be of more values than fit in memory.
+    pub fn only_finish(&mut self) {
+        self.set_bytes = self.memory_bytes / 3;
+    }
+
+    /// The next batch. `reserve` is told its size before each block adds to it, and can stop the scan.
     pub fn next(
         &mut self,
-        reserve: impl FnMut(usize) -> Result<(), QueryError>,
+        mut reserve: impl FnMut(usize) -> Result<(), QueryError>,
     ) -> Result<Option<Groups>, QueryError> {
-        let (scan, last) = (self.scan, FinalGrouping(self.scan));
-        let table = self.fold(if self.is_final { &last } else { scan }, reserve)?;
-        Ok(table.map(|table| Groups { table, layout: self.layout.clone() }))
+        let Some(slice) = self.slices.next() else { return Ok(None) };
+        let (visits, mut folder) = (self.fold.visits(&slice), self.folder());
+        self.pass(&mut folder, &visits, &mut reserve)?;
+        while let Some(hashes) = folder.next_hashes() {
+            folder.table.sets().for_each(|sets| sets.tally());
+            folder.keep_only(hashes);
+            self.pass(&mut folder, &visits, &mut reserve)?;
+        }
+        Ok(Some(Groups { table: folder.table, layout: self.layout.clone() }))
     }
 
-    /// Runs the scan into a segment for [`Data::Partials`], and hands its bytes to `write`.
+    /// Runs the scan into a segment of unfinished states for [`Data::Partials`], and hands its bytes to
+    /// `write`. Whoever merges those must read `version`.
     pub fn write_partial<E: From<QueryError>>(
         mut self,
+        version: Version,
         memory: &mut Allowance<'_>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        let mut writer = Writer::new(&Vec::from_iter(self.layout.states.iter().map(|(id, _)| *id)));
-        while let Some(table) =
-            self.fold(&PartialGrouping(self.scan), |bytes| memory.hold(bytes))?
-        {
-            writer.add(&[&table]);
-            memory.commit();
-            write(&writer.out)?;
-            writer.out.clear();
+        if version == Version::Two {
+            self.set_bytes = self.memory_bytes / 3;
         }
-        let (rest, summary) = writer.finish();
-        write(&rest)?;
-        Ok(summary)
+        self.fold.regroup.by = self.scan.partial_keys();
+        self.fold.schema = schema(&self.fold.regroup.by, self.fold.schema.states.clone());
+        let mut writer = Writer::new(&self.fold.schema, version, Codec::Lz4);
+        for slice in self.slices.as_slice() {
+            let (visits, mut next) = (self.fold.visits(slice), Some(HashRange::ALL));
+            while let Some(hashes) = next {
+                let mut folder = self.folder();
+                folder.keep_only(hashes);
+                self.pass(&mut folder, &visits, &mut |bytes| memory.hold(bytes))?;
+                memory.commit();
+                writer.add(&[&folder.table], folder.hashes, &mut write)?;
+                next = folder.next_hashes();
+            }
+        }
+        writer.finish(&mut write)
     }
 
-    fn fold(
-        &mut self,
-        regroup: &dyn Regroup,
-        reserve: impl FnMut(usize) -> Result<(), QueryError>,
-    ) -> Result<Option<Table>, QueryError> {
-        let fold = |slice: Slice| {
-            slice.fold(&self.wanted, &self.ranges, regroup, &self.layout.states, reserve)
-        };
-        self.slices.next().map(fold).transpose()
+    fn folder(&self) -> Folder<'_> {
+        Folder::new(&self.fold, Table::new(&self.fold.schema), self.set_bytes)
     }
+
+    fn pass(
+        &self,
+        folder: &mut Folder<'_>,
+        visits: &[Visit],
+        reserve: Reserve<'_, QueryError>,
+    ) -> Result<(), QueryError> {
+        // Threads would have to agree on a range of hashes.
+        if self.fold.schema.states.iter().any(|(_, it)| it.growth() == Growth::Unbounded) {
+            return folder.add_all(visits, reserve);
+        }
+        parallel::add_all(&self.fold, folder, visits, self.memory_bytes / 16, reserve)
+    }
+}
+
+/// Steps need not be of one width, so they count in seconds.
+fn schema(keys: &[Expr], states: Vec<(u64, Aggregate)>) -> Arc<Schema> {
+    let keys = keys.iter().map(Expr::data_type).enumerate().collect();
+    Arc::new(Schema { keys, bucket_seconds: 1, states })
 }
 
 impl Groups {
@@ -180,7 +209,7 @@ impl Groups {
 
     /// The aggregate of each column of states.
     pub(crate) fn aggregates(&self) -> impl Iterator<Item = &Aggregate> {
-        self.layout.states.iter().map(|(_, aggregate)| aggregate)
+        self.table.schema.states.iter().map(|(_, aggregate)| aggregate)
     }
 
     /// Moves the `finished` value of each column to its state's place among the view's `results`. A

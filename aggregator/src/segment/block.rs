@@ -1,153 +1,266 @@
-//! A block: a few thousand rows of a segment, in columns, compressed with LZ4.
+//! A block: up to a few thousand rows of a segment, in order. This file has its keys and buckets.
 //!
-//! Before compression it is a list of length-prefixed sections: the keys, the rows, and then each
-//! state of every row. A key is the length that it shares with the one before, then the rest of it.
-//! A row is a varint of twice its bucket's zigzag distance from the row before, plus one if it
-//! starts the next key.
+//! In version 2 they are the block's first [packed](super::packing) column, and each state of all the rows
+//! is another. Numbers are varints:
+//!
+//! 1. The number of keys.
+//! 2. For each of the key's columns, a dictionary of its [cells](crate::key) and then each key's code. A
+//!    cell is the length that it shares with the one before, and then the rest of it. A code has one byte
+//!    if that is enough, else two; there are none if the dictionary has one cell, or one for each key.
+//! 3. For each key, its number of rows, and each row's distance in buckets from the one before. The
+//!    first counts from the start of the block's span.
+//!
+//! In version 1 the block is one LZ4 frame of length-prefixed sections: the keys, the rows, and then each
+//! state. Whole keys are written as cells are above. A row is twice its bucket's zigzag distance in
+//! seconds from the row before, plus one if it starts the next key.
+
+use std::ops::Range;
 
 use cougar_sql::codec::{Corrupt, Put, Reader};
+use cougar_sql::value::DataType;
 
-use crate::key::Keys;
+use super::index::Place;
+use crate::key::{self, Keys};
+use crate::slots::Slots;
+use crate::table::GroupHasher;
 
-/// A block ends once it has this much. One key's look-up decodes a whole block, and the index
-/// holds an entry for each.
-pub(super) const BLOCK_BYTES: usize = 16 << 10;
-
-/// A block also ends once its rows' keys, written out in full as a table holds them, come to this
-/// many times [`BLOCK_BYTES`]. Long keys that start alike take next to nothing here.
-const MAX_KEY_GROWTH: usize = 32;
-
-/// LZ4's highest ratio, which bounds the size that a damaged block can claim.
-const BEST_COMPRESSION: usize = 255;
-
-pub(super) struct BlockBuilder {
-    keys: Vec<u8>,
-    rows: Vec<u8>,
-    /// The caller appends each row's states here.
-    pub states: Vec<Vec<u8>>,
-    bucket: i64,
-    full_key_bytes: usize,
-    plain: Vec<u8>,
-}
-
-impl BlockBuilder {
-    pub fn new(states: usize) -> Self {
-        let states = vec![Vec::new(); states];
-        Self {
-            keys: Vec::new(),
-            rows: Vec::new(),
-            states,
-            bucket: 0,
-            full_key_bytes: 0,
-            plain: Vec::new(),
-        }
-    }
-
-    /// Adds a row whose key shares its first `shared` bytes with the key of the row before.
-    #[inline]
-    pub fn push(&mut self, key: &[u8], shared: usize, bucket: i64) {
-        let first = self.rows.is_empty();
-        let new_key = first || shared < key.len();
-        if new_key {
-            let shared = if first { 0 } else { shared };
-            self.keys.put_varint(shared as u64);
-            self.keys.put_bytes(&key[shared..]);
-        }
-        let distance = bucket - self.bucket;
-        let zigzag = ((distance << 1) ^ (distance >> 63)) as u64;
-        self.rows.put_varint(zigzag << 1 | u64::from(new_key));
-        self.bucket = bucket;
-        self.full_key_bytes += key.len();
-    }
-
-    /// How much of [`BLOCK_BYTES`] is used.
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        let states: usize = self.states.iter().map(Vec::len).sum();
-        (self.keys.len() + self.rows.len() + states).max(self.full_key_bytes / MAX_KEY_GROWTH)
-    }
-
-    /// Appends the compressed block to `out`, starts the next, and returns the plain size.
-    pub fn finish(&mut self, out: &mut Vec<u8>) -> usize {
-        self.plain.clear();
-        for section in [&mut self.keys, &mut self.rows].into_iter().chain(&mut self.states) {
-            self.plain.put_bytes(section);
-            section.clear();
-        }
-        (self.bucket, self.full_key_bytes) = (0, 0);
-        out.extend_from_slice(&lz4_flex::compress(&self.plain));
-        self.plain.len()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct BlockRow {
-    /// An index into the block's keys.
-    pub key: u32,
-    pub bucket: i64,
-}
-
-pub(crate) struct Block<'a> {
+/// The rows of a block that is being written.
+#[derive(Default)]
+pub(super) struct Rows {
     pub keys: Keys,
-    pub rows: Vec<BlockRow>,
-    /// For each of the segment's states, those of all the rows end to end.
-    pub states: Vec<&'a [u8]>,
+    /// Where each key's rows start.
+    pub starts: Vec<u32>,
+    pub buckets: Vec<i64>,
 }
 
-impl<'a> Block<'a> {
-    pub fn read(
-        compressed: &[u8],
-        plain_bytes: u64,
-        plain: &'a mut Vec<u8>,
-    ) -> Result<Self, Corrupt> {
-        const UNPACKING: Corrupt = Corrupt("a block does not unpack to its stated size");
-        if plain_bytes > (compressed.len() * BEST_COMPRESSION) as u64 {
-            return Err(UNPACKING);
+/// One of the key's columns, for each of a block's keys.
+#[derive(Default)]
+pub(super) struct KeyColumn {
+    pub cells: Keys,
+    pub codes: Vec<u32>,
+}
+
+/// The rows of a block that has been read.
+#[derive(Default)]
+pub(super) struct Block {
+    pub columns: Vec<KeyColumn>,
+    /// Where each key's rows start, and then where the last one's end.
+    starts: Vec<u32>,
+    pub buckets: Vec<i64>,
+}
+
+impl Rows {
+    fn runs(&self) -> impl Iterator<Item = &[i64]> {
+        let ends = self.starts.iter().skip(1).map(|end| *end as usize).chain([self.buckets.len()]);
+        self.starts.iter().zip(ends).map(|(start, end)| &self.buckets[*start as usize..end])
+    }
+
+    /// Every bucket must be `origin` plus a multiple of `width`.
+    pub fn write(
+        &self,
+        types: &[DataType],
+        origin: i64,
+        width: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Corrupt> {
+        out.put_varint(self.keys.len() as u64);
+        for KeyColumn { cells, codes } in split(&self.keys, types)? {
+            out.put_varint(cells.len() as u64);
+            put_front_coded(&cells, out);
+            match code_bytes(cells.len(), codes.len()) {
+                0 => {}
+                1 => out.extend(codes.iter().map(|code| *code as u8)),
+                _ => out.extend(codes.iter().flat_map(|code| (*code as u16).to_le_bytes())),
+            }
         }
-        plain.resize(plain_bytes as usize, 0);
-        if lz4_flex::decompress_into(compressed, plain).ok() != Some(plain.len()) {
-            return Err(UNPACKING);
+        for run in self.runs() {
+            out.put_varint(run.len() as u64);
+            let mut previous = origin;
+            for bucket in run {
+                out.put_varint(bucket.wrapping_sub(previous) as u64 / width as u64);
+                previous = *bucket;
+            }
         }
+        Ok(())
+    }
+
+    /// The first two sections.
+    pub fn write_version_1(&self, out: &mut Vec<u8>) {
+        let (mut keys, mut rows, mut previous) = (Vec::new(), Vec::new(), 0);
+        put_front_coded(&self.keys, &mut keys);
+        for (at, bucket) in self.runs().flat_map(|run| run.iter().enumerate()) {
+            let distance = bucket - std::mem::replace(&mut previous, *bucket);
+            let zigzag = ((distance << 1) ^ (distance >> 63)) as u64;
+            rows.put_varint(zigzag << 1 | u64::from(at == 0));
+        }
+        out.put_bytes(&keys);
+        out.put_bytes(&rows);
+    }
+}
+
+impl KeyColumn {
+    #[inline]
+    pub fn cell(&self, key: usize) -> &[u8] {
+        self.cells.get(self.codes[key])
+    }
+}
+
+impl Block {
+    pub fn read(plain: &[u8], columns: usize, origin: i64, width: i64) -> Result<Self, Corrupt> {
+        let (mut reader, mut block) = (Reader::new(plain), Self::default());
+        let keys = reader.count()?;
+        for _ in 0..columns {
+            let count = reader.count()?;
+            let cells = read_front_coded(&mut reader, count)?;
+            let codes: Vec<u32> = match code_bytes(count, keys) {
+                0 if count == 1 => vec![0; keys],
+                0 => (0..keys as u32).collect(),
+                1 => reader.take(keys)?.iter().map(|code| u32::from(*code)).collect(),
+                _ => {
+                    let codes = reader.take(2 * keys)?.as_chunks().0.iter();
+                    codes.map(|code| u16::from_le_bytes(*code).into()).collect()
+                }
+            };
+            if codes.iter().max().is_some_and(|code| *code as usize >= cells.len()) {
+                return Err(Corrupt("a key's code has no value"));
+            }
+            block.columns.push(KeyColumn { cells, codes });
+        }
+        block.starts.reserve(keys + 1);
+        block.buckets.reserve(reader.rest().len());
+        for _ in 0..keys {
+            block.starts.push(block.buckets.len() as u32);
+            let mut bucket = origin;
+            for _ in 0..reader.count()? {
+                bucket = bucket.wrapping_add((reader.varint()? as i64).wrapping_mul(width));
+                block.buckets.push(bucket);
+            }
+        }
+        block.starts.push(block.buckets.len() as u32);
+        Ok(block)
+    }
+
+    /// The block, and each of its states.
+    pub fn read_version_1<'a>(
+        plain: &'a [u8],
+        types: &[DataType],
+    ) -> Result<(Self, Vec<&'a [u8]>), Corrupt> {
         let mut sections = Reader::new(plain);
-        let keys = read_keys(sections.bytes()?)?;
-        let rows = read_rows(sections.bytes()?, keys.len())?;
+        let keys = read_front_coded(&mut Reader::new(sections.bytes()?), usize::MAX)?;
+        let mut block = Self { columns: split(&keys, types)?, ..Self::default() };
+        let (mut rows, mut bucket) = (Reader::new(sections.bytes()?), 0_i64);
+        while !rows.is_empty() {
+            let packed = rows.varint()?;
+            if packed & 1 == 1 {
+                block.starts.push(block.buckets.len() as u32);
+            }
+            bucket = bucket.wrapping_add((packed >> 2) as i64 ^ -((packed >> 1 & 1) as i64));
+            block.buckets.push(bucket);
+        }
+        if block.starts.len() != keys.len() || block.starts.first() != Some(&0) {
+            return Err(Corrupt("a row has no key"));
+        }
+        block.starts.push(block.buckets.len() as u32);
         let mut states = Vec::new();
         while !sections.is_empty() {
             states.push(sections.bytes()?);
         }
-        Ok(Self { keys, rows, states })
+        Ok((block, states))
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline]
+    pub fn rows_of(&self, key: usize) -> Range<usize> {
+        self.starts[key] as usize..self.starts[key + 1] as usize
+    }
+
+    /// The keys that have these rows.
+    pub fn keys_of(&self, rows: &Range<usize>) -> Range<usize> {
+        let started_by = |row: usize| self.starts.partition_point(|start| *start as usize <= row);
+        if rows.is_empty() { 0..0 } else { started_by(rows.start) - 1..started_by(rows.end - 1) }
+    }
+
+    pub fn rows_before(&self, (wanted, bucket): Place<'_>) -> usize {
+        let (mut low, mut high, mut name) = (0, self.key_count(), Vec::new());
+        while low < high {
+            let key = low.midpoint(high);
+            name.clear();
+            self.columns.iter().for_each(|column| name.extend_from_slice(column.cell(key)));
+            match name.as_slice().cmp(wanted) {
+                std::cmp::Ordering::Less => low = key + 1,
+                std::cmp::Ordering::Greater => high = key,
+                std::cmp::Ordering::Equal => {
+                    let rows = self.rows_of(key);
+                    return rows.start + self.buckets[rows].partition_point(|own| *own < bucket);
+                }
+            }
+        }
+        self.starts[low] as usize
     }
 }
 
-fn read_keys(section: &[u8]) -> Result<Keys, Corrupt> {
+fn code_bytes(cells: usize, keys: usize) -> usize {
+    match cells {
+        _ if cells == 1 || cells == keys => 0,
+        ..=256 => 1,
+        _ => 2,
+    }
+}
+
+/// Splits sorted keys into columns.
+fn split(keys: &Keys, types: &[DataType]) -> Result<Vec<KeyColumn>, Corrupt> {
+    let (hasher, mut rests) = (GroupHasher::new(), Vec::from_iter(keys.iter().map(Reader::new)));
+    let mut columns = Vec::new();
+    for data_type in types {
+        let (mut cells, mut codes, mut slots) = (Keys::default(), Vec::new(), Slots::default());
+        for rest in &mut rests {
+            let cell = key::cell(rest, *data_type)?;
+            let is_it = |code: u32| cells.get(code) == cell;
+            codes.push(match codes.last() {
+                Some(code) if is_it(*code) => *code,
+                // The first column is sorted, so no earlier cell comes again.
+                _ if columns.is_empty() => cells.push(cell),
+                _ => slots.find(hasher.hash(cell) as u32, is_it).unwrap_or_else(|vacancy| {
+                    slots.fill(vacancy, cells.len() as u32);
+                    cells.push(cell)
+                }),
+            });
+        }
+        columns.push(KeyColumn { cells, codes });
+    }
+    Ok(columns)
+}
+
+pub(super) fn shared_bytes(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+fn put_front_coded(all: &Keys, out: &mut Vec<u8>) {
+    let mut previous: &[u8] = &[];
+    for bytes in all.iter() {
+        let shared = shared_bytes(bytes, std::mem::replace(&mut previous, bytes));
+        out.put_varint(shared as u64);
+        out.put_bytes(&bytes[shared..]);
+    }
+}
+
+/// Reads up to `count` of them.
+fn read_front_coded(reader: &mut Reader<'_>, count: usize) -> Result<Keys, Corrupt> {
     /// Far beyond a full block of the longest keys, and short of what a `Keys` can hold.
     const MAX_BYTES: usize = 1 << 30;
-    let mut keys = Keys::with_capacity(section.len() / 4, section.len() * 3);
-    let (mut reader, mut previous) = (Reader::new(section), 0);
-    while !reader.is_empty() {
-        let (start, shared) = (keys.bytes.len(), reader.varint()?);
+    let likely = count.min(reader.rest().len() / 4);
+    let (mut all, mut previous) = (Keys::with_capacity(likely, likely * 16), 0);
+    while all.len() < count && !reader.is_empty() {
+        let (start, shared) = (all.bytes.len(), reader.varint()?);
         if shared > (start - previous) as u64 || start > MAX_BYTES {
             return Err(Corrupt("a key shares more than there is"));
         }
-        keys.bytes.extend_from_within(previous..previous + shared as usize);
-        keys.push(reader.bytes()?);
+        all.bytes.extend_from_within(previous..previous + shared as usize);
+        all.push(reader.bytes()?);
         previous = start;
     }
-    Ok(keys)
-}
-
-fn read_rows(section: &[u8], keys: usize) -> Result<Vec<BlockRow>, Corrupt> {
-    let mut rows = Vec::with_capacity(section.len());
-    let (mut reader, mut row) = (Reader::new(section), BlockRow { key: u32::MAX, bucket: 0 });
-    while !reader.is_empty() {
-        let packed = reader.varint()?;
-        let zigzag = packed >> 1;
-        row.key = row.key.wrapping_add((packed & 1) as u32);
-        row.bucket = row.bucket.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        if row.key as usize >= keys {
-            return Err(Corrupt("a row has no key"));
-        }
-        rows.push(row);
-    }
-    Ok(rows)
+    Ok(all)
 }

@@ -1,23 +1,28 @@
 //! The one way that segments are read: rows are regrouped and merged into a table.
 //!
 //! A query, a compaction and a roll-up differ only in their [`Regroup`]. To bound memory, each works
-//! through the key space a [`Slice`] at a time.
+//! through the key space a [`Slice`] at a time, and through large sets a range of hashes at a time.
 
 use std::sync::Arc;
 
-use cougar_sql::batch::{Column, Values};
+use cougar_sql::batch::Values;
 use cougar_sql::codec::Corrupt;
-use cougar_sql::measure::{Aggregate, Hit, SKIP};
+use cougar_sql::measure::{Growth, HashRange, Hit, SKIP};
 
 use super::block::Block;
 use super::index::{Index, Place};
+use super::packing::{unpack, unpack_lz4};
+use super::regroup::Regroup;
+use super::slice::Slice;
 use super::{ReadError, Segment};
-use crate::key::{self, Keys};
 use crate::span::Span;
-use crate::table::{GroupHasher, Table};
+use crate::table::{Schema, Table};
 
 /// The id of a state that no segment stores. It is fed each row's bucket instead.
 pub(crate) const BUCKET_STATE: u64 = u64::MAX;
+
+/// Is told the memory that a fold is about to hold, and can stop it.
+pub(crate) type Reserve<'a, E> = &'a mut dyn FnMut(usize) -> Result<(), E>;
 
 /// The rows of a segment whose buckets start in `span`.
 pub(crate) struct SegmentRange<'a> {
@@ -26,238 +31,238 @@ pub(crate) struct SegmentRange<'a> {
     pub span: Span,
     /// The ids of states that no segment stores, and that are fed these rows' buckets too.
     pub flags: Vec<u64>,
+    /// Which of the key's columns it has.
+    pub keys: Vec<usize>,
+    /// No other rows can pass the filter.
+    pub wanted: Arc<[Slice]>,
 }
 
 impl<'a> SegmentRange<'a> {
-    pub fn new(segment: &'a dyn Segment, span: Span) -> Result<Self, ReadError> {
-        Ok(Self { segment, index: segment.index()?, span, flags: Vec::new() })
+    /// A segment that does not name its keys has all `key_count` of them.
+    pub fn new(segment: &'a dyn Segment, span: Span, key_count: usize) -> Result<Self, ReadError> {
+        let index = segment.index()?;
+        let keys = match &index.header {
+            Some(header) => header.keys.iter().map(|(place, _)| *place).collect(),
+            None => (0..key_count).collect(),
+        };
+        Ok(Self { segment, index, span, flags: Vec::new(), keys, wanted: [Slice::all()].into() })
     }
 
-    fn blocks(&self, slice: &Slice) -> impl Iterator<Item = usize> {
-        let blocks = self.index.blocks_between(slice.start(), slice.end());
-        blocks.filter(|number| self.index.blocks[*number].span.overlaps(self.span))
+    fn corrupt(&self, cause: Corrupt) -> ReadError {
+        ReadError::corrupt(self.segment.name(), cause)
     }
 }
 
-/// The rows from one place in the order up to another.
-#[derive(Debug, Clone)]
-pub(crate) struct Slice {
-    start: (Vec<u8>, i64),
-    end: Option<(Vec<u8>, i64)>,
+pub(crate) struct Fold<'a> {
+    ranges: Vec<SegmentRange<'a>>,
+    /// For each range, where it stores each of the result's states.
+    stored: Vec<Vec<Option<usize>>>,
+    pub regroup: Regroup,
+    pub schema: Arc<Schema>,
 }
 
-impl Slice {
-    /// The rows whose keys start with `prefix`.
-    pub fn with_prefix(prefix: Vec<u8>) -> Self {
-        let end = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|last| {
-            let mut end = prefix[..=last].to_vec();
-            end[last] += 1;
-            (end, i64::MIN)
-        });
-        Self { start: (prefix, i64::MIN), end }
-    }
+/// One block to read.
+pub(crate) struct Visit {
+    range: usize,
+    block: usize,
+    /// If not all its rows are wanted.
+    only: Option<Slice>,
+}
 
-    pub fn all() -> Self {
-        Self::with_prefix(Vec::new())
-    }
-
-    fn start(&self) -> Place<'_> {
-        (&self.start.0, self.start.1)
-    }
-
-    fn end(&self) -> Option<Place<'_>> {
-        self.end.as_ref().map(|(key, bucket)| (key.as_slice(), *bucket))
-    }
-
-    fn contains(&self, place: Place<'_>) -> bool {
-        self.start() <= place && self.end().is_none_or(|end| place < end)
-    }
-
-    pub fn intersection(&self, other: &Self) -> Option<Self> {
-        let start = (&self.start).max(&other.start);
-        let end = self.end.iter().chain(&other.end).min();
-        end.is_none_or(|end| start < end).then(|| Self { start: start.clone(), end: end.cloned() })
-    }
-
-    /// A table of the `wanted` rows in this slice. `check` is told its size as it grows.
-    pub fn fold<E: From<ReadError>>(
-        &self,
-        wanted: &[Self],
-        ranges: &[SegmentRange<'_>],
-        regroup: &(impl Regroup + ?Sized),
-        states: &[(u64, Aggregate)],
-        mut check: impl FnMut(usize) -> Result<(), E>,
-    ) -> Result<Table, E> {
-        let mut table = Table::with(states.iter().map(|(id, aggregate)| (*id, aggregate)));
-        for part in wanted.iter().filter_map(|wanted| wanted.intersection(self)) {
-            fold(ranges, &part, regroup, &mut table, |table| check(table.heap_bytes()))?;
+impl<'a> Fold<'a> {
+    /// Fails if a segment's types are not those that are asked of it.
+    pub fn new(
+        ranges: Vec<SegmentRange<'a>>,
+        regroup: Regroup,
+        schema: Arc<Schema>,
+    ) -> Result<Self, ReadError> {
+        let mut stored = Vec::new();
+        for range in &ranges {
+            let find = |(id, _): &(u64, _)| range.index.state_ids.iter().position(|it| it == id);
+            let places = Vec::from_iter(schema.states.iter().map(find));
+            let fits = range.index.header.as_ref().is_none_or(|header| {
+                let mut states = places.iter().zip(&schema.states);
+                header.keys.iter().all(|(place, it)| regroup.key_types.get(*place) == Some(it))
+                    && states.all(|(at, (_, aggregate))| {
+                        at.is_none_or(|at| header.input_types[at] == aggregate.input_type())
+                    })
+            });
+            if !fits {
+                return Err(range.corrupt(Corrupt("its types are not the view's")));
+            }
+            stored.push(places);
         }
-        Ok(table)
+        Ok(Self { ranges, stored, regroup, schema })
     }
 
-    /// Cuts all the rows into slices, such that the `wanted` rows of each would take about
-    /// `table_bytes` in a table. `round` moves a cut back to where it parts no rows that must meet.
-    pub fn cut<'a>(
-        wanted: &[Self],
-        ranges: &'a [SegmentRange<'_>],
+    /// The blocks that may have wanted rows in `slice`.
+    pub fn visits(&self, slice: &Slice) -> Vec<Visit> {
+        let mut visits = Vec::new();
+        for (number, range) in self.ranges.iter().enumerate() {
+            for part in range.wanted.iter().filter_map(|wanted| wanted.intersection(slice)) {
+                let blocks = range.index.blocks_between(part.start(), part.end());
+                for block in blocks.filter(|it| range.index.blocks[*it].span.overlaps(range.span)) {
+                    let is_inside = range.index.edges(block).iter().all(|it| part.contains(*it));
+                    let only = (!is_inside).then(|| part.clone());
+                    visits.push(Visit { range: number, block, only });
+                }
+            }
+        }
+        visits
+    }
+
+    /// Cuts all the rows into slices whose tables would take about `table_bytes`. `round` moves a cut back
+    /// to where it parts no rows that must meet.
+    pub fn slices<'b>(
+        &'b self,
         table_bytes: usize,
-        round: impl Fn(Place<'a>) -> Place<'a>,
-    ) -> Vec<Self> {
-        let mut blocks: Vec<(Place<'a>, u64)> = Vec::new();
-        for range in ranges {
-            // A state that is stored in one byte can take dozens in a table.
-            let row_bytes = 48 + 32 * range.index.state_ids.len() as u64;
-            blocks.extend(wanted.iter().flat_map(|slice| range.blocks(slice)).map(|number| {
-                let block = &range.index.blocks[number];
-                // A table holds each row's key in full. The block's edges are a sample of them.
-                let [first, next] = [number, number + 1].map(|at| range.index.edge(at).0.len());
-                let rows = block.rows.saturating_mul(row_bytes + first.max(next) as u64);
-                (range.index.edge(number), rows.saturating_add(block.plain_bytes.saturating_mul(4)))
-            }));
+        round: impl Fn(Place<'b>) -> Place<'b>,
+    ) -> Vec<Slice> {
+        let weights = self.visits(&Slice::all()).into_iter().map(|visit| {
+            let first = self.ranges[visit.range].index.edges(visit.block)[0];
+            (round(first), self.table_bytes(&visit))
+        });
+        Slice::cut(weights.collect(), table_bytes as u64)
+    }
+
+    /// About the most that a block can add to a table.
+    pub fn table_bytes(&self, visit: &Visit) -> u64 {
+        let index = &self.ranges[visit.range].index;
+        // A table holds each row's key in full, and the block's edges are a sample of them. A state that
+        // is stored in one byte can take dozens.
+        let [first, last] = index.edges(visit.block).map(|(key, _)| key.len());
+        let row_bytes = 48 + 32 * self.schema.states.len() + first.max(last);
+        let rows = index.blocks[visit.block].rows.saturating_mul(row_bytes as u64);
+        rows.saturating_add(self.plain_bytes(visit).saturating_mul(4))
+    }
+
+    /// Of the columns that are read.
+    pub fn plain_bytes(&self, visit: &Visit) -> u64 {
+        let index = &self.ranges[visit.range].index;
+        let states = self.stored[visit.range].iter().flatten().filter(|_| index.header.is_some());
+        let columns = states.map(|at| at + 1).chain([0]);
+        columns.map(|column| index.column(visit.block, column).1).fold(0, u64::saturating_add)
+    }
+}
+
+/// A fold under way.
+pub(crate) struct Folder<'a> {
+    fold: &'a Fold<'a>,
+    pub table: Table,
+    /// The sets hold only values in this. After the first range, no other state is merged.
+    pub hashes: HashRange,
+    /// When the sets take more, the range of hashes is halved.
+    set_bytes: usize,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(fold: &'a Fold<'a>, table: Table, set_bytes: usize) -> Self {
+        Self { fold, table, hashes: HashRange::ALL, set_bytes, buffer: Vec::new() }
+    }
+
+    pub fn add_all<E: From<ReadError>>(
+        &mut self,
+        visits: &[Visit],
+        reserve: Reserve<'_, E>,
+    ) -> Result<(), E> {
+        visits.iter().try_for_each(|visit| self.add(visit, reserve))?;
+        reserve(self.table.heap_bytes())
+    }
+
+    pub fn add<E: From<ReadError>>(
+        &mut self,
+        visit: &Visit,
+        reserve: Reserve<'_, E>,
+    ) -> Result<(), E> {
+        let (range, count) = (&self.fold.ranges[visit.range], self.table.states.len());
+        let adds_groups = !range.index.blocks[visit.block].is_overflow && self.hashes.start == 0;
+        if !adds_groups && (0..count).all(|state| self.stored_at(visit, state).is_none()) {
+            return Ok(());
         }
-        blocks.sort_unstable();
-        let (mut slices, mut rest, mut bytes) = (Vec::new(), Self::all(), 0_u64);
-        for (edge, block_bytes) in blocks {
-            let (key, bucket) = round(edge);
-            if bytes >= table_bytes as u64 && rest.start() < (key, bucket) {
-                let start = std::mem::replace(&mut rest.start, (key.to_vec(), bucket));
-                slices.push(Self { start, end: Some(rest.start.clone()) });
-                bytes = 0;
+        // The packed bytes, the plain ones, and what the table keeps of them.
+        let block_bytes = self.fold.plain_bytes(visit).saturating_mul(3) as usize;
+        reserve(self.table.heap_bytes().saturating_add(block_bytes))?;
+        self.merge_block(visit, adds_groups)?;
+        while self.held_by_sets() > self.set_bytes
+            && let Some(half) = self.hashes.first_half()
+        {
+            self.keep_only(half);
+        }
+        Ok(())
+    }
+
+    /// The range of hashes that the next pass over the same blocks is for, if any is left.
+    pub fn next_hashes(&self) -> Option<HashRange> {
+        self.hashes.next(if self.held_by_sets() < self.set_bytes / 4 { 2 } else { 1 })
+    }
+
+    pub fn keep_only(&mut self, hashes: HashRange) {
+        self.hashes = hashes;
+        self.table.sets().for_each(|sets| sets.keep_only(hashes));
+    }
+
+    fn held_by_sets(&self) -> usize {
+        self.table.states.iter().filter_map(|it| it.sets()).map(|sets| sets.value_bytes()).sum()
+    }
+
+    /// Which of the block's states is to be merged into this one of the table's.
+    fn stored_at(&self, visit: &Visit, state: usize) -> Option<usize> {
+        let index = &self.fold.ranges[visit.range].index;
+        let is_due = match self.fold.schema.states[state].1.growth() {
+            Growth::Unbounded => index.blocks[visit.block].hashes.overlaps(self.hashes),
+            _ => self.hashes.start == 0,
+        };
+        let is_there =
+            |at: &usize| index.header.is_none() || index.column(visit.block, at + 1).1 > 0;
+        self.fold.stored[visit.range][state].filter(|at| is_due && is_there(at))
+    }
+
+    fn merge_block(&mut self, visit: &Visit, adds_groups: bool) -> Result<(), ReadError> {
+        let (range, regroup) = (&self.fold.ranges[visit.range], &self.fold.regroup);
+        let (index, corrupt) = (&range.index, |cause| range.corrupt(cause));
+        let (mut buffer, mut whole) = (std::mem::take(&mut self.buffer), Vec::new());
+        let (bytes, plain_bytes) = index.column(visit.block, 0);
+        let packed = range.segment.read(bytes)?;
+        let (block, sections) = match &index.header {
+            Some(header) => unpack(&packed, plain_bytes, &mut buffer).and_then(|plain| {
+                let origin = index.blocks[visit.block].span.start;
+                Ok((Block::read(plain, header.keys.len(), origin, header.bucket_seconds)?, vec![]))
+            }),
+            None => unpack_lz4(&packed, plain_bytes, &mut whole)
+                .and_then(|plain| Block::read_version_1(plain, &regroup.key_types)),
+        }
+        .map_err(corrupt)?;
+        drop(packed);
+        let all = block.buckets.len();
+        let rows = visit.only.as_ref().map_or(0..all, |slice| {
+            block.rows_before(slice.start())..slice.end().map_or(all, |end| block.rows_before(end))
+        });
+        let groups =
+            regroup.find_groups((&block, &range.keys), (rows, range.span), &mut self.table);
+        let groups = groups.map_err(corrupt)?;
+        for (state, (id, _)) in self.fold.schema.states.iter().enumerate() {
+            match self.stored_at(visit, state) {
+                _ if groups.is_empty() => {}
+                Some(at) if index.header.is_some() => {
+                    let (bytes, plain_bytes) = index.column(visit.block, at + 1);
+                    unpack(&range.segment.read(bytes)?, plain_bytes, &mut buffer)
+                        .and_then(|stored| self.table.merge_stored(state, stored, &groups))
+                        .map_err(corrupt)?;
+                }
+                Some(at) => (sections.get(at).ok_or(Corrupt("a block lacks a state")))
+                    .and_then(|stored| self.table.merge_stored(state, stored, &groups))
+                    .map_err(corrupt)?,
+                None if adds_groups && (*id == BUCKET_STATE || range.flags.contains(id)) => {
+                    let hits = (0..).zip(&groups).filter(|(_, group)| **group != SKIP);
+                    let hits = Vec::from_iter(hits.map(|(row, group)| Hit { row, group: *group }));
+                    let buckets = Arc::new(Values::Int(block.buckets.clone()).into());
+                    self.table.states[state].update(&hits, &[buckets]);
+                }
+                None => {}
             }
-            bytes = bytes.saturating_add(block_bytes);
         }
-        slices.push(rest);
-        slices
+        self.buffer = buffer;
+        Ok(())
     }
-}
-
-/// Says which group of the result each row joins.
-pub(crate) trait Regroup {
-    /// What becomes of a block's keys.
-    fn keys(&self, keys: &Keys) -> Result<Rekeyed, Corrupt>;
-
-    /// The result's bucket that holds this one.
-    fn bucket(&self, start: i64) -> Span;
-}
-
-#[derive(Default)]
-pub(crate) struct Rekeyed {
-    /// One for each of the block's keys; `None` leaves them as they are.
-    pub keys: Option<Keys>,
-    /// Keys for which this is not true are left out.
-    pub filter: Option<Arc<Column>>,
-}
-
-/// Merges the rows of `ranges` that lie in `slice` into `table`, calling `check` after each block.
-pub(crate) fn fold<E: From<ReadError>>(
-    ranges: &[SegmentRange<'_>],
-    slice: &Slice,
-    regroup: &(impl Regroup + ?Sized),
-    table: &mut Table,
-    mut check: impl FnMut(&Table) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut plain = Vec::new();
-    for range in ranges {
-        for number in range.blocks(slice) {
-            let entry = &range.index.blocks[number];
-            let compressed = range.segment.read(entry.bytes.clone())?;
-            let inside =
-                [number, number + 1].iter().all(|at| slice.contains(range.index.edge(*at)));
-            Block::read(&compressed, entry.plain_bytes, &mut plain)
-                .and_then(|block| {
-                    let rows = if inside { 0..block.rows.len() } else { rows_in(&block, slice) };
-                    let groups = find_groups(&block, rows, range.span, regroup, table)?;
-                    merge_states(&block, range, &groups, table)
-                })
-                .map_err(|cause| ReadError::corrupt(range.segment.name(), cause))?;
-            check(table)?;
-        }
-    }
-    Ok(())
-}
-
-fn rows_in(block: &Block<'_>, slice: &Slice) -> std::ops::Range<usize> {
-    let before = |place: Place<'_>| {
-        block.rows.partition_point(|row| (block.keys.get(row.key), row.bucket) < place)
-    };
-    before(slice.start())..slice.end().map_or(block.rows.len(), before)
-}
-
-/// The group in `table` of each of the block's rows, or `SKIP`.
-fn find_groups(
-    block: &Block<'_>,
-    rows: std::ops::Range<usize>,
-    span: Span,
-    regroup: &(impl Regroup + ?Sized),
-    table: &mut Table,
-) -> Result<Vec<u32>, Corrupt> {
-    let mut groups = vec![SKIP; block.rows.len()];
-    let found = block.rows.get(rows.clone()).unwrap_or_default();
-    let (Some(first), Some(last)) = (found.first(), found.last()) else { return Ok(groups) };
-    // Expressions are worked out for the wanted keys alone, which a look-up makes very few.
-    let mut wanted = Keys::default();
-    let keys = if rows.len() == block.rows.len() {
-        &block.keys
-    } else {
-        for key in first.key..=last.key {
-            wanted.push(block.keys.get(key));
-        }
-        &wanted
-    };
-    let rekeyed = regroup.keys(keys)?;
-    let keys = rekeyed.keys.as_ref().unwrap_or(keys);
-    // As for a total. With AVX-512, `memcmp` of two unallocated slices takes about 200 ns.
-    let all_empty = keys.bytes.is_empty();
-
-    let hasher = GroupHasher::new();
-    let (mut name, mut bucket) = (Vec::new(), Span::NONE);
-    let (mut previous_key, mut group) = (None, SKIP);
-    for at in rows {
-        let row = block.rows[at];
-        let key = row.key - first.key;
-        let kept = rekeyed.filter.as_ref().is_none_or(|filter| filter.is_true(key as usize));
-        if !kept || !span.contains(row.bucket) {
-            continue;
-        }
-        // Rows are sorted, so most join the same group as the row before.
-        let same_bucket = bucket.contains(row.bucket);
-        let same_key = previous_key
-            .is_some_and(|other| other == key || all_empty || keys.get(other) == keys.get(key));
-        if !(same_bucket && same_key) {
-            if !same_bucket {
-                bucket = regroup.bucket(row.bucket);
-            }
-            name.clear();
-            name.extend_from_slice(keys.get(key));
-            key::encode_bucket(bucket.start, &mut name);
-            group = table.id(&name, hasher.hash(&name));
-        }
-        previous_key = Some(key);
-        groups[at] = group;
-    }
-    table.grow_states();
-    Ok(groups)
-}
-
-fn merge_states(
-    block: &Block<'_>,
-    range: &SegmentRange<'_>,
-    groups: &[u32],
-    table: &mut Table,
-) -> Result<(), Corrupt> {
-    let stored_ids = &range.index.state_ids;
-    if block.states.len() != stored_ids.len() {
-        return Err(Corrupt("a block and its index disagree on the states"));
-    }
-    for (id, states) in table.state_ids.iter().zip(&mut table.states) {
-        if let Some(stored) = stored_ids.iter().position(|stored| stored == id) {
-            states.merge_stored(block.states[stored], groups)?;
-        } else if *id == BUCKET_STATE || range.flags.contains(id) {
-            let buckets = Values::Int(block.rows.iter().map(|row| row.bucket).collect());
-            let hits = (0..).zip(groups).filter(|(_, group)| **group != SKIP);
-            let hits: Vec<Hit> = hits.map(|(row, group)| Hit { row, group: *group }).collect();
-            states.update(&hits, &[Arc::new(buckets.into())]);
-        }
-    }
-    Ok(())
 }

@@ -6,25 +6,26 @@
 mod block;
 pub(crate) mod fold;
 mod index;
+mod memory;
 mod merge;
+pub(crate) mod packing;
+pub(crate) mod regroup;
+pub mod roll_ups;
+pub(crate) mod slice;
+mod survey;
 pub(crate) mod writer;
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cougar_sql::codec::Corrupt;
 use serde::{Deserialize, Serialize};
 
 pub use self::index::Index;
-pub use self::merge::Merge;
-use self::writer::Writer;
-use crate::memory::{Pool, Reservation};
+pub use self::memory::MemorySegment;
+pub use self::merge::{Merge, Merged};
 use crate::span::Span;
-use crate::table::Table;
-use cougar_sql::codec::Corrupt;
-
-/// The widths, in seconds, of the coarser copies that a segment may be given.
-pub const ROLL_UP_SECONDS: [i64; 2] = [3_600, 86_400];
 
 pub trait Segment: Send + Sync {
     /// Says which segment is meant in a message about damage.
@@ -49,67 +50,61 @@ impl ReadError {
     }
 }
 
+/// Of a segment's format. The first is written only for nodes that read no other.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u8", try_from = "u8")]
+pub enum Version {
+    #[default]
+    One = 1,
+    Two = 2,
+}
+
+impl From<Version> for u8 {
+    fn from(version: Version) -> Self {
+        version as Self
+    }
+}
+
+impl TryFrom<u8> for Version {
+    type Error = String;
+
+    fn try_from(number: u8) -> Result<Self, String> {
+        let known = [Self::One, Self::Two].into_iter().find(|version| *version as u8 == number);
+        known.ok_or_else(|| format!("a segment has version {number}, which needs a later Cougar"))
+    }
+}
+
 /// What is known of a segment without reading it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
+    #[serde(default)]
+    pub version: Version,
     /// Holds the start of every row's bucket.
     pub span: Span,
     pub rows: u64,
-    /// The rows that each of [`ROLL_UP_SECONDS`] would leave.
-    pub rolled_up_rows: [u64; 2],
+    /// Only version 1 has this. The first release chooses roll-ups by it, and opens no store without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rolled_up_rows: Option<[u64; 2]>,
     /// Where the index starts. It runs to the end.
     pub index_at: u64,
 }
 
-pub struct MemorySegment {
-    bytes: Vec<u8>,
-    summary: Summary,
-    index: Arc<Index>,
-    _memory: Reservation,
+/// What a roll-up keeps of its view.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub bucket_seconds: i64,
+    /// By their places in the view, in ascending order.
+    pub keys: Vec<usize>,
+    /// The ids of the states that it lacks.
+    pub left_out: Vec<u64>,
 }
 
-impl MemorySegment {
-    /// Takes the bytes that a [`Merge`] wrote, or those of another segment.
-    pub fn new(mut bytes: Vec<u8>, summary: Summary, memory: &Pool) -> Result<Self, Corrupt> {
-        let index = usize::try_from(summary.index_at).ok().and_then(|at| bytes.get(at..));
-        let index = Index::read(index.ok_or(Corrupt("the index is missing"))?)?;
-        bytes.shrink_to_fit();
-        let mut memory = memory.reservation();
-        memory.force(bytes.len() + index.heap_bytes());
-        Ok(Self { bytes, summary, index: Arc::new(index), _memory: memory })
-    }
-
-    /// The tables must all have the same states.
-    pub(crate) fn of_tables(tables: &[&Table], memory: &Pool) -> Self {
-        let mut writer = Writer::new(tables.first().map_or(&[], |table| &table.state_ids));
-        writer.add(tables);
-        let (bytes, summary) = writer.finish();
-        Self::new(bytes, summary, memory).expect("a segment reads as it was written")
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    pub fn summary(&self) -> Summary {
-        self.summary
-    }
-}
-
-impl Segment for MemorySegment {
-    fn name(&self) -> &str {
-        "in memory"
-    }
-
-    fn index(&self) -> Result<Arc<Index>, ReadError> {
-        Ok(self.index.clone())
-    }
-
-    fn read(&self, bytes: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
-        let found = self.bytes.get(bytes.start as usize..bytes.end as usize);
-        found
-            .map(Cow::Borrowed)
-            .ok_or(ReadError::corrupt(self.name(), Corrupt("a block is missing")))
+impl Shape {
+    /// Whether `other` can be made from this.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.bucket_seconds.checked_rem(self.bucket_seconds) == Some(0)
+            && other.keys.iter().all(|key| self.keys.contains(key))
+            && self.left_out.iter().all(|state| other.left_out.contains(state))
     }
 }
 
@@ -119,6 +114,14 @@ pub struct Source {
     /// Holds the start of every bucket in `segment`.
     pub span: Span,
     pub segment: Arc<dyn Segment>,
-    /// The width of each copy's buckets in seconds, finest first.
-    pub roll_ups: Vec<(i64, Arc<dyn Segment>)>,
+    /// Those with the fewest rows come first.
+    pub roll_ups: Vec<RollUp>,
+}
+
+#[derive(Clone)]
+pub struct RollUp {
+    pub bucket_seconds: i64,
+    /// `None` if it has every key and state.
+    pub shape: Option<Arc<Shape>>,
+    pub segment: Arc<dyn Segment>,
 }

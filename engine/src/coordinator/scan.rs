@@ -9,6 +9,7 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::query::{Now, Parameters, Query};
 use cougar_aggregator::scan::{Cancellation, Coverage, Data, Input, Scan, Stream};
+use cougar_aggregator::segment::Version;
 use cougar_aggregator::span::Span;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,9 @@ pub struct PartialScan {
     retention_micros: Option<i64>,
     /// That of all partitions, as far as the caller knows it.
     coverage: Coverage,
+    /// The latest that the caller reads. The first release neither sends nor heeds it.
+    #[serde(default)]
+    segment_version: Version,
 }
 
 /// Describes a partial result, whose bytes are the response's bulk.
@@ -71,8 +75,11 @@ impl PartialScan {
         let state_buckets = input.coverage.state_buckets.clone();
         let coverage = Coverage { state_buckets, ..self.coverage.clone() };
         let summary = host.query_memory().run(cancellation, |memory| {
-            Stream::open(scan, &input.data, &coverage, memory.limit())?
-                .write_partial(memory, &mut *bulk)
+            Stream::open(scan, &input.data, &coverage, memory.limit())?.write_partial(
+                self.segment_version,
+                memory,
+                &mut *bulk,
+            )
         })?;
         Ok(Partial { index_at: summary.index_at, span: input.span, coverage: input.coverage })
     }
@@ -146,8 +153,15 @@ pub fn with_input<T>(
     let coverage = hints.lock().get(&key).cloned().unwrap_or_default();
     let (view_id, view_sql, parameters) = (view.id, view.sql.clone(), parameters.clone());
     let (now_micros, retention_micros) = (now.wall_micros, Some(now.retention_micros));
-    let mut request =
-        PartialScan { view_id, view_sql, parameters, now_micros, retention_micros, coverage };
+    let mut request = PartialScan {
+        view_id,
+        view_sql,
+        parameters,
+        now_micros,
+        retention_micros,
+        coverage,
+        segment_version: Version::Two,
+    };
     for _ in 0..MAX_ATTEMPTS {
         let input = request.gather(host, scan, cancellation)?;
         if input.coverage.states == request.coverage.states {

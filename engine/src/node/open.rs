@@ -107,7 +107,13 @@ impl Node {
         budget.rules_bytes = parts.rules_bytes.unwrap_or(budget.rules_bytes);
         let remedy = parts.misfit_remedy.as_deref();
         let fit = |stored: Option<&LogPosition>| fit(stored, parts.log.as_ref(), &config, remedy);
-        let owner = Owner { nonce: parts.nonce, cache_bytes: budget.cache_bytes, fit: &fit };
+        let formats = parts.formats.clone();
+        let owner = Owner {
+            nonce: parts.nonce,
+            cache_bytes: budget.cache_bytes,
+            segment_version: Arc::new(move || formats.segment_version()),
+            fit: &fit,
+        };
         let checkpoints = Arc::new(Checkpoints::take_over(parts.store, &owner)?);
         let (metadata, now_micros) = (saved::load_metadata(&checkpoints)?, (parts.clock)());
         let context = Arc::new(Context {

@@ -10,3 +10,4 @@ mod partitions;
 mod released;
 mod rig;
 mod rules;
+mod segments;

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cougar_engine::Service;
 use fastrand::Rng;
@@ -38,6 +39,7 @@ fn answers_equal_a_naive_count() {
         rig.sql(SCHEMA);
         let mut events = Vec::new();
         for _ in 0..14 {
+            rig.has_old_peer.store(seed % 2 == 1 && rng.bool(), Relaxed);
             rig.send("s", &lines(&mut rng, &mut events));
             match rng.u8(..6) {
                 0 => {

@@ -1,11 +1,13 @@
 //! A node in a temporary folder, with a clock and upkeep that the test drives.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_checkpoint::store;
-use cougar_engine::{Config, Delivery, Error, Node, Parts, Receipt, Service, Uptime};
+use cougar_engine::{
+    Config, Delivery, Error, Node, Parts, Receipt, Service, StoredFormats, Uptime,
+};
 use cougar_ingest::log::{FolderDisk, LocalLog};
 
 pub struct Rig {
@@ -15,6 +17,8 @@ pub struct Rig {
     pub log_id: u128,
     /// Without it, the clock is believed however it jumps.
     pub uptime: Option<Uptime>,
+    /// While it is set, the node stores only what the first release reads.
+    pub has_old_peer: Arc<AtomicBool>,
     now_micros: Arc<AtomicI64>,
     _folder: tempfile::TempDir,
 }
@@ -29,6 +33,7 @@ impl Rig {
             config,
             log_id: 1,
             uptime: None,
+            has_old_peer: Arc::default(),
             now_micros: Arc::default(),
             _folder: folder,
         };
@@ -46,6 +51,8 @@ impl Rig {
         let now_micros = self.now_micros.clone();
         parts.clock = Arc::new(move || now_micros.load(Relaxed));
         parts.uptime.clone_from(&self.uptime);
+        let has_old_peer = self.has_old_peer.clone();
+        parts.formats = StoredFormats::new(move |_| !has_old_peer.load(Relaxed));
         (parts.upkeep_threads, parts.small_segment_bytes) = (false, 256);
         self.node = Some(Node::assemble(self.config.clone(), parts).unwrap());
     }

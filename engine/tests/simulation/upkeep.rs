@@ -28,7 +28,9 @@ impl Process {
     /// An hour passes, with an event in each of its minutes.
     fn send_hour(&self) -> Result<(), Error> {
         let start = self.machine.second.load(Relaxed);
-        let line = |minute: i64| format!("{},{},{}\n", start + minute * 60, minute % 2, minute % 7);
+        // Sizes in a pattern would compress to next to nothing.
+        let size = |minute: i64| fastrand::Rng::with_seed((start + minute) as u64).u8(..7);
+        let line = |at: i64| format!("{},{},{}\n", start + at * 60, at % 2, size(at));
         let body = format!("ts,k,size\n{}", String::from_iter((0..60).map(line)));
         self.node.ingest("events", body.as_bytes(), Delivery::AtLeastOnce)?;
         self.machine.second.fetch_add(HOUR, Relaxed);

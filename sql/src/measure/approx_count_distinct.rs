@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::count_distinct::CountDistinct;
 use super::encoded::Encoded;
 use super::hyperloglog::{HyperLogLog, REGISTERS, STANDARD_ERROR};
-use super::{Aggregate, Argument, Measure, exactly};
+use super::{Aggregate, Argument, Growth, Measure, exactly};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
@@ -30,6 +30,7 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     Ok(Aggregate {
         relative_error: Some(STANDARD_ERROR),
         filled: Value::Int(0),
+        growth: Growth::UpTo(REGISTERS as u64 * 3 / 8),
         // A frame holds its rows anyway, so it may as well be exact.
         ..Aggregate::new(ApproxCountDistinct, DataType::Int).slides(CountDistinct)
     })

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use super::number::{Scalar, not_a_number};
 use super::sliding::{Accumulator, Ring, double_column, doubles, sortable};
-use super::{Aggregate, Argument, Measure, exactly};
+use super::{Aggregate, Argument, Growth, Measure, exactly};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
@@ -41,7 +41,7 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     let q = q.constant.as_ref().and_then(Value::as_f64).filter(|q| (0.0..=1.0).contains(q));
     let q = q.ok_or("needs a constant from 0 to 1 as its second argument")?;
     let exact = Aggregate::new(ApproxQuantile { q }, DataType::Float).slides(ApproxQuantile { q });
-    Ok(Aggregate { relative_error: Some(0.01), ..exact })
+    Ok(Aggregate { relative_error: Some(0.01), growth: Growth::UpTo(600), ..exact })
 }
 
 /// `ceil(q * count)` for `q` as it was written. The product of the floats can fall on the wrong side of

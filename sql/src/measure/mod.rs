@@ -17,6 +17,7 @@ mod input;
 mod laws;
 mod min_max;
 mod number;
+mod sets;
 pub mod sliding;
 mod states;
 mod stddev;
@@ -27,6 +28,7 @@ mod value_list;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use sets::{HashRange, Sets};
 use sliding::Sliding;
 use states::{AnyMeasure, Measure};
 
@@ -102,7 +104,9 @@ pub fn bind(name: &str, distinct: bool, arguments: &[Argument]) -> Result<Aggreg
     } else {
         (function.bind)(arguments)
     };
-    bound.map_err(|cause| format!("{} {cause}; write {}", function.name, function.usage))
+    let bound =
+        bound.map_err(|cause| format!("{} {cause}; write {}", function.name, function.usage))?;
+    Ok(Aggregate { input_type: bound.inputs.first().map(|at| arguments[*at].data_type), ..bound })
 }
 
 /// The arguments of a function that takes exactly `N`.
@@ -124,17 +128,36 @@ pub struct Aggregate {
     measure: Arc<dyn AnyMeasure>,
     sliding: Option<Arc<dyn Sliding>>,
     inputs: &'static [usize],
+    input_type: Option<DataType>,
+    growth: Growth,
     data_type: DataType,
     relative_error: Option<f64>,
     filled: Value,
 }
 
+/// How a stored state grows with the events in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Growth {
+    Fixed,
+    /// A sketch, which usually takes about this many bytes when it is full and compressed.
+    UpTo(u64),
+    /// Its states are [`Sets`].
+    Unbounded,
+}
+
 impl Aggregate {
     /// An exact measure of its first argument, which is NULL in an empty step.
     fn new(measure: impl Measure, data_type: DataType) -> Self {
-        let measure = Arc::new(measure);
-        let (sliding, relative_error) = (None, None);
-        Self { measure, sliding, inputs: &[0], data_type, relative_error, filled: Value::Null }
+        Self {
+            measure: Arc::new(measure),
+            sliding: None,
+            inputs: &[0],
+            input_type: None,
+            growth: Growth::Fixed,
+            data_type,
+            relative_error: None,
+            filled: Value::Null,
+        }
     }
 
     fn slides(self, accumulator: impl Sliding) -> Self {
@@ -149,6 +172,15 @@ impl Aggregate {
     /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
     pub fn inputs(&self) -> &[usize] {
         self.inputs
+    }
+
+    /// The type of its first input, on which the form of a stored state depends.
+    pub fn input_type(&self) -> Option<DataType> {
+        self.input_type
+    }
+
+    pub fn growth(&self) -> Growth {
+        self.growth
     }
 
     /// The type of the result.
@@ -227,10 +259,22 @@ pub trait States: Any + Send + Sync {
     /// Merges states stored end to end, one per entry of `groups`. Bytes after them are not read.
     /// After an error, the groups hold an unknown part of `stored`.
     fn merge_stored(&mut self, stored: &[u8], groups: &[u32]) -> Result<(), Corrupt>;
+    /// How many of these bytes their first stored state takes.
+    fn stored_length(&self, stored: &[u8]) -> Result<usize, Corrupt>;
     fn finish(&self, group: u32) -> Value;
     /// All the memory that the states hold. It takes constant time.
     fn heap_bytes(&self) -> usize;
 
     /// The memory of one group's state.
     fn group_bytes(&self, group: u32) -> usize;
+}
+
+impl dyn States {
+    pub fn sets(&self) -> Option<&dyn Sets> {
+        Some((self as &dyn Any).downcast_ref::<count_distinct::AllSets>()?)
+    }
+
+    pub fn sets_mut(&mut self) -> Option<&mut dyn Sets> {
+        Some((self as &mut dyn Any).downcast_mut::<count_distinct::AllSets>()?)
+    }
 }

@@ -62,11 +62,11 @@ impl<M: Measure> AnyMeasure for M {
     }
 }
 
-struct Groups<M: Measure> {
-    measure: M,
-    states: Vec<M::State>,
+pub(super) struct Groups<M: Measure> {
+    pub measure: M,
+    pub states: Vec<M::State>,
     /// The sum of every state's `heap_bytes`.
-    held_bytes: usize,
+    pub held_bytes: usize,
 }
 
 /// Changes a state and keeps `held_bytes` true. With no heap, the accounting compiles to nothing.
@@ -130,6 +130,11 @@ impl<M: Measure> States for Groups<M> {
                 measure.load(state, &mut stored)
             }),
         })
+    }
+
+    fn stored_length(&self, stored: &[u8]) -> Result<usize, Corrupt> {
+        let mut reader = Reader::new(stored);
+        self.measure.skip(&mut reader).map(|()| stored.len() - reader.rest().len())
     }
 
     fn finish(&self, group: u32) -> Value {

@@ -29,7 +29,7 @@ use super::number::{Number, Scalar};
 use super::sliding::{Accumulator, Cell, Ring};
 use super::states::put_with_length;
 use super::value_list::{Payload, ValueList};
-use super::{Aggregate, Argument, Hit, Measure, wrong_count};
+use super::{Aggregate, Argument, Growth, Hit, Measure, wrong_count};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
@@ -189,7 +189,7 @@ impl<T: Scalar + Payload> Summary<T> {
         let (heavier, &mut amount, _) = weights.select_nth_unstable_by(counters, |a, b| b.order(a));
         let mut places_left = heavier.iter().filter(|weight| weight.order(&amount).is_eq()).count();
         self.subtracted = self.subtracted.plus(amount);
-        self.counters.retain(|counter| {
+        self.counters.retain(|_, counter| {
             let order = counter.remaining().order(&amount);
             if order.is_eq() {
                 places_left = places_left.checked_sub(1)?;
@@ -212,7 +212,8 @@ impl<W: Weighing> TopK<W> {
         let counters = COUNTERS_PER_ITEM * k;
         let measure = Self { value_type, k, counters, weighing: PhantomData };
         let relative_error = Some(1.0 / counters as f64);
-        Aggregate { inputs, relative_error, ..Aggregate::new(measure, DataType::Top) }
+        let growth = Growth::UpTo(6 * counters as u64);
+        Aggregate { inputs, growth, relative_error, ..Aggregate::new(measure, DataType::Top) }
     }
 }
 

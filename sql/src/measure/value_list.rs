@@ -100,6 +100,19 @@ impl<P: Payload> ValueList<P> {
         self.records().map(|record| (record.value, P::read(&self.arena[record.start..])))
     }
 
+    /// Where each record is, for [`at`](Self::at).
+    pub(super) fn places(&self) -> impl Iterator<Item = usize> {
+        self.records().map(|record| record.start)
+    }
+
+    pub(super) fn at(&self, place: usize) -> &[u8] {
+        Self::record(&self.arena, place).value
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.arena.shrink_to_fit();
+    }
+
     #[inline]
     pub(super) fn push(&mut self, value: &[u8], payload: P) {
         // The widest payload is two `i128`s.
@@ -154,11 +167,11 @@ impl<P: Payload> ValueList<P> {
     }
 
     /// Keeps the records of a settled list for which `revise` gives a payload.
-    pub(super) fn retain(&mut self, mut revise: impl FnMut(P) -> Option<P>) {
+    pub(super) fn retain(&mut self, mut revise: impl FnMut(&[u8], P) -> Option<P>) {
         let (mut start, mut kept, mut kept_bytes) = (0, 0, 0);
         for _ in 0..self.records {
-            let end = Self::record(&self.arena, start).end;
-            if let Some(payload) = revise(P::read(&self.arena[start..])) {
+            let Record { end, value, .. } = Self::record(&self.arena, start);
+            if let Some(payload) = revise(value, P::read(&self.arena[start..])) {
                 if kept_bytes < start {
                     self.arena.copy_within(start..end, kept_bytes);
                 }

@@ -1,0 +1,103 @@
+//! Writes what compaction makes of some segments: their merge, and its roll-ups.
+
+use std::sync::Arc;
+
+use cougar_aggregator::catalog::View;
+use cougar_aggregator::segment::{Merge, Segment, Shape, Version, roll_ups};
+
+use crate::pages::Pages;
+use crate::segment::{Layer, Shaped};
+use crate::{Error, StoredSegment, Upload};
+
+pub(crate) struct Rewrite<'a, 'u> {
+    pub view: &'a View,
+    pub merge: Merge,
+    pub pages: &'a Arc<Pages>,
+    pub upload: &'a mut Upload<'u>,
+    /// The least that a roll-up must spare a query, in bytes read.
+    pub min_saving: u64,
+    pub check: &'a dyn Fn() -> Result<(), Error>,
+}
+
+pub(crate) fn lacks_roll_ups(segment: &StoredSegment, min_saving: u64) -> bool {
+    let Layer { blob, summary } = &*segment.rows;
+    summary.version == Version::Two
+        && segment.shaped.is_none()
+        && roll_ups::may_pay(summary.rows, blob.bytes, min_saving)
+}
+
+impl Rewrite<'_, '_> {
+    /// `None` if retention leaves no row.
+    pub fn merge(&mut self, old: &[&StoredSegment]) -> Result<Option<StoredSegment>, Error> {
+        let inputs = Vec::from_iter(old.iter().map(|it| it.open(&it.rows, self.pages)));
+        let newest = old.iter().map(|segment| segment.newest()).max().unwrap_or_default();
+        let mut new = StoredSegment::new(self.write(&self.merge.clone(), &inputs, newest)?.0);
+        new.position = old.iter().map(|segment| segment.position).max().unwrap_or_default();
+        if lacks_roll_ups(&new, self.min_saving) {
+            // The old roll-ups cannot give up the buckets that retention has just taken.
+            let keep = self.merge.keep;
+            let is_whole = old.iter().all(|it| it.rows.summary.span.union(keep) == keep);
+            new = self.roll_up(new, if is_whole { old } else { &[] })?;
+        }
+        Ok((new.rows.summary.rows > 0).then_some(new))
+    }
+
+    /// Makes each roll-up from the fewest rows that cover it: the segment's own, or those of its `parts`.
+    pub fn roll_up(
+        &mut self,
+        mut segment: StoredSegment,
+        parts: &[&StoredSegment],
+    ) -> Result<StoredSegment, Error> {
+        self.upload.send()?;
+        let rows = segment.open(&segment.rows, self.pages);
+        let shapes = roll_ups::choose(self.view, &*rows, self.min_saving, &mut || (self.check)())?;
+        // They were chosen by estimates, which may be too low.
+        let (mut made, mut room) = (Vec::new(), segment.rows.blob.bytes / 2 * 3);
+        for shape in shapes {
+            let own = vec![(&segment, smallest(&segment.rows, &made, &shape))];
+            let theirs = parts.iter().map(|it| (*it, smallest(&it.rows, it.shaped(), &shape)));
+            let choices = [own, theirs.collect()].into_iter().filter(|it| !it.is_empty());
+            let inputs =
+                choices.min_by_key(|it| it.iter().map(|(_, it)| it.summary.rows).sum::<u64>());
+            let inputs =
+                inputs.iter().flatten().map(|(owner, layer)| owner.open(layer, self.pages));
+            let (merge, inputs) = (self.merge.roll_up(&shape), Vec::from_iter(inputs));
+            let (mut layer, has_repeats) = self.write(&merge, &inputs, segment.newest())?;
+            if has_repeats {
+                layer =
+                    self.write(&merge, &[segment.open(&layer, self.pages)], segment.newest())?.0;
+            }
+            if let Some(left) = room.checked_sub(layer.blob.bytes) {
+                room = left;
+                made.push(Shaped { shape: Arc::new(shape), layer });
+            }
+        }
+        made.sort_by_key(|it| it.layer.summary.rows);
+        segment.shaped = Some(made.into());
+        Ok(segment)
+    }
+
+    /// The new layer, and whether it has groups more than once.
+    fn write(
+        &mut self,
+        merge: &Merge,
+        inputs: &[Arc<dyn Segment>],
+        newest: i64,
+    ) -> Result<(Arc<Layer>, bool), Error> {
+        // An input may be of this upload, and the cache may have no room for it.
+        self.upload.send()?;
+        let (inputs, mut has_repeats) = (Vec::from_iter(inputs.iter().map(Arc::as_ref)), false);
+        let layer = self.upload.layer(newest, |write| {
+            let merged =
+                merge.run(&inputs, &mut |piece| (self.check)().and_then(|()| write(piece)))?;
+            has_repeats = merged.has_repeats;
+            Ok(merged.summary)
+        })?;
+        Ok((layer, has_repeats))
+    }
+}
+
+fn smallest<'a>(rows: &'a Arc<Layer>, roll_ups: &'a [Shaped], shape: &Shape) -> &'a Arc<Layer> {
+    let covering = roll_ups.iter().filter(|it| it.shape.covers(shape)).map(|it| &it.layer);
+    covering.min_by_key(|layer| layer.summary.rows).unwrap_or(rows)
+}
