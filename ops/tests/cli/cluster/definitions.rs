@@ -35,7 +35,7 @@ fn racing_changes_are_ordered() {
     }
     let planned = cluster.nodes[2].client.dry_run("DROP VIEW contested").unwrap().unwrap();
     assert_eq!(planned.losses, ["dropping view contested deletes all of its history"]);
-    assert_eq!(cluster.nodes[1].client.execute("DROP VIEW contested").unwrap(), planned);
+    assert_eq!(cluster.nodes[0].client.execute("DROP VIEW contested").unwrap(), planned);
     assert!(cluster.nodes.iter().all(|node| node.client.view("contested").is_err()));
 }
 
