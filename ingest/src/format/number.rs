@@ -35,7 +35,7 @@ pub enum Misfit {
     Ambiguous,
 }
 
-const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+pub const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 /// The value of eight ASCII digits, the first in the lowest byte, by three multiplications.
 #[inline(always)]
@@ -70,10 +70,20 @@ pub fn short_int(field: Field) -> Option<i64> {
     Some(value as i64)
 }
 
+/// A number as a program prints it, with no spaces or marks between thousands.
+#[inline(always)]
+pub fn usual_float(field: Field, mark: u8) -> Option<f64> {
+    #[inline(never)]
+    fn long(text: &str) -> Option<f64> {
+        text.parse().ok().filter(|value: &f64| value.is_finite())
+    }
+    if field.length > 8 && mark == b'.' { long(field.text()) } else { short_float(field, mark) }
+}
+
 /// A field of up to eight digits and one `mark`. Both sides of the division are exact, so the
 /// result is the nearest DOUBLE.
 #[inline(always)]
-pub fn short_float(field: Field, mark: u8) -> Option<f64> {
+fn short_float(field: Field, mark: u8) -> Option<f64> {
     static POWERS: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
     if !(1..=8).contains(&field.length) {
         return None;
@@ -228,7 +238,7 @@ mod tests {
             if let Some(value) = short_int(field) {
                 assert_eq!(field.text().parse(), Ok(value));
             }
-            if let Some(value) = short_float(field, b'.') {
+            if let Some(value) = usual_float(field, b'.') {
                 assert_eq!(field.text().parse(), Ok(value));
                 read += 1;
             }

@@ -51,6 +51,13 @@ pub fn non_digits(block: &Block) -> u32 {
     !lanes::digits(block)
 }
 
+/// As [`non_digits`], for two blocks.
+#[inline(always)]
+pub fn non_digits_of_pair(pair: &[u8; 32]) -> u64 {
+    let (blocks, _) = pair.as_chunks();
+    !u64::from(lanes::digits(&blocks[0]) | lanes::digits(&blocks[1]) << 16)
+}
+
 /// Which bytes are the same in both blocks.
 #[inline(always)]
 pub fn equal(a: &Block, b: &Block) -> u32 {

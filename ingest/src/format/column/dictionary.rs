@@ -4,11 +4,15 @@ use cougar_sql::batch::{MAX_BATCH_ROWS, Strings, Texts};
 
 use crate::format::field::Field;
 use crate::format::names::{mix, prefix};
-use crate::format::rows::{CHUNK_ROWS, Chunk, Slot};
+use crate::format::rows::{Chunk, Slot};
 
 /// A value that is not found in this many probes is stored again, which `Texts` allows. So crafted
 /// collisions cost nothing, and the hash can be a cheap one.
 const MAX_PROBES: usize = 8;
+
+/// The table grows with the values, so that a column of few stays in the first-level cache.
+const PLACES_PER_VALUE: usize = 3;
+const MAX_PLACES: usize = 2 * MAX_BATCH_ROWS;
 
 /// Rows to see before judging that a column is nearly unique.
 const TRIAL_ROWS: usize = 1_024;
@@ -19,7 +23,7 @@ const MAX_SHORT_BYTES: usize = 15;
 #[derive(Default)]
 pub struct Dictionary {
     texts: Texts,
-    /// An open-addressing table that holds each code plus one, and 0 where it is empty. It never grows.
+    /// An open-addressing table that holds each code plus one, and 0 where it is empty.
     places: Vec<u16>,
     /// By code: the value itself if it is short, else its hash.
     keys: Vec<u128>,
@@ -29,7 +33,7 @@ const _: () = assert!(MAX_BATCH_ROWS < u16::MAX as usize);
 
 impl Dictionary {
     /// Appends one field of each row, and lists the rows that lack it in `nulls`.
-    pub fn extend(&mut self, chunk: &Chunk, slot: Slot, max_rows: usize, nulls: &mut Vec<u32>) {
+    pub fn extend(&mut self, chunk: &Chunk, slot: Slot, nulls: &mut Vec<u32>) {
         let Texts { dictionary, codes } = &mut self.texts;
         let (before, rows) = (codes.len(), chunk.lines.len());
         let nearly_unique = before >= TRIAL_ROWS && dictionary.len() * 8 > before * 7;
@@ -42,10 +46,8 @@ impl Dictionary {
         if nearly_unique || self.keys.len() < dictionary.len() {
             return codes.extend((0..rows).map(|row| dictionary.push(present(row).text())));
         }
-        // Half a chunk or less is most likely the whole of a short body.
-        let expected_rows = if before + rows > CHUNK_ROWS / 2 { max_rows } else { rows };
-        if self.places.len() < expected_rows * 2 {
-            self.places = vec![0; (expected_rows * 2).next_power_of_two()];
+        if self.places.len() < ((self.keys.len() + rows) * PLACES_PER_VALUE).min(MAX_PLACES) {
+            self.places = places_for(&self.keys, rows);
         }
         codes.resize(before + rows, 0);
         chunk.convert(
@@ -63,10 +65,24 @@ impl Dictionary {
     }
 
     pub fn take(&mut self) -> Texts {
-        self.places.clear();
+        self.places.fill(0);
         self.keys.clear();
         std::mem::take(&mut self.texts)
     }
+}
+
+/// A table of `keys`, with room for `more`.
+#[cold]
+fn places_for(keys: &[u128], more: usize) -> Vec<u16> {
+    let count = ((keys.len() + more) * PLACES_PER_VALUE).next_power_of_two().min(MAX_PLACES);
+    let mut places = vec![0; count];
+    for (code, key) in (1..).zip(keys) {
+        let mut probes = (0..MAX_PROBES).map(|probe| (home(*key) + probe) & (count - 1));
+        if let Some(place) = probes.find(|place| places[*place] == 0) {
+            places[place] = code;
+        }
+    }
+    places
 }
 
 /// The code of a short value that the first probe finds, as it mostly does in a column of few values.

@@ -132,11 +132,10 @@ impl Sink for BatchBuilder<'_> {
         self.rows += chunk.lines.len();
         counts.accepted += chunk.lines.len() as u64;
         let row_bytes = self.builders.len().max(1) * size_of::<i64>();
-        let max_rows = MAX_BATCH_ROWS.min(BATCH_BYTES / row_bytes + CHUNK_ROWS);
         let mut bytes = self.rows * row_bytes;
         for (builder, plan) in self.builders.iter_mut().zip(&self.schema.columns) {
             if let Building::Text(dictionary) = &mut builder.values {
-                dictionary.extend(chunk, plan.slot, max_rows, &mut builder.nulls);
+                dictionary.extend(chunk, plan.slot, &mut builder.nulls);
                 bytes += dictionary.text_bytes();
             }
         }
@@ -211,7 +210,7 @@ impl Pass<'_> {
                 all,
                 spelling.mark.map_or(b'.', number::DecimalMark::byte),
                 #[inline(always)]
-                |mark, field| number::short_float(field, *mark),
+                |mark, field| number::usual_float(field, *mark),
                 |_, text| number::float(text, spelling).map_err(explain),
             ),
             Building::Time(all, reader) => self.fill(

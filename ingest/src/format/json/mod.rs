@@ -10,6 +10,7 @@ mod reference;
 mod run;
 mod scan;
 mod shape;
+mod skip;
 mod tree;
 
 use self::extent::End;
@@ -29,6 +30,8 @@ const MAX_DEPTH: usize = 128;
 /// After this many records in a row that differ in shape, the shape fast path is off for a while.
 const MAX_MISSES: u32 = 3;
 const RECORDS_WITHOUT_SHAPES: u32 = 32;
+/// If shapes miss more often than this, they stop spelling out objects that no column wants.
+const BYTES_PER_MISS: usize = 8 << 10;
 /// A run that ends sooner than this has cost more than it saved.
 const MIN_USEFUL_RUN: usize = RUN_LINES / 4;
 const MAX_LINES_BETWEEN_RUNS: u32 = 256;
@@ -55,7 +58,7 @@ impl Format for Json {
         decoder_state: &mut DecoderState,
     ) -> Result<(), String> {
         let scanner = Scanner::new(&self.tree, rows.text());
-        let mut reader = JsonReader { scanner, shape: Shape::default(), misses: 0 };
+        let mut reader = JsonReader { scanner, shape: Shape::default(), misses: 0, scans: 0 };
         // An envelope holds one line, so it is neither an array nor part of an indented object.
         let is_body = !lines.is_listed();
         if is_body && let Some(start) = lines.start() {
@@ -152,6 +155,8 @@ struct JsonReader<'a> {
     scanner: Scanner<'a>,
     shape: Shape,
     misses: u32,
+    /// How many records did not have the shape of the one before.
+    scans: usize,
 }
 
 impl JsonReader<'_> {
@@ -170,6 +175,11 @@ impl JsonReader<'_> {
     }
 
     fn scan(&mut self, start: usize, rows: &mut Rows) -> Option<usize> {
+        self.scans += 1;
+        if self.scanner.notes_unwanted && self.scans > MAX_MISSES as usize + start / BYTES_PER_MISS
+        {
+            (self.scanner.notes_unwanted, self.misses) = (false, 0);
+        }
         self.misses = (self.misses + 1) % RECORDS_WITHOUT_SHAPES;
         if self.misses <= MAX_MISSES {
             self.shape.restart(start);

@@ -5,9 +5,9 @@
 
 use jiter::Jiter;
 
-use super::MAX_DEPTH;
 use super::shape::{Kind, Shape, read_plain};
 use super::tree::{ROOT, Tree, UNKNOWN};
+use super::{MAX_DEPTH, skip};
 use crate::format::field::Field;
 use crate::format::names::{Found, KeyCache};
 use crate::format::rows::{Cell, RowBuilder, Slot, UNUSED_SLOT};
@@ -22,6 +22,9 @@ pub struct Scanner<'a> {
     pub multiline: bool,
     /// The shape being noted, if one is.
     pub noting: Option<Shape>,
+    /// Whether a shape spells out the keys of objects that no column wants. That is the fastest way over
+    /// them, unless their keys vary, as a request's headers do.
+    pub notes_unwanted: bool,
     pub structural: StructuralIndex,
     keys: KeyCache,
     tape: Vec<u8>,
@@ -31,7 +34,16 @@ impl<'a> Scanner<'a> {
     pub fn new(tree: &'a Tree, text: &'a str) -> Self {
         let (keys, tape) = Default::default();
         let structural = StructuralIndex::new(text.as_bytes(), b'"', b'\\');
-        Self { tree, text, multiline: false, noting: None, structural, keys, tape }
+        Self {
+            tree,
+            text,
+            multiline: false,
+            noting: None,
+            notes_unwanted: true,
+            structural,
+            keys,
+            tape,
+        }
     }
 
     /// Reads the record at `at` if it has this shape, and gives its end.
@@ -130,7 +142,8 @@ impl<'a> Scanner<'a> {
         if depth > MAX_DEPTH || has_children && !is_object {
             return None;
         }
-        if is_object && slot == UNUSED_SLOT {
+        let is_spelt_out = self.notes_unwanted && self.noting.is_some();
+        if is_object && slot == UNUSED_SLOT && (has_children || is_spelt_out) {
             return self.members(at + 1, found, depth, row);
         }
         if has_children {
@@ -140,9 +153,7 @@ impl<'a> Scanner<'a> {
             row.cells[slot] = Cell::new(at..end);
             return Some(end);
         }
-        let noting = self.noting.take();
         let end = self.opaque(at, slot, depth, row)?;
-        self.noting = noting;
         if let Some(shape) = &mut self.noting {
             shape.note(
                 self.text.as_bytes(),
@@ -156,27 +167,17 @@ impl<'a> Scanner<'a> {
     }
 
     /// Skips an object or array that has no projected field inside it.
-    pub fn opaque(
-        &mut self,
+    #[inline(never)]
+    fn opaque(
+        &self,
         start: usize,
         slot: Slot,
         depth: usize,
         row: &mut RowBuilder,
     ) -> Option<usize> {
-        let mut at = start + 1;
-        let end = match self.text.as_bytes().get(start)? {
-            b'{' => self.members(at, Found::default(), depth, row)?,
-            b'[' => self.expect(at, b']').or_else(|| {
-                loop {
-                    at = self.value(self.skip_space(at), Found::default(), depth + 1, row)?;
-                    match self.expect(at, b',') {
-                        Some(next) => at = next,
-                        None => break self.expect(at, b']'),
-                    }
-                }
-            })?,
-            _ => return None,
-        };
+        let bytes = self.text.as_bytes();
+        matches!(bytes.get(start)?, b'{' | b'[').then_some(())?;
+        let end = skip::value_end(bytes, &self.structural, start, depth, |at| self.skip_space(at))?;
         row.cells[slot] = Cell::new(start..end);
         Some(end)
     }
@@ -199,14 +200,13 @@ impl<'a> Scanner<'a> {
         slot: Slot,
         row: &mut RowBuilder,
     ) -> Option<usize> {
+        if slot == UNUSED_SLOT {
+            return Some(skip::string_end(self.text.as_bytes(), &self.structural, start)? - 1);
+        }
         let quoted = &self.text.as_bytes()[start - 1..];
         let mut json = Jiter::with_tape(quoted, std::mem::take(&mut self.tape));
-        if slot == UNUSED_SLOT {
-            json.next_bytes().ok()?;
-        } else {
-            let text = json.next_str().ok()?;
-            row.cells[slot] = row.rewritten(|out| out.push_str(text));
-        }
+        let text = json.next_str().ok()?;
+        row.cells[slot] = row.rewritten(|out| out.push_str(text));
         let end = start + json.current_index() - 2;
         self.tape = json.into_tape();
         Some(end)
@@ -240,17 +240,17 @@ impl<'a> Scanner<'a> {
 /// The end and the cell of the number, `true`, `false` or `null` at `start`.
 #[inline(always)]
 pub fn bare_value(bytes: &[u8], start: usize) -> Option<(usize, Cell)> {
-    match short_number_length(bytes, start) {
+    match simd::window(bytes, start).and_then(plain_number_length) {
         Some(length) => Some((start + length, Cell::new(start..start + length))),
         None => other_bare(bytes, start),
     }
 }
 
-/// A number with no exponent that ends within one block: one mask gives both runs of digits.
+/// A number with no exponent that ends within `block`: one mask gives both runs of digits. It is two
+/// vectors long because a float that is printed in full has up to 20 digits.
 #[inline(always)]
-fn short_number_length(bytes: &[u8], start: usize) -> Option<usize> {
-    let block = simd::window(bytes, start)?;
-    let mut structural = simd::non_digits(block);
+fn plain_number_length(block: &[u8; 32]) -> Option<usize> {
+    let mut structural = simd::non_digits_of_pair(block);
     let mut first = 0;
     if block[0] == b'-' {
         (first, structural) = (1, structural & !1);

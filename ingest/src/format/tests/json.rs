@@ -155,3 +155,36 @@ fn the_fast_readers_equal_the_reference() {
     }
     assert!(accepted > 7_000);
 }
+
+/// As a web server logs a request: the same keys on each line, around objects whose keys vary.
+#[test]
+fn unwanted_values_are_checked_as_the_reference_checks_them() {
+    let decoder = decoder("(a TEXT FROM '/r/a', whole TEXT FROM '/r/w', z TEXT)");
+    let (mut accepted, mut rejected) = (0, 0);
+    for seed in 0..100 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let lines = Vec::from_iter((0..90).map(|_| {
+            let mut value = || {
+                let depth = if random.u8(..40) == 0 { random.usize(55..130) } else { 0 };
+                let value = format!(
+                    "{}{}{}",
+                    "[".repeat(depth),
+                    random_object(0, random),
+                    "]".repeat(depth)
+                );
+                match random.u8(..5) {
+                    0 => mutate(&value, b"\"\\{}[],: \t\r-.019eEdu/\x01\xff", random),
+                    _ => value.into(),
+                }
+            };
+            [br#"{"r":{"h":"#, &value()[..], br#","a":1,"w":"#, &value(), b"},\"z\":2}\n"].concat()
+        }));
+        let [fast, slow] = [&b""[..], b"\r"].map(|start| {
+            let (batches, counts) = batches(&decoder, &lines.join(start), None);
+            (rows(&batches), Vec::from_iter(counts.rejects.iter().map(|it| it.line)))
+        });
+        assert_eq!(fast, slow, "seed {seed}");
+        (accepted, rejected) = (accepted + fast.0.len(), rejected + fast.1.len());
+    }
+    assert!(accepted > 5_000 && rejected > 1_000);
+}

@@ -4,15 +4,20 @@ use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::written_time::UNRECOGNISED;
 
 use crate::format::field::Field;
-use crate::format::number::{scaled, short_int};
+use crate::format::number::{ZEROS, eight_digits, scaled, short_int};
+use crate::format::simd;
 
 /// A count below this is in seconds (it reaches the year 5138); a thousand times that in
 /// milliseconds (from 1973); and so on.
 const MAX_SECONDS: i128 = 100_000_000_000;
 
-/// Whole seconds, milliseconds or microseconds since September 2001.
+/// Whole seconds, milliseconds or microseconds since September 2001, or seconds with a fraction.
 #[inline(always)]
 pub fn read_usual(field: Field) -> Option<i64> {
+    let text: [u8; 32] = field.load(0);
+    if text[10] == b'.' && field.length > 10 {
+        return with_fraction(&text, field.length);
+    }
     let (min_count, micros_per_unit) = match field.length {
         10 => (1_000_000_000, MICROS_PER_SECOND),
         13 => (1_000_000_000_000, 1_000),
@@ -20,6 +25,21 @@ pub fn read_usual(field: Field) -> Option<i64> {
         _ => return None,
     };
     short_int(field).filter(|count| *count >= min_count).map(|count| count * micros_per_unit)
+}
+
+/// Ten digits, a point and more digits, as Caddy, zap and Fluent Bit write.
+#[inline(always)]
+fn with_fraction(text: &[u8; 32], length: usize) -> Option<i64> {
+    const POINT: u64 = 1 << 10;
+    if length > text.len() || simd::non_digits_of_pair(text) & ((1 << length) - 1) != POINT {
+        return None;
+    }
+    let word = |at: usize| u64::from_le_bytes(simd::padded(text, at));
+    // The last two digits of the seconds and six of the fraction, with zeros for those that it lacks.
+    let low = word(8) & 0xffff | word(11) << 16;
+    let written = u64::MAX >> (8 * 17_usize.saturating_sub(length));
+    let low = eight_digits(low & written | ZEROS & !written)?;
+    Some((eight_digits(word(0))? * 100_000_000 + low) as i64)
 }
 
 pub fn read(text: &str, spreadsheet: bool) -> Result<i64, String> {

@@ -8,11 +8,10 @@ use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::written_time::Seconds;
 
 use crate::format::field::Field;
-use crate::format::number::eight_digits;
+use crate::format::number::{ZEROS, eight_digits};
 
 /// Enough for RFC 3339 with nanoseconds and an offset.
 const MAX_BYTES: usize = 40;
-const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 pub struct Minute {
     length: usize,
