@@ -14,7 +14,7 @@ use hashbrown::hash_table::{Entry, HashTable};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::count_distinct::CountDistinct;
-use super::encoded::Encoded;
+use super::encoded::Distinct;
 use super::hyperloglog::{HyperLogLog, REGISTERS, STANDARD_ERROR};
 use super::{Aggregate, Argument, Growth, Measure, exactly};
 use crate::codec::{Corrupt, Put, Reader};
@@ -109,7 +109,7 @@ fn read<'a>(stored: &mut Reader<'a>) -> Result<Stored<'a>, Corrupt> {
 }
 
 impl Measure for ApproxCountDistinct {
-    type Input = Encoded;
+    type Input = Distinct;
     type State = Seen;
 
     #[inline]

@@ -37,6 +37,50 @@ impl Input for Encoded {
     }
 }
 
+/// As [`Encoded`], with a count of the rows that a visit stands for.
+///
+/// A text that a group has many times in a batch, as it has a popular path or client, is then hashed and
+/// copied once.
+#[inline]
+pub(super) fn each_counted(
+    hits: &[Hit],
+    columns: &[Arc<Column>],
+    mut visit: impl FnMut(Hit, &[u8], u32),
+) {
+    /// With fewer rows than this to each entry of the dictionary, too few repeat.
+    const MIN_ROWS_PER_ENTRY: usize = 2;
+    let column = &columns[0];
+    let texts = match &column.values {
+        Values::Text(texts) if hits.len() >= MIN_ROWS_PER_ENTRY * texts.dictionary.len() => texts,
+        _ => return Encoded::each(hits, columns, |hit, value| visit(hit, value, 1)),
+    };
+    // For each entry, the group that had it last, and how often since another group did.
+    let mut runs = vec![(Hit { row: 0, group: 0 }, 0); texts.dictionary.len()];
+    each_valid(hits, column, |hit, row| {
+        let code = texts.codes[row];
+        let (last, count) = &mut runs[code as usize];
+        if (last.group != hit.group) & (*count > 0) {
+            visit(*last, texts.dictionary.bytes(code), std::mem::take(count));
+        }
+        (*last, *count) = (hit, *count + 1);
+    });
+    for (code, (hit, count)) in (0..).zip(runs).filter(|(_, (_, count))| *count > 0) {
+        visit(hit, texts.dictionary.bytes(code), count);
+    }
+}
+
+/// As [`Encoded`], for a measure to which repeats make no difference.
+pub(super) struct Distinct;
+
+impl Input for Distinct {
+    type Item<'a> = &'a [u8];
+
+    #[inline]
+    fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, &[u8])) {
+        each_counted(hits, columns, |hit, value, _| visit(hit, value));
+    }
+}
+
 pub(super) fn decode(data_type: DataType, bytes: &[u8]) -> Value {
     let word = || bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
     match data_type {

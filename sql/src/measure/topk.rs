@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::encoded::{Encoded, decode};
+use super::encoded::{Encoded, decode, each_counted};
 use super::input::Input;
 use super::number::{Number, Scalar};
 use super::sliding::{Accumulator, Cell, Ring};
@@ -66,8 +66,8 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
 trait Weighing: Clone + Debug + Send + Sync + 'static {
     type Weight: Scalar + Payload;
 
-    /// `None` for a row that is to be ignored.
-    fn weight(columns: &[Arc<Column>], row: usize) -> Option<Self::Weight>;
+    /// Visits the values of the rows that count, each with its weight.
+    fn each(hits: &[Hit], columns: &[Arc<Column>], visit: impl FnMut(Hit, &[u8], Self::Weight));
 }
 
 #[derive(Debug, Clone)]
@@ -77,8 +77,8 @@ impl Weighing for Once {
     type Weight = i64;
 
     #[inline]
-    fn weight(_: &[Arc<Column>], _: usize) -> Option<i64> {
-        Some(1)
+    fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, &[u8], i64)) {
+        each_counted(hits, columns, |hit, value, count| visit(hit, value, count.into()));
     }
 }
 
@@ -90,9 +90,14 @@ impl<N: Number<Total: Payload>> Weighing for By<N> {
     type Weight = N::Total;
 
     #[inline]
-    fn weight(columns: &[Arc<Column>], row: usize) -> Option<N::Total> {
-        let weight = *N::column(&columns[1].values)?.get(row)?;
-        (columns[1].is_valid(row) && weight >= N::default()).then(|| weight.into())
+    fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, &[u8], N::Total)) {
+        let Some(weights) = N::column(&columns[1].values) else { return };
+        Encoded::each(hits, columns, |hit, value| {
+            let row = hit.row as usize;
+            if columns[1].is_valid(row) && weights[row] >= N::default() {
+                visit(hit, value, weights[row].into());
+            }
+        });
     }
 }
 
@@ -103,11 +108,7 @@ impl<W: Weighing> Input for Weighted<W> {
 
     #[inline]
     fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, Self::Item<'_>)) {
-        Encoded::each(hits, columns, |hit, value| {
-            if let Some(weight) = W::weight(columns, hit.row as usize) {
-                visit(hit, (cut(value), weight));
-            }
-        });
+        W::each(hits, columns, |hit, value, weight| visit(hit, (cut(value), weight)));
     }
 }
 
