@@ -13,7 +13,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use crate::archive::Archive;
 use crate::cut::is_utf16;
-use crate::disk::{HEAD_BYTES, read_at};
+use crate::disk::{HEAD_BYTES, read_at, read_into};
 
 pub enum Content {
     Plain(Plain),
@@ -37,9 +37,14 @@ impl Content {
 
     /// Gives less than `limit` only at the end, or if the file has shrunk.
     pub fn read(&mut self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        self.read_into(Vec::new(), offset, limit)
+    }
+
+    /// As [`read`](Self::read), reusing `buffer` if it can.
+    pub fn read_into(&mut self, buffer: Vec<u8>, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
         let limit = self.length().saturating_sub(offset).min(limit as u64) as usize;
         match self {
-            Self::Plain(plain) => plain.read(offset, limit),
+            Self::Plain(plain) => read_into(buffer, &plain.file, plain.start + offset, limit),
             Self::Gzip(archive) => archive.read(offset, limit),
         }
     }

@@ -87,7 +87,7 @@ pub fn cut(
             let length = bytes.iter().position(|byte| *byte != 0).unwrap_or(bytes.len());
             return Some(Cut { length, discard: Some(UNCOUNTED), remainder });
         }
-        let before_padding = memmem::find(bytes, PADDING).map(|at| &bytes[..=at]);
+        let before_padding = find_padding(bytes).map(|at| &bytes[..=at]);
         if let Some(length @ 1..) = before_padding.map(|bytes| decoder.whole_records(head, bytes)) {
             return lines(length);
         }
@@ -105,6 +105,12 @@ pub fn cut(
         (_, Beyond::Nothing) => lines(bytes.len()),
         (length, _) => lines(length),
     }
+}
+
+/// A run of 256 NULs covers a multiple of 256, so a look at those bytes spares most bodies a search.
+fn find_padding(bytes: &[u8]) -> Option<usize> {
+    let may_hold_some = bytes.iter().step_by(PADDING.len() - 1).any(|byte| *byte == 0);
+    may_hold_some.then(|| memmem::find(bytes, PADDING))?
 }
 
 /// In UTF-16 a NUL byte is half of a letter, and not padding.

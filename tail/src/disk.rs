@@ -29,7 +29,18 @@ impl Stamp {
 }
 
 pub fn read_at(file: &File, offset: u64, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; limit as usize];
+    read_into(Vec::new(), file, offset, limit as usize)
+}
+
+/// As [`read_at`], reusing `bytes`. Only what it lacks in length is cleared first.
+pub fn read_into(
+    mut bytes: Vec<u8>,
+    file: &File,
+    offset: u64,
+    limit: usize,
+) -> io::Result<Vec<u8>> {
+    bytes.reserve_exact(limit.saturating_sub(bytes.len()));
+    bytes.resize(limit, 0);
     let mut filled = 0;
     while filled < bytes.len() {
         match file.read_at(&mut bytes[filled..], offset + filled as u64) {

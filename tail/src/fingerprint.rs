@@ -8,6 +8,8 @@ const DENSE_PREFIXES: usize = 8;
 /// Enough for a terabyte, and little enough for a note.
 const MAX_PREFIXES: usize = 72;
 const SEAM_BYTES: usize = 4096;
+/// Lines are counted and the checksum is made in steps of this size, so that memory is read once for both.
+const CACHED_BYTES: usize = 64 << 10;
 
 /// An offset, and the checksum of all that comes before it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -62,17 +64,17 @@ impl Fingerprint {
     pub fn extend(&mut self, bytes: &[u8]) {
         let (early, late) = bytes.split_at(bytes.len().saturating_sub(SEAM_BYTES));
         if !early.is_empty() {
-            self.advance(early);
+            early.chunks(CACHED_BYTES).for_each(|chunk| self.advance(chunk));
             self.next_seam = self.end;
         }
         self.advance(late);
         if self.end.offset - self.next_seam.offset >= SEAM_BYTES as u64 {
             self.seam = std::mem::replace(&mut self.next_seam, self.end);
         }
-        self.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
     }
 
     fn advance(&mut self, mut bytes: &[u8]) {
+        self.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
         while let Some(length) = self.distance_to_prefix_end(bytes) {
             self.end = self.end.after(&bytes[..length]);
             self.last_prefix = self.end;

@@ -3,6 +3,7 @@
 //! A file can be truncated and written again between any two reads. So bytes are used only if,
 //! after they were read, the file still has its old start and the old bytes before them.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -84,6 +85,8 @@ pub struct Context<'a> {
     pub wanted: bool,
     /// Permission to send an unfinished record that starts here.
     pub finish: Option<&'a Place>,
+    /// A buffer to read into.
+    pub spare: &'a Cell<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -228,10 +231,11 @@ impl FileReader {
                 Finding::ReadTo(offset) => {
                     let limit =
                         (offset - self.search.fingerprint.end.offset).min(budget as u64) as usize;
-                    let Some(bytes) = self.read(content, limit)? else {
+                    let Some(bytes) = self.read(content, limit, context)? else {
                         return Ok(self.start_over());
                     };
                     self.search.fingerprint.extend(&bytes);
+                    context.spare.set(bytes);
                     budget -= limit;
                 }
                 Finding::Behind(source) => {
@@ -277,7 +281,9 @@ impl FileReader {
         let left = content.length() - offset;
 
         for limit in [limits.body_bytes, limits.max_body_bytes] {
-            let Some(bytes) = self.read(content, limit)? else { return Ok(self.start_over()) };
+            let Some(bytes) = self.read(content, limit, context)? else {
+                return Ok(self.start_over());
+            };
             let is_all = bytes.len() as u64 == left;
             let beyond = match is_all {
                 true if finish => Beyond::Nothing,
@@ -347,9 +353,14 @@ impl FileReader {
     }
 
     /// The bytes after the fingerprint's end, unless the file has been rewritten.
-    fn read(&self, content: &mut Content, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    fn read(
+        &self,
+        content: &mut Content,
+        limit: usize,
+        context: &Context,
+    ) -> io::Result<Option<Vec<u8>>> {
         let offset = self.search.fingerprint.end.offset;
-        let bytes = content.read(offset, limit)?;
+        let bytes = content.read_into(context.spare.take(), offset, limit)?;
         let whole = bytes.len() as u64 == (content.length() - offset).min(limit as u64);
         Ok((whole && self.intact(content)?).then_some(bytes))
     }

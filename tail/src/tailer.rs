@@ -1,5 +1,6 @@
 //! The loop: look for changes, give the queued files their turns, and send what they cut.
 
+use std::cell::Cell;
 use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::PathBuf;
@@ -35,6 +36,8 @@ pub struct Tailer<D> {
     files: Files,
     once: bool,
     next_look: SystemTime,
+    /// The last body's buffer, while there is more to send.
+    spare: Cell<Vec<u8>>,
     pub(crate) limits: Limits,
 }
 
@@ -60,6 +63,7 @@ impl<D: Destination> Tailer<D> {
             files: Files::new(options),
             once: options.once,
             next_look: SystemTime::UNIX_EPOCH,
+            spare: Cell::default(),
             limits: Limits::default(),
         }
     }
@@ -103,6 +107,7 @@ impl<D: Destination> Tailer<D> {
         } else if self.once && self.files.all.values().all(is_over) {
             Step::Done
         } else {
+            self.spare.take();
             Step::Idle
         })
     }
@@ -197,6 +202,7 @@ impl<D: Destination> Tailer<D> {
                 path: &file.path,
                 wanted: file.wanted,
                 finish: file.finish.as_ref(),
+                spare: &self.spare,
             };
             let turn = file.reader.turn(&handle, file.stamp, &context);
             file.wanted |= file.reader.holds().is_some();
@@ -224,7 +230,8 @@ impl<D: Destination> Tailer<D> {
         });
         let outcomes = self.link.send(&parcels.collect::<Vec<_>>(), now)?;
         for ((key, lane, shipment), outcome) in round.shipments.into_iter().zip(outcomes).rev() {
-            let Shipment { source, fingerprint, mut then, .. } = *shipment;
+            let Shipment { source, fingerprint, mut then, parcel, .. } = *shipment;
+            self.spare.set(parcel.body);
             match outcome {
                 Outcome::Counted => {
                     let file = self.files.get(key);
