@@ -12,11 +12,15 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import nested
 import peers
+import queries
 from peers import VIEWS, Cost
 
 FORMATS = ["json", "varied", "csv", "access"]
 FILE_EVENTS = 4_000_000
+NESTED_EVENTS = 1_000_000
+QUERIED_EVENTS = 5_000_000
 # As in `cougar bench suite month`.
 MONTH_EVENTS = 50_000_000
 MONTH_KEYS = 10_000
@@ -73,20 +77,45 @@ class Comparison:
                 view, path, events, parallel_parsing=True
             )
         print(f"\n{name} from {file_format}, {events:,} events", flush=True)
+        by_cpu, by_wall = self.lead(racers, events)
+        if file_format != "json":
+            return judge("against DuckDB per CPU-second", by_cpu, 1)
+        cheaper = judge("against the best peer per CPU-second", by_cpu, 2)
+        return judge("against the best peer in wall time", by_wall, 1) and cheaper
+
+    def lead(self, racers: dict[str, Callable[[], Cost]], events: int) -> tuple[float, float]:
+        """How many times the first racer beats the best of the rest, in CPU and in wall time."""
         rounds = [[racer() for racer in racers.values()] for _ in range(self.rounds)]
         for racer, costs in zip(racers, zip(*rounds, strict=True), strict=True):
             by_cpu = events / statistics.median(cost.cpu_seconds for cost in costs) / 1e6
             by_wall = events / statistics.median(cost.seconds for cost in costs) / 1e6
             print(f"  {racer:30}{by_cpu:6.2f} M per CPU-second{by_wall:8.2f} M a second")
 
-        def lead(spent: Callable[[Cost], float]) -> float:
+        def ratio(spent: Callable[[Cost], float]) -> float:
             return statistics.median(min(map(spent, rest)) / spent(own) for own, *rest in rounds)
 
-        by_cpu, by_wall = lead(lambda cost: cost.cpu_seconds), lead(lambda cost: cost.seconds)
-        if file_format != "json":
-            return judge("against DuckDB per CPU-second", by_cpu, 1)
-        cheaper = judge("against the best peer per CPU-second", by_cpu, 2)
-        return judge("against the best peer in wall time", by_wall, 1) and cheaper
+        return ratio(lambda cost: cost.cpu_seconds), ratio(lambda cost: cost.seconds)
+
+    def nested(self) -> bool:
+        events = math.ceil(NESTED_EVENTS * self.scale)
+        path = nested.write(self.folder / "lines", events)
+        racers: dict[str, Callable[[], Cost]] = {
+            "Cougar, with its tailer": lambda: nested.run_cougar(self.cougar, path, events),
+            "DuckDB": lambda: nested.run_duckdb(path, events),
+        }
+        print(f"\na web server's nested JSON, {events:,} events", flush=True)
+        return judge("against DuckDB per CPU-second", self.lead(racers, events)[0], 1.5)
+
+    def queries(self) -> bool:
+        events = math.ceil(QUERIED_EVENTS * self.scale)
+        print(f"\nquestions about a month of {events:,} events", flush=True)
+        by_cpu, by_wall = zip(*queries.race(self.cougar, self.folder, events), strict=True)
+        verdicts = [
+            judge("CPU time, the geometric mean", statistics.geometric_mean(by_cpu), 10),
+            judge("CPU time, the worst question", min(by_cpu), 2),
+            judge("wall time, the worst question", min(by_wall), 1),
+        ]
+        return all(verdicts)
 
     def month(self) -> bool:
         """Cougar answers under load and over HTTP. DuckDB has the machine to itself."""
@@ -123,7 +152,7 @@ def release_build() -> Path:
 
 
 def main() -> int:
-    parts = [*FORMATS, "month"]
+    parts = [*FORMATS, "nested", "queries", "month"]
     parser = argparse.ArgumentParser(prog="bench/peers/run", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--view", action="append", choices=list(VIEWS), help="default: all")
@@ -142,8 +171,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="cougar-peers-", dir=args.folder) as folder:
         comparison = Comparison(cougar, Path(folder).resolve(), args.scale, args.rounds)
         views = args.view or list(VIEWS)
+        others = {
+            "nested": comparison.nested,
+            "queries": comparison.queries,
+            "month": comparison.month,
+        }
         verdicts = [
-            comparison.month() if part == "month" else comparison.ingest(part, views)
+            others[part]() if part in others else comparison.ingest(part, views)
             for part in args.parts or parts
         ]
     return 0 if all(verdicts) else 1
