@@ -23,6 +23,8 @@ const FAILURE_POLL: Duration = Duration::from_millis(200);
 const QUIET_TIME: Duration = Duration::from_millis(200);
 /// How long a hook has to return once it is asked to.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
+/// The code, the threads and the allocator take so much that a smaller budget cannot be kept under load.
+const MEMORY_FLOOR_BYTES: u64 = 64 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -112,6 +114,13 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
     config.shards = args.shards.map_or(config.shards, usize::from);
     config.checkpoint_every = args.checkpoint_every;
     config.memory_bytes = args.memory;
+    if args.memory < MEMORY_FLOOR_BYTES {
+        tracing::warn!(
+            "--memory is under {} MiB, the least that a node can keep to; allow the process {} MiB",
+            MEMORY_FLOOR_BYTES >> 20,
+            (MEMORY_FLOOR_BYTES / 2 * 3) >> 20,
+        );
+    }
     config.log_bytes = args.log_size;
     config.webhook_authorities = args.webhook_authorities()?;
     args.cluster.open(config)

@@ -31,6 +31,14 @@ fn a_signal_ends_the_node_with_a_checkpoint() {
 }
 
 #[test]
+fn a_budget_under_the_floor_is_accepted_with_a_warning() {
+    for (memory, warns) in [("16MiB", true), ("64MiB", false)] {
+        let node = Node::start(&["--memory", memory]);
+        assert_eq!(node.log().contains("allow the process 96 MiB"), warns);
+    }
+}
+
+#[test]
 fn a_second_process_on_the_same_data_or_port_is_refused() {
     let node = Node::start(&[]);
     node.client.sql(SCHEMA).unwrap();
