@@ -1,18 +1,37 @@
 //! Shares of the memory budget, and reservations that give themselves back.
+//!
+//! Holders that each keep a part while they wait for more would wait for ever. There are two ways round
+//! that: [`resize_towards`](Reservation::resize_towards) for holders that go at a client's pace, and
+//! [`wait_for`](Reservation::wait_for) for those that need only the node's own work to finish.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 /// A number of bytes that many holders draw on.
 #[derive(Debug, Clone)]
 pub struct Pool {
     limit: usize,
-    used: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    used: AtomicUsize,
+    /// Threads that wait on `freed`. Without any, a release takes no lock.
+    waiting: AtomicUsize,
+    /// Whether a holder has leave to pass the limit.
+    is_overdrawn: Mutex<bool>,
+    freed: Condvar,
+    /// Those that hold nothing yet queue here, so that a release wakes only the first of them.
+    newcomers: Mutex<()>,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: Arc::default() }
+        Self { limit, shared: Arc::default() }
     }
 
     pub fn limit(&self) -> usize {
@@ -20,12 +39,22 @@ impl Pool {
     }
 
     pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.shared.used.load(SeqCst)
     }
 
     /// A reservation of nothing yet.
     pub fn reservation(&self) -> Reservation {
-        Reservation { pool: self.clone(), bytes: 0 }
+        Reservation { pool: self.clone(), bytes: 0, may_overdraw: false }
+    }
+
+    /// Waits until the pool is within its limit, and says whether it came to that in time.
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
+        let Shared { waiting, is_overdrawn, freed, .. } = &*self.shared;
+        let mut lock = is_overdrawn.lock();
+        waiting.fetch_add(1, SeqCst);
+        let waited = freed.wait_while_for(&mut lock, |_| self.used() > self.limit, timeout);
+        waiting.fetch_sub(1, SeqCst);
+        !waited.timed_out()
     }
 }
 
@@ -33,6 +62,7 @@ impl Pool {
 pub struct Reservation {
     pool: Pool,
     bytes: usize,
+    may_overdraw: bool,
 }
 
 impl Reservation {
@@ -48,21 +78,72 @@ impl Reservation {
     /// so that one large request is slow rather than impossible.
     #[must_use]
     pub fn resize(&mut self, bytes: usize) -> bool {
-        let resized = self.pool.used.fetch_update(Relaxed, Relaxed, |used| {
-            let others = used - self.bytes;
-            let total = others.checked_add(bytes)?;
-            (bytes <= self.bytes || others == 0 || total <= self.pool.limit).then_some(total)
-        });
-        if resized.is_ok() {
-            self.bytes = bytes;
+        self.resize_beside(bytes, self.limit().saturating_sub(bytes))
+    }
+
+    /// As [`resize`](Self::resize), for a holder that may come to need `most_bytes`. It grows only while
+    /// all of that would fit, so whoever grew last can always finish: the banker's algorithm.
+    ///
+    /// One that needs nearly all of the pool, or more, goes on beside others who hold up to a quarter.
+    #[must_use]
+    pub fn resize_towards(&mut self, bytes: usize, most_bytes: usize) -> bool {
+        let left = self.limit().saturating_sub(most_bytes.max(bytes));
+        self.resize_beside(bytes, left.max(self.limit() / 4))
+    }
+
+    /// Holds `bytes` from now on, once that fits or it is this holder's turn to pass the limit. One
+    /// holder at a time has that turn, and never waits again.
+    pub fn wait_for(&mut self, bytes: usize) {
+        if self.may_overdraw || bytes <= self.bytes {
+            return self.force(bytes);
         }
-        resized.is_ok()
+        let room = self.limit().checked_sub(bytes);
+        if room.is_some_and(|room| self.resize_beside(bytes, room)) {
+            return;
+        }
+        let shared = self.pool.shared.clone();
+        let _place = (self.bytes == 0).then(|| shared.newcomers.lock());
+        let mut is_overdrawn = shared.is_overdrawn.lock();
+        shared.waiting.fetch_add(1, SeqCst);
+        while !room.is_some_and(|room| self.resize_beside(bytes, room)) {
+            if !std::mem::replace(&mut *is_overdrawn, true) {
+                self.may_overdraw = true;
+                self.force(bytes);
+                break;
+            }
+            shared.freed.wait(&mut is_overdrawn);
+        }
+        shared.waiting.fetch_sub(1, SeqCst);
     }
 
     /// Records memory that is already in use, whatever the limit.
     pub fn force(&mut self, bytes: usize) {
-        self.pool.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
-        self.bytes = bytes;
+        let shared = &*self.pool.shared;
+        shared.used.fetch_add(bytes.wrapping_sub(self.bytes), SeqCst);
+        let has_freed = std::mem::replace(&mut self.bytes, bytes) > bytes;
+        if has_freed && (self.may_overdraw || shared.waiting.load(SeqCst) > 0) {
+            let mut is_overdrawn = shared.is_overdrawn.lock();
+            if self.may_overdraw && (bytes == 0 || self.pool.used() <= self.pool.limit) {
+                (*is_overdrawn, self.may_overdraw) = (false, false);
+            }
+            shared.freed.notify_all();
+        }
+    }
+
+    /// Grows only if the other holders have at most `others_bytes` between them.
+    fn resize_beside(&mut self, bytes: usize, others_bytes: usize) -> bool {
+        if bytes <= self.bytes {
+            self.force(bytes);
+            return true;
+        }
+        let grown = self.pool.shared.used.fetch_update(SeqCst, SeqCst, |used| {
+            let others = Some(used - self.bytes).filter(|others| *others <= others_bytes);
+            others?.checked_add(bytes)
+        });
+        if grown.is_ok() {
+            self.bytes = bytes;
+        }
+        grown.is_ok()
     }
 }
 
@@ -74,7 +155,7 @@ impl Drop for Reservation {
 
 #[cfg(test)]
 mod tests {
-    use super::Pool;
+    use super::*;
 
     #[test]
     fn only_a_sole_holder_may_pass_the_limit() {
@@ -86,5 +167,41 @@ mod tests {
         assert!(!first.resize(7));
         drop(first);
         assert_eq!(pool.used(), 4);
+    }
+
+    #[test]
+    fn of_holders_that_name_their_most_one_can_always_go_on() {
+        for seed in 0..200 {
+            let (mut random, pool) = (fastrand::Rng::with_seed(seed), Pool::new(100));
+            let mut holders =
+                Vec::from_iter((0..12).map(|_| (pool.reservation(), random.usize(1..150))));
+            while !holders.is_empty() {
+                random.shuffle(&mut holders);
+                let has_grown = holders.iter_mut().any(|(held, most)| {
+                    held.resize_towards((held.bytes() + random.usize(1..20)).min(*most), *most)
+                });
+                let largest = holders.iter().map(|(held, _)| held.bytes()).max().unwrap();
+                assert!(has_grown && pool.used() <= 100.max(largest + 25), "seed {seed}");
+                holders.retain(|(held, most)| held.bytes() < *most);
+            }
+        }
+    }
+
+    #[test]
+    fn holders_that_wait_all_finish_and_one_at_a_time_passes_the_limit() {
+        let pool = &Pool::new(100);
+        std::thread::scope(|scope| {
+            for mut random in (0..16).map(fastrand::Rng::with_seed) {
+                scope.spawn(move || {
+                    for mut held in (0..200).map(|_| pool.reservation()) {
+                        for _ in 0..3 {
+                            held.wait_for(random.usize(..=120));
+                            assert!(pool.used() <= 220);
+                        }
+                    }
+                });
+            }
+        });
+        assert!(pool.used() == 0 && !*pool.shared.is_overdrawn.lock());
     }
 }

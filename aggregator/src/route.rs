@@ -16,6 +16,11 @@ use crate::key::{self, Keys};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
 
+/// A batch is routed for only so much of its views at a time, however many they are.
+const GROUP_BYTES: usize = 512 << 10;
+/// The memory of an empty batch, for each view.
+const OVERHEAD_BYTES: usize = 1 << 10;
+
 /// One batch, ready for the tables of one view.
 pub struct Routed {
     pub view: Arc<View>,
@@ -27,6 +32,7 @@ pub struct Routed {
     hashes: Vec<u64>,
     inputs: Vec<Input>,
     shares: Vec<Share>,
+    heap_bytes: usize,
 }
 
 /// The columns that one state takes.
@@ -68,7 +74,29 @@ impl Routed {
         let hasher = GroupHasher::new();
         let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
         let shares = share_out(&rows, &group_of_row, &hashes, shards);
-        Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares }
+        let heap_bytes = own_bytes(&groups, &inputs, &shares);
+        Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares, heap_bytes }
+    }
+
+    /// Routes a batch for those of `views` that read `stream`, a few at a time as they are asked for.
+    pub fn in_groups<'a>(
+        views: impl Iterator<Item = &'a Arc<View>>,
+        stream: u64,
+        batch: &Batch,
+        shards: usize,
+    ) -> impl Iterator<Item = Arc<[Self]>> {
+        let mut views = views.filter(move |view| view.stream == stream);
+        std::iter::from_fn(move || {
+            let (mut group, mut bytes) = (Vec::new(), 0);
+            while bytes < GROUP_BYTES
+                && let Some(view) = views.next()
+            {
+                let routed = Self::new(view, batch, shards);
+                bytes += routed.heap_bytes;
+                group.push(routed);
+            }
+            (!group.is_empty()).then(|| group.into())
+        })
     }
 
     /// How many events this shard takes.
@@ -103,21 +131,31 @@ impl Routed {
 
     /// Columns that are shared with the batch are not counted.
     pub fn heap_bytes(&self) -> usize {
-        let hits: usize = self.shares.iter().map(|share| share.hits.capacity()).sum();
-        let columns =
-            self.inputs.iter().flat_map(|input| input.columns.iter().chain(&input.filter));
-        let computed = columns.filter(|column| Arc::strong_count(column) == 1);
-        self.groups.heap_bytes()
-            + self.hashes.len() * (size_of::<u64>() + size_of::<u32>())
-            + hits * size_of::<Hit>()
-            + computed.map(|column| column.heap_bytes()).sum::<usize>()
+        self.heap_bytes
     }
 
-    /// An upper bound on the memory that this keeps alive, shared columns included.
-    pub(crate) fn pinned_bytes(&self) -> usize {
-        let columns = self.inputs.iter().flat_map(|input| &input.columns);
-        self.heap_bytes() + columns.map(|column| column.heap_bytes()).sum::<usize>()
+    /// An upper bound on the memory that `group` keeps alive, shared columns included.
+    pub(crate) fn pinned_bytes(group: &[Self]) -> usize {
+        let inputs = group.iter().flat_map(|routed| &routed.inputs);
+        let mut columns = Vec::from_iter(inputs.flat_map(|input| &input.columns));
+        columns.sort_unstable_by_key(|column| Arc::as_ptr(column));
+        columns.dedup_by_key(|column| Arc::as_ptr(column));
+        let own = group.iter().map(|routed| routed.heap_bytes);
+        own.chain(columns.iter().map(|column| column.heap_bytes())).sum()
     }
+}
+
+fn own_bytes(groups: &Keys, inputs: &[Input], shares: &[Share]) -> usize {
+    let hits: usize = shares.iter().map(|share| share.hits.capacity()).sum();
+    let columns = inputs.iter().flat_map(|input| input.columns.iter().chain(&input.filter));
+    let computed = columns.filter(|column| Arc::strong_count(column) == 1);
+    OVERHEAD_BYTES
+        + size_of_val(inputs)
+        + size_of_val(shares)
+        + groups.heap_bytes()
+        + groups.len() * (size_of::<u64>() + size_of::<u32>())
+        + hits * size_of::<Hit>()
+        + computed.map(|column| column.heap_bytes()).sum::<usize>()
 }
 
 fn count_too_long(column: &Column, rows: &[u32]) -> u64 {

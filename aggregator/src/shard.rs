@@ -20,8 +20,8 @@ use crate::wait;
 const QUEUED_BATCHES: usize = 4;
 /// Small batches are sent together, since waking a shard costs more than adding a few rows.
 const MIN_SENT_BYTES: usize = 64 << 10;
-/// The memory of an empty batch, for each view.
-const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
+/// What an empty table takes for each of its states, beyond what they report.
+const STATE_OVERHEAD_BYTES: usize = 256;
 const LARGE_TABLE_BYTES: usize = 4 << 20;
 /// Few, because a freeze must first add a table's waiting batches.
 const MAX_WAITING_BATCHES: usize = 16;
@@ -33,6 +33,8 @@ pub struct ShardLost;
 
 pub struct Shards {
     shards: Vec<Shard>,
+    /// For large batches in the queues. Small ones are bounded by their number.
+    queued_memory: Pool,
     sealed_memory: Pool,
 }
 
@@ -58,6 +60,8 @@ impl Shard {
 struct Queued {
     views: Arc<[Routed]>,
     pinned_bytes: usize,
+    /// Given back by the last shard to take the batch.
+    _memory: Option<Arc<Reservation>>,
 }
 
 enum Message {
@@ -99,7 +103,8 @@ impl CountedTable {
         Routed::add_all(&batches, &mut self.table, shard);
         self.waiting.clear();
         self.waiting_bytes = 0;
-        self.memory.force(self.table.heap_bytes());
+        let overhead_bytes = (self.table.states.len() + 2) * STATE_OVERHEAD_BYTES;
+        self.memory.force(self.table.heap_bytes() + overhead_bytes);
     }
 }
 
@@ -116,21 +121,31 @@ impl Shards {
             Ok(Shard { queue, unsent: Vec::new(), unsent_bytes: 0, events: 0, thread })
         });
         let shards = shards.collect::<std::io::Result<_>>()?;
-        Ok(Self { shards, sealed_memory: sealed_memory.clone() })
+        let queued_memory = Pool::new(live_memory.limit() / 4);
+        Ok(Self { shards, queued_memory, sealed_memory: sealed_memory.clone() })
     }
 
-    /// Queues one batch for all its views. Waits while a shard's queue is full.
+    /// Queues one batch for some of its views. Waits while the queues are full.
     pub fn add(&mut self, batch: &Arc<[Routed]>) -> Result<(), ShardLost> {
-        let pinned_bytes = batch.iter().map(Routed::pinned_bytes).sum();
-        let bytes = pinned_bytes + batch.len() * BATCH_OVERHEAD_BYTES;
+        let pinned_bytes = Routed::pinned_bytes(batch);
+        // A batch of this size is sent at once, so what it waits for is always in a shard's hands.
+        let memory = (pinned_bytes >= MIN_SENT_BYTES).then(|| {
+            let mut memory = self.queued_memory.reservation();
+            memory.wait_for(pinned_bytes);
+            Arc::new(memory)
+        });
         for (number, shard) in self.shards.iter_mut().enumerate() {
             let events: usize = batch.iter().map(|routed| routed.events(number)).sum();
             if events == 0 {
                 continue;
             }
             shard.events += events as u64;
-            shard.unsent.push(Queued { views: batch.clone(), pinned_bytes });
-            shard.unsent_bytes = shard.unsent_bytes.saturating_add(bytes);
+            shard.unsent.push(Queued {
+                views: batch.clone(),
+                pinned_bytes,
+                _memory: memory.clone(),
+            });
+            shard.unsent_bytes = shard.unsent_bytes.saturating_add(pinned_bytes);
             if shard.unsent_bytes >= MIN_SENT_BYTES {
                 shard.send_batches()?;
             }

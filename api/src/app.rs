@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::Limits;
 use crate::access::Gate;
+use crate::body::Refusals;
 use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
 use crate::latency::Latency;
@@ -41,6 +42,7 @@ pub(crate) struct App {
     pub limits: Limits,
     pub gate: Gate,
     pub buffers: Arc<BufferPool>,
+    pub refusals: Refusals,
     pub idle_buffers: memory::Pool,
     pub connections: Arc<Semaphore>,
     pub subscribers: Arc<Semaphore>,
@@ -59,7 +61,8 @@ impl App {
     pub fn new(limits: Limits, gate: Gate) -> Self {
         Self {
             gate,
-            buffers: Arc::default(),
+            buffers: Arc::new(BufferPool::new(limits.idle_buffer_bytes / 2)),
+            refusals: Refusals::default(),
             idle_buffers: memory::Pool::new(limits.idle_buffer_bytes),
             connections: Arc::new(Semaphore::new(limits.connections)),
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),

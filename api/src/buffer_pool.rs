@@ -8,8 +8,10 @@ const MIN_KEPT_BYTES: usize = 128 << 10;
 /// The pool is outside the memory budget, so it stays small: one of Vector's 10 MB bodies.
 const MAX_KEPT_BYTES: usize = 12 << 20;
 
-#[derive(Default)]
-pub(crate) struct BufferPool(Mutex<Kept>);
+pub(crate) struct BufferPool {
+    limit_bytes: usize,
+    kept: Mutex<Kept>,
+}
 
 #[derive(Default)]
 struct Kept {
@@ -18,6 +20,10 @@ struct Kept {
 }
 
 impl BufferPool {
+    pub fn new(limit_bytes: usize) -> Self {
+        Self { limit_bytes: limit_bytes.min(MAX_KEPT_BYTES), kept: Mutex::default() }
+    }
+
     /// An empty buffer with room for `bytes`, and for no more than about twice that.
     pub fn take(&self, bytes: usize) -> Vec<u8> {
         if bytes < MIN_KEPT_BYTES {
@@ -25,7 +31,7 @@ impl BufferPool {
         }
         // Bodies of one sender differ by a line or so, and should fit each other's buffers.
         let rounded = bytes.next_multiple_of(MIN_KEPT_BYTES);
-        let mut kept = self.0.lock();
+        let mut kept = self.kept.lock();
         let fits = |buffer: &Vec<u8>| (bytes..=2 * rounded).contains(&buffer.capacity());
         // The latest is the likeliest to be in the CPU's cache.
         let found = kept.buffers.iter().rposition(fits).map(|index| kept.buffers.remove(index));
@@ -34,21 +40,21 @@ impl BufferPool {
     }
 
     pub fn give_back(&self, mut buffer: Vec<u8>) {
-        if !(MIN_KEPT_BYTES..=MAX_KEPT_BYTES).contains(&buffer.capacity()) {
+        if !(MIN_KEPT_BYTES..=self.limit_bytes).contains(&buffer.capacity()) {
             return;
         }
         buffer.clear();
-        let mut kept = self.0.lock();
+        let mut kept = self.kept.lock();
         kept.was_used = true;
         kept.buffers.push(buffer);
-        while kept.buffers.iter().map(Vec::capacity).sum::<usize>() > MAX_KEPT_BYTES {
+        while kept.buffers.iter().map(Vec::capacity).sum::<usize>() > self.limit_bytes {
             kept.buffers.remove(0);
         }
     }
 
     /// Frees the buffers if none has come back since the previous call.
     pub fn release_if_idle(&self) {
-        let mut kept = self.0.lock();
+        let mut kept = self.kept.lock();
         if !std::mem::take(&mut kept.was_used) {
             kept.buffers.clear();
         }
@@ -61,7 +67,7 @@ mod tests {
 
     #[test]
     fn buffers_are_reused_within_a_bound_and_freed_when_idle() {
-        let pool = BufferPool::default();
+        let pool = BufferPool::new(usize::MAX);
         let first = pool.take((2 << 20) + 100);
         let address = first.as_ptr();
         pool.give_back(first);
@@ -71,8 +77,8 @@ mod tests {
 
         (0..20).for_each(|_| pool.give_back(Vec::with_capacity(2 << 20)));
         pool.release_if_idle();
-        assert_eq!(pool.0.lock().buffers.len(), 6);
+        assert_eq!(pool.kept.lock().buffers.len(), 6);
         pool.release_if_idle();
-        assert!(pool.0.lock().buffers.is_empty());
+        assert!(pool.kept.lock().buffers.is_empty());
     }
 }

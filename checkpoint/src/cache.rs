@@ -35,6 +35,7 @@ pub(crate) struct Cache {
     used_room: Room,
 }
 
+#[derive(Default)]
 struct Room {
     taken: usize,
     limit: usize,
@@ -51,12 +52,15 @@ impl Used {
 
 impl Cache {
     pub fn new(limit_bytes: usize) -> Self {
-        Self {
-            recent: BTreeMap::new(),
-            recent_room: Room { taken: 0, limit: limit_bytes / 4 * 3 },
-            used: LruCache::unbounded(),
-            used_room: Room { taken: 0, limit: limit_bytes / 4 },
-        }
+        let (recent, recent_room, used_room) = Default::default();
+        let mut cache = Self { recent, recent_room, used: LruCache::unbounded(), used_room };
+        cache.set_limit(limit_bytes);
+        cache
+    }
+
+    pub fn set_limit(&mut self, bytes: usize) {
+        (self.recent_room.limit, self.used_room.limit) = (bytes / 4 * 3, bytes / 4);
+        self.evict();
     }
 
     pub fn bytes(&self) -> usize {
@@ -85,11 +89,7 @@ impl Cache {
         if let Some(same) = self.recent.insert(key.clone(), bytes) {
             self.recent_room.taken -= ENTRY_BYTES + same.len();
         }
-        while self.recent_room.taken > self.recent_room.limit
-            && let Some((_, oldest)) = self.recent.pop_first()
-        {
-            self.recent_room.taken -= ENTRY_BYTES + oldest.len();
-        }
+        self.evict();
         self.recent.contains_key(&key)
     }
 
@@ -107,6 +107,15 @@ impl Cache {
     fn keep(&mut self, blob: Arc<str>, page: Option<u32>, entry: Used) {
         self.used_room.taken += entry.cost();
         self.used_room.taken -= self.used.put((blob, page), entry).map_or(0, |same| same.cost());
+        self.evict();
+    }
+
+    fn evict(&mut self) {
+        while self.recent_room.taken > self.recent_room.limit
+            && let Some((_, oldest)) = self.recent.pop_first()
+        {
+            self.recent_room.taken -= ENTRY_BYTES + oldest.len();
+        }
         // The newest entry stays whatever its size, since its reader is about to use it again.
         while self.used_room.taken > self.used_room.limit && self.used.len() > 1 {
             self.used_room.taken -= self.used.pop_lru().map_or(0, |(_, entry)| entry.cost());

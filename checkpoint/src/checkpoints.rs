@@ -159,6 +159,10 @@ impl Checkpoints {
         Ok(())
     }
 
+    pub fn limit_cache(&self, bytes: usize) {
+        self.pages.cache.lock().set_limit(bytes);
+    }
+
     pub fn traffic(&self) -> Traffic {
         self.pages.traffic()
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::route::Routed;
 use cougar_aggregator::shard::Shards;
 use cougar_aggregator::span::Span;
 use cougar_checkpoint::Checkpoints;
@@ -19,7 +20,7 @@ use crate::checkpointer::Checkpointer;
 use crate::committer::{Committer, Write};
 use crate::context::Context;
 use crate::history::{History, break_if};
-use crate::partition::{Backfill, Backfilled, Head, Immutable, Missed, route};
+use crate::partition::{Backfill, Backfilled, Head, Immutable, Missed};
 use crate::{Error, ErrorKind, no_thread};
 
 /// The log is read in so many parts, the newest first.
@@ -174,7 +175,7 @@ impl<'a> Pass<'a> {
                 if !reads(built) {
                     continue;
                 }
-                let routed = route([&built.view].into_iter(), stream, &batch, 1);
+                let routed: Arc<[_]> = Arc::from([Routed::new(&built.view, &batch, 1)]);
                 (built.span, built.truncated) =
                     (built.span.union(routed[0].span), built.truncated + routed[0].truncated);
                 built.missed.add_narrow(&built.view, &batch);

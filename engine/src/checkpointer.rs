@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::compactor::merge_in_memory;
 use crate::context::Context;
 use crate::history::{History, Pin};
-use crate::partition::{Capture, Immutable, SavedRunner};
+use crate::partition::{Capture, Immutable, Metadata, SavedRunner};
 use crate::{Error, saved};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -68,6 +68,7 @@ impl Checkpointer {
     ) -> Result<Self, Error> {
         let rules_from = history.partition.read(|head| head.metadata.rules.needed_from());
         let pin = history.pin(rules_from.min(checkpoints.current().log().position))?;
+        fit_cache(context, history, checkpoints);
         let (context, history, checkpoints) =
             (context.clone(), history.clone(), checkpoints.clone());
         Ok(Self {
@@ -112,6 +113,7 @@ impl Checkpointer {
         let (context, mut recovery) = (&self.context, self.recovery.lock());
         context.tasks.check()?;
         let began_micros = context.now_micros();
+        fit_cache(context, &self.history, &self.checkpoints);
         let saved = self.save(&mut recovery);
         self.history.partition.end_capture(self.checkpoints.in_doubt());
         let released = recovery.pin.move_to(recovery.rules_from.min(self.saved_position()));
@@ -153,7 +155,8 @@ impl Checkpointer {
         for view in metadata.catalog.views() {
             segments.insert(view.id, self.upload_tables(&mut upload, view, &tables[&view.id])?);
         }
-        blobs.extend(saved::store_metadata(&metadata, &mut upload, stored)?);
+        let (copy, formats) = (Metadata::clone(&metadata), &self.context.formats);
+        blobs.extend(saved::store_metadata(copy, formats, &mut upload, stored)?);
         let bytes = self.checkpoints.commit(upload, |contents, saved_position| {
             (*saved_position, contents.state) = (position, blobs);
             contents.expired.retain(|view, _| segments.contains_key(view));
@@ -192,4 +195,10 @@ impl Checkpointer {
         }
         Ok(stored)
     }
+}
+
+/// The ledgers cannot be let go, so the cache has what they leave of its share.
+fn fit_cache(context: &Context, history: &History, checkpoints: &Checkpoints) {
+    let ledger_bytes = history.partition.read(|head| head.metadata.ledger_bytes());
+    checkpoints.limit_cache(context.budget.cache_bytes.saturating_sub(ledger_bytes));
 }

@@ -3,10 +3,11 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cougar_aggregator::wait;
 use cougar_ingest::log::{LogError, Span};
-use cougar_ingest::record::{Entry, Record, RecordBuilder};
+use cougar_ingest::record::{Entry, Record, RecordBuilder, entry_bytes};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
@@ -18,17 +19,28 @@ use crate::{Error, ErrorKind};
 
 /// This also bounds how many share one sync.
 const QUEUED_RECORDS: usize = 256;
+/// How long requests wait for a checkpoint to free the memory for their aggregates.
+const CHECKPOINT_WAIT: Duration = Duration::from_secs(5);
 
 /// A record on its way to the log.
 pub struct Write {
     bytes: Vec<u8>,
     entry: Entry,
     pub prepared: Prepared,
+    /// For a sender's events, about the most that they can add to the tables. Such a record waits or is
+    /// refused while memory is full.
+    pub table_bytes: usize,
 }
 
 impl Write {
     pub fn new(batches: RecordBuilder, entry: Entry) -> Self {
-        Self { bytes: batches.finish(&entry), entry, prepared: Prepared::default() }
+        let (bytes, prepared) = (batches.finish(&entry), Prepared::default());
+        Self { bytes, entry, prepared, table_bytes: 0 }
+    }
+
+    /// Without its routed batches. The entry takes about as much as its JSON.
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity() + entry_bytes(&self.bytes)
     }
 }
 
@@ -126,15 +138,44 @@ impl Committer {
     fn run(&self, submitted: &Receiver<Submission>) {
         while let Ok(first) = wait::receive(submitted) {
             let turn = self.turn.lock();
-            self.commit(
-                &turn,
-                [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS)).collect(),
-            );
+            let waiting = [first].into_iter().chain(submitted.try_iter().take(QUEUED_RECORDS));
+            self.commit_as_memory_allows(&turn, Vec::from_iter(waiting));
             drop(turn);
             if self.checkpointer.is_urgent() {
                 self.context.wake.checkpointer.notify();
             }
         }
+    }
+
+    /// A record in the log has to be applied, and many requests can be admitted before the first has
+    /// filled the memory. So only as many share a sync as there is room for.
+    fn commit_as_memory_allows(&self, turn: &Turn, mut waiting: Vec<Submission>) {
+        while !waiting.is_empty() {
+            if waiting.iter().any(|(write, _)| write.table_bytes > 0)
+                && let Err(error) = self.wait_for_room()
+            {
+                let refused = waiting.extract_if(.., |(write, _)| write.table_bytes > 0);
+                refused.for_each(|(_, reply)| reply(Err(error.clone())));
+                continue;
+            }
+            let mut room = Some(self.context.budget.sealed.limit() / 2);
+            let fitting = waiting.iter().take_while(|(write, _)| {
+                room = room.and_then(|room| room.checked_sub(write.table_bytes));
+                room.is_some()
+            });
+            let rest = waiting.split_off(fitting.count().max(1));
+            self.commit(turn, std::mem::replace(&mut waiting, rest));
+        }
+    }
+
+    /// Gives a checkpoint some time to bring the aggregates that wait for it within their share.
+    fn wait_for_room(&self) -> Result<(), Error> {
+        let Context { budget, health, tasks, .. } = &*self.context;
+        self.context.check_room().or_else(|refusal| {
+            let can_free = tasks.is_running() && !health.is_store_failing();
+            let has_room = can_free && budget.sealed.wait_for_room(CHECKPOINT_WAIT);
+            if has_room { Ok(()) } else { Err(refusal) }
+        })
     }
 
     fn commit(&self, turn: &Turn, group: Vec<Submission>) {

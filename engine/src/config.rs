@@ -59,16 +59,27 @@ impl Config {
     }
 }
 
+/// The share of `--memory` for bodies, which all the partitions of a process draw on.
+pub fn body_bytes(memory_bytes: u64) -> usize {
+    usize::try_from(memory_bytes / 16 * 3).unwrap_or(usize::MAX)
+}
+
 /// The shares of `--memory`. With as much again as `live` for tables that are being sealed, they come
-/// to a little over the whole, and seldom peak together.
+/// to more than the whole, and seldom peak together.
 pub(crate) struct Budget {
     /// The shards' tables. When these are full, a checkpoint starts early.
     pub live: Pool,
     /// Compressed segments on their way to the store. When these are full, ingest is refused.
     pub sealed: Pool,
+    /// Bodies, from their first byte until they are answered.
     pub requests: Pool,
+    /// What bodies are decoded into, until that is applied. Its holders never wait for `requests`.
+    pub decoding: Pool,
     pub queries: ScanMemory,
+    /// Shared with the ledgers, which come first.
     pub cache_bytes: usize,
+    /// Once the sources' positions take this much, new sources are refused.
+    pub sources_bytes: usize,
     pub merge_bytes: usize,
     /// The rules' state. Their rows may take half as much again, on the way to the log and to webhooks.
     pub rules_bytes: usize,
@@ -82,9 +93,11 @@ impl Budget {
         Self {
             live: Pool::new(share(8).min(MAX_TABLE_BYTES)),
             sealed: Pool::new(share(8)),
-            requests: Pool::new(share(4)),
+            requests: Pool::new(body_bytes(memory_bytes)),
+            decoding: Pool::new(share(8)),
             queries: ScanMemory::new(share(4).min(MAX_TABLE_BYTES)),
             cache_bytes: share(4),
+            sources_bytes: share(2),
             rules_bytes: share(8),
             merge_bytes: share(32).min(32 << 20),
         }

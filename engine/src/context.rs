@@ -22,7 +22,6 @@ pub(crate) struct Context {
     pub config: Config,
     pub budget: Budget,
     pub clock: Clock,
-    #[allow(dead_code)]
     pub formats: StoredFormats,
     pub retention: RetentionClock,
     pub tasks: Arc<Tasks>,

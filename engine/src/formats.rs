@@ -13,9 +13,13 @@ pub struct StoredFormat(pub &'static str);
 
 impl StoredFormat {
     pub const SEGMENT_2: Self = Self("segment-2");
+    /// Sparse columns in the log's records.
+    pub const BATCH_2: Self = Self("batch-2");
+    /// Sources' positions in blobs of their own.
+    pub const SOURCES_2: Self = Self("sources-2");
 
     /// All that this build reads.
-    pub const ALL: &[Self] = &[Self::SEGMENT_2];
+    pub const ALL: &[Self] = &[Self::SEGMENT_2, Self::BATCH_2, Self::SOURCES_2];
 }
 
 /// Knows what the other nodes read. By default there are none, so every format may be written.

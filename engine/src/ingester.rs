@@ -9,19 +9,24 @@ use cougar_aggregator::route::Routed;
 use cougar_ingest::format::{Decoded, Decoder, Reject, Unreadable};
 use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::record::{Entry, EventTimes, Events, Position, RecordBuilder, Token};
-use cougar_sql::batch::Batch;
+use cougar_sql::batch::{Batch, BatchVersion};
 
 use crate::committer::{Committer, Write};
 use crate::context::Context;
-use crate::partition::{Effect, Head, Partition, route};
+use crate::partition::{Effect, Head, Partition};
 use crate::rules::RuleStatuses;
 use crate::{
-    Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange, parse_topic_source,
+    Delivery, Done, Error, ErrorKind, LineError, Receipt, SourceRange, StoredFormat,
+    parse_topic_source,
 };
 
 const MAX_ID_BYTES: usize = 1 << 10;
 const MAX_NOTE_BYTES: usize = 8 << 10;
 const MAX_SOURCES: usize = 1_000_000;
+/// About what routing one batch for a few views takes, if the body is no smaller.
+const ROUTING_BYTES: usize = 2 << 20;
+/// A larger body's record starts with room for all of it, since growing would hold it twice.
+const MAX_GROWN_BYTES: usize = 4 << 20;
 /// Applying a small record takes far less. A longer wait means that something else has the partition.
 const BRIEF_WAIT: Duration = Duration::from_micros(100);
 
@@ -49,6 +54,14 @@ struct Admitted {
     arrival_micros: i64,
 }
 
+/// A request that is ready for the log.
+struct Encoded {
+    write: Write,
+    /// What its sender gets if it counts.
+    receipt: Receipt,
+    memory: Reservation,
+}
+
 impl Ingester {
     pub fn ingest(
         &self,
@@ -59,7 +72,12 @@ impl Ingester {
         match self.partition.read(|head| self.admit(head, stream, pieces, delivery))? {
             Admission::Answered(receipt) => Ok(receipt),
             Admission::New(admitted) => {
-                let (write, receipt, _memory) = self.decode(*admitted, pieces)?;
+                let wait = |memory: &mut Reservation, bytes| {
+                    memory.wait_for(bytes);
+                    true
+                };
+                let Encoded { write, receipt, memory: _memory } =
+                    self.decode(*admitted, pieces, wait)?.expect("waiting always gets the memory");
                 answer(self.committer.submit(write)?, receipt)
             }
         }
@@ -74,16 +92,19 @@ impl Ingester {
         match admission {
             Err(error) => done(Err(error)),
             Ok(Admission::Answered(receipt)) => done(Ok(receipt)),
-            Ok(Admission::New(admitted)) => match self.decode(*admitted, &[body]) {
-                Err(error) => done(Err(error)),
-                Ok((write, receipt, memory)) => {
-                    let reply = move |effect: Result<Effect, Error>| {
-                        drop(memory);
-                        done(effect.and_then(|effect| answer(effect, receipt)));
-                    };
-                    return self.committer.try_submit(write, Box::new(reply));
+            Ok(Admission::New(admitted)) => {
+                match self.decode(*admitted, &[body], Reservation::resize) {
+                    Err(error) => done(Err(error)),
+                    Ok(None) => return false,
+                    Ok(Some(Encoded { write, receipt, memory })) => {
+                        let reply = move |effect: Result<Effect, Error>| {
+                            drop(memory);
+                            done(effect.and_then(|effect| answer(effect, receipt)));
+                        };
+                        return self.committer.try_submit(write, Box::new(reply));
+                    }
                 }
-            },
+            }
         }
         true
     }
@@ -94,12 +115,9 @@ impl Ingester {
                 .writable_stream(stream)
                 .map(|(stream, ledger)| (stream.id, ledger.sources.clone()))
         })?;
-        if !sources.contains_key(source) {
-            return Err(Error::not_found(
-                "source",
-                source,
-                sources.keys().map(String::as_str).take(1_000),
-            ));
+        if sources.offset(source).is_none() {
+            let known = Vec::from_iter(sources.iter().take(1_000).map(|(id, _)| id));
+            return Err(Error::not_found("source", source, known.iter().map(String::as_str)));
         }
         self.committer
             .submit(Entry::ForgetSource { stream, source: source.into() }.into())
@@ -142,19 +160,48 @@ impl Ingester {
             stream: stream.id,
             catalog: head.metadata.catalog.clone(),
             decoder: head.decoders[&stream.id].clone(),
-            decoder_state: decoder_state(ledger, &token)?,
+            decoder_state: self.decoder_state(head, ledger, &token)?,
             token,
             discard,
             arrival_micros,
         })))
     }
 
-    /// The record, what its sender gets if it counts, and the memory that it holds.
+    /// What the source's previous body left for the decoder. A new source needs room for its position.
+    fn decoder_state(
+        &self,
+        head: &Head,
+        ledger: &Ledger,
+        token: &Token,
+    ) -> Result<Option<String>, Error> {
+        let Token::Source { id, .. } = token else { return Ok(None) };
+        if let Some(known) = ledger.sources.get(id) {
+            let state = known.decoder_state.filter(|_| known.offset > 0);
+            // A topic's reader sends UTF-8, whatever release 0.1.0 made of the partition's first message.
+            return Ok(if parse_topic_source(id).is_some() {
+                state.map(Decoder::in_utf8)
+            } else {
+                state
+            });
+        }
+        let all = head.metadata.streams.values().map(|stream| stream.ledger.sources.heap_bytes());
+        let limit = if ledger.sources.len() >= MAX_SOURCES {
+            format!("the stream has {MAX_SOURCES} sources, which is the limit")
+        } else if all.sum::<usize>() >= self.context.budget.sources_bytes {
+            "the sources' positions take half of --memory, which is the limit".into()
+        } else {
+            return Ok(None);
+        };
+        Err(ErrorKind::Invalid.because(format!("{limit}; DELETE those that are finished")))
+    }
+
+    /// `reserve` is asked before each step that needs more memory. `None` if it has said no.
     fn decode(
         &self,
         admitted: Admitted,
         pieces: &[&[u8]],
-    ) -> Result<(Write, Receipt, Reservation), Error> {
+        reserve: impl Fn(&mut Reservation, usize) -> bool,
+    ) -> Result<Option<Encoded>, Error> {
         let Admitted {
             stream,
             catalog,
@@ -165,26 +212,46 @@ impl Ingester {
             arrival_micros,
         } = admitted;
         self.check_room()?;
-        let (mut record, mut times) = (RecordBuilder::default(), EventTimes::default());
+        let Context { config, budget, formats, .. } = &*self.context;
+        let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let working_bytes = decoder.working_bytes(pieces) + body_bytes.min(ROUTING_BYTES);
+        let (mut memory, mut has_room) = (budget.decoding.reservation(), true);
+        let mut hold = |bytes: usize| {
+            let bytes = working_bytes + bytes;
+            has_room = has_room && (bytes <= memory.bytes() || reserve(&mut memory, bytes));
+            has_room
+        };
+        // A record is seldom larger than its body, so most requests wait only here.
+        if !hold(body_bytes) {
+            return Ok(None);
+        }
+        let version = match formats.may_write(StoredFormat::BATCH_2) {
+            true => BatchVersion::V2,
+            false => BatchVersion::V1,
+        };
+        let capacity = if body_bytes > MAX_GROWN_BYTES { body_bytes } else { 0 };
+        let (mut record, mut times) =
+            (RecordBuilder::new(version, capacity), EventTimes::default());
         let (mut routed, mut routed_bytes) = (Some(Vec::new()), 0);
-        let mut memory = self.context.budget.requests.reservation();
-        // Some formats have to join the pieces.
-        let joined_bytes =
-            if pieces.len() > 1 { pieces.iter().map(|piece| piece.len()).sum() } else { 0 };
         let mut take = |batch: Batch| {
+            let batch_bytes = batch.heap_bytes();
+            if !hold(record.peak_bytes(batch_bytes) + routed_bytes) {
+                return;
+            }
             record.add(&batch);
             times.add(&batch, arrival_micros);
-            if let Some(all) = &mut routed {
-                let one = route(catalog.views(), stream, &batch, self.context.config.shards);
-                routed_bytes +=
-                    batch.heap_bytes() + one.iter().map(Routed::heap_bytes).sum::<usize>();
-                all.push(one);
-                // A very large request is read back from its record instead, a batch at a time.
-                if routed_bytes > memory.limit() / 8 {
-                    (routed, routed_bytes) = (None, 0);
+            let Some(all) = &mut routed else { return };
+            routed_bytes += batch_bytes;
+            for group in Routed::in_groups(catalog.views(), stream, &batch, config.shards) {
+                routed_bytes += group.iter().map(Routed::heap_bytes).sum::<usize>();
+                // Past this, the record is routed when it is applied, a batch and a few views at a time.
+                if routed_bytes > budget.decoding.limit() / 4
+                    || !hold(record.heap_bytes() + routed_bytes)
+                {
+                    return (routed, routed_bytes) = (None, 0);
                 }
+                all.push(group);
             }
-            memory.force(joined_bytes + record.heap_bytes() + routed_bytes);
         };
         let decoded = match discard {
             Some(reason) => discarded(reason, pieces, decoder_state),
@@ -192,6 +259,9 @@ impl Ingester {
                 .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), &mut take)
                 .map_err(unreadable)?,
         };
+        if !has_room {
+            return Ok(None);
+        }
 
         let Decoded { accepted, rejected, skipped, rejects, decoder_state } = decoded;
         let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
@@ -216,7 +286,9 @@ impl Ingester {
         };
         let mut write = Write::new(record, Entry::Events(events));
         write.prepared.routed = routed.map(|batches| (catalog.version(), batches));
-        Ok((write, receipt, memory))
+        write.table_bytes = if write.prepared.routed.is_some() { routed_bytes } else { usize::MAX };
+        memory.force(write.heap_bytes() + routed_bytes);
+        Ok(Some(Encoded { write, receipt, memory }))
     }
 }
 
@@ -253,21 +325,6 @@ fn token(
             )?;
             let to = Position { offset, size, note, decoder_state: None, updated_micros };
             Ok((Token::Source { id, from, to }, discard))
-        }
-    }
-}
-
-/// What the source's previous body left for the decoder.
-fn decoder_state(ledger: &Ledger, token: &Token) -> Result<Option<String>, Error> {
-    let Token::Source { id, .. } = token else { return Ok(None) };
-    match ledger.sources.get(id) {
-        None if ledger.sources.len() >= MAX_SOURCES => Err(ErrorKind::Invalid.because(format!(
-            "the stream has {MAX_SOURCES} sources, which is the limit; DELETE those that are finished"
-        ))),
-        known => {
-            let state = known.filter(|known| known.offset > 0).and_then(|it| it.decoder_state.clone());
-            // A topic's reader sends UTF-8, whatever release 0.1.0 made of the partition's first message.
-            Ok(if parse_topic_source(id).is_some() { state.map(Decoder::in_utf8) } else { state })
         }
     }
 }

@@ -43,7 +43,7 @@ mod topics;
 
 #[doc(hidden)]
 pub use Placement as Home;
-pub use config::Config;
+pub use config::{Config, body_bytes};
 pub use context::{Clock, system_clock};
 pub use cougar_notify::Authorities;
 pub use definer::plan_change;

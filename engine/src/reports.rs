@@ -214,6 +214,7 @@ pub struct MemoryStatus {
     pub limit_bytes: u64,
     /// Aggregates that are not yet in the store.
     pub tables_bytes: u64,
+    /// Segments, and the positions and idempotency keys that take their place.
     pub cache_bytes: u64,
     pub requests_bytes: u64,
     pub queries_bytes: u64,

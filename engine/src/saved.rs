@@ -9,12 +9,18 @@ use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, LogPosition, Upload};
 use cougar_ingest::ledger::Ledger;
 
 use crate::partition::{Metadata, Snapshot, reports};
-use crate::{Error, ErrorKind, RejectedLine, StreamReport, ViewReport};
+use crate::{
+    Error, ErrorKind, RejectedLine, StoredFormat, StoredFormats, StreamReport, ViewReport,
+};
 
 const METADATA_BLOB: &str = "books";
 
 fn keys_blob(stream: u64, version: u64) -> String {
     format!("keys-{stream}-{version}")
+}
+
+fn sources_blob(stream: u64, hash: u64) -> String {
+    format!("sources-{stream}-{hash:x}")
 }
 
 pub fn blob<'a>(checkpoint: &'a Checkpoint, name: &str) -> Result<&'a Blob, Error> {
@@ -28,7 +34,7 @@ pub fn load_metadata(checkpoints: &Checkpoints) -> Result<Metadata, Error> {
     let stored = checkpoint.contents.state.get(METADATA_BLOB);
     let mut metadata: Metadata =
         stored.map(|it| checkpoints.read_json(it)).transpose()?.unwrap_or_default();
-    load_keys(&mut metadata, &checkpoint, |blob| checkpoints.read_bytes(blob))?;
+    load_ledgers(&mut metadata, &checkpoint, |blob| checkpoints.read_bytes(blob))?;
     if metadata.log != checkpoint.log().id {
         metadata.log.clone_from(&checkpoint.log().id);
         metadata.forget_log(u64::MAX);
@@ -41,28 +47,39 @@ pub fn load_metadata(checkpoints: &Checkpoints) -> Result<Metadata, Error> {
     Ok(metadata)
 }
 
-/// Idempotency keys are in blobs of their own, so that old ones are not written again.
-fn load_keys(
+/// Idempotency keys and positions are in blobs of their own, so that old ones are not written again.
+fn load_ledgers(
     metadata: &mut Metadata,
     checkpoint: &Checkpoint,
     read: impl Fn(&Blob) -> Result<Vec<u8>, cougar_checkpoint::Error>,
 ) -> Result<(), Error> {
     metadata.streams.iter_mut().try_for_each(|(id, stream)| {
-        stream.ledger.keys.load(|version| Ok(read(blob(checkpoint, &keys_blob(*id, version))?)?))
+        let read = |name: String| Ok::<_, Error>(read(blob(checkpoint, &name)?)?);
+        stream.ledger.keys.load(|version| read(keys_blob(*id, version)))?;
+        stream.ledger.sources.load(|hash| read(sources_blob(*id, hash)))
     })
 }
 
 /// Returns the blobs by name. Those that are `stored` already are not written again.
 pub fn store_metadata(
-    metadata: &Metadata,
+    mut metadata: Metadata,
+    formats: &StoredFormats,
     upload: &mut Upload<'_>,
     stored: &BTreeMap<String, Blob>,
 ) -> Result<BTreeMap<String, Blob>, Error> {
-    let mut blobs = BTreeMap::from([(METADATA_BLOB.to_owned(), upload.json(metadata)?)]);
+    if !formats.may_write(StoredFormat::SOURCES_2) {
+        metadata.streams.values_mut().for_each(|stream| stream.ledger.sources.keep_version_1());
+    }
+    let mut blobs = BTreeMap::from([(METADATA_BLOB.to_owned(), upload.json(&metadata)?)]);
     for (id, stream) in &metadata.streams {
         for (version, bytes) in stream.ledger.keys.chunks() {
             let name = keys_blob(*id, version);
             let blob = stored.get(&name).cloned().map_or_else(|| upload.bytes(&bytes()), Ok)?;
+            blobs.insert(name, blob);
+        }
+        for (hash, bytes) in stream.ledger.sources.chunks() {
+            let name = sources_blob(*id, hash);
+            let blob = stored.get(&name).cloned().map_or_else(|| upload.bytes(bytes), Ok)?;
             blobs.insert(name, blob);
         }
     }
@@ -132,7 +149,7 @@ impl Saved {
     }
 
     pub fn deduplication(mut self) -> Result<Deduplication, Error> {
-        load_keys(&mut self.metadata, &self.checkpoint, |blob| self.reader.read_bytes(blob))?;
+        load_ledgers(&mut self.metadata, &self.checkpoint, |blob| self.reader.read_bytes(blob))?;
         let ledgers = self.metadata.streams.into_iter().map(|(id, stream)| (id, stream.ledger));
         Ok(Deduplication { duplicates: self.metadata.duplicates, ledgers: ledgers.collect() })
     }

@@ -66,7 +66,7 @@ fn decode(decoder: &Decoder, body: &[u8], decoder_state: Option<&str>) -> Option
     assert_eq!(decoded.rejects.len() as u64, decoded.rejected.min(100));
     batches.iter().for_each(read_values);
 
-    let mut builder = RecordBuilder::default();
+    let mut builder = RecordBuilder::new(cougar_sql::batch::BatchVersion::V2, 0);
     batches.iter().for_each(|batch| builder.add(batch));
     let written = builder.finish(&Entry::Events(Events::default()));
     assert_eq!(record::batches(&written).count(), batches.len());

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_sql::batch::Batch;
+use cougar_sql::batch::{Batch, BatchVersion};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::span::{Span, SpanSet};
 use cougar_sql::value::MICROS_PER_SECOND;
@@ -171,18 +171,30 @@ impl Position {
     }
 }
 
+/// By default it writes what every release reads.
 #[derive(Default)]
 pub struct RecordBuilder {
     bytes: Vec<u8>,
+    version: BatchVersion,
 }
 
 impl RecordBuilder {
+    pub fn new(version: BatchVersion, capacity: usize) -> Self {
+        Self { bytes: Vec::with_capacity(capacity), version }
+    }
+
     pub fn with_batches_of(record: &[u8]) -> Result<Self, Corrupt> {
-        Ok(Self { bytes: split(record)?.0.to_vec() })
+        Ok(Self { bytes: split(record)?.0.to_vec(), ..Self::default() })
     }
 
     pub fn add(&mut self, batch: &Batch) {
-        batch.write(&mut self.bytes);
+        batch.write_as(self.version, &mut self.bytes);
+    }
+
+    /// The most that it holds while it adds a batch that takes `batch_bytes` in memory.
+    pub fn peak_bytes(&self, batch_bytes: usize) -> usize {
+        let (length, capacity) = (self.bytes.len() + batch_bytes, self.bytes.capacity());
+        if length <= capacity { capacity } else { capacity + length.max(2 * capacity) }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -242,6 +254,10 @@ pub fn events(record: &[u8]) -> Result<Option<Events>, Corrupt> {
         Ok(_) => Ok(None),
         Err(_) => Err(Corrupt("its entry cannot be read")),
     }
+}
+
+pub fn entry_bytes(record: &[u8]) -> usize {
+    split(record).map_or(0, |(_, entry)| entry.len())
 }
 
 /// Reads the batches one at a time, so that a large request never needs all its columns in memory.

@@ -26,11 +26,12 @@ pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReport
     // Data loss is allowed: whoever sends DROP by hand means it. Only the `--sql` file is guarded.
     let options = SqlOptions { allow_data_loss: true, dry_run: is_dry_run(request.uri())? };
     let encoding = Encoding::of(request.headers())?;
-    let (limit, wait) = (app.limits.sql_bytes, app.limits.memory_wait);
-    let body = body::read(&app, request.into_body(), limit).await?;
+    let (limit, shared) = (app.limits.sql_bytes, app.clone());
+    let body = body::read(&app, request.into_body(), encoding, limit).await?;
     let report = app.call(Lane::Change, move |service| {
         // A copy, so that the memory for bodies is free during a long backfill.
-        let text = String::from_utf8(encoding.unpack(body, service, limit, wait)?.joined().into());
+        let text =
+            String::from_utf8(encoding.unpack(body, &shared, service, limit)?.joined().into());
         let text = text.map_err(|error| {
             ErrorKind::Invalid.because(format!("statements must be UTF-8 text: {error}"))
         })?;

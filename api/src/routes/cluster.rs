@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::Shared;
 use crate::app::{App, CancelOnDrop, Lane};
-use crate::body::{self, Payload};
+use crate::body::{self, Encoding, Payload};
 use crate::error::ApiError;
 use crate::frames::{Frame, HEARTBEAT_EVERY, MAX_BULK_BYTES};
 use crate::reply::Pieces;
@@ -37,7 +37,7 @@ pub(super) async fn ask(State(app): Shared, request: Request) -> Result<Body, Ap
 pub(super) async fn forward(State(app): Shared, request: Request) -> Result<Body, ApiError> {
     admit(&app, request.headers())?;
     let limit = app.limits.body_bytes + MAX_CALL_BYTES;
-    let call = body::read(&app, request.into_body(), limit).await?;
+    let call = body::read(&app, request.into_body(), Encoding::Identity, limit).await?;
     Ok(answer(app, Lane::Forwarded, call, Payload::joined).await)
 }
 

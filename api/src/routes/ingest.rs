@@ -47,8 +47,8 @@ pub(super) async fn ingest(
 ) -> Result<Json<Receipt>, ApiError> {
     let delivery = delivery(request.headers())?;
     let encoding = Encoding::of(request.headers())?;
-    let (limit, wait) = (app.limits.body_bytes, app.limits.memory_wait);
-    let body = body::read(&app, request.into_body(), limit).await?;
+    let (limit, shared) = (app.limits.body_bytes, app.clone());
+    let body = body::read(&app, request.into_body(), encoding, limit).await?;
     let began = Instant::now();
     let is_at_least_once = delivery == Delivery::AtLeastOnce;
     let inline = match encoding.packing(&body) {
@@ -56,7 +56,7 @@ pub(super) async fn ingest(
         Some(_) => Inline::Declined,
     };
     let work = move |service: &dyn Service| {
-        let body = encoding.unpack(body, service, limit, wait)?;
+        let body = encoding.unpack(body, &shared, service, limit)?;
         service.ingest_pieces(&stream, &body.pieces(), delivery)
     };
     let mut receipt = match inline {
@@ -99,9 +99,8 @@ async fn ingest_inline(app: &App, stream: &str, body: &Payload, delivery: &Deliv
     const MAX_BYTES: usize = 4 << 10;
     /// A costly pattern can make even a small body slow, and other connections wait meanwhile.
     const SLOW: Duration = Duration::from_millis(10);
-    let (bytes, began) =
-        (body.pieces().iter().map(|piece| piece.len()).sum::<usize>(), Instant::now());
-    if bytes > MAX_BYTES || began < *app.decoding_moves_until.lock() {
+    let began = Instant::now();
+    if body.length() > MAX_BYTES || began < *app.decoding_moves_until.lock() {
         return Inline::Declined;
     }
     let Ok(service) = app.service() else { return Inline::Declined };

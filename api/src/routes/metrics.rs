@@ -26,7 +26,8 @@ use crate::scrapes::{Reports, SCRAPE_WAIT};
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
 pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, ApiError> {
     let Reports { streams, views, rules, cluster, renewed } = reports(&app).await?;
-    let status = app.call(Lane::Report, |service| Ok(service.status())).await?;
+    let mut status = app.call(Lane::Report, |service| Ok(service.status())).await?;
+    app.refusals.show_in(&mut status);
     let mut registry = Registry::with_prefix("cougar");
     registry.register_collector(Box::new(Snapshot {
         status,

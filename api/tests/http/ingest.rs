@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::time::Duration;
 
-use cougar_api::{ClientError, Limits};
+use cougar_api::{ClientError, Limits, ServerConfig};
 use cougar_engine::{Delivery, SourceRange};
 use serde_json::json;
 
-use crate::support::{INGEST, LINE, Site};
+use crate::support::{INGEST, LINE, Site, eventually};
 
 const GZIP: &str = "Content-Encoding: gzip";
 const ZSTD: &str = "Content-Encoding: zstd";
@@ -129,12 +129,54 @@ fn a_body_waits_briefly_for_memory_and_then_gets_503() {
     let site =
         Site::limited(Limits { memory_wait: Duration::from_millis(50), ..Limits::default() });
     let mut hog = site.service.reserve();
+    assert!(site.get("/metrics").body.contains("cougar_ingest_refusing 0"));
     assert!(hog.resize(hog.limit() - 1000));
     site.call(INGEST, &[], LINE.repeat(100)).refused(503, "memory");
     site.call(INGEST, &[GZIP], gzip(&LINE.repeat(100))).refused(503, "memory");
+    assert!(site.get("/metrics").body.contains("cougar_ingest_refusing 1"));
+    assert!(site.client().status().unwrap().node.refusing.unwrap().contains("memory for bodies"));
     drop(hog);
     site.call(INGEST, &[], LINE.repeat(100)).ok();
     assert_eq!((site.accepted(), site.service.status().memory.requests_bytes), (100, 0));
+}
+
+#[test]
+fn slow_uploads_hold_only_what_they_have_sent() {
+    let (site, sent) = (Site::new(), LINE.repeat(1000));
+    let held = || site.service.status().memory.requests_bytes as usize;
+    let _slow = ["Content-Length: 66400000"; 8].map(|length| {
+        let mut socket = site.connect();
+        socket.head(INGEST, &[length]);
+        socket.send(&sent);
+        socket
+    });
+    eventually("their bytes are counted", || held() >= 8 * sent.len());
+    assert_eq!(site.call(INGEST, &[], LINE.repeat(20_000)).ok()["accepted"], 20_000);
+    assert!(held() < 32 * sent.len());
+}
+
+#[test]
+fn bodies_that_together_outgrow_their_memory_take_turns() {
+    let site = Site::limited(Limits { memory_wait: Duration::from_secs(25), ..Limits::default() });
+    let mut hog = site.service.reserve();
+    assert!(hog.resize(hog.limit() - (3 << 20)));
+    let body = LINE.to_owned() + &" ".repeat(900_000);
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| site.call(INGEST, &[], &body).ok());
+        }
+    });
+    assert_eq!(site.accepted(), 16);
+}
+
+#[test]
+fn a_packed_body_that_needs_much_of_the_memory_is_measured_before_it_is_unpacked() {
+    let limits = Limits { body_bytes: 8 << 20, ..Limits::default() };
+    let site = Site::with_memory(ServerConfig { limits, ..ServerConfig::default() }, 16 << 20);
+    let text = (LINE.to_owned() + &" ".repeat((512 << 10) - LINE.len() - 1) + "\n").repeat(16);
+    let (most, bomb) = (zstd(&text), zstd(&text).repeat(1000));
+    site.call(INGEST, &[], bomb).refused(413, "8 MiB");
+    assert_eq!(site.call(INGEST, &[], most).ok()["accepted"], 16);
 }
 
 #[test]

@@ -37,15 +37,25 @@ impl Site {
     }
 
     pub fn with(config: ServerConfig) -> Self {
-        let site = Self::recovering(config);
+        Self::with_memory(config, 1 << 30)
+    }
+
+    pub fn with_memory(config: ServerConfig, memory_bytes: u64) -> Self {
+        let site = Self::start(config, memory_bytes);
         site.server.attach(site.service.clone());
         site
     }
 
     /// A node that has `SCHEMA`, and that its server has not been given yet.
     pub fn recovering(config: ServerConfig) -> Self {
+        Self::start(config, 1 << 30)
+    }
+
+    fn start(config: ServerConfig, memory_bytes: u64) -> Self {
         let folder = TempDir::new().unwrap();
-        let service = Arc::new(Node::open(Config::new(folder.path())).unwrap());
+        let mut node = Config::new(folder.path());
+        node.memory_bytes = memory_bytes;
+        let service = Arc::new(Node::open(node).unwrap());
         service.sql(SCHEMA, false).unwrap();
         Self { server: Server::start(config).unwrap(), service, _folder: folder }
     }

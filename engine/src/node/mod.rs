@@ -68,8 +68,7 @@ impl Node {
 
     /// As [`position`](Self::position), with all that is kept beside the offset.
     pub fn source(&self, stream: u64, source: &str) -> Option<Position> {
-        self.partition
-            .read(|head| head.metadata.streams.get(&stream)?.ledger.sources.get(source).cloned())
+        self.partition.read(|head| head.metadata.streams.get(&stream)?.ledger.sources.get(source))
     }
 
     /// Takes definitions that were made elsewhere, unless it has later ones, and fills their views.
@@ -124,6 +123,7 @@ impl Node {
         let (Context { config, budget, health, .. }, log) = (&*self.context, &self.history.log);
         let (checkpoint, traffic) = (self.checkpoints.current(), self.checkpoints.traffic());
         let unsaved_bytes = log.bytes_after(checkpoint.log().position);
+        let ledger_bytes = self.partition.read(|head| head.metadata.ledger_bytes());
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             refusing: self.ingester.check_room().err().map(|error| error.message),
@@ -146,8 +146,8 @@ impl Node {
             memory: MemoryStatus {
                 limit_bytes: config.memory_bytes,
                 tables_bytes: (budget.live.used() + budget.sealed.used()) as u64,
-                cache_bytes: traffic.cache_bytes,
-                requests_bytes: budget.requests.used() as u64,
+                cache_bytes: traffic.cache_bytes + ledger_bytes as u64,
+                requests_bytes: (budget.requests.used() + budget.decoding.used()) as u64,
                 queries_bytes: budget.queries.used() as u64,
                 rules_bytes: self.rules.runner.memory_bytes(),
             },

@@ -225,16 +225,3 @@ pub fn decoders(catalog: &Catalog) -> Result<BTreeMap<u64, Arc<Decoder>>, Error>
     });
     decoders.collect()
 }
-
-/// Readies a batch for those of `views` that read `stream`.
-pub fn route<'a>(
-    views: impl Iterator<Item = &'a Arc<View>>,
-    stream: u64,
-    batch: &Batch,
-    shards: usize,
-) -> Arc<[Routed]> {
-    views
-        .filter(|view| view.stream == stream)
-        .map(|view| Routed::new(view, batch, shards))
-        .collect()
-}

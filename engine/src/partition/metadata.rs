@@ -127,6 +127,10 @@ impl Metadata {
         self.stream(name)
     }
 
+    pub fn ledger_bytes(&self) -> usize {
+        self.streams.values().map(|stream| stream.ledger.heap_bytes()).sum()
+    }
+
     pub fn view_by_id(&self, id: u64) -> Option<&Arc<View>> {
         self.catalog.views().find(|view| view.id == id)
     }

@@ -27,7 +27,7 @@ use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::record::{Entry, Record, RuleNote};
 use parking_lot::Mutex;
 
-pub use self::head::{Backfilled, Head, decoders, route};
+pub use self::head::{Backfilled, Head, decoders};
 pub use self::memtables::Immutable;
 use self::memtables::Memtables;
 pub use self::metadata::{Backfill, Metadata};
@@ -156,10 +156,8 @@ impl Partition {
                         for batch in record.batches() {
                             let (batch, shards) = (batch?, self.context.config.shards);
                             head.note_if_narrow(&events, &batch);
-                            head.add(
-                                &route(catalog.views(), events.stream, &batch, shards),
-                                memtables,
-                            )?;
+                            Routed::in_groups(catalog.views(), events.stream, &batch, shards)
+                                .try_for_each(|group| head.add(&group, memtables))?;
                         }
                     }
                 }
@@ -250,6 +248,7 @@ impl Partition {
         state.observe(&self.checkpoints);
         let State { head, memtables, captured, .. } = &mut *state;
         head.metadata.forget_log(log_start);
+        head.metadata.streams.values_mut().for_each(|stream| stream.ledger.sources.pack());
         memtables.capture()?;
         let metadata = Arc::new(head.metadata.clone());
         *captured = Some((head.position, metadata.clone()));

@@ -5,27 +5,25 @@ use cougar_ingest::ledger::Ledger;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
 use super::Metadata;
-use crate::parse_topic_source;
 use crate::reports::*;
 
 pub fn sources(ledger: &Ledger) -> Vec<SourceReport> {
     let reports = ledger.sources.iter().map(|(id, position)| SourceReport {
-        id: id.clone(),
+        id,
         offset: position.offset,
         lag: position.lag(),
-        note: position.note.clone(),
+        note: position.note,
         updated: time(position.updated_micros),
     });
-    reports.collect()
+    let mut sorted = Vec::with_capacity(ledger.sources.len());
+    sorted.extend(reports);
+    sorted.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+    sorted
 }
 
 pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
     let reports = metadata.catalog.streams().map(|stream| {
         let ledger = &metadata.streams[&stream.id].ledger;
-        let lag = |counts: fn(&str) -> bool| {
-            let sources = ledger.sources.iter().filter(|(id, _)| counts(id));
-            sources.filter_map(|(_, position)| position.lag()).fold(0, u64::saturating_add)
-        };
         StreamReport {
             name: stream.name.clone(),
             id: stream.id,
@@ -40,10 +38,10 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             rejected: ledger.rejected,
             skipped: ledger.skipped,
             sources: ledger.sources.len() as u64,
-            lag: lag(|_| true),
+            lag: ledger.sources.lag(),
             topic: stream.options.get("topic").map(|name| TopicReport {
                 name: name.clone(),
-                lag: lag(|id| parse_topic_source(id).is_some()),
+                lag: ledger.sources.topic_lag(),
                 problem: None,
             }),
         }

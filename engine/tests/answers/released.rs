@@ -283,7 +283,7 @@ fn a_partition_relays_on_from_its_stored_position_and_keeps_the_names_in_its_boo
     records.iter().for_each(|record| drop(rewritten_entry(record)));
     let log = Arc::new(Continuation { id, start, records: Vec::from(records).into() });
     let mut parts = Parts::new(log, store::open("embedded", folder.path()).unwrap());
-    parts.upkeep_threads = false;
+    (parts.upkeep_threads, parts.formats) = (false, cougar_engine::StoredFormats::new(|_| false));
     let node = Node::assemble(Config::new(folder.path()), parts).unwrap();
     node.close().unwrap();
     drop(node);

@@ -269,6 +269,14 @@ impl Decoder {
         first
     }
 
+    /// About the most memory that decoding `pieces` takes, with one batch at a time.
+    pub fn working_bytes(&self, pieces: &[&[u8]]) -> usize {
+        let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
+        // Some formats have to join the pieces, and an envelope's contents are copied out.
+        let copies = usize::from(pieces.len() > 1) + usize::from(self.envelope.is_some());
+        self.schema.working_bytes(body_bytes) + copies * body_bytes
+    }
+
     /// The length of the longest prefix of `bytes` that holds only whole records, 0 if none.
     /// `bytes` starts where a record does, and `head` is the start of its file, up to 64 KiB.
     pub fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {

@@ -65,6 +65,10 @@ impl RecentKeys {
         {}
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.entries.capacity() * size_of::<u128>()).sum()
+    }
+
     /// Each chunk's version, and a way to get its bytes. The same version always has the same bytes.
     pub fn chunks(&self) -> impl Iterator<Item = (u64, impl FnOnce() -> Vec<u8>)> {
         self.chunks.iter().map(|chunk| {

@@ -4,17 +4,21 @@
 //! same outcomes, live or in replay.
 
 mod keys;
+mod sources;
+mod topic;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 #[doc(hidden)]
 pub use Outcome as Verdict;
 pub use keys::RecentKeys;
 use serde::{Deserialize, Serialize};
+pub use sources::Sources;
+pub use topic::{parse_topic_source, topic_source};
 
 use crate::format::Reject;
-use crate::record::{Events, Position, Token};
+use crate::record::{Events, Token};
 
 const REJECTS_KEPT: usize = 100;
 
@@ -24,7 +28,7 @@ pub struct Ledger {
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
-    pub sources: Arc<BTreeMap<String, Position>>,
+    pub sources: Sources,
     /// Oldest first.
     pub rejects: VecDeque<Arc<KeptReject>>,
     pub keys: RecentKeys,
@@ -58,13 +62,11 @@ impl Ledger {
                 Outcome::Duplicate { offset: None }
             }
             Token::None | Token::Key(_) => Outcome::New,
-            Token::Source { id, from, to } => {
-                match self.sources.get(id).map_or(0, |source| source.offset) {
-                    offset if offset == *from => Outcome::New,
-                    offset if to.offset <= offset => Outcome::Duplicate { offset: Some(offset) },
-                    offset => Outcome::Misplaced { offset },
-                }
-            }
+            Token::Source { id, from, to } => match self.sources.offset(id).unwrap_or(0) {
+                offset if offset == *from => Outcome::New,
+                offset if to.offset <= offset => Outcome::Duplicate { offset: Some(offset) },
+                offset => Outcome::Misplaced { offset },
+            },
         }
     }
 
@@ -78,7 +80,7 @@ impl Ledger {
             Token::None => {}
             Token::Key(key) => self.keys.insert(key, events.arrival_micros),
             Token::Source { id, to, .. } => {
-                Arc::make_mut(&mut self.sources).insert(id.clone(), to.clone());
+                self.sources.insert(id.clone(), to.clone());
                 source = Some(id);
             }
         }
@@ -91,13 +93,22 @@ impl Ledger {
 
     /// Removes a source's position, and says whether it had one.
     pub fn forget(&mut self, source: &str) -> bool {
-        Arc::make_mut(&mut self.sources).remove(source).is_some()
+        self.sources.remove(source)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let rejects = self.rejects.iter().map(|kept| {
+            let texts = [&kept.reject.reason, &kept.reject.text].into_iter().chain(&kept.source);
+            size_of::<KeptReject>() + texts.map(String::len).sum::<usize>()
+        });
+        self.sources.heap_bytes() + self.keys.heap_bytes() + rejects.sum::<usize>()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Position;
 
     #[test]
     fn a_body_counts_only_from_exactly_where_its_source_stands() {

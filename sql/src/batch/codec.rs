@@ -3,7 +3,11 @@
 //! The row count, the times, a column count, and the columns. A column is a tag, a bitmap if it has
 //! NULLs, and its values. Integers and dictionary codes are offsets from their least, in 0, 1, 2, 4
 //! or 8 bytes each. Nothing is compressed further, because that would cost more than the write.
+//!
+//! Version 2 adds the sparse column: a tag, how many rows have a value, the distance of each such row
+//! from the one before, and only their values.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Batch, Column, MAX_BATCH_ROWS, Strings, Texts, Values};
@@ -17,9 +21,22 @@ const SOME_NULL: u8 = 0x10;
 const ALL_NULL: u8 = 0x20;
 /// The column is the batch's times again.
 const TIMES: u8 = 0x40;
+const SPARSE: u8 = 0x80;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum BatchVersion {
+    #[default]
+    V1,
+    V2,
+}
 
 impl Batch {
+    /// In version 1, which every release reads.
     pub fn write(&self, out: &mut Vec<u8>) {
+        self.write_as(BatchVersion::V1, out);
+    }
+
+    pub fn write_as(&self, version: BatchVersion, out: &mut Vec<u8>) {
         out.put_varint(self.rows() as u64);
         write_integers(self.micros(), out);
         out.put_varint(self.columns.len() as u64);
@@ -27,7 +44,7 @@ impl Batch {
             if Arc::ptr_eq(column, &self.times) {
                 out.push(TIMES)
             } else {
-                write_column(column, out)
+                write_column(column, version, out)
             }
         }
     }
@@ -47,46 +64,122 @@ impl Batch {
     }
 }
 
-fn write_column(column: &Column, out: &mut Vec<u8>) {
+fn write_column(column: &Column, version: BatchVersion, out: &mut Vec<u8>) {
     let tag = TYPES.iter().take_while(|each| **each != column.data_type()).count() as u8;
+    let mut present = None;
     match &column.valid {
         Some(valid) if !valid.contains(&true) => return out.push(tag | ALL_NULL),
+        Some(valid) if version == BatchVersion::V2 && is_sparse(column, valid) => {
+            let rows = Vec::from_iter((0..valid.len() as u32).filter(|row| valid[*row as usize]));
+            out.push(tag | SPARSE);
+            out.put_varint(rows.len() as u64);
+            write_integers(&distances(&rows), out);
+            present = Some(rows);
+        }
         Some(valid) => {
             out.push(tag | SOME_NULL);
             write_bits(valid, out);
         }
         None => out.push(tag),
     }
+    let present = present.as_deref();
     match &column.values {
-        Values::Bool(all) => write_bits(all, out),
-        Values::Int(all) | Values::Time(all) => write_integers(all, out),
-        Values::Float(all) => write_each(all, out, f64::to_le_bytes),
+        Values::Bool(all) => write_bits(&gather(all, present), out),
+        Values::Int(all) | Values::Time(all) => write_integers(&gather(all, present), out),
+        Values::Float(all) => write_each(&gather(all, present), out, f64::to_le_bytes),
         Values::Text(all) => {
             let (text, ends) = all.dictionary.parts();
             out.put_bytes(text.as_bytes());
             out.put_varint(ends.len() as u64);
-            let lengths = ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start);
-            write_integers(&Vec::from_iter(lengths), out);
-            write_integers(&all.codes, out);
+            write_integers(&distances(ends), out);
+            write_integers(&gather(&all.codes, present), out);
         }
     }
 }
 
+/// Whether the NULL rows would take more than it costs to list the others.
+fn is_sparse(column: &Column, valid: &[bool]) -> bool {
+    let rows_for_each_value = match column.values {
+        Values::Bool(_) => 16,
+        Values::Text(_) => 8,
+        Values::Int(_) | Values::Time(_) => 4,
+        Values::Float(_) => 2,
+    };
+    let present: u32 = valid.iter().map(|is_valid| u32::from(*is_valid)).sum();
+    present as usize * rows_for_each_value <= valid.len()
+}
+
+/// How far each is from the one before, and the first from 0.
+fn distances(ascending: &[u32]) -> Vec<u32> {
+    ascending.iter().zip([0].iter().chain(ascending)).map(|(this, last)| this - last).collect()
+}
+
+fn read_ascending(reader: &mut Reader<'_>, count: usize) -> Result<Vec<u32>, Corrupt> {
+    let mut values = read_integers(reader, count, |distance| distance as u32)?;
+    values.iter_mut().fold(0_u32, |last, value| {
+        *value = last.saturating_add(*value);
+        *value
+    });
+    Ok(values)
+}
+
+fn gather<'a, T: Copy>(all: &'a [T], present: Option<&[u32]>) -> Cow<'a, [T]> {
+    present.map_or(all.into(), |rows| rows.iter().map(|row| all[*row as usize]).collect())
+}
+
+fn scatter<T: Copy + Default>(values: &mut Vec<T>, present: &[u32], rows: usize) {
+    let mut all = vec![T::default(); rows];
+    present.iter().zip(&*values).for_each(|(row, value)| all[*row as usize] = *value);
+    *values = all;
+}
+
 fn read_column(reader: &mut Reader<'_>, tag: u8, rows: usize) -> Result<Column, Corrupt> {
-    let data_type = TYPES.get(usize::from(tag & !(SOME_NULL | ALL_NULL)));
+    let data_type = TYPES.get(usize::from(tag & !(SOME_NULL | ALL_NULL | SPARSE)));
     let data_type = *data_type.ok_or(Corrupt("a column has an unknown type"))?;
     if tag & ALL_NULL != 0 {
         return Ok(Column::nulls(data_type, rows));
+    } else if tag & SPARSE != 0 {
+        return read_sparse(reader, data_type, rows);
     }
     let valid = (tag & SOME_NULL != 0).then(|| read_bits(reader, rows)).transpose()?;
-    let values = match data_type {
+    Ok(Column { values: read_values(reader, data_type, rows)?, valid })
+}
+
+fn read_sparse(
+    reader: &mut Reader<'_>,
+    data_type: DataType,
+    rows: usize,
+) -> Result<Column, Corrupt> {
+    const UNSOUND: Corrupt = Corrupt("a sparse column does not fit its batch");
+    let count = Some(reader.varint()?).filter(|count| (1..=rows as u64).contains(count));
+    let present = read_ascending(reader, count.ok_or(UNSOUND)? as usize)?;
+    if present.last().is_some_and(|last| *last as usize >= rows) {
+        return Err(UNSOUND);
+    }
+    let (mut values, mut valid) =
+        (read_values(reader, data_type, present.len())?, vec![true; present.len()]);
+    scatter(&mut valid, &present, rows);
+    match &mut values {
+        Values::Bool(all) => scatter(all, &present, rows),
+        Values::Int(all) | Values::Time(all) => scatter(all, &present, rows),
+        Values::Float(all) => scatter(all, &present, rows),
+        Values::Text(all) => scatter(&mut all.codes, &present, rows),
+    }
+    Ok(Column { values, valid: Some(valid) })
+}
+
+fn read_values(
+    reader: &mut Reader<'_>,
+    data_type: DataType,
+    rows: usize,
+) -> Result<Values, Corrupt> {
+    Ok(match data_type {
         DataType::Bool | DataType::Top => Values::Bool(read_bits(reader, rows)?),
         DataType::Int => Values::Int(read_integers(reader, rows, |n| n)?),
         DataType::Time => Values::Time(read_integers(reader, rows, |n| n)?),
         DataType::Float => Values::Float(read_each(reader, rows, f64::from_le_bytes)?),
         DataType::Text => Values::Text(read_texts(reader, rows)?),
-    };
-    Ok(Column { values, valid })
+    })
 }
 
 fn read_texts(reader: &mut Reader<'_>, rows: usize) -> Result<Texts, Corrupt> {
@@ -97,11 +190,7 @@ fn read_texts(reader: &mut Reader<'_>, rows: usize) -> Result<Texts, Corrupt> {
     if entries > (text.len() + 2 * MAX_BATCH_ROWS) as u64 {
         return Err(UNSOUND);
     }
-    let mut ends = read_integers(reader, entries as usize, |length| length as u32)?;
-    ends.iter_mut().fold(0_u32, |start, end| {
-        *end = start.saturating_add(*end);
-        *end
-    });
+    let ends = read_ascending(reader, entries as usize)?;
     let dictionary = Strings::from_parts(text.to_owned(), ends).ok_or(UNSOUND)?;
     let codes = read_integers(reader, rows, |code| code as u32)?;
     let sound = codes.iter().max().is_none_or(|code| u64::from(*code) < entries);
@@ -184,9 +273,9 @@ mod tests {
         let times = Arc::new(Column::from(Values::Time((0..rows).map(|_| rng.i64(..)).collect())));
         let mut columns = vec![times.clone()];
         for data_type in TYPES {
-            let (bits, null_share) = (rng.u32(..64), rng.u8(..3));
+            let (bits, null_share) = (rng.u32(..64), rng.choice([0, 8, 15, 15, 16]).unwrap());
             let values = (0..rows).map(|_| match data_type {
-                _ if rng.u8(..2) < null_share => Value::Null,
+                _ if rng.u8(..16) < null_share => Value::Null,
                 DataType::Int => Value::Int((rng.i64(..) >> bits).into()),
                 DataType::Time => Value::Time(rng.i64(..) >> bits),
                 DataType::Float => Value::Float(rng.f64()),
@@ -200,10 +289,10 @@ mod tests {
 
     #[test]
     fn batches_read_back_and_damage_never_panics() {
-        for seed in 0..300 {
+        for seed in 0..1000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (batch, mut bytes) = (random_batch(&mut rng), Vec::new());
-            batch.write(&mut bytes);
+            batch.write_as([BatchVersion::V1, BatchVersion::V2][seed as usize % 2], &mut bytes);
             assert_eq!(Batch::read(&mut Reader::new(&bytes)), Ok(batch), "seed {seed}");
             let at = rng.usize(..bytes.len());
             bytes[at] = rng.u8(..);

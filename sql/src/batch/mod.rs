@@ -6,6 +6,7 @@ mod strings;
 
 use std::sync::Arc;
 
+pub use codec::BatchVersion;
 pub use column::{Column, Texts, Values};
 pub use strings::Strings;
 

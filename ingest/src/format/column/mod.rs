@@ -16,6 +16,8 @@ use crate::format::time::{self, TimeReader, TimeRules};
 
 /// A batch is cut once its values take this much.
 const BATCH_BYTES: usize = 2 << 20;
+/// Or once its lines do. A dictionary holds a repeated value once, but a view's keys may spell it out.
+const BATCH_LINE_BYTES: usize = 4 << 20;
 
 /// A stream's columns, and the rules for their values.
 pub struct Schema {
@@ -23,6 +25,18 @@ pub struct Schema {
     pub time: Option<usize>,
     pub time_rules: TimeRules,
     pub spelling: Spelling,
+}
+
+impl Schema {
+    /// About the most that a batch and its builders take, for a body of this size.
+    pub fn working_bytes(&self, body_bytes: usize) -> usize {
+        /// A value and its note as a NULL, in vectors that grow by doubling.
+        const VALUE_BYTES: usize = 16;
+        let rows = (body_bytes / 8).min(MAX_BATCH_ROWS);
+        let values = (rows * self.columns.len() * VALUE_BYTES).min(3 * BATCH_BYTES);
+        let chunk = CHUNK_ROWS * self.columns.len() * VALUE_BYTES;
+        values + chunk + body_bytes.min(2 * BATCH_BYTES)
+    }
 }
 
 pub struct ColumnPlan {
@@ -36,6 +50,7 @@ pub struct BatchBuilder<'a> {
     arrival_micros: i64,
     builders: Vec<Builder<'a>>,
     rows: usize,
+    line_bytes: usize,
     emit: &'a mut dyn FnMut(Batch),
 }
 
@@ -71,12 +86,13 @@ impl<'a> BatchBuilder<'a> {
             Builder { values, nulls: Vec::new() }
         };
         let builders = schema.columns.iter().map(builder).collect();
-        Self { schema, arrival_micros, builders, rows: 0, emit }
+        Self { schema, arrival_micros, builders, rows: 0, line_bytes: 0, emit }
     }
 
     /// Emits the rows so far, if there are any.
     pub fn flush(&mut self) {
         let rows = std::mem::take(&mut self.rows);
+        self.line_bytes = 0;
         if rows == 0 {
             return;
         }
@@ -139,7 +155,13 @@ impl Sink for BatchBuilder<'_> {
                 bytes += dictionary.text_bytes();
             }
         }
-        if self.rows + CHUNK_ROWS > MAX_BATCH_ROWS || bytes > BATCH_BYTES {
+        if let (Some(first), Some(last)) = (chunk.lines.first(), chunk.lines.last()) {
+            self.line_bytes += last.range().end.saturating_sub(first.range().start);
+        }
+        if self.rows + CHUNK_ROWS > MAX_BATCH_ROWS
+            || bytes > BATCH_BYTES
+            || self.line_bytes > BATCH_LINE_BYTES
+        {
             self.flush();
         }
     }
