@@ -39,6 +39,14 @@ pub fn copy(from: &Path, to: &Path) {
     }
 }
 
+/// A fixture is never written again: a new version gets a folder of its own.
+pub fn keep_as_fixture(rig: &Rig, name: &str) {
+    let folder = fixtures().join(name);
+    if std::env::var_os("COUGAR_WRITE_FIXTURE").is_some() && !folder.exists() {
+        copy(&rig.config.data, &folder);
+    }
+}
+
 /// An event every 30 s from the start of 2026. The source's position counts events.
 fn send(rig: &Rig, source: &str, ids: Range<u64>) {
     let line = |id: u64| {
@@ -105,9 +113,8 @@ fn a_data_folder_of_version_1_opens_and_goes_on() {
     assert_eq!(rig.rows("measures?select=n&read=committed"), ["5900"]);
 }
 
-/// A released format's fixture is never written again: a new version gets a folder of its own.
 #[test]
-#[ignore = "writes the fixture, and only if COUGAR_WRITE_FIXTURE is set"]
+#[ignore = "writes the fixture, and only if COUGAR_WRITE_FIXTURE is set and it is not there"]
 fn write_the_fixture() {
     let rig = Rig::new(|_| {});
     rig.sql(SCHEMA);
@@ -123,8 +130,5 @@ fn write_the_fixture() {
     assert!(!is_repeat(&rig, "logged"));
     send(&rig, "forgotten", 0..0);
     rig.node().forget_source("visits", "forgotten").unwrap();
-    if std::env::var_os("COUGAR_WRITE_FIXTURE").is_some() {
-        let _ = std::fs::remove_dir_all(fixture());
-        copy(&rig.config.data, &fixture());
-    }
+    keep_as_fixture(&rig, "version-1");
 }

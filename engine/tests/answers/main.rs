@@ -11,3 +11,4 @@ mod released;
 mod rig;
 mod rules;
 mod segments;
+mod stored_size;

@@ -10,6 +10,7 @@ use cougar_checkpoint::tools::Reader;
 use cougar_engine::Service;
 use fastrand::Rng;
 
+use crate::fixture::{copy, fixtures, keep_as_fixture};
 use crate::rig::Rig;
 
 const MARCH: u32 = 1_772_323_200;
@@ -48,8 +49,8 @@ pub fn stored(rig: &Rig) -> Vec<(Version, Vec<Vec<usize>>)> {
     segments.unwrap()
 }
 
-#[test]
-fn versions_and_roll_ups_change_no_answer() {
+/// To a spread of questions about `v`.
+fn answers(rig: &Rig) -> Vec<Vec<String>> {
     let mut questions = Vec::new();
     for by in ["", "site", "land", "paid,land", "upper(land) AS land,site"] {
         for rest in [
@@ -62,7 +63,11 @@ fn versions_and_roll_ups_change_no_answer() {
             questions.push(format!("v?by={by}&{rest}"));
         }
     }
-    let answers = |rig: &Rig| Vec::from_iter(questions.iter().map(|question| rig.rows(question)));
+    questions.iter().map(|question| rig.rows(question)).collect()
+}
+
+#[test]
+fn versions_and_roll_ups_change_no_answer() {
     let (mut rng, unsaved) = (Rng::with_seed(1), Rig::new(|_| {}));
     // With so little memory, some roll-ups are written in several runs and then joined.
     let mut rig = Rig::new(|config| config.memory_bytes = 8 << 20);
@@ -158,4 +163,51 @@ fn compaction_writes_in_proportion_to_the_number_of_views() {
     };
     let (few, many) = (bytes_written(4), bytes_written(40));
     assert!(many < 12 * few, "{few} bytes became {many}");
+}
+
+const NAMES: &str = "CREATE VIEW names WITH (bucket = '1d') AS
+    SELECT count(DISTINCT site || ', a long name, so that the set overflows its block: ' || CAST(id AS TEXT)) AS n FROM s";
+
+/// The fixture's events. No generator of random numbers promises the same ones for ever.
+fn send_day(rig: &Rig, day: u32) {
+    let line = |at: u32| {
+        let (second, id) = (MARCH + day * 86_400 + at * 7_919 % 86_400, at + day * 500);
+        let land = ["fr", "de", "é", "", "fr"][at as usize % 5];
+        format!("{second},site{},{land},{},{id}\n", id % 9, at % 4 == 0)
+    };
+    assert_eq!(rig.send("s", &String::from_iter((0..2_000).map(line))).accepted, 2_000);
+}
+
+/// Of each view it has a segment of version 2, with roll-ups or an overflowing set, and one of version 1.
+#[test]
+fn a_stored_folder_with_both_versions_answers_exactly_and_goes_on() {
+    let rig = Rig::new(|config| copy(&fixtures().join("segments-2"), &config.data));
+    let found = stored(&rig);
+    assert!(found.contains(&(Version::One, vec![])), "{found:?}");
+    assert!(found.iter().any(|(version, keys)| *version == Version::Two && !keys.is_empty()));
+    assert_eq!(rig.rows("v?select=n,ids,kinds"), ["4000 | 4998000 | 50"]);
+    assert_eq!(rig.rows("names"), ["2500"]);
+
+    let unsaved = Rig::new(|_| {});
+    unsaved.sql(&format!("{STREAM} {VISITS}; {NAMES}"));
+    (0..2).for_each(|day| send_day(&unsaved, day));
+    assert_eq!(answers(&rig), answers(&unsaved));
+    [&rig, &unsaved].into_iter().for_each(|rig| send_day(rig, 2));
+    save(&rig);
+    assert!(stored(&rig).iter().all(|(version, _)| *version == Version::Two));
+    assert_eq!(answers(&rig), answers(&unsaved));
+    assert_eq!(rig.rows("names"), ["3000"]);
+}
+
+#[test]
+#[ignore = "writes the fixture, and only if COUGAR_WRITE_FIXTURE is set and it is not there"]
+fn write_the_fixture() {
+    let rig = Rig::new(|_| {});
+    rig.sql(&format!("{STREAM} {VISITS}; {NAMES}"));
+    send_day(&rig, 0);
+    save(&rig);
+    rig.has_old_peer.store(true, Relaxed);
+    send_day(&rig, 1);
+    rig.node().checkpoint().unwrap();
+    keep_as_fixture(&rig, "segments-2");
 }
