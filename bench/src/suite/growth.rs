@@ -67,7 +67,7 @@ impl Suite<'_> {
         ])
     }
 
-    fn holding(
+    pub(super) fn holding(
         &self,
         workload: &Workload,
         bodies: &Bodies,

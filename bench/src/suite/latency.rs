@@ -1,16 +1,26 @@
-//! Acknowledgements and queries on a node that is half as busy as it can be.
+//! Acknowledgements and queries on a node that is half as busy as it can be, and the most small
+//! queries that it can answer.
+
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde::de::IgnoredAny;
 
+use super::baselines::Baselines;
 use super::finding::figure;
-use super::{Figure, Finding, Suite, Target, lasting, until};
+use super::{Figure, Finding, Suite, Target, lasting};
 use crate::bodies::Bodies;
+use crate::process::Usage;
 use crate::query::Query;
+use crate::schedule::Schedule;
+use crate::session::Session;
 use crate::workload::{DAY, epoch_seconds};
 use crate::{Latency, Load, Shape, Workload, load};
 
 /// So many that a request seldom waits for a connection.
 const CLIENTS: u16 = 32;
+/// Enough to keep every core busy with small queries.
+const READERS: usize = 16;
 const MONTH_DAYS: u32 = 30;
 const DAY_MINUTES: u64 = 1_440;
 
@@ -22,9 +32,13 @@ impl Suite<'_> {
         // At full scale this is the node's default checkpoint interval.
         let every = format!("{}ms", self.seconds(25.0).as_millis() * 2 / 5);
         let mut session = self.node(&workload.sql(), &[("--checkpoint-every", &every)])?;
-        let report = load::send(&mut session, &bodies, &half, None)?;
+        let (report, baselines) =
+            Baselines::during(self.harness, session.client.clone(), half.duration, || {
+                load::send(&mut session, &bodies, &half, None)
+            })?;
         session.finish()?;
-        let finding = p99("acknowledgement", &report.acknowledgement, 25.0).with([
+        let finding = p99("acknowledgement", &report.acknowledgement, 25.0, baselines.sync_ms);
+        let finding = finding.with(baselines.figures()).with([
             full,
             figure("sent", report.events_per_second, "events/s"),
             figure("checkpoints meanwhile", report.checkpoints as f64, ""),
@@ -44,33 +58,72 @@ impl Suite<'_> {
         let live_bodies = self.bodies(&live)?;
         let (half, full) = self.half_load(&live, &live_bodies, 12.0)?;
 
-        let mut session = self.node(&past.sql(), &[])?;
-        let stored = load::send(
-            &mut session,
-            &self.bodies(&past)?,
-            &until(past.lap * u64::from(MONTH_DAYS)),
-            None,
-        )?;
-        session.settle()?;
-        let ask = |number, _| past.month_of_one_key(number, 0);
-        let report =
-            load::send(&mut session, &live_bodies, &Load { queries: 50, ..half }, Some(&ask))?;
-        let days = session.query(session.definitions.first_view(), &ask(0, 0))?["rows"]
-            .as_array()
-            .map_or(0, Vec::len);
-        ensure!(
-            days == MONTH_DAYS as usize || self.options.scale < 0.1,
-            "the answer has {days} days"
-        );
-        session.finish()?;
+        let mut session = self.holding_month(&past)?;
+        let stored = session.sent.accepted;
+        let (ask, half) =
+            (|number, _| past.month_of_one_key(number, 0), Load { queries: 50, ..half });
+        let (report, baselines) =
+            Baselines::during(self.harness, session.client.clone(), half.duration, || {
+                load::send(&mut session, &live_bodies, &half, Some(&ask))
+            })?;
+        self.check_month(session, &past)?;
 
         let context = [
-            figure("events before the load", stored.events as f64, ""),
+            figure("events before the load", stored as f64, ""),
             full,
             figure("sent", report.events_per_second, "events/s"),
             figure("p99 acknowledgement", report.acknowledgement.p99_ms, "ms"),
         ];
-        Ok(Vec::from_iter(report.queries.map(|queries| p99("query", &queries, 10.0).with(context))))
+        let finding =
+            report.queries.map(|queries| p99("query", &queries, 10.0, baselines.health_ms));
+        Ok(Vec::from_iter(finding.map(|finding| finding.with(baselines.figures()).with(context))))
+    }
+
+    /// Flat out. The clients share the node's cores, so they do not build the replies' values.
+    pub(super) fn small_queries(&self) -> Result<Vec<Finding>> {
+        let past = self.days(self.events(50_000_000));
+        let session = self.holding_month(&past)?;
+        let ask = |number| {
+            let (view, query) =
+                (session.definitions.first_view(), past.month_of_one_key(number, 0));
+            Ok(session.client.query::<IgnoredAny>(view, &query.pairs()).map(drop)?)
+        };
+        self.harness.say("querying");
+        let schedule = Schedule::new(None, None, Some(self.seconds(10.0)));
+        let (node, own, began) = (session.known_usage()?, Usage::own(), Instant::now());
+        let latency = schedule.drive(&began, [ask; READERS], &self.harness.interrupted)?;
+        let per_second = latency.count as f64 / began.elapsed().as_secs_f64();
+        let cost = |label, now: Usage, before| {
+            figure(
+                label,
+                1e6 * now.cpu_seconds_since(before) / latency.count as f64,
+                "CPU-µs/query",
+            )
+        };
+        let cores = std::thread::available_parallelism()?.get();
+        let finding =
+            Finding::new(figure("small queries", per_second, "a second"), Target::AtLeast(5_000.0))
+                .with([cost("the node", session.known_usage()?, node)])
+                .with(Usage::own().zip(own).map(|(now, before)| cost("the clients", now, before)))
+                .with([figure("p99", latency.p99_ms, "ms"), figure("cores", cores as f64, "")]);
+        self.check_month(session, &past)?;
+        Ok(vec![finding])
+    }
+
+    /// A node that has stored 30 laps of `past`, and gone quiet.
+    fn holding_month(&self, past: &Workload) -> Result<Session<'_>> {
+        self.holding(past, &self.bodies(past)?, 0..MONTH_DAYS.into())
+    }
+
+    fn check_month(&self, session: Session, past: &Workload) -> Result<()> {
+        let reply =
+            session.query(session.definitions.first_view(), &past.month_of_one_key(0, 0))?;
+        let days = reply["rows"].as_array().map_or(0, Vec::len);
+        ensure!(
+            days == MONTH_DAYS as usize || self.options.scale < 0.1,
+            "the answer has {days} days"
+        );
+        session.finish().map(drop)
     }
 
     /// A month of `events` over 10,000 uniform keys, a day to a lap.
@@ -107,7 +160,9 @@ impl Workload {
     }
 }
 
-fn p99(of: &str, latency: &Latency, limit_ms: f64) -> Finding {
+/// The target is under `limit_ms`, or under three times the machine's own p99 where that is more.
+fn p99(of: &str, latency: &Latency, limit_ms: f64, baseline_ms: f64) -> Finding {
+    let limit_ms = limit_ms.max((30.0 * baseline_ms).floor() / 10.0);
     Finding::new(figure(format!("p99 {of}"), latency.p99_ms, "ms"), Target::Under(limit_ms)).with([
         figure("p50", latency.p50_ms, "ms"),
         figure("longest", latency.max_ms, "ms"),

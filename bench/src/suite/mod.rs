@@ -1,5 +1,6 @@
 //! The benchmarks behind Cougar's targets. Each gives findings: figures, and whether a target is met.
 
+mod baselines;
 mod cores;
 mod finding;
 mod growth;
@@ -36,6 +37,8 @@ pub enum Benchmark {
     Latency,
     /// One key's 30 days, at half of full load
     Month,
+    /// That query, as often as a node with no other load can answer it
+    SmallQueries,
     /// That query on ten times the history
     History,
     /// Ingest with ten times the stored groups
@@ -83,6 +86,7 @@ impl Benchmark {
             Self::SharedSyncs => suite.shared_syncs(),
             Self::Latency => suite.latency(),
             Self::Month => suite.month(),
+            Self::SmallQueries => suite.small_queries(),
             Self::History => suite.history(),
             Self::StoredGroups => suite.stored_groups(),
             Self::Memory => suite.memory(),
