@@ -20,6 +20,7 @@ const OWN_FLAGS: [&str; 5] = ["--data", "--store", "--listen", "--log-format", "
 
 /// Dropping it ends the process, and removes its folder and table.
 pub(crate) struct ChildNode {
+    command: Command,
     process: Child,
     folder: TempDir,
     _table: Option<Table>,
@@ -28,6 +29,20 @@ pub(crate) struct ChildNode {
 impl ChildNode {
     /// Returns once the node is ready. The user's flags win over `defaults`.
     pub fn start(harness: &Harness, defaults: &[(&str, &str)]) -> Result<(Self, Client)> {
+        let table = harness.hbase.as_deref().map(Table::reserve).transpose()?;
+        let store = Vec::from_iter(table.iter().map(|table| ("--store", table.url())));
+        let (mut node, client) = Self::start_at(harness, "127.0.0.1:0", &store, defaults)?;
+        node._table = table;
+        Ok((node, client))
+    }
+
+    /// As `start`, with `flags` that the user may not set. Any table is the caller's.
+    pub fn start_at(
+        harness: &Harness,
+        address: &str,
+        flags: &[(&str, String)],
+        defaults: &[(&str, &str)],
+    ) -> Result<(Self, Client)> {
         harness.say("starting a node");
         let is_given =
             |flag| harness.serve_flags.iter().any(|it| it.split('=').next() == Some(flag));
@@ -36,27 +51,38 @@ impl ChildNode {
                 "the harness sets the node's {flag}; --folder and --hbase say where its data goes"
             );
         }
+        if let Some((flag, _)) = flags.iter().find(|(flag, _)| is_given(*flag)) {
+            bail!("the harness sets the node's {flag}; its own flags go before the --");
+        }
         let folder = harness.temporary_folder()?;
-        let table = harness.hbase.as_deref().map(Table::reserve).transpose()?;
 
         let mut command = Command::new(&harness.program);
         let inherited = std::env::vars_os().map(|(name, _)| name);
         for name in inherited.filter(|name| name.to_string_lossy().starts_with("COUGAR_")) {
             command.env_remove(name);
         }
-        command.args(["serve", "--listen", "127.0.0.1:0", "--log-format", "json", "--data"]);
+        command.args(["serve", "--listen", address, "--log-format", "json", "--data"]);
         command.arg(folder.path().join("data")).args(&harness.serve_flags);
-        command.args(table.iter().map(|table| format!("--store={}", table.url())));
+        command.args(flags.iter().map(|(flag, value)| format!("{flag}={value}")));
         let defaults = defaults.iter().filter(|(flag, _)| !is_given(*flag));
         command.args(defaults.map(|(flag, value)| format!("{flag}={value}")));
-        let log = File::create(folder.path().join("log"))?;
-        let process = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn();
-        let process =
-            process.with_context(|| format!("cannot run {}", harness.program.display()))?;
+        let process = spawn(&mut command, &folder)?;
 
-        let mut node = Self { process, folder, _table: table };
+        let mut node = Self { command, process, folder, _table: None };
         let client = Client::new(&node.await_url(harness)?, None, None)?;
         Ok((node, client))
+    }
+
+    /// Sends SIGKILL, and waits for the end.
+    pub fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    /// Starts a killed node again on its data, and returns once it is ready.
+    pub fn restart(&mut self, harness: &Harness) -> Result<()> {
+        self.process = spawn(&mut self.command, &self.folder)?;
+        self.await_url(harness).map(drop)
     }
 
     pub fn usage(&self) -> Option<Usage> {
@@ -95,7 +121,12 @@ impl ChildNode {
 impl Drop for ChildNode {
     fn drop(&mut self) {
         // Its data is about to go, so a last checkpoint would be wasted.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.kill();
     }
+}
+
+fn spawn(command: &mut Command, folder: &TempDir) -> Result<Child> {
+    let log = File::create(folder.path().join("log"))?;
+    let process = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn();
+    process.with_context(|| format!("cannot run {}", command.get_program().display()))
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`Workload`] or a replayed file becomes `bodies`. A `session` defines a stream for them on a
 //! node, `load` sends them on a `schedule`, and the session checks that all were counted. [`run`]
-//! does that once and gives a [`Report`]. The [`suite`] sets such runs against each other.
+//! does that once and gives a [`Report`]. The [`suite`] sets such runs against each other. The [`soak`]
+//! adds statements and kills, and watches the memory.
 
 mod bodies;
 mod child;
@@ -16,6 +17,7 @@ mod replay;
 mod report;
 mod schedule;
 mod session;
+pub mod soak;
 pub mod suite;
 mod workload;
 

@@ -81,9 +81,9 @@ impl Cluster {
         if partition_config.memory_bytes < MIN_PARTITION_BYTES {
             return Err(invalid(format!("--memory must give each of {shares} partitions 4MiB")));
         }
-        let name = zookeeper.root[1..].replace('/', ".");
+        let name = zookeeper.cluster_name();
         let kept_bytes = (config.log_bytes / u64::from(partitions)).max(1 << 20);
-        let topic = LogTopic::open(kafka, format!("{name}-log"), partitions, kept_bytes);
+        let topic = LogTopic::open(kafka, zookeeper.log_topic(), partitions, kept_bytes);
         let topic = Arc::new(zookeeper.handle.block_on(topic)?);
         partition_config.log_bytes = topic.kept_bytes;
 
@@ -102,7 +102,7 @@ impl Cluster {
             // A rule sees the events of every partition, and few partitions have rules.
             rules_bytes: (config.memory_bytes / 32).max(partition_config.memory_bytes / 8),
             config: partition_config,
-            requests: Pool::new(quarter),
+            requests: Pool::new(cougar_engine::body_bytes(config.memory_bytes)),
         }));
         let peers = Arc::new(Peers::new(directory.clone(), connect));
         Ok(Self {

@@ -15,6 +15,7 @@
 //! | `membership` | Being in the consumer group, and leaving it while this node alone lacks a service |
 //! | `report`, `totals` | The status of this node, and of the cluster |
 //! | `cluster`, `join` | All that as a host for the engine's coordinator, and its start |
+//! | `removal` | Deletes a temporary cluster |
 #![cfg(feature = "cluster")]
 
 mod cluster;
@@ -25,6 +26,7 @@ mod leases;
 mod membership;
 mod partitions;
 mod peers;
+mod removal;
 mod report;
 mod shuffle;
 mod topics;
@@ -36,6 +38,7 @@ use cougar_engine::{Error, no_thread};
 pub use self::cluster::Cluster;
 pub use self::join::ClusterConfig;
 pub use self::kafka::KafkaConfig;
+pub use self::removal::remove_cluster;
 pub use self::topics::TopicReaders;
 
 fn unavailable(message: impl ToString) -> Error {

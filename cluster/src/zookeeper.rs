@@ -54,6 +54,15 @@ impl ZooKeeper {
         })
     }
 
+    /// The cluster's name, which is that of its consumer group.
+    pub fn cluster_name(&self) -> String {
+        self.root[1..].replace('/', ".")
+    }
+
+    pub fn log_topic(&self) -> String {
+        format!("{}-log", self.cluster_name())
+    }
+
     /// Starts a session, unless the present one may still be alive.
     pub fn connect(&self) -> Result<(), Error> {
         if self.client.lock().as_ref().is_some_and(|client| !client.state().is_terminated()) {

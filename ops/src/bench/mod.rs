@@ -12,7 +12,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 use cougar_api::Role;
 use cougar_bench::suite::{self, Benchmark};
-use cougar_bench::{Harness, Input, Load, Workload};
+use cougar_bench::{Harness, Input, Load, Workload, soak};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::time::timeout;
 
@@ -28,7 +28,8 @@ Examples:
   cougar bench --view insights --plot insights.svg
   cougar bench --rate 500000 --duration 1m -- --memory 4GiB --shards 4
   cougar bench access.log --url https://logs.example:7878 --token-file admin.token
-  cougar bench suite hot-key latency";
+  cougar bench suite hot-key latency
+  cougar bench soak --duration 1m";
 
 /// Measure a node under load
 #[derive(clap::Args)]
@@ -109,6 +110,18 @@ enum Command {
         #[command(flatten)]
         node: NodeArgs,
     },
+    /// Ingest, query, change definitions and kill nodes at once; then check the totals and the memory
+    Soak {
+        #[command(flatten)]
+        options: soak::Options,
+
+        /// Print the outcome as JSON
+        #[arg(long)]
+        json: bool,
+
+        #[command(flatten)]
+        node: NodeArgs,
+    },
     /// Print a workload's lines
     Lines {
         /// How many [default: one lap]
@@ -129,6 +142,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         Some(Command::Suite { names, options, json, node }) => {
             run_suite(names, &options, json, node, &mut out)?
         }
+        Some(Command::Soak { options, json, node }) => run_soak(&options, json, node, &mut out)?,
         Some(Command::Lines { events, workload }) => {
             workload.write(events.unwrap_or(workload.lap), &mut out)?
         }
@@ -182,6 +196,29 @@ fn run_suite(
             Ok(progress.suspend(|| show(benchmark, &findings, out).and_then(|()| out.flush()))?)
         })
     })
+}
+
+fn run_soak(
+    options: &soak::Options,
+    json: bool,
+    node: NodeArgs,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
+    #[cfg(feature = "cluster")]
+    let remove: soak::RemoveCluster =
+        |kafka, zookeeper| Ok(cougar_cluster::remove_cluster(kafka, zookeeper)?);
+    // No node of such a build starts with --kafka, so there is nothing to remove.
+    #[cfg(not(feature = "cluster"))]
+    let remove: soak::RemoveCluster = |_, _| Ok(());
+
+    let outcome = with_harness(node, |harness, _| soak::run(harness, options, remove))?;
+    if json {
+        writeln!(out, "{}", serde_json::to_string(&outcome)?)?;
+    } else {
+        show::soak(&outcome, out)?;
+    }
+    out.flush()?;
+    outcome.check_memory()
 }
 
 /// A signal only asks `work` to stop, so that it removes what it has made.

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
+use cougar_bench::soak::Outcome;
 use cougar_bench::suite::{Benchmark, Finding};
 use cougar_bench::{Report, short};
 use serde_json::json;
@@ -49,6 +50,28 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
         1 => writeln!(out, "\nThe totals are right in the ledger and in 1 view."),
         views => writeln!(out, "\nThe totals are right in the ledger and in {views} views."),
     }
+}
+
+pub fn soak(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
+    let Outcome { activity, .. } = outcome;
+    let counts = [
+        ("nodes", outcome.nodes as u64),
+        ("kills", outcome.kills),
+        ("events", activity.events),
+        ("requests retried", activity.retries),
+        ("bodies that had already counted", activity.duplicates),
+        ("small queries", activity.small_queries),
+        ("large queries", activity.large_queries),
+        ("large queries refused as too large", activity.large_queries_refused),
+        ("statements", activity.statements),
+        ("the rule's rows", activity.rule_rows),
+    ];
+    let mut figures = Table::new([("figure", Align::Left), ("value", Align::Right)]);
+    counts.into_iter().for_each(|(name, count)| figures.row([name, &thousands(count)]));
+    figures.row(["peak memory", &ByteSize(outcome.peak_memory_bytes).to_string()]);
+    figures.row(["1.5 times --memory", &ByteSize(outcome.memory_limit_bytes).to_string()]);
+    figures.write(out)?;
+    writeln!(out, "\nThe totals are right in the ledgers, the views and the rule.")
 }
 
 pub fn findings(

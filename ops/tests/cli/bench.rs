@@ -89,6 +89,9 @@ fn mistakes_are_named() {
         ("--events 1 -- --memory 1KiB", 1, "--memory must be at least"),
         ("missing.log", 1, "cannot read missing.log"),
         ("suite puma2", 1, "--hbase"),
+        ("soak --kafka 127.0.0.1:1", 2, "--zookeeper"),
+        ("soak --duration 0s", 1, "--duration must be more than zero"),
+        ("soak -- --memory 1GiB", 1, "the harness sets the node's --memory"),
     ] {
         finish(&mut bench(folder.path(), arguments)).failed_with(code, cause);
     }
@@ -104,6 +107,9 @@ fn assert_has_findings(folder: &Path, benchmark: &str, flags: &str) {
             finding["benchmark"] == benchmark && finding["result"]["value"].is_f64(),
             "{finding}"
         );
+        let figures = finding["figures"].to_string();
+        let has_baselines = figures.contains("a bare sync") && figures.contains("/healthz");
+        assert_eq!(has_baselines, ["latency", "month"].contains(&benchmark), "{finding}");
     }
 }
 
@@ -117,6 +123,7 @@ fn every_benchmark_gives_its_findings() {
         "shared-syncs",
         "latency",
         "month",
+        "small-queries",
         "history",
         "stored-groups",
         "memory",
@@ -138,4 +145,36 @@ fn every_benchmark_gives_its_findings() {
 fn puma2_and_cougar_both_count_right_on_hbase() {
     let gateway = std::env::var("COUGAR_TEST_HBASE").expect("see `ops/services env`");
     assert_has_findings(TempDir::new().unwrap().path(), "puma2", &format!(" --hbase {gateway}"));
+}
+
+/// A few seconds of the soak. The budget leaves room for the code of a debug build.
+pub fn short_soak(folder: &Path, flags: &str) -> Command {
+    let arguments = "soak --duration 4s --kill-every 2s --rate 2000 --memory 512MiB --json";
+    bench(folder, &format!("{arguments}{flags}"))
+}
+
+#[track_caller]
+pub fn assert_soaked(printed: &str, nodes: u64) {
+    let outcome: Value = serde_json::from_str(printed).unwrap();
+    assert_eq!(outcome["nodes"], nodes);
+    for figure in ["kills", "events", "small_queries", "large_queries", "statements", "rule_rows"] {
+        assert!(outcome[figure].as_u64() > Some(0), "{figure}: {outcome}");
+    }
+    assert!(outcome["peak_memory_bytes"].as_u64() > Some(1 << 20), "{outcome}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_soak_ends_with_exact_totals_and_leaves_nothing() {
+    let folder = TempDir::new().unwrap();
+    assert_soaked(&finish(&mut short_soak(folder.path(), "")).ok(), 1);
+    assert!(is_empty(&folder));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", debug_assertions))]
+fn a_soak_fails_on_a_budget_that_the_code_alone_outgrows() {
+    let folder = TempDir::new().unwrap();
+    let arguments = "soak --duration 200ms --rate 100 --memory 16MiB";
+    finish(&mut bench(folder.path(), arguments)).failed_with(1, "1.5 times --memory is 24.0 MiB");
 }

@@ -10,4 +10,5 @@ mod load;
 mod metrics;
 mod rig;
 mod rules;
+mod soak;
 mod topics;
