@@ -108,8 +108,8 @@ impl Regroup {
                 (key_bytes, named, group) = (name.len(), Some(key), SKIP);
             }
             let own = block.rows_of(key);
-            for at in own.start.max(rows.start)..own.end.min(rows.end) {
-                let second = block.buckets[at];
+            let own = own.start.max(rows.start)..own.end.min(rows.end);
+            for (at, &second) in own.clone().zip(block.buckets.get(own).unwrap_or_default()) {
                 if !span.contains(second) {
                     continue;
                 }

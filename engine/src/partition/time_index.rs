@@ -77,7 +77,7 @@ impl TimeIndex {
             seconds.extend(passed.map(|span| Span { end: span.end, ..Span::ALL }));
             unless_plain(seconds)
         };
-        self.lost_seconds = settle(self.lost(start));
+        self.lost_seconds = Some(self.lost(start)).and_then(settle);
         self.ranges
             .iter_mut()
             .for_each(|range| range.seconds = range.seconds.take().and_then(settle));

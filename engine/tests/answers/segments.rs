@@ -115,7 +115,7 @@ fn a_set_larger_than_memory_is_stored_merged_and_counted() {
     // Each part repeats half of the one before, and the two groups share a third of their values.
     for part in 0..10 {
         let line = |id: u32| {
-            let paid = [id % 3 == 0, id % 3 != 1][part as usize % 2];
+            let paid = [id.is_multiple_of(3), id % 3 != 1][part as usize % 2];
             format!("{},{id:0100},,{paid},\n", MARCH + part / 5 * 86_400)
         };
         rig.send("s", &String::from_iter((part * 3_000..part * 3_000 + 6_000).map(line)));
@@ -173,7 +173,7 @@ fn send_day(rig: &Rig, day: u32) {
     let line = |at: u32| {
         let (second, id) = (MARCH + day * 86_400 + at * 7_919 % 86_400, at + day * 500);
         let land = ["fr", "de", "é", "", "fr"][at as usize % 5];
-        format!("{second},site{},{land},{},{id}\n", id % 9, at % 4 == 0)
+        format!("{second},site{},{land},{},{id}\n", id % 9, at.is_multiple_of(4))
     };
     assert_eq!(rig.send("s", &String::from_iter((0..2_000).map(line))).accepted, 2_000);
 }
