@@ -21,5 +21,6 @@ pub mod written_time;
 
 pub use bind::*;
 pub use error::SqlError;
+pub use expr::TimeKind;
 pub use sqlparser::ast;
-pub use syntax::{Name, each_statement, interval_micros, parse_duration, start};
+pub use syntax::{Interval, Name, each_statement, interval_micros, parse_duration, start};

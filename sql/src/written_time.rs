@@ -11,7 +11,7 @@ use crate::value::MICROS_PER_SECOND;
 pub const UNRECOGNISED: &str =
     "is not a recognised TIMESTAMP; describe its form with the stream's time_format option";
 
-const MONTHS: [&str; 12] = [
+pub(crate) const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",
@@ -25,7 +25,7 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] =
+pub(crate) const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// The zone names of RFC 2822, with their hours east of Greenwich.

@@ -214,12 +214,12 @@ impl Scope for Measures<'_> {
             return Ok(None);
         }
         let call = call.measure(&mut self.events)?;
-        let data_type = call.aggregate.data_type();
+        let (data_type, kind) = (call.aggregate.data_type(), call.time_kind());
         let index = self.states.iter().position(|state| state.call == call).unwrap_or_else(|| {
             let (aggregate, filter) = (call.aggregate.clone(), call.filter.clone());
             self.states.push(State { id: 0, aggregate, inputs: call.inputs(), filter, call });
             self.states.len() - 1
         });
-        Ok(Some(Expr::column(index, data_type)))
+        Ok(Some(Expr::column(index, data_type).with_time_kind(kind)))
     }
 }

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use crate::expr::{Expr, function};
+use crate::expr::{Expr, TimeKind, function};
 use crate::measure::{self, Aggregate, Argument};
 use crate::{Name, Scope, SqlError, bind, condition, start};
 
@@ -35,6 +35,11 @@ impl PartialEq for Measure {
 }
 
 impl Measure {
+    /// The kind of its result, if that is a time.
+    pub fn time_kind(&self) -> TimeKind {
+        TimeKind::common(self.arguments.first())
+    }
+
     /// The arguments that vary by row, in the order that the aggregate takes them.
     pub fn inputs(&self) -> Vec<Expr> {
         self.aggregate.inputs().iter().map(|index| self.arguments[*index].clone()).collect()
@@ -119,6 +124,10 @@ impl<'a> Call<'a> {
                 format!("{name} is not an aggregate; remove DISTINCT and FILTER"),
             ));
         }
-        function.call(self.bind_arguments(scope)?).map_err(|cause| self.name.error(cause))
+        let arguments = self.arguments.iter().enumerate().map(|(place, argument)| match place {
+            0 if name == "date_bin" => super::time::stride(argument, scope),
+            _ => bind(argument, scope),
+        });
+        function.call(arguments.collect::<Result<_, _>>()?).map_err(|cause| self.name.error(cause))
     }
 }

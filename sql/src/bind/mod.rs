@@ -7,16 +7,18 @@ mod call;
 mod query;
 mod regroup;
 mod scope;
+mod time;
 
 use sqlparser::ast::{self, BinaryOperator, Expr as Node, InTarget, UnaryOperator};
 
 pub use self::call::{Call, Measure};
 pub use self::query::{predicate, projection};
 pub use self::scope::{Fields, Named, Scope};
-use crate::expr::{Arithmetic, Built, Comparison, Expr, MAX_TEXT_BYTES, function};
-use crate::syntax::{dialect, length_micros};
+pub use self::time::interval;
+use crate::expr::function::call;
+use crate::expr::{Arithmetic, Built, Comparison, Expr, MAX_TEXT_BYTES};
 use crate::value::{DataType, Value};
-use crate::{SqlError, interval_micros, start};
+use crate::{Interval, SqlError, start};
 
 pub fn bind(node: &Node, scope: &mut dyn Scope) -> Result<Expr, SqlError> {
     if let Some(special) = scope.special(node)? {
@@ -36,6 +38,10 @@ pub fn bind(node: &Node, scope: &mut dyn Scope) -> Result<Expr, SqlError> {
         Node::Case { operand, conditions, else_result, .. } => {
             case(operand.as_deref(), conditions, else_result.as_deref(), scope)?
         }
+        Node::AtTimeZone { timestamp, time_zone } => {
+            time::at_time_zone(timestamp, time_zone, scope)?
+        }
+        _ if let Some(cast) = time::cast(node, scope.is_select(), scope)? => cast,
         _ => match test(node, scope)? {
             Some((built, negated)) => {
                 if negated {
@@ -78,7 +84,8 @@ fn unnested(mut node: &Node) -> &Node {
 }
 
 fn shifted(time: Expr, length: &ast::Interval) -> Result<Expr, SqlError> {
-    time.shift(interval_micros(length)?).map_err(|cause| SqlError::at(start(&length.value), cause))
+    time.plus(Interval::read(length)?, None)
+        .map_err(|cause| SqlError::at(start(&length.value), cause))
 }
 
 fn is_comparison(operator: &BinaryOperator) -> bool {
@@ -93,15 +100,16 @@ fn binary(
     scope: &mut dyn Scope,
 ) -> Result<Built, SqlError> {
     use BinaryOperator as Sql;
-    match (unnested(left), operator, unnested(right)) {
-        (time, Sql::Plus, Node::Interval(length)) | (Node::Interval(length), Sql::Plus, time) => {
-            return Ok(bind(time, scope)?.shift(interval_micros(length)?));
+    match operator {
+        Sql::Plus | Sql::Minus if let Some((length, factor)) = time::scaled(right, scope)? => {
+            let length = if *operator == Sql::Plus { length } else { -length };
+            return Ok(bind(left, scope)?.plus(length, factor));
         }
-        (time, Sql::Minus, Node::Interval(length)) => {
-            return Ok(bind(time, scope)?.shift(-interval_micros(length)?));
+        Sql::Plus if let Some((length, factor)) = time::scaled(left, scope)? => {
+            return Ok(bind(right, scope)?.plus(length, factor));
         }
-        (_, Sql::And, _) => return Ok(condition(left, scope)?.and(condition(right, scope)?)),
-        (_, Sql::Or, _) => return Ok(condition(left, scope)?.or(condition(right, scope)?)),
+        Sql::And => return Ok(condition(left, scope)?.and(condition(right, scope)?)),
+        Sql::Or => return Ok(condition(left, scope)?.or(condition(right, scope)?)),
         _ => {}
     }
     let compares = is_comparison(operator);
@@ -115,12 +123,14 @@ fn binary(
         _ => (bind(left, scope)?, bind(right, scope)?),
     };
     let length = match (left.data_type(), right.as_constant()) {
-        (DataType::Time, Some(Value::Text(text))) => length_micros(text),
+        (DataType::Time, Some(Value::Text(text))) => {
+            Interval::parse(text).filter(|_| !left.is_date() || text.parse::<i64>().is_err())
+        }
         _ => None,
     };
     Ok(match operator {
-        Sql::Plus if let Some(micros) = length => left.shift(micros),
-        Sql::Minus if let Some(micros) = length => left.shift(-micros),
+        Sql::Plus if let Some(length) = length => left.plus(length, None),
+        Sql::Minus if let Some(length) = length => left.plus(-length, None),
         Sql::Plus => left.arithmetic(Arithmetic::Add, right),
         Sql::Minus => left.arithmetic(Arithmetic::Subtract, right),
         Sql::Multiply => left.arithmetic(Arithmetic::Multiply, right),
@@ -218,25 +228,24 @@ fn like(text: Expr, pattern: Expr, escape: Option<Expr>, ignore_case: bool) -> B
 }
 
 fn other(node: &Node, scope: &mut dyn Scope) -> Result<Built, SqlError> {
+    if let Node::Extract { field: ast::DateTimeField::Epoch, expr, .. } = node {
+        if let Some(Interval { months: 0, micros }) = interval(expr, scope)? {
+            return Ok(Ok(Expr::constant(Value::Float(micros as f64 / 1e6), DataType::Float)));
+        }
+        if let Node::BinaryOp { left, op: BinaryOperator::Minus, right } = unnested(expr)
+            && time::scaled(right, scope)?.is_none()
+        {
+            return Ok(bind(left, scope)?.seconds_since(bind(right, scope)?));
+        }
+    }
     let mut operand = |node: &Node| bind(node, scope);
     let integer = |value| Expr::constant(Value::Int(value), DataType::Int);
     Ok(match node {
         Node::Value(written) => literal(&written.value),
-        Node::TypedString(typed) => literal(&typed.value.value)
-            .and_then(|text| text.coerce(dialect::data_type(&typed.data_type))),
         Node::UnaryOp { op: UnaryOperator::Not, expr } => operand(expr)?.not(),
         Node::UnaryOp { op: UnaryOperator::Plus, expr } => operand(expr)?.into_number(),
         Node::UnaryOp { op: UnaryOperator::Minus, expr } => {
             integer(0).arithmetic(Arithmetic::Subtract, operand(expr)?)
-        }
-        Node::Cast { expr, data_type, format: None, .. } => {
-            operand(expr)?.cast(dialect::data_type(data_type))
-        }
-        Node::Extract { field: ast::DateTimeField::Epoch, expr, .. }
-            if let Node::BinaryOp { left, op: BinaryOperator::Minus, right } = unnested(expr)
-                && !matches!(unnested(right), Node::Interval(_)) =>
-        {
-            operand(left)?.seconds_since(operand(right)?)
         }
         Node::Extract { field, expr, .. } => {
             let field = field.to_string().replace('\'', "");
@@ -261,7 +270,7 @@ fn other(node: &Node, scope: &mut dyn Scope) -> Result<Built, SqlError> {
             let arguments = [expr].into_iter().chain(trim_what).map(|node| operand(node));
             call(name, arguments.collect::<Result<_, _>>()?)
         }
-        Node::Interval(_) => {
+        Node::Interval(_) | Node::Cast { data_type: ast::DataType::Interval { .. }, .. } => {
             Err("an INTERVAL cannot stand alone; add it to a TIMESTAMP, or subtract it".into())
         }
         Node::Subquery(_)
@@ -275,11 +284,7 @@ fn other(node: &Node, scope: &mut dyn Scope) -> Result<Built, SqlError> {
     })
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Built {
-    function::named(name).expect("the binder names a listed function").call(arguments)
-}
-
-fn literal(written: &ast::Value) -> Built {
+pub fn literal(written: &ast::Value) -> Built {
     let (value, data_type) = match written {
         ast::Value::Null => (Value::Null, DataType::Text),
         ast::Value::Boolean(value) => (Value::Bool(*value), DataType::Bool),

@@ -29,6 +29,11 @@ pub trait Scope {
     fn special(&mut self, _node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         Ok(None)
     }
+
+    /// Whether this is in a SELECT statement, where `TIMESTAMP` and `DATE '...'` are not instants.
+    fn is_select(&self) -> bool {
+        false
+    }
 }
 
 /// The fields of one relation, and no special forms.

@@ -8,7 +8,7 @@ use crate::batch::{Column, Values};
 use crate::value::{DataType, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Arithmetic {
+pub enum Arithmetic {
     Add,
     Subtract,
     Multiply,
@@ -27,7 +27,10 @@ fn shifted(micros: i64, by: i64) -> Option<i64> {
 }
 
 impl Expr {
-    pub(crate) fn arithmetic(self, arithmetic: Arithmetic, right: Self) -> Built {
+    pub fn arithmetic(self, arithmetic: Arithmetic, right: Self) -> Built {
+        if self.data_type == DataType::Time || right.data_type == DataType::Time {
+            return self.date_arithmetic(arithmetic, right);
+        }
         let (left, right) = (self.into_number()?, right.into_number()?);
         let whole = arithmetic != Arithmetic::Divide
             && (left.data_type, right.data_type) == (DataType::Int, DataType::Int);
@@ -36,8 +39,8 @@ impl Expr {
         Self::apply(Operation::Arithmetic(arithmetic), operands, data_type)
     }
 
-    /// A time plus an interval.
-    pub(crate) fn shift(self, micros: i64) -> Built {
+    /// A time plus a fixed length.
+    pub(super) fn shift(self, micros: i64) -> Built {
         let by = Self::constant(Value::Int(micros.into()), DataType::Int);
         let operands = [self.coerce(DataType::Time)?, by];
         Self::apply(Operation::Arithmetic(Arithmetic::Add), operands, DataType::Time)

@@ -10,7 +10,7 @@ use jiff::{Timestamp, civil};
 use super::arithmetic::finite;
 use super::function::{Arguments, Call, Scalar};
 use super::kernel::{map, mistyped, try_map};
-use super::{Built, Expr, Operation};
+use super::{Built, Expr, Operation, TimeKind};
 use crate::batch::{Column, Values};
 use crate::value::{DataType, Value};
 use crate::written_time;
@@ -38,7 +38,7 @@ impl Expr {
         }
     }
 
-    pub(crate) fn into_number(self) -> Built {
+    pub fn into_number(self) -> Built {
         match self.as_constant() {
             _ if self.data_type.is_number() => Ok(self),
             Some(_) => self.clone().coerce(DataType::Int).or_else(|_| self.coerce(DataType::Float)),
@@ -53,7 +53,7 @@ impl Expr {
     }
 
     /// The type that all of `operands` can take, to be compared or chosen among.
-    pub(super) fn common_type<'a>(
+    pub fn common_type<'a>(
         operands: impl IntoIterator<Item = &'a Self>,
     ) -> Result<DataType, String> {
         let adapts = |operand: &&Self| {
@@ -74,7 +74,7 @@ impl Expr {
         })
     }
 
-    pub(crate) fn cast(self, wanted: DataType) -> Built {
+    pub fn cast(self, wanted: DataType) -> Built {
         use DataType::{Bool, Float, Int, Text, Time, Top};
         let operation = match (self.data_type, wanted) {
             (found, _) if found == wanted => return Ok(self),
@@ -83,6 +83,7 @@ impl Expr {
             (Text, Int) => Operation::Call(Call::new("bigint", text_to_integer)),
             (Text, Float) => Operation::Call(Call::new("double", text_to_float)),
             (Text, Time) => Operation::Call(Call::new("timestamp", text_to_time)),
+            (Time, Text) if self.time_kind != TimeKind::Instant => return self.civil_text(),
             (found, Text) if found != Top => Operation::Call(Call::new("text", to_text)),
             (found, _) => {
                 return Err(format!(
@@ -95,7 +96,7 @@ impl Expr {
     }
 }
 
-fn example(data_type: DataType) -> &'static str {
+pub(super) fn example(data_type: DataType) -> &'static str {
     match data_type {
         DataType::Bool => "true",
         DataType::Time => "'2026-03-01T12:00:00Z' or '2026-03-01'",
@@ -133,7 +134,7 @@ fn text_to_float<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scal
 }
 
 /// ISO 8601, or any written form that a TIMESTAMP column takes, if it has a year.
-fn text_to_time<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+pub(super) fn text_to_time<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
     let text = arguments.text(0)?.trim_ascii();
     let in_utc = || {
         let time: civil::DateTime = text.trim_end_matches(" UTC").parse().ok()?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::compare::Comparison;
 use super::dictionary::Dictionary;
 use super::kernel::{map, mistyped, rows_that_are, validity, with_validity, zip};
-use super::{Built, Expr, Operation};
+use super::{Built, Expr, Operation, TimeKind};
 use crate::batch::{Column, Texts, Values};
 use crate::value::{DataType, Value};
 
@@ -23,27 +23,30 @@ pub(super) enum Choice {
 impl Expr {
     /// A CASE, from its conditions with their results.
     pub fn case(branches: Vec<(Self, Self)>, otherwise: Self) -> Built {
-        let results = branches.iter().map(|(_, result)| result);
-        let data_type = Self::common_type(results.chain([&otherwise]))?;
-        branches.into_iter().try_rfold(
-            otherwise.coerce(data_type)?,
+        let results = branches.iter().map(|(_, result)| result).chain([&otherwise]);
+        let (data_type, kind) = (Self::common_type(results.clone())?, TimeKind::common(results));
+        let chosen = branches.into_iter().try_rfold(
+            otherwise.coerce_as(data_type, kind)?,
             |later, (condition, result)| {
                 let operands =
-                    [later, result.coerce(data_type)?, condition.coerce(DataType::Bool)?];
+                    [later, result.coerce_as(data_type, kind)?, condition.coerce(DataType::Bool)?];
                 Self::apply(Operation::Choice(Choice::When), operands, data_type)
             },
-        )
+        );
+        Ok(chosen?.with_time_kind(kind))
     }
 }
 
 impl Choice {
     pub(super) fn among(self, operands: Vec<Expr>) -> Built {
-        let data_type = Expr::common_type(&operands)?;
-        let operands = operands.into_iter().map(|operand| operand.coerce(data_type));
+        let (data_type, kind) = (Expr::common_type(&operands)?, TimeKind::common(&operands));
+        let operands = operands.into_iter().map(|operand| operand.coerce_as(data_type, kind));
         let chosen = operands.reduce(|first, second| {
             Expr::apply(Operation::Choice(self), [first?, second?], data_type)
         });
-        chosen.unwrap_or_else(|| Ok(Expr::constant(Value::Null, data_type)))
+        Ok(chosen
+            .unwrap_or_else(|| Ok(Expr::constant(Value::Null, data_type)))?
+            .with_time_kind(kind))
     }
 
     fn comparison(self) -> Comparison {

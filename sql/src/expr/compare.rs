@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::kernel::{map, mistyped, zip};
-use super::{Built, Expr, Operation};
+use super::{Built, Expr, Operation, TimeKind};
 use crate::batch::{Texts, Values};
 use crate::value::{DataType, Value};
 
@@ -20,7 +20,8 @@ pub enum Comparison {
 impl Expr {
     pub fn compare(self, comparison: Comparison, right: Self) -> Built {
         let data_type = Self::common_type([&self, &right])?;
-        let (left, right) = (self.coerce(data_type)?, right.coerce(data_type)?);
+        let kind = TimeKind::common([&self, &right]);
+        let (left, right) = (self.coerce_as(data_type, kind)?, right.coerce_as(data_type, kind)?);
         let (comparison, constant, operand) = match (left.as_constant(), right.as_constant()) {
             (_, Some(constant)) => (comparison, constant.clone(), left),
             (Some(constant), _) => (comparison.mirrored(), constant.clone(), right),
@@ -32,23 +33,24 @@ impl Expr {
         Self::apply(Operation::CompareWith(comparison, constant), [operand], DataType::Bool)
     }
 
-    pub(crate) fn between(self, low: Self, high: Self) -> Built {
+    pub fn between(self, low: Self, high: Self) -> Built {
         let above = self.clone().compare(Comparison::GreaterOrEqual, low)?;
         above.and(self.compare(Comparison::LessOrEqual, high)?)
     }
 
     /// `IS NOT DISTINCT FROM`: equality under which NULL is a value like any other.
-    pub(crate) fn same_as(self, right: Self) -> Built {
+    pub fn same_as(self, right: Self) -> Built {
         let both_null = self.clone().is_null()?.and(right.clone().is_null()?)?;
         self.compare(Comparison::Equal, right)?.is_true()?.or(both_null)
     }
 
-    pub(crate) fn in_list(self, list: Vec<Self>) -> Built {
+    pub fn in_list(self, list: Vec<Self>) -> Built {
         let data_type = Self::common_type([&self].into_iter().chain(&list))?;
-        let operand = self.coerce(data_type)?;
+        let kind = TimeKind::common([&self].into_iter().chain(&list));
+        let operand = self.coerce_as(data_type, kind)?;
         let (mut constants, mut others) = (Vec::new(), Vec::new());
         for item in list {
-            let item = item.coerce(data_type)?;
+            let item = item.coerce_as(data_type, kind)?;
             match item.as_constant() {
                 Some(value) if !value.is_null() => constants.push(value.clone()),
                 _ => others.push(item),

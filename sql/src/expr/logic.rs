@@ -16,25 +16,25 @@ pub(super) enum Logic {
     IsNull,
 }
 
-#[expect(clippy::wrong_self_convention, reason = "named after the SQL that they build")]
+#[expect(clippy::should_implement_trait, reason = "named after the SQL that they build")]
 impl Expr {
     pub fn and(self, right: Self) -> Built {
         Logic::And.over([self, right])
     }
 
-    pub(crate) fn or(self, right: Self) -> Built {
+    pub fn or(self, right: Self) -> Built {
         Logic::Or.over([self, right])
     }
 
-    pub(crate) fn not(self) -> Built {
+    pub fn not(self) -> Built {
         Logic::Not.over([self])
     }
 
-    pub(crate) fn is_true(self) -> Built {
+    pub fn is_true(self) -> Built {
         Logic::IsTrue.over([self])
     }
 
-    pub(crate) fn is_null(self) -> Built {
+    pub fn is_null(self) -> Built {
         Self::apply(Operation::Logic(Logic::IsNull), [self], DataType::Bool)
     }
 }

@@ -13,14 +13,16 @@ mod dictionary;
 pub mod function;
 pub(crate) mod kernel;
 mod logic;
+mod time_kind;
 
 use std::sync::Arc;
 
-pub(crate) use arithmetic::Arithmetic;
+pub use arithmetic::Arithmetic;
 use choice::Choice;
 pub use compare::Comparison;
 use function::{Call, Math};
 use logic::Logic;
+pub use time_kind::TimeKind;
 
 use crate::batch::Column;
 use crate::value::{DataType, Value};
@@ -39,6 +41,7 @@ pub type Built = Result<Expr, String>;
 pub struct Expr {
     steps: Vec<Step>,
     data_type: DataType,
+    time_kind: TimeKind,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -55,11 +58,19 @@ enum Step {
 
 impl Expr {
     pub fn column(index: usize, data_type: DataType) -> Self {
-        Self { steps: vec![Step::Column(index, data_type)], data_type }
+        Self {
+            steps: vec![Step::Column(index, data_type)],
+            data_type,
+            time_kind: TimeKind::Instant,
+        }
     }
 
     pub fn constant(value: Value, data_type: DataType) -> Self {
-        Self { steps: vec![Step::Constant(value, data_type)], data_type }
+        Self {
+            steps: vec![Step::Constant(value, data_type)],
+            data_type,
+            time_kind: TimeKind::Instant,
+        }
     }
 
     pub fn data_type(&self) -> DataType {
@@ -172,7 +183,7 @@ impl Expr {
         let mut parts = operands.into_iter().map(|operand| operand.steps);
         let mut steps = parts.next().unwrap_or_default();
         steps.extend(parts.flatten().chain([last]));
-        let applied = Self { steps, data_type };
+        let applied = Self { steps, data_type, time_kind: TimeKind::Instant };
         applied.check_copies(1)?;
         Ok(applied)
     }

@@ -137,8 +137,7 @@ impl Dialect for Cougar {
             Keyword::NOT => parser.parse_not(),
             Keyword::INTERVAL if literal => parser.parse_interval(),
             Keyword::TIMESTAMP | Keyword::TIMESTAMPTZ | Keyword::DATE if quoted || names_zone => {
-                skip_zone_words(parser);
-                let data_type = ast::DataType::Timestamp(None, TimezoneInfo::None);
+                let data_type = time_type(keyword, parser);
                 let typed = |value| TypedString { data_type, value, uses_odbc_syntax: false };
                 parser.parse_value().map(typed).map(ast::Expr::TypedString)
             }
@@ -157,13 +156,20 @@ fn refusal(token: &TokenWithSpan, message: String) -> ParserError {
     ParserError::ParserError(format!("{message}{}", token.span.start))
 }
 
-/// Every TIMESTAMP is an instant, with these words or without.
-fn skip_zone_words(parser: &mut Parser) {
-    let _ = [Keyword::WITH, Keyword::WITHOUT]
+/// The type that starts with `word`, which has been read.
+fn time_type(word: Keyword, parser: &mut Parser) -> ast::DataType {
+    let [with_zone, _] = [Keyword::WITH, Keyword::WITHOUT]
         .map(|first| parser.parse_keywords(&[first, Keyword::TIME, Keyword::ZONE]));
+    match word {
+        Keyword::DATE => ast::DataType::Date,
+        _ if with_zone || word == Keyword::TIMESTAMPTZ => {
+            ast::DataType::Timestamp(None, TimezoneInfo::Tz)
+        }
+        _ => ast::DataType::Timestamp(None, TimezoneInfo::None),
+    }
 }
 
-/// One of the five types, under any of its usual names.
+/// A type, under any of its usual names.
 fn read_type(parser: &mut Parser) -> Result<ast::DataType, ParserError> {
     let token = parser.next_token();
     let Token::Word(word) = &token.token else {
@@ -179,10 +185,8 @@ fn read_type(parser: &mut Parser) -> Result<ast::DataType, ParserError> {
             ast::DataType::Double(ExactNumberInfo::None)
         }
         "boolean" | "bool" => ast::DataType::Boolean,
-        "timestamp" | "timestamptz" | "datetime" => {
-            skip_zone_words(parser);
-            ast::DataType::Timestamp(None, TimezoneInfo::None)
-        }
+        "timestamp" | "timestamptz" | "datetime" | "date" => time_type(word.keyword, parser),
+        "interval" => ast::DataType::Interval { fields: None, precision: None },
         other => {
             let hint = hint(other, ["TEXT", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP"]);
             return Err(refusal(&token, format!("there is no type \"{other:.60}\"{hint}")));
@@ -203,7 +207,7 @@ pub(crate) fn data_type(written: &ast::DataType) -> DataType {
         ast::DataType::BigInt(_) => DataType::Int,
         ast::DataType::Double(_) => DataType::Float,
         ast::DataType::Boolean => DataType::Bool,
-        ast::DataType::Timestamp(..) => DataType::Time,
+        ast::DataType::Timestamp(..) | ast::DataType::Date => DataType::Time,
         _ => DataType::Text,
     }
 }

@@ -5,6 +5,7 @@
 
 pub(crate) mod dialect;
 mod duration;
+mod interval;
 mod name;
 mod respell;
 mod script;
@@ -12,8 +13,8 @@ pub mod select;
 pub mod statement;
 mod tokens;
 
-pub(crate) use duration::length_micros;
-pub use duration::{interval_micros, parse_duration};
+pub use duration::parse_duration;
+pub use interval::{Interval, interval_micros};
 pub use name::{Name, start};
 pub use respell::subquery;
 pub use script::each_statement;

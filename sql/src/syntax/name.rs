@@ -54,6 +54,7 @@ impl Name {
 pub fn start(mut node: &Node) -> Location {
     while let Node::BinaryOp { left: inner, .. }
     | Node::Nested(inner)
+    | Node::AtTimeZone { timestamp: inner, .. }
     | Node::Cast { expr: inner, .. } = node
     {
         node = inner;

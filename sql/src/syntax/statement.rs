@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::select::Select;
 use super::tokens::{Cursor, TokenReader};
-use super::{Name, SqlError, dialect};
+use super::{Name, SqlError};
 use crate::value::DataType;
 
 pub enum Statement {
@@ -132,7 +132,7 @@ fn if_not_exists(reader: &mut TokenReader) -> IfExists {
 
 fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
     let name = reader.name("a column's name")?;
-    let data_type = dialect::data_type(&reader.parse(Parser::parse_data_type)?);
+    let data_type = reader.column_type()?;
     let from =
         reader.takes("FROM").then(|| reader.setting("a field's name or a JSON Pointer, in quotes"));
     Ok(ColumnDefinition { name, data_type, from: from.transpose()? })

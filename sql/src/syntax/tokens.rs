@@ -6,9 +6,10 @@ use sqlparser::ast;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
-use super::dialect::Cougar;
+use super::dialect::{Cougar, data_type};
 use super::{Name, SqlError};
 use crate::suggest::hint;
+use crate::value::DataType;
 
 const MAX_NAME_BYTES: usize = 255;
 pub(super) const MAX_NESTING: usize = 128;
@@ -133,6 +134,14 @@ impl TokenReader {
             items.push(item(self)?);
         }
         Ok(items)
+    }
+
+    /// A type that a column can have.
+    pub fn column_type(&mut self) -> Result<DataType, SqlError> {
+        if self.sees("date") || self.sees("interval") {
+            return Err(self.error("no column has this type; use TIMESTAMP, or DOUBLE for seconds"));
+        }
+        Ok(data_type(&self.parse(Parser::parse_data_type)?))
     }
 
     pub fn expr(&mut self) -> Result<ast::Expr, SqlError> {

@@ -1,6 +1,7 @@
 //! Each line of these scripts is an expression, `=>`, and its value or a part of its error.
 
 use super::{expression, fields};
+use crate::expr::Expr;
 use crate::value::{DataType, Field, Value};
 use crate::{parse_duration, predicate, projection};
 
@@ -21,6 +22,13 @@ fn show(value: &Value) -> String {
     }
 }
 
+fn result(expr: &Expr) -> String {
+    match expr.eval_row(&row()) {
+        Value::Time(micros) => expr.time_kind().text(micros),
+        value => show(&value),
+    }
+}
+
 fn cases(script: &str) -> impl Iterator<Item = (&str, &str)> {
     let lines = script.lines().filter(|line| !line.is_empty() && !line.starts_with("--"));
     lines.map(|line| line.split_once(" => ").expect(line))
@@ -32,8 +40,8 @@ fn expressions_give_their_values() {
     let scripts = [include_str!("scripts/expressions.txt"), include_str!("scripts/postgresql.txt")];
     for (text, wanted) in scripts.into_iter().flat_map(cases) {
         match (expression(text), wanted.strip_prefix("error: ")) {
-            (Ok(expr), _) if show(&expr.eval_row(&row())) == wanted => {}
-            (Ok(expr), _) => wrong.push(format!("{text} => {}", show(&expr.eval_row(&row())))),
+            (Ok(expr), _) if result(&expr) == wanted => {}
+            (Ok(expr), _) => wrong.push(format!("{text} => {}", result(&expr))),
             (Err(error), Some(part)) if error.to_string().contains(part) => {}
             (Err(error), _) => wrong.push(format!("{text} => error: {error}")),
         }

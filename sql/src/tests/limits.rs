@@ -64,7 +64,7 @@ fn larger_ones_are_refused_by_name() {
             (nest("regexp_extract(s, 'a') || ", "s", "", 65), "over 64 regular expressions"),
             (format!("s = '{}'", "a".repeat(40_000)), "over 32 KiB"),
             (nest("", "i", " IS NULL", 4_990) + " + 1", "a number is needed"),
-            (nest("i+", "i", "", 4_990) + " AT TIME ZONE 'UTC'", "not supported"),
+            (nest("i+", "i", "", 4_990) + " COLLATE c", "not supported"),
             (nest("CAST(", "", "", 128), "expected"),
             (nest("i IN ((", "", "", 64), "expected"),
             (nest("EXISTS (SELECT ", "1", ")", 128), "subquery"),

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use regex::Regex;
 
 use crate::batch::{Column, Values};
@@ -27,6 +28,7 @@ pub(in crate::expr) enum Scalar<'a> {
 pub(in crate::expr) struct Arguments<'a> {
     pub values: &'a [Scalar<'a>],
     pub regex: Option<&'a Regex>,
+    pub zone: Option<&'a TimeZone>,
 }
 
 #[derive(Debug, Clone)]
@@ -35,6 +37,7 @@ pub(in crate::expr) struct Call {
     run: Run,
     /// Compiled from constant arguments, which stay among the operands.
     regex: Option<Regex>,
+    zone: Option<TimeZone>,
 }
 
 impl PartialEq for Call {
@@ -54,6 +57,13 @@ impl<'a> Arguments<'a> {
     pub fn float(&self, index: usize) -> Option<f64> {
         match self.values.get(index)? {
             Scalar::Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn time(&self, index: usize) -> Option<i64> {
+        match self.values.get(index)? {
+            Scalar::Time(micros) => Some(*micros),
             _ => None,
         }
     }
@@ -104,11 +114,15 @@ impl From<Scalar<'_>> for Value {
 impl Call {
     /// Calls with one `name` must do the same thing: that is how expressions are compared.
     pub fn new(name: &'static str, run: Run) -> Self {
-        Self { name, run, regex: None }
+        Self { name, run, regex: None, zone: None }
     }
 
     pub(super) fn with_regex(self, regex: Regex) -> Self {
         Self { regex: Some(regex), ..self }
+    }
+
+    pub(super) fn with_zone(self, zone: TimeZone) -> Self {
+        Self { zone: Some(zone), ..self }
     }
 
     pub(super) fn over(self, arguments: Vec<Expr>, takes: &[DataType], gives: DataType) -> Built {
@@ -122,7 +136,10 @@ impl Call {
 
     fn once<'a>(&'a self, values: &'a [Scalar<'a>], buffer: &'a mut String) -> Option<Scalar<'a>> {
         buffer.clear();
-        (self.run)(Arguments { values, regex: self.regex.as_ref() }, buffer)
+        (self.run)(
+            Arguments { values, regex: self.regex.as_ref(), zone: self.zone.as_ref() },
+            buffer,
+        )
     }
 
     pub fn row(&self, operands: &[Value]) -> Value {

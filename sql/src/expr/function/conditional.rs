@@ -19,5 +19,11 @@ pub(super) fn least(arguments: Vec<Expr>) -> Built {
 pub(super) fn nullif(mut arguments: Vec<Expr>) -> Built {
     let (value, other) = (arguments.remove(0), arguments.remove(0));
     let equal = value.clone().compare(Comparison::Equal, other)?;
-    Expr::case(vec![(equal, Expr::constant(Value::Null, value.data_type()))], value)
+    Expr::case(
+        vec![(
+            equal,
+            Expr::constant(Value::Null, value.data_type()).with_time_kind(value.time_kind()),
+        )],
+        value,
+    )
 }

@@ -65,7 +65,7 @@ pub(super) fn round(mut arguments: Vec<Expr>) -> Built {
 }
 
 /// Halves go away from zero.
-fn round_float(value: f64, digits: i128) -> Option<f64> {
+pub(super) fn round_float(value: f64, digits: i128) -> Option<f64> {
     /// A DOUBLE of this size or more has no fraction.
     const WHOLE: f64 = (1_u64 << 52) as f64;
     let scale = 10_f64.powi(digits.unsigned_abs().min(308) as i32);

@@ -4,20 +4,24 @@
 //! then called once for each distinct value in a batch, and never with a NULL.
 
 mod agent;
+pub(super) mod calendar;
 mod call;
 mod conditional;
 mod like;
 mod math;
+mod number_format;
 mod regexp;
 mod text;
 mod time;
+mod time_format;
 mod url;
+mod zone;
 
 pub(super) use call::{Arguments, Call, Run, Scalar};
 pub(super) use math::Math;
 
 use super::{Built, Expr};
-use crate::value::DataType::{self, Bool, Float, Int, Text, Time};
+use crate::value::DataType::{self, Bool, Float, Int, Text};
 
 pub(crate) struct Function {
     /// As users write it. The name and the number of arguments are read from this.
@@ -90,12 +94,23 @@ const FUNCTIONS: &[Function] = &[
     plain("os(agent)", &[Text], Text, agent::os),
     plain("is_bot(agent)", &[Text], Bool, agent::is_bot),
     built("date_part(field, time)", time::date_part),
-    built("date_trunc(unit, time)", time::date_trunc),
-    plain("to_timestamp(seconds)", &[Float], Time, time::from_epoch),
+    built("date_trunc(unit, time [, zone])", time::date_trunc),
+    built("date_bin(interval, time [, origin])", calendar::date_bin),
+    built("date(time)", calendar::date),
+    built("make_date(year, month, day)", calendar::make_date),
+    built("timezone(zone, time)", zone::timezone),
+    built("to_timestamp(seconds or text [, template])", time_format::to_timestamp),
+    built("to_date(text, template)", time_format::to_date),
+    built("to_char(time or number, template)", time_format::to_char),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(Function::name)
+}
+
+/// A call of the scalar function `name`.
+pub fn call(name: &str, arguments: Vec<Expr>) -> Built {
+    named(name).ok_or_else(|| format!("there is no function \"{name:.60}\""))?.call(arguments)
 }
 
 pub(crate) fn named(name: &str) -> Option<&'static Function> {

@@ -219,10 +219,10 @@ error: bucket counts whole seconds; write '1s' or more (line 1, column 21)
   CREATE VIEW v WITH (bucket = '500ms') AS SELECT count(*) FROM e
                       ^
 
-CREATE VIEW v WITH (retention = '1y') AS SELECT count(*) FROM e
+CREATE VIEW v WITH (retention = '1q') AS SELECT count(*) FROM e
 ----
-error: retention: "1y" is not a duration; write a whole number and ms, s, m, h, d or w, such as 5m (line 1, column 21)
-  CREATE VIEW v WITH (retention = '1y') AS SELECT count(*) FROM e
+error: retention: "1q" is not a duration; write a whole number and ms, s, m, h, d, w or y, such as 5m (line 1, column 21)
+  CREATE VIEW v WITH (retention = '1q') AS SELECT count(*) FROM e
                       ^
 
 CREATE VIEW v WITH (retension = '1d') AS SELECT count(*) FROM e
