@@ -157,7 +157,7 @@ mod tests {
             let wanted = lists.iter().rfold(0, |all, marks| all << 1 | u32::from(has(marks)));
             let values = [Scalar::Text(&text.to_uppercase())];
             assert_eq!(
-                Agent::of(Arguments { values: &values, regex: None }).unwrap().lists,
+                Agent::of(Arguments { values: &values, regex: None, zone: None }).unwrap().lists,
                 wanted,
                 "{text}"
             );
