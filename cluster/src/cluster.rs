@@ -11,7 +11,8 @@ use cougar_engine::coordinator::{
     self, Change, CoverageHints, Host, NodeRef, Remotes, Request, Response,
 };
 use cougar_engine::{
-    CallError, Clock, ClusterReport, Config, Error, ErrorKind, Member, Service, Sink, Status, Tasks,
+    CallError, Clock, ClusterReport, Config, Error, ErrorKind, Member, Service, Sink, Status,
+    StoredFormat, Tasks,
 };
 use serde::Serialize;
 use subtle::ConstantTimeEq;
@@ -179,6 +180,10 @@ impl Remotes for Cluster {
 
     fn store(&self, partition: u32) -> Arc<dyn Store> {
         self.partitions.resources.stores[partition as usize].clone()
+    }
+
+    fn all_read(&self, format: StoredFormat) -> bool {
+        self.directory.all_read(format)
     }
 
     fn coverage_hints(&self) -> &CoverageHints {

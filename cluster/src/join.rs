@@ -94,7 +94,9 @@ impl Cluster {
         // As on a single node. A table finds its keys by 32-bit offsets.
         let quarter = usize::try_from(config.memory_bytes / 4).unwrap_or(usize::MAX);
         let tasks = Arc::<Tasks>::default();
+        let peers = Arc::new(Peers::new(directory.clone(), connect));
         let partitions = Arc::new(Partitions::new(Resources {
+            peers: peers.clone(),
             tasks: tasks.clone(),
             directory: directory.clone(),
             topic,
@@ -104,7 +106,6 @@ impl Cluster {
             config: partition_config,
             requests: Pool::new(cougar_engine::body_bytes(config.memory_bytes)),
         }));
-        let peers = Arc::new(Peers::new(directory.clone(), connect));
         Ok(Self {
             config,
             clock,

@@ -19,6 +19,7 @@ use rdkafka::Offset;
 use crate::directory::Directory;
 use crate::kafka::{Assignment, KafkaLog, LogTopic};
 use crate::leases::Leases;
+use crate::peers::Peers;
 use crate::shuffle::RulePeers;
 use crate::topics::{Share, Topics};
 use crate::totals::Totals;
@@ -37,6 +38,7 @@ const MISFIT_REMEDY: &str = "to go on from the checkpoints alone, stop every nod
 pub struct Resources {
     pub tasks: Arc<Tasks>,
     pub directory: Arc<Directory>,
+    pub peers: Arc<Peers>,
     pub topic: Arc<LogTopic>,
     /// By partition.
     pub stores: Vec<Arc<dyn Store>>,
@@ -88,7 +90,13 @@ impl OpenPartition {
         let Resources { directory, topic, stores, .. } = resources;
         let log = Arc::new(KafkaLog::open(topic, partition)?);
         let leases = Leases::new(directory.clone());
-        let peers = Arc::new(RulePeers::new(leases, partition, topic.clone(), stores.clone()));
+        let peers = Arc::new(RulePeers::new(
+            leases,
+            resources.peers.clone(),
+            partition,
+            topic.clone(),
+            stores.clone(),
+        ));
         let mut parts = Parts::new(log.clone(), stores[partition as usize].clone());
         parts.requests = Some(resources.requests.clone());
         parts.misfit_remedy = Some(MISFIT_REMEDY.into());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cougar_engine::coordinator::{Request, Response, in_parallel, to_json};
 use cougar_engine::{CallError, Connect, Connection, Sink, Tasks};
@@ -14,6 +14,8 @@ use crate::directory::Directory;
 
 const MAX_CONNECTIONS: usize = 4_096;
 const ASK_FOR_CHANGES_EVERY: Duration = Duration::from_millis(250);
+/// A node that takes longer to answer that may be frozen or cut off.
+const SLOW_ANSWER: Duration = Duration::from_secs(1);
 
 /// The operations that are about a node, and not its partitions.
 pub const REPORT: &str = "report";
@@ -28,6 +30,8 @@ pub struct Peers {
     /// The sum of the other nodes' changes, and whether anyone has wanted it lately.
     changes: AtomicU64,
     is_watched: AtomicBool,
+    /// Since when some node has owed an answer to that.
+    unanswered_since: Mutex<Option<Instant>>,
 }
 
 impl Peers {
@@ -38,6 +42,7 @@ impl Peers {
             connections: Mutex::default(),
             changes: 0.into(),
             is_watched: false.into(),
+            unanswered_since: Mutex::default(),
         }
     }
 
@@ -88,13 +93,26 @@ impl Peers {
         self.changes.load(Relaxed)
     }
 
-    /// Follows the other nodes' changes, for as long as there are live queries here.
+    /// Whether one of so many partitions has no owner, or some node is not answering. ZooKeeper takes
+    /// far longer to tell.
+    pub fn has_outage(&self, partitions: u32) -> bool {
+        self.is_watched.store(true, Relaxed);
+        self.unanswered_since.lock().is_some_and(|since| since.elapsed() > SLOW_ANSWER)
+            || (0..partitions).any(|partition| self.directory.owner(partition).is_none())
+    }
+
+    /// Follows the other nodes' changes, for as long as live queries or rules here ask about them.
     pub fn watch_changes(&self, tasks: &Tasks) {
         while tasks.is_running() {
             std::thread::sleep(ASK_FOR_CHANGES_EVERY);
             if self.is_watched.swap(false, Relaxed) {
-                let changes = self.ask::<u64>(self.addresses(), CHANGES).into_values().flatten();
-                self.changes.store(changes.fold(0, u64::wrapping_add), Relaxed);
+                self.unanswered_since.lock().get_or_insert_with(Instant::now);
+                let answers = self.ask::<u64>(self.addresses(), CHANGES);
+                self.unanswered_since.lock().take_if(|_| answers.values().all(Result::is_ok));
+                self.changes
+                    .store(answers.into_values().flatten().fold(0, u64::wrapping_add), Relaxed);
+            } else {
+                self.unanswered_since.lock().take();
             }
         }
     }

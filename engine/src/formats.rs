@@ -17,9 +17,11 @@ impl StoredFormat {
     pub const BATCH_2: Self = Self("batch-2");
     /// Sources' positions in blobs of their own.
     pub const SOURCES_2: Self = Self("sources-2");
+    /// Rules that wait for sources and keep their gaps, and the records that they need for it.
+    pub const RULES_2: Self = Self("rules-2");
 
     /// All that this build reads.
-    pub const ALL: &[Self] = &[Self::SEGMENT_2, Self::BATCH_2, Self::SOURCES_2];
+    pub const ALL: &[Self] = &[Self::SEGMENT_2, Self::BATCH_2, Self::SOURCES_2, Self::RULES_2];
 }
 
 /// Knows what the other nodes read. By default there are none, so every format may be written.

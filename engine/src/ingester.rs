@@ -124,16 +124,10 @@ impl Ingester {
             .map(drop)
     }
 
-    /// Fails with the reason, while ingest is refused.
-    pub fn check_room(&self) -> Result<(), Error> {
+    /// Fails with the reason, while ingest is refused for `stream`, or with `None` for any.
+    pub fn check_room(&self, catalog: &Catalog, stream: Option<u64>) -> Result<(), Error> {
         self.context.check_room()?;
-        // The rules need the log that they have not read, and room in it for their rows.
-        if self.rules.backlog_bytes() <= self.context.config.log_bytes / 2 {
-            return Ok(());
-        }
-        Err(ErrorKind::Unavailable.because(
-            "the rules are over half of --log-size behind; try again, or drop a slow rule",
-        ))
+        self.rules.check_room(catalog, stream, self.context.config.log_bytes)
     }
 
     fn admit(
@@ -211,7 +205,7 @@ impl Ingester {
             discard,
             arrival_micros,
         } = admitted;
-        self.check_room()?;
+        self.check_room(&catalog, Some(stream))?;
         let Context { config, budget, formats, .. } = &*self.context;
         let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
         let working_bytes = decoder.working_bytes(pieces) + body_bytes.min(ROUTING_BYTES);

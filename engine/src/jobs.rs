@@ -1,30 +1,31 @@
 //! The long jobs that a node has under way, for its status.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use crate::JobReport;
 
-#[derive(Default)]
-pub struct Jobs(Mutex<BTreeMap<u64, (Instant, JobReport)>>);
+#[derive(Clone, Default)]
+pub struct Jobs(Arc<Mutex<BTreeMap<u64, (Instant, JobReport)>>>);
 
 /// A job is listed for as long as this lives.
-pub struct Job<'a> {
-    jobs: &'a Jobs,
+pub struct Job {
+    jobs: Jobs,
     number: u64,
 }
 
 impl Jobs {
-    pub fn start(&self, kind: &str, subject: String) -> Job<'_> {
+    pub fn start(&self, kind: &str, subject: String) -> Job {
         let mut jobs = self.0.lock();
         let number = jobs.last_key_value().map_or(0, |(last, _)| last + 1);
         jobs.insert(
             number,
             (Instant::now(), JobReport { kind: kind.into(), subject, ..JobReport::default() }),
         );
-        Job { jobs: self, number }
+        Job { jobs: self.clone(), number }
     }
 
     pub fn reports(&self) -> Vec<JobReport> {
@@ -36,7 +37,7 @@ impl Jobs {
     }
 }
 
-impl Job<'_> {
+impl Job {
     /// Notes that it has done so much of its work, in any unit.
     pub fn advance(&self, done: u64, total: u64) {
         if let Some((_, job)) = self.jobs.0.lock().get_mut(&self.number) {
@@ -45,7 +46,7 @@ impl Job<'_> {
     }
 }
 
-impl Drop for Job<'_> {
+impl Drop for Job {
     fn drop(&mut self) {
         self.jobs.0.lock().remove(&self.number);
     }

@@ -252,6 +252,12 @@ pub struct RuleReport {
     pub error: Option<String>,
     /// Null until its first event.
     pub clock: Option<String>,
+    /// Its present definition has yet to take over from the last.
+    #[serde(default)]
+    pub replacing: bool,
+    /// If that could not refill its state from the log, the event time from which it is whole.
+    #[serde(default)]
+    pub whole_from: Option<String>,
     /// Events of its inputs, whatever its WHERE.
     pub events: u64,
     /// Those of them that came too late to count.

@@ -47,7 +47,7 @@ impl Entry {
     pub fn latest_micros(&self) -> Option<i64> {
         match self {
             Self::Events(events) => events.latest_micros,
-            Self::Rules(RuleNote::Shuffled(relayed)) => relayed.events.map(|it| it.latest_micros),
+            Self::Rules(RuleNote::Shuffled(relayed)) => relayed.events?.latest(),
             _ => None,
         }
     }
@@ -61,6 +61,11 @@ pub enum RuleNote {
     /// none for this much uptime.
     #[serde(rename = "silence")]
     Idle { after: u64, micros: i64 },
+    /// As `Idle`, but it only ends their wait for sources, and does not run their clocks on.
+    Quiet { after: u64, micros: i64 },
+    /// Sources could not send at this time, or until it. From the first of these on, the rules run
+    /// as of version 2.
+    Outage { micros: i64 },
     /// The rule's webhook has delivered its first `rows` rows.
     Delivered { rule: u64, rows: u64 },
     #[serde(rename = "relayed")]
@@ -82,7 +87,36 @@ pub struct Shuffled {
 pub struct ShuffledEvents {
     pub stream: u64,
     pub arrival_micros: i64,
+    /// `i64::MIN` for a source's request that has no events.
     pub latest_micros: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+impl ShuffledEvents {
+    pub fn latest(self) -> Option<i64> {
+        Some(self.latest_micros).filter(|micros| *micros > i64::MIN)
+    }
+}
+
+/// The source of a request, as rules know it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Origin {
+    pub id: u64,
+    pub has_lag: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted: bool,
+}
+
+impl Origin {
+    fn new(stream: u64, source: &str, has_lag: bool) -> Self {
+        let id = xxhash_rust::xxh3::xxh3_64_with_seed(source.as_bytes(), stream);
+        Self { id, has_lag, is_deleted: false }
+    }
+
+    pub fn deleted(stream: u64, source: &str) -> Self {
+        Self { is_deleted: true, ..Self::new(stream, source, false) }
+    }
 }
 
 /// One ingest request. Whether it is a repeat is decided when it is applied, in log order.
@@ -102,6 +136,13 @@ pub struct Events {
     pub rejected: u64,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
+}
+
+impl Events {
+    pub fn origin(&self) -> Option<Origin> {
+        let Token::Source { id, to, .. } = &self.token else { return None };
+        Some(Origin::new(self.stream, id, to.lag().is_some_and(|lag| lag > 0)))
+    }
 }
 
 /// Works out the times of an [`Events`] from its batches.

@@ -171,7 +171,9 @@ fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()>
     let trouble = |rule: &RuleReport| {
         let webhook =
             || Some(format!("its webhook is failing: {}", rule.webhook.as_ref()?.error.as_ref()?));
-        rule.error.clone().or_else(webhook)
+        let unfilled =
+            || Some(format!("its state is whole only from {}", rule.whole_from.as_ref()?));
+        rule.error.clone().or_else(webhook).or_else(unfilled)
     };
     let mut shown = Vec::from_iter(rules);
     shown.sort_by_key(|rule| trouble(rule).is_none());

@@ -6,21 +6,21 @@ use std::sync::Arc;
 
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::span::{Span, SpanSet};
 
-use crate::Rule;
 use crate::index::{Index, Tap};
-use crate::output::Outputs;
-use crate::pipeline::{Handover, Pipeline};
-use crate::rows;
+use crate::output::{Outputs, Stopwatch};
+use crate::pipeline::Pipeline;
+use crate::rule::ClockOptions;
 use crate::watermark::{Arrival, IdleTimeout, WatermarkGenerator};
+use crate::{Rule, Version, rows};
 use cougar_sql::stored::{Stored, UNSOUND};
 
 pub(crate) struct WatermarkGroup {
     pub streams: Vec<u64>,
     pub watermarks: WatermarkGenerator,
     pub members: Vec<Pipeline>,
-    lateness_micros: i64,
-    idle_micros: i64,
+    pub options: ClockOptions,
     /// By stream. Built when first needed after the members change.
     indexes: BTreeMap<u64, Index>,
 }
@@ -29,17 +29,16 @@ impl WatermarkGroup {
     pub fn of(pipeline: Pipeline) -> Self {
         Self {
             streams: pipeline.rule.streams(),
-            watermarks: WatermarkGenerator::UNSET,
-            lateness_micros: pipeline.rule.lateness_micros,
-            idle_micros: pipeline.rule.idle_micros,
+            watermarks: WatermarkGenerator::default(),
+            options: pipeline.rule.clock,
             members: vec![pipeline],
             indexes: BTreeMap::new(),
         }
     }
 
     pub fn shares_watermark_with(&self, other: &Self) -> bool {
-        (self.watermarks, self.lateness_micros, self.idle_micros, &self.streams)
-            == (other.watermarks, other.lateness_micros, other.idle_micros, &other.streams)
+        (self.options, &self.streams, &self.watermarks)
+            == (other.options, &other.streams, &other.watermarks)
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -47,40 +46,37 @@ impl WatermarkGroup {
         self.indexes.clear();
     }
 
-    pub fn remove(&mut self, id: u64) {
-        self.members.retain(|pipeline| pipeline.rule.id != id);
+    pub fn remove(&mut self, id: u64) -> Option<Pipeline> {
+        let member = self.members.iter().position(|pipeline| pipeline.rule.id == id)?;
         self.indexes.clear();
+        Some(self.members.remove(member))
     }
 
-    pub fn handover(&self, next: &Rule) -> Option<Handover> {
-        let pipeline = self.members.iter().find(|pipeline| pipeline.rule.id == next.id)?;
-        Some(pipeline.handover(self.watermarks, next))
-    }
-
-    /// Keeps the old definition's watermark if that is later: the events that set it may have left the
-    /// log, and a watermark never goes back.
-    pub fn finish_warming(&mut self, old: Option<WatermarkGenerator>, outputs: &mut Outputs) {
-        if let Some(old) = old.filter(|old| old.event_time() >= self.watermarks.event_time()) {
-            self.watermarks = old;
-            self.advance(outputs);
-        }
-        let watermark = self.watermark();
-        self.members.iter_mut().for_each(|pipeline| pipeline.finish_warming(watermark));
+    /// Takes up the options of its one member's definition, and emits what they release.
+    pub fn take_options(&mut self, outputs: &mut Outputs) {
+        let old = std::mem::replace(&mut self.options, self.members[0].rule.clock);
+        self.watermarks.change_options(old, self.options);
+        self.advance(outputs);
     }
 
     pub fn push(&mut self, stream: u64, batch: &Batch, arrival: Arrival, outputs: &mut Outputs) {
-        let late = self.watermarks.observe(batch.micros(), arrival, self.lateness_micros);
+        let late = self.watermarks.observe(batch.micros(), arrival, self.options);
         self.members.iter_mut().for_each(|pipeline| pipeline.count(batch.rows(), late.len()));
         if late.is_empty() {
-            self.route(stream, batch);
-        } else if late.len() < batch.rows() {
-            let on_time = (0..batch.rows() as u32).filter(|row| late.binary_search(row).is_err());
-            self.route(stream, &rows::take(batch, &Vec::from_iter(on_time)));
+            self.route(stream, batch, outputs.stopwatch);
+        } else {
+            let times = seconds_of(batch, &late);
+            self.members.iter_mut().for_each(|pipeline| pipeline.note_late(&times));
+            if late.len() < batch.rows() {
+                let on_time =
+                    (0..batch.rows() as u32).filter(|row| late.binary_search(row).is_err());
+                self.route(stream, &rows::take(batch, &Vec::from_iter(on_time)), outputs.stopwatch);
+            }
         }
         self.advance(outputs);
     }
 
-    fn route(&mut self, stream: u64, batch: &Batch) {
+    fn route(&mut self, stream: u64, batch: &Batch, stopwatch: Option<Stopwatch>) {
         let index = self.indexes.entry(stream).or_insert_with(|| {
             let mut index = Index::default();
             for (member, pipeline) in self.members.iter().enumerate() {
@@ -91,70 +87,83 @@ impl WatermarkGroup {
             }
             index
         });
-        index.route(batch, |tap, rows| {
-            self.members[tap.member].accept(tap.input, batch, Some(rows))
-        });
-        for tap in &index.unlisted {
-            self.members[tap.member].accept(tap.input, batch, None);
-        }
+        let mut accept = |tap: Tap, rows: Option<&[u32]>| {
+            timed(stopwatch, &mut self.members[tap.member], |it| it.accept(tap.input, batch, rows));
+        };
+        index.route(batch, |tap, rows| accept(tap, Some(rows)));
+        index.unlisted.iter().for_each(|tap| accept(*tap, None));
     }
 
-    pub fn idle_timeout(&self) -> Option<IdleTimeout> {
-        let due = self.members.iter().filter_map(|pipeline| pipeline.due).min()?;
-        let passed_micros = self.watermarks.idle_for_micros;
-        Some(IdleTimeout {
-            after: self.watermarks.last_position,
-            idle_micros: self.idle_micros,
-            passed_micros,
-            needed_micros: passed_micros
-                .saturating_add(due.saturating_sub(self.watermark()))
-                .max(self.idle_micros),
-        })
-    }
-
-    pub fn pass_time(&mut self, after: u64, micros: i64, outputs: &mut Outputs) {
-        let counts = micros >= self.idle_micros && micros > self.watermarks.idle_for_micros;
-        if counts
-            && self.watermarks.event_time().is_some()
-            && self.watermarks.last_position == after
+    /// Gives up the slowest sources before the events that wait for them can stop a rule for good.
+    pub fn wait_within(&mut self, max_bytes: usize, outputs: &mut Outputs) {
+        let waiting = |group: &Self| -> usize {
+            group.members.iter().map(Pipeline::nominal_waiting_bytes).sum()
+        };
+        while self.watermarks.is_held()
+            && waiting(self) > max_bytes
+            && self.watermarks.give_up_slowest(self.options)
         {
-            self.watermarks.idle_for_micros = micros;
             self.advance(outputs);
         }
     }
 
-    fn watermark(&self) -> i64 {
-        self.watermarks.watermark(self.lateness_micros)
+    pub fn idle_timeouts(&self) -> impl Iterator<Item = IdleTimeout> {
+        let due = self.members.iter().filter_map(|pipeline| pipeline.due).min();
+        self.watermarks.idle_timeouts(due, self.options)
     }
 
-    fn advance(&mut self, outputs: &mut Outputs) {
+    pub fn watermark(&self) -> i64 {
+        self.watermarks.watermark(self.options)
+    }
+
+    /// Emits what the watermark has released.
+    pub fn advance(&mut self, outputs: &mut Outputs) {
         let watermark = self.watermark();
         for pipeline in &mut self.members {
             if pipeline.has_new_events || pipeline.due.is_some_and(|due| due <= watermark) {
-                pipeline.advance(watermark, outputs);
+                timed(outputs.stopwatch, pipeline, |it| it.advance(watermark, outputs));
             }
         }
     }
 
-    pub fn store(&self, out: &mut Vec<u8>) {
-        (self.watermarks, self.members.len()).store(out);
+    pub fn store(&self, out: &mut Vec<u8>, version: Version) {
+        self.watermarks.store(out, version);
+        self.members.len().store(out);
         for pipeline in &self.members {
             pipeline.rule.revision.store(out);
-            pipeline.store(out);
+            pipeline.store(out, version);
         }
     }
 
     pub fn load(
         stored: &mut Reader<'_>,
+        version: Version,
         revisions: &BTreeMap<u64, &Arc<Rule>>,
     ) -> Result<Self, Corrupt> {
-        let watermarks = WatermarkGenerator::load(stored)?;
-        let mut members = (0..stored.count()?).map(|_| {
+        let watermarks = WatermarkGenerator::load(stored, version)?;
+        let members = (0..stored.count()?).map(|_| {
             let rule = revisions.get(&stored.varint()?).ok_or(UNSOUND)?;
-            Pipeline::load(rule, stored)
+            Pipeline::load(rule, stored, version, watermarks.watermark(rule.clock))
         });
-        let mut group = Self { watermarks, ..Self::of(members.next().ok_or(UNSOUND)??) };
-        group.members.extend(members.collect::<Result<Vec<_>, _>>()?);
+        let mut members = members.collect::<Result<Vec<_>, _>>()?.into_iter();
+        let mut group = Self { watermarks, ..Self::of(members.next().ok_or(UNSOUND)?) };
+        group.members.extend(members);
+        group.watermarks.settle(group.options);
         Ok(group)
     }
+}
+
+fn timed(stopwatch: Option<Stopwatch>, pipeline: &mut Pipeline, work: impl FnOnce(&mut Pipeline)) {
+    let began = stopwatch.map(|now| now());
+    work(pipeline);
+    if let Some((now, began)) = stopwatch.zip(began) {
+        pipeline.busy += now().saturating_sub(began);
+    }
+}
+
+fn seconds_of(batch: &Batch, rows: &[u32]) -> SpanSet {
+    let mut seconds =
+        Vec::from_iter(rows.iter().map(|row| Span::of_micros(batch.micros()[*row as usize])));
+    seconds.dedup();
+    seconds.into_iter().collect()
 }

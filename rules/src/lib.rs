@@ -7,11 +7,13 @@
 //! | File | Job |
 //! |---|---|
 //! | `rule`, `plan` | What a definition means |
-//! | `group`, `watermark`, `index` | Drop late events and find the rules that want an event, once for many rules |
+//! | `group`, `watermark`, `sources`, `index` | Drop late events and find the rules that want an event, once for many rules |
 //! | `pipeline`, `reorder`, `stage` | One rule: its events in time order, through its SELECTs |
+//! | `replacement`, `gaps` | Warm a rule's next definition; the times that its rows may lack |
 //! | `window`, `join`, `pattern` | The operators |
 //! | `operator`, `rows`, `partitions` | What they share |
 
+mod gaps;
 mod group;
 mod index;
 mod join;
@@ -22,29 +24,42 @@ mod pattern;
 mod pipeline;
 pub mod plan;
 mod reorder;
+mod replacement;
 mod rows;
 mod rule;
+mod sources;
 mod stage;
 mod watermark;
 mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::stored::Stored;
+pub use gaps::Gaps;
 use group::WatermarkGroup;
-pub use output::Output;
 use output::Outputs;
+pub use output::{Output, Stopwatch};
+pub use pipeline::Counts;
 use pipeline::Pipeline;
-pub use pipeline::{Counts, Handover};
-pub use rule::Rule;
+pub use replacement::Replacement;
+pub use rule::{ClockOptions, Rule};
+pub use sources::Sender;
 pub use watermark::{Arrival, IdleTimeout};
 #[doc(hidden)]
 pub use {IdleTimeout as Silence, RuleStatus as Standing};
 
-const FORMAT_VERSION: u64 = 1;
+/// Of the stored state, and of how rules run. A log is replayed under the version that it was written
+/// under, since rows are told from their repeats by number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Version {
+    One = 1,
+    /// Waits for sources, keeps [`Gaps`], and carries state and waiting events through a replacement.
+    Two = 2,
+}
 
 /// Any number of running rules.
 pub struct Rules {
@@ -55,9 +70,12 @@ pub struct Rules {
 /// One rule's status.
 pub struct RuleStatus<'a> {
     pub rule: &'a Arc<Rule>,
-    /// Its event time, which is its watermark plus its lateness. `None` until its first event.
+    /// Its event time. `None` until its first event.
     pub clock_micros: Option<i64>,
     pub counts: Counts,
+    pub gaps: &'a Arc<Gaps>,
+    /// How long it has worked, since [`Rules::time_with`] was given a stopwatch.
+    pub busy: Duration,
     pub memory_bytes: usize,
     /// Why it has stopped, if it has.
     pub stopped: Option<&'a str>,
@@ -69,37 +87,53 @@ impl Rules {
         Self { groups: Vec::new(), outputs: Outputs::new(memory_bytes) }
     }
 
+    pub fn limit_memory(&mut self, memory_bytes: usize) {
+        self.outputs.limit_bytes = memory_bytes;
+    }
+
     /// Starts a rule, which has seen no events.
     pub fn add(&mut self, rule: &Arc<Rule>) {
         self.join(WatermarkGroup::of(Pipeline::new(rule)));
     }
 
     pub fn remove(&mut self, id: u64) {
-        self.groups.iter_mut().for_each(|group| group.remove(id));
+        self.groups.iter_mut().for_each(|group| drop(group.remove(id)));
         self.groups.retain(|group| !group.members.is_empty());
     }
 
-    /// What a rule's `next` definition takes over from the running one.
-    pub fn handover(&self, next: &Rule) -> Option<Handover> {
-        self.groups.iter().find_map(|group| group.handover(next))
-    }
-
-    /// Starts a rule's new definition. Give it past events to warm it, and it emits nothing for
-    /// the times that the old one covered. Then let the running rules [`absorb`](Self::absorb) it.
-    pub fn add_replacement(&mut self, rule: &Arc<Rule>, handover: &Handover) {
-        self.join(WatermarkGroup::of(Pipeline::replacing(rule, handover)));
+    /// A rule's `next` definition, to be warmed and then absorbed. `None` if it can
+    /// keep the running one's state, which [`redefine`](Self::redefine) hands over.
+    pub fn replacement(&self, next: &Arc<Rule>, version: Version) -> Option<Replacement> {
+        let old = self.statuses().find(|status| status.rule.id == next.id)?;
+        if version >= Version::Two && old.stopped.is_none() && old.rule.plan == next.plan {
+            return None;
+        }
+        self.groups
+            .iter()
+            .find_map(|group| Replacement::new(group, next, version, self.outputs.limit_bytes))
     }
 
     /// Puts a warmed replacement in place of the old definition.
-    pub fn absorb(&mut self, mut warmed: Self) {
-        self.outputs.append(warmed.take_output());
-        for mut group in warmed.groups {
-            let rule = group.members[0].rule.clone();
-            let watermarks = self.handover(&rule).and_then(|handover| handover.watermarks);
-            self.remove(rule.id);
-            group.finish_warming(watermarks, &mut self.outputs);
-            self.join(group);
-        }
+    pub fn absorb(&mut self, warmed: Replacement) {
+        let group = warmed.finish(&mut self.outputs);
+        self.remove(group.members[0].rule.id);
+        self.join(group);
+        self.keep_within_memory();
+    }
+
+    /// Changes a rule's options, and nothing else.
+    pub fn redefine(&mut self, next: &Arc<Rule>) {
+        let moved = self.groups.iter_mut().find_map(|group| {
+            let mut pipeline = group.remove(next.id)?;
+            pipeline.redefine(next);
+            let mut alone = WatermarkGroup::of(pipeline);
+            (alone.watermarks, alone.options) = (group.watermarks.clone(), group.options);
+            Some(alone)
+        });
+        let Some(mut group) = moved else { return };
+        self.groups.retain(|group| !group.members.is_empty());
+        group.take_options(&mut self.outputs);
+        self.join(group);
         self.keep_within_memory();
     }
 
@@ -112,6 +146,11 @@ impl Rules {
         for group in self.groups.iter_mut().filter(|group| group.streams.contains(&stream)) {
             group.push(stream, batch, arrival, &mut self.outputs);
         }
+        let is_held = |group: &&mut WatermarkGroup| group.watermarks.is_held();
+        let held = self.groups.iter_mut().filter(is_held).count();
+        for group in self.groups.iter_mut().filter(is_held) {
+            group.wait_within(self.outputs.limit_bytes / 2 / held, &mut self.outputs);
+        }
         // Rules that began at different times can share a group once their watermarks meet.
         for group in std::mem::take(&mut self.groups) {
             self.join(group);
@@ -119,16 +158,53 @@ impl Rules {
         self.keep_within_memory();
     }
 
-    /// The idle timeouts that would let some rule emit what it holds.
-    pub fn idle_timeouts(&self) -> impl Iterator<Item = IdleTimeout> {
-        self.groups.iter().filter_map(WatermarkGroup::idle_timeout)
+    /// Takes a request from a source that has no events.
+    pub fn note_sender(&mut self, stream: u64, arrival: Arrival) {
+        self.move_clocks(|group| {
+            if group.streams.contains(&stream) {
+                group.watermarks.note_sender(arrival, group.options);
+            }
+        });
     }
 
-    /// Advances the watermarks of the rules whose last event came at position `after`, and whose inputs
-    /// have since been idle for `micros` in all. Repeating the call changes nothing.
-    pub fn pass_time(&mut self, after: u64, micros: i64) {
-        self.groups.iter_mut().for_each(|group| group.pass_time(after, micros, &mut self.outputs));
+    pub fn forget_source(&mut self, id: u64) {
+        self.move_clocks(|group| group.watermarks.forget_source(id, group.options));
+    }
+
+    /// Sources could not send at this wall-clock time. Each that was sending is waited for until it does.
+    pub fn note_outage(&mut self, micros: i64) {
+        self.move_clocks(|group| group.watermarks.note_outage(micros, group.options));
+    }
+
+    pub fn has_sources(&self) -> bool {
+        self.groups.iter().any(|group| group.watermarks.has_sources())
+    }
+
+    /// The idle timeouts that would let some rule emit what it holds, or stop waiting for a source.
+    pub fn idle_timeouts(&self) -> impl Iterator<Item = IdleTimeout> {
+        self.groups.iter().flat_map(WatermarkGroup::idle_timeouts)
+    }
+
+    /// Tells the rules whose last event came at position `after` that their inputs have since been idle
+    /// for `micros` in all. Repeating the call changes nothing.
+    pub fn pass_time(&mut self, after: u64, micros: i64, runs_clock: bool) {
+        self.move_clocks(|group| {
+            group.watermarks.pass_time(after, micros, runs_clock, group.options)
+        });
+    }
+
+    fn move_clocks(&mut self, change: impl Fn(&mut WatermarkGroup)) {
+        for group in &mut self.groups {
+            change(group);
+            group.advance(&mut self.outputs);
+        }
         self.keep_within_memory();
+    }
+
+    /// Starts to time each rule from nothing, or with `None` stops.
+    pub fn time_with(&mut self, stopwatch: Option<Stopwatch>) {
+        self.outputs.stopwatch = stopwatch;
+        self.pipelines().for_each(|pipeline| pipeline.busy = Duration::ZERO);
     }
 
     /// The rows emitted since the last call, in order for each rule.
@@ -138,8 +214,16 @@ impl Rules {
 
     /// Stops a rule for good, and frees its state.
     pub fn stop(&mut self, id: u64, cause: &str) {
-        let members = self.groups.iter_mut().flat_map(|group| &mut group.members);
-        members.filter(|pipeline| pipeline.rule.id == id).for_each(|pipeline| pipeline.stop(cause));
+        self.pipelines().filter(|it| it.rule.id == id).for_each(|pipeline| pipeline.stop(cause));
+    }
+
+    /// Notes that a rule's rows between these times will never be written.
+    pub fn note_lost(&mut self, id: u64, first_micros: i64, last_micros: i64) {
+        if let Some(pipeline) = self.pipelines().find(|it| it.rule.id == id) {
+            Arc::make_mut(&mut pipeline.gaps)
+                .stopped
+                .insert(gaps::between(first_micros, last_micros));
+        }
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = RuleStatus<'_>> {
@@ -148,6 +232,8 @@ impl Rules {
                 rule: &pipeline.rule,
                 clock_micros: group.watermarks.event_time(),
                 counts: pipeline.counts,
+                gaps: &pipeline.gaps,
+                busy: pipeline.busy,
                 memory_bytes: pipeline.memory_bytes,
                 stopped: pipeline.stopped(),
             })
@@ -155,9 +241,9 @@ impl Rules {
     }
 
     /// Appends all the state, except output that has not been taken.
-    pub fn store(&self, out: &mut Vec<u8>) {
-        (FORMAT_VERSION, self.groups.len()).store(out);
-        self.groups.iter().for_each(|group| group.store(out));
+    pub fn store(&self, out: &mut Vec<u8>, version: Version) {
+        (version as u64, self.groups.len()).store(out);
+        self.groups.iter().for_each(|group| group.store(out, version));
     }
 
     /// `definitions` are those that the rules had when they were stored.
@@ -166,12 +252,19 @@ impl Rules {
         definitions: impl Iterator<Item = &'a Arc<Rule>>,
         memory_bytes: usize,
     ) -> Result<Self, Corrupt> {
-        if u64::load(stored)? != FORMAT_VERSION {
-            return Err(Corrupt("the rules' state is from a later release"));
-        }
+        let version = match u64::load(stored)? {
+            1 => Version::One,
+            2 => Version::Two,
+            _ => return Err(Corrupt("the rules' state is from a later release")),
+        };
         let revisions: BTreeMap<_, _> = definitions.map(|rule| (rule.revision, rule)).collect();
-        let groups = (0..stored.count()?).map(|_| WatermarkGroup::load(stored, &revisions));
+        let groups =
+            (0..stored.count()?).map(|_| WatermarkGroup::load(stored, version, &revisions));
         Ok(Self { groups: groups.collect::<Result<_, _>>()?, ..Self::new(memory_bytes) })
+    }
+
+    fn pipelines(&mut self) -> impl Iterator<Item = &mut Pipeline> {
+        self.groups.iter_mut().flat_map(|group| &mut group.members)
     }
 
     fn join(&mut self, group: WatermarkGroup) {
@@ -184,8 +277,8 @@ impl Rules {
     fn keep_within_memory(&mut self) {
         let limit = self.outputs.limit_bytes;
         while self.statuses().map(|each| each.memory_bytes).sum::<usize>() > limit {
-            let members = self.groups.iter_mut().flat_map(|group| &mut group.members);
-            let Some(largest) = members.max_by_key(|pipeline| pipeline.memory_bytes) else {
+            let Some(largest) = self.pipelines().max_by_key(|pipeline| pipeline.memory_bytes)
+            else {
                 return;
             };
             largest.stop(&format!(

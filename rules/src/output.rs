@@ -1,6 +1,7 @@
 //! Rows on their way out of a rule.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
@@ -47,15 +48,19 @@ impl Output {
     }
 }
 
+/// Reads a monotonic clock. No row depends on it.
+pub type Stopwatch = fn() -> Duration;
+
 pub(crate) struct Outputs {
     /// Bounds the state of all the rules together, and also what one rule emits in one step.
     pub limit_bytes: usize,
+    pub stopwatch: Option<Stopwatch>,
     untaken: Vec<Output>,
 }
 
 impl Outputs {
     pub fn new(limit_bytes: usize) -> Self {
-        Self { limit_bytes, untaken: Vec::new() }
+        Self { limit_bytes, stopwatch: None, untaken: Vec::new() }
     }
 
     pub fn append(&mut self, outputs: Vec<Output>) {

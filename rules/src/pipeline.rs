@@ -2,12 +2,15 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::expr::Expr;
+use cougar_sql::span::{Span, SpanSet};
+use cougar_sql::value::MICROS_PER_SECOND;
 
-use crate::Rule;
+use crate::gaps::{Gaps, between};
 use crate::join::Partners;
 use crate::operator::Emit;
 use crate::output::{Output, Outputs};
@@ -16,7 +19,7 @@ use crate::plan::{OperatorPlan, Plan};
 use crate::reorder::Reorder;
 use crate::rows;
 use crate::stage::Selection;
-use crate::watermark::WatermarkGenerator;
+use crate::{Rule, Version};
 use cougar_sql::stored::{Stored, stored_fields};
 
 /// Counts since the rule was created, through every replacement.
@@ -29,16 +32,6 @@ pub struct Counts {
 }
 
 stored_fields!(Counts: events, late, emitted);
-
-/// What a rule's next definition needs to know of the last.
-pub struct Handover {
-    counts: Counts,
-    /// The rows up to this time have been dealt with. `None` if the two have no stream in common, so
-    /// that their times are unrelated.
-    pub done_micros: Option<i64>,
-    /// `Some` if the two definitions read the same streams.
-    pub(crate) watermarks: Option<WatermarkGenerator>,
-}
 
 /// How far a rule's output has come.
 #[derive(Clone, Copy)]
@@ -55,6 +48,9 @@ stored_fields!(Progress: rows, latest_micros, muted_micros);
 pub(crate) struct Pipeline {
     pub rule: Arc<Rule>,
     pub counts: Counts,
+    pub gaps: Arc<Gaps>,
+    /// How long it has worked since the rules began to be timed.
+    pub busy: Duration,
     /// The watermark at which something that it holds may be emitted.
     pub due: Option<i64>,
     /// Whether it has taken events since it last advanced.
@@ -62,6 +58,8 @@ pub(crate) struct Pipeline {
     pub memory_bytes: usize,
     /// `Some` while it is being warmed: the size of its output so far, which is held until that ends.
     warming_bytes: Option<usize>,
+    /// The latest event that its warming has had to do without.
+    lacks_micros: Option<i64>,
     progress: Progress,
     /// An error says why the rule has stopped.
     state: Result<Box<State>, String>,
@@ -92,6 +90,9 @@ impl Pipeline {
         Self {
             rule: rule.clone(),
             counts: Counts::default(),
+            gaps: Arc::default(),
+            busy: Duration::ZERO,
+            lacks_micros: None,
             due: None,
             has_new_events: false,
             memory_bytes: 0,
@@ -101,22 +102,46 @@ impl Pipeline {
         }
     }
 
-    pub fn replacing(rule: &Arc<Rule>, handover: &Handover) -> Self {
-        let mut pipeline =
-            Self { counts: handover.counts, warming_bytes: Some(0), ..Self::new(rule) };
-        pipeline.progress.muted_micros = handover.done_micros.unwrap_or(i64::MAX);
-        pipeline
+    /// Its replacement by `rule`, ready to be warmed. `watermark` is its own.
+    pub fn successor(&self, rule: &Arc<Rule>, watermark: i64) -> Self {
+        let done_micros = self.done_micros(watermark).max(self.progress.muted_micros);
+        let mut gaps = Gaps { whole_from_micros: None, ..Gaps::clone(&self.gaps) };
+        if self.state.is_err() {
+            gaps.stopped.insert(between(self.progress.latest_micros, done_micros));
+        }
+        let (counts, gaps) = (self.counts, Arc::new(gaps));
+        let mut next = Self { counts, gaps, warming_bytes: Some(0), ..Self::new(rule) };
+        let is_related = self.rule.streams().iter().any(|it| rule.streams().contains(it));
+        next.progress.muted_micros = if is_related { done_micros } else { i64::MAX };
+        next
     }
 
-    pub fn handover(&self, watermarks: WatermarkGenerator, next: &Rule) -> Handover {
-        let (streams, next_streams) = (self.rule.streams(), next.streams());
-        let done_micros = self.done_micros(watermarks.watermark(self.rule.lateness_micros));
-        let is_related = streams.iter().any(|stream| next_streams.contains(stream));
-        Handover {
-            counts: self.counts,
-            done_micros: is_related.then(|| done_micros.max(self.progress.muted_micros)),
-            watermarks: (streams == next_streams).then_some(watermarks),
-        }
+    /// Goes on, with all that it holds, under a definition that has the same plan.
+    pub fn redefine(&mut self, rule: &Arc<Rule>) {
+        (self.rule, self.progress.rows) = (rule.clone(), 0);
+    }
+
+    /// While it is warmed: the earliest event that any of its rows can depend on, if there is a bound.
+    pub fn needs_from(&self) -> Option<i64> {
+        let done_micros = Some(self.progress.muted_micros).filter(|done| *done < i64::MAX)?;
+        Some(done_micros.saturating_sub(self.rule.plan.reach_micros()?))
+    }
+
+    /// While it is warmed: notes that it does not get all the events up to this time.
+    pub fn lack(&mut self, micros: i64) {
+        self.lacks_micros = self.lacks_micros.max(Some(micros));
+        let muted_micros = self.progress.muted_micros;
+        let from = if muted_micros == i64::MAX { i64::MIN } else { muted_micros };
+        Arc::make_mut(&mut self.gaps).whole_from_micros = self.whole_from(from);
+    }
+
+    /// The first time whose rows need none of the events that it lacks, if that is after `done_micros`.
+    fn whole_from(&self, done_micros: i64) -> Option<i64> {
+        let (lacks_micros, plan) = (self.lacks_micros?, &self.rule.plan);
+        let last_short = lacks_micros.saturating_add(plan.timed_reach_micros());
+        let counts_rows = plan.reach_micros().is_none();
+        (counts_rows || last_short > done_micros)
+            .then(|| last_short.max(done_micros).saturating_add(1))
     }
 
     /// Stops muting rows if it has caught up with the old definition, since any further row is new
@@ -124,6 +149,10 @@ impl Pipeline {
     pub fn finish_warming(&mut self, watermark: i64) {
         self.warming_bytes = None;
         let muted_micros = self.progress.muted_micros;
+        let from = if muted_micros == i64::MAX { watermark } else { muted_micros };
+        let (whole_from, gaps) = (self.whole_from(from), Arc::make_mut(&mut self.gaps));
+        gaps.whole_from_micros = whole_from;
+        gaps.unfilled.extend(whole_from.map(|micros| between(from, micros - 1)));
         if muted_micros == i64::MAX || self.done_micros(watermark) >= muted_micros {
             self.progress.muted_micros = i64::MIN;
         }
@@ -154,6 +183,23 @@ impl Pipeline {
             self.counts.events += events as u64;
             self.counts.late += late as u64;
         }
+    }
+
+    pub fn note_late(&mut self, times: &SpanSet) {
+        let is_known = |span: &Span| self.gaps.late.within(*span).next() == Some(*span);
+        let Some(last) = times.iter().rfind(|span| !is_known(span)) else { return };
+        if self.warming_bytes.is_some() {
+            // The old definition had it, since it did not find it late.
+            self.lack(last.end.saturating_mul(MICROS_PER_SECOND) - 1);
+        } else if self.state.is_ok() {
+            Arc::make_mut(&mut self.gaps).late.extend(times.iter());
+        }
+    }
+
+    /// The memory of the events that wait for the watermark, as a replay would reckon it too.
+    pub fn nominal_waiting_bytes(&self) -> usize {
+        let inputs = self.state.iter().flat_map(|state| &state.inputs);
+        inputs.map(|input| input.waiting.nominal_bytes(input.kept.len())).sum()
     }
 
     /// Takes those of the batch's rows, or of its `candidates`, that pass the input's filter.
@@ -224,7 +270,10 @@ impl Pipeline {
         }
     }
 
-    pub fn store(&self, out: &mut Vec<u8>) {
+    pub fn store(&self, out: &mut Vec<u8>, version: Version) {
+        if version >= Version::Two {
+            self.gaps.store(out);
+        }
         ((self.counts, self.progress), self.stopped().map(str::to_owned)).store(out);
         let Ok(state) = &self.state else { return };
         state.inputs.iter().for_each(|input| input.waiting.store(out));
@@ -236,9 +285,19 @@ impl Pipeline {
         state.stages.iter().for_each(|stage| stage.store(out));
     }
 
-    pub fn load(rule: &Arc<Rule>, stored: &mut Reader<'_>) -> Result<Self, Corrupt> {
-        let ((counts, progress), stopped): (_, Option<String>) = Stored::load(stored)?;
-        let mut pipeline = Self { counts, progress, ..Self::new(rule) };
+    pub fn load(
+        rule: &Arc<Rule>,
+        stored: &mut Reader<'_>,
+        version: Version,
+        watermark: i64,
+    ) -> Result<Self, Corrupt> {
+        let mut gaps = if version >= Version::Two { Gaps::load(stored)? } else { Gaps::default() };
+        let ((counts, progress), stopped): ((Counts, _), Option<String>) = Stored::load(stored)?;
+        if version == Version::One && counts.late > 0 {
+            // It counted its late events, but did not keep their times.
+            gaps.late.insert(between(i64::MIN, watermark));
+        }
+        let mut pipeline = Self { counts, progress, gaps: Arc::new(gaps), ..Self::new(rule) };
         stopped.iter().for_each(|cause| pipeline.stop(cause));
         let Ok(state) = &mut pipeline.state else { return Ok(pipeline) };
         for input in &mut state.inputs {

@@ -21,6 +21,7 @@ pub(crate) struct Reorder {
     runs: BinaryHeap<Run>,
     runs_made: u64,
     bytes: usize,
+    rows: usize,
 }
 
 struct Run {
@@ -48,6 +49,7 @@ impl Reorder {
         }
         let Some(&first) = batch.micros().first() else { return };
         self.runs_made += 1;
+        self.rows += batch.rows();
         self.bytes += rows::memory_bytes(&batch);
         self.runs.push(Run { head: (first, self.runs_made), batch, next: 0, source: 0 });
     }
@@ -110,6 +112,7 @@ impl Reorder {
 
     fn put_back(&mut self, mut run: Run, taken: usize) {
         run.next += taken;
+        self.rows -= taken;
         self.bytes -= rows::memory_bytes(&run.batch);
         let Some(&time) = run.times().first() else { return };
         // A few stragglers, or events dated tomorrow, must not keep their whole batch.
@@ -119,6 +122,11 @@ impl Reorder {
         }
         self.bytes += rows::memory_bytes(&run.batch);
         self.runs.push(Run { head: (time, run.head.1), ..run });
+    }
+
+    /// A guess at its memory that, unlike the real figure, is the same after it is stored and loaded.
+    pub fn nominal_bytes(&self, columns: usize) -> usize {
+        (self.rows * 32 + self.runs.len() * 256) * (columns + 1)
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -22,10 +22,19 @@ pub struct Rule {
     pub name: String,
     /// The present definition, as a statement that would create it.
     pub sql: String,
-    pub lateness_micros: i64,
-    pub idle_micros: i64,
+    pub clock: ClockOptions,
+    /// Whether it has `max_wait` among its options, which the first release cannot read.
+    pub sets_max_wait: bool,
     pub webhook: Option<String>,
     pub plan: Plan,
+}
+
+/// The options that decide how a rule's clock moves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClockOptions {
+    pub lateness_micros: i64,
+    pub idle_micros: i64,
+    pub max_wait_micros: i64,
 }
 
 impl Rule {
@@ -38,7 +47,7 @@ impl Rule {
     pub fn new(definition: &CreateRule, streams: Streams<'_>) -> Result<Self, SqlError> {
         let (mut lateness_micros, mut idle_micros) =
             (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
-        let (mut within, mut webhook) = (None, None);
+        let (mut max_wait, mut within, mut webhook) = (None, None, None);
         for Setting { name, value } in &definition.options {
             let micros = || match parse_duration(value) {
                 Ok(length) => Ok(length.as_micros() as i64),
@@ -47,15 +56,15 @@ impl Rule {
             match name.text.as_str() {
                 "lateness" => lateness_micros = micros()?,
                 "idle" => idle_micros = micros()?,
+                "max_wait" => max_wait = Some(micros()?),
                 "within" => within = Some((name, micros()?)),
                 "webhook" if is_web_address(value) => webhook = Some(value.clone()),
                 "webhook" => return Err(name.error(
                     "a webhook is an http:// or https:// address of at most 2 KiB, with no spaces",
                 )),
                 _ => {
-                    return Err(
-                        name.unknown("rule option", ["lateness", "idle", "within", "webhook"])
-                    );
+                    let known = ["lateness", "idle", "max_wait", "within", "webhook"];
+                    return Err(name.unknown("rule option", known));
                 }
             }
         }
@@ -68,14 +77,15 @@ impl Rule {
             );
         }
         let (name, sql) = (definition.name.text.clone(), definition.sql.clone());
+        let max_wait_micros = max_wait.unwrap_or(300 * MICROS_PER_SECOND);
         Ok(Self {
             id: 0,
             revision: 0,
             home: 0,
             name,
             sql,
-            lateness_micros,
-            idle_micros,
+            clock: ClockOptions { lateness_micros, idle_micros, max_wait_micros },
+            sets_max_wait: max_wait.is_some(),
             webhook,
             plan,
         })
@@ -95,8 +105,7 @@ impl Rule {
 
     /// Whether the two mean the same, however they are written.
     pub fn matches(&self, other: &Self) -> bool {
-        (self.lateness_micros, self.idle_micros, &self.webhook, &self.plan)
-            == (other.lateness_micros, other.idle_micros, &other.webhook, &other.plan)
+        (self.clock, &self.webhook, &self.plan) == (other.clock, &other.webhook, &other.plan)
     }
 
     /// Its rows, as a stream with its own name and id.

@@ -58,11 +58,15 @@ impl Change<'_> {
                 name.text
             )));
         }
-        if self.catalog.depends_on(&rule, old.id) {
+        if self.catalog.upstream(rule.streams()).contains(&old.id) {
             return Err(name.error(format!(
                 "rule \"{}\" would read its own output, which makes a cycle; read a stream that does not come from it",
                 name.text
             )));
+        }
+        // A column that an input has gained since must not cost the same SELECT its state.
+        if Rule::from_sql(&old.sql, &streams).is_ok_and(|was| was.plan == rule.plan) {
+            rule.plan = old.plan.clone();
         }
         (rule.id, rule.home) = (old.id, old.home);
         self.put_rule(rule, remember(earlier, &old.sql));
@@ -93,18 +97,18 @@ impl Change<'_> {
 }
 
 impl Catalog {
-    /// Whether anything that `rule` reads comes from `stream`.
-    fn depends_on(&self, rule: &Rule, stream: u64) -> bool {
-        let (mut unvisited, mut seen) = (rule.streams(), BTreeSet::new());
+    /// These streams, and all that they are made from through any chain of rules.
+    pub fn upstream(&self, streams: Vec<u64>) -> BTreeSet<u64> {
+        let (mut unvisited, mut seen) = (streams, BTreeSet::new());
         while let Some(next) = unvisited.pop() {
             if seen.insert(next) {
                 unvisited.extend(self.rule_by_id(next).iter().flat_map(|rule| rule.streams()));
             }
         }
-        seen.contains(&stream)
+        seen
     }
 
-    fn rule_by_id(&self, id: u64) -> Option<&Arc<Rule>> {
+    pub fn rule_by_id(&self, id: u64) -> Option<&Arc<Rule>> {
         self.rules().find(|rule| rule.id == id)
     }
 }

@@ -110,7 +110,11 @@ impl<'a> Engine<'a> {
     fn feed(&mut self) {
         let batch = self.ticks.batch(self.batches);
         self.batches += 1;
-        self.rules.push(self.stream, &batch, Arrival { micros: i64::MAX, position: self.batches });
+        self.rules.push(
+            self.stream,
+            &batch,
+            Arrival { micros: i64::MAX, position: self.batches, sender: None },
+        );
         let output = self.rules.take_output();
         self.emitted += output.iter().map(|rows| rows.batch.rows() as u64).sum::<u64>();
     }

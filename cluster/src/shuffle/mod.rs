@@ -21,6 +21,7 @@ use rdkafka::Offset;
 use self::reader::RemoteReader;
 use crate::kafka::{KafkaLog, LogTopic};
 use crate::leases::Leases;
+use crate::peers;
 
 /// A partition's position is logged this often even with nothing to copy, so that a new owner has little to read.
 const NOTE_POSITION_EVERY: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The cluster, as one open partition's rules see it.
 pub struct RulePeers {
     pub leases: Leases,
+    nodes: Arc<peers::Peers>,
     partition: u32,
     topic: Arc<LogTopic>,
     /// Both by partition. The logs are for reading only, and are opened when first needed.
@@ -69,6 +71,10 @@ impl Peers for RulePeers {
         self.copy(inbox, &logs, &ends, NOTE_POSITION_EVERY)
     }
 
+    fn has_outage(&self) -> bool {
+        self.nodes.has_outage(self.stores.len() as u32)
+    }
+
     fn drain(&self, inbox: &dyn Inbox) -> Result<(), Error> {
         let ((logs, ends), began) = (self.logs()?, Instant::now());
         if inbox.wanted().0.is_empty() {
@@ -90,11 +96,20 @@ impl Peers for RulePeers {
 impl RulePeers {
     pub fn new(
         leases: Leases,
+        nodes: Arc<peers::Peers>,
         partition: u32,
         topic: Arc<LogTopic>,
         stores: Vec<Arc<dyn Store>>,
     ) -> Self {
-        Self { leases, partition, topic, stores, logs: Mutex::default(), readers: Mutex::default() }
+        Self {
+            leases,
+            nodes,
+            partition,
+            topic,
+            stores,
+            logs: Mutex::default(),
+            readers: Mutex::default(),
+        }
     }
 
     /// Every partition's log, and its end as it is now.

@@ -11,7 +11,7 @@ use cougar_checkpoint::tools::Reader;
 use cougar_engine::{Deduplication, Error, Saved, break_if, read_records};
 use cougar_ingest::ledger::Outcome;
 use cougar_ingest::log::Log;
-use cougar_ingest::record::{Entry, RecordBuilder, RuleNote, Shuffled, ShuffledEvents};
+use cougar_ingest::record::{Entry, Origin, RecordBuilder, RuleNote, Shuffled, ShuffledEvents};
 
 use crate::unavailable;
 
@@ -92,7 +92,7 @@ impl RemoteReader {
         Ok(log.trim(self.read_to)?)
     }
 
-    /// The record's events, if they are wanted and their partition counts them.
+    /// The record's events or its news of a source, if they are wanted and their partition counts them.
     fn counted(&mut self, end: u64, entry: Entry) -> Option<ShuffledEvents> {
         if !matches!(entry, Entry::Rules(RuleNote::Shuffled(Shuffled { events: None, .. }))) {
             self.last_news = self.last_news.max(end);
@@ -100,9 +100,14 @@ impl RemoteReader {
         let is_saved = end <= self.saved_position;
         let events = match entry {
             Entry::Events(events) => events,
-            Entry::ForgetSource { stream, source } if !is_saved => {
-                self.deduplication.ledgers.get_mut(&stream)?.forget(&source);
-                return None;
+            Entry::ForgetSource { stream, source } => {
+                let ledger = self.deduplication.ledgers.get_mut(&stream)?;
+                if !is_saved {
+                    ledger.forget(&source);
+                }
+                let origin = Some(Origin::deleted(stream, &source));
+                let (arrival_micros, latest_micros) = (i64::MIN, i64::MIN);
+                return Some(ShuffledEvents { stream, arrival_micros, latest_micros, origin });
             }
             _ => return None,
         };
@@ -114,11 +119,12 @@ impl RemoteReader {
         if counts && !is_saved {
             ledger.record(&events);
         }
-        let latest_micros = events.latest_micros.filter(|_| counts)?;
-        Some(ShuffledEvents {
+        let origin = events.origin();
+        (counts && (events.latest_micros.is_some() || origin.is_some())).then(|| ShuffledEvents {
             stream: events.stream,
             arrival_micros: events.arrival_micros,
-            latest_micros,
+            latest_micros: events.latest_micros.unwrap_or(i64::MIN),
+            origin,
         })
     }
 }

@@ -11,7 +11,7 @@ use cougar_aggregator::scan::{Coverage, ScanMemory};
 use cougar_checkpoint::store::Store;
 use parking_lot::Mutex;
 
-use crate::{CallError, Config, Error, Member, Node, Sink, Status};
+use crate::{CallError, Config, Error, Member, Node, Sink, Status, StoredFormat};
 
 pub type NodeRef<'a> = Box<dyn Deref<Target = Node> + 'a>;
 
@@ -84,6 +84,9 @@ pub trait Remotes: Member {
 
     /// For reading the checkpoint of a partition whose owner is out of reach.
     fn store(&self, partition: u32) -> Arc<dyn Store>;
+
+    /// Whether every node reads it.
+    fn all_read(&self, format: StoredFormat) -> bool;
 
     fn coverage_hints(&self) -> &CoverageHints;
 }

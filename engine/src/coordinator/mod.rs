@@ -30,7 +30,10 @@ use self::request::{Local, Operation};
 pub use self::request::{Request, Response, to_json};
 use self::scan::PartialScan;
 use crate::reports::*;
-use crate::{Delivery, Done, Error, Member, Placement, Service, Sink, SqlOptions, plan_change};
+use crate::rules::describe_replacements;
+use crate::{
+    Delivery, Done, Error, Member, Placement, Service, Sink, SqlOptions, StoredFormat, plan_change,
+};
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
 pub fn serve(
@@ -90,13 +93,19 @@ impl<H: Host> Service for H {
 
     fn execute(&self, statements: &str, options: SqlOptions) -> Result<SqlReport, Error> {
         let plan = |current: &Catalog| {
-            plan_change(current, statements, options.allow_data_loss, self.config())
+            let applied = plan_change(current, statements, options.allow_data_loss, self.config())?;
+            if self.remotes().is_some_and(|it| !it.all_read(StoredFormat::RULES_2))
+                && applied.catalog.rules().any(|rule| rule.sets_max_wait)
+            {
+                return Err(other_release("max_wait can be set once every node is upgraded"));
+            }
+            Ok(applied)
         };
         let report = |Applied { outcomes, losses, .. }| SqlReport { results: outcomes, losses };
         if options.dry_run {
             return plan(&*self.latest_catalog()?).map(report);
         }
-        let (before, applied) = (self.known_catalog(), self.change_catalog(&plan)?);
+        let (before, mut applied) = (self.known_catalog(), self.change_catalog(&plan)?);
         // The change is made. A partition that is out of reach takes it before it next answers.
         if let Err(error) = gather(self, all_partitions(self), &Define, &[]).and_then(|it| it.all())
         {
@@ -114,6 +123,7 @@ impl<H: Host> Service for H {
         {
             tracing::warn!(%error, "not every partition is known to have filled the new views yet");
         }
+        describe_replacements(&mut applied.outcomes, || self.rules().unwrap_or_default());
         Ok(report(applied))
     }
 

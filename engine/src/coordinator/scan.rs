@@ -10,13 +10,14 @@ use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::query::{Now, Parameters, Query};
 use cougar_aggregator::scan::{Cancellation, Coverage, Data, Input, Scan, Stream};
 use cougar_aggregator::segment::Version;
-use cougar_aggregator::span::Span;
+use cougar_aggregator::span::{Span, ceil};
 use serde::{Deserialize, Serialize};
 
 use super::gather::{Gathered, all_partitions, gather_until, with_saved};
 use super::host::{CoverageHints, Host};
 use super::request::{Local, Operation};
 use super::spool::Spool;
+use crate::rules::Runner;
 use crate::{Error, ErrorKind, Sink, Snapshot};
 
 /// Each change of a view or of its coverage during a scan costs one.
@@ -45,6 +46,8 @@ pub struct Partial {
     #[serde(rename = "data")]
     span: Span,
     coverage: Coverage,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 impl Operation for PartialScan {
@@ -81,7 +84,12 @@ impl PartialScan {
                 &mut *bulk,
             )
         })?;
-        Ok(Partial { index_at: summary.index_at, span: input.span, coverage: input.coverage })
+        Ok(Partial {
+            index_at: summary.index_at,
+            span: input.span,
+            coverage: input.coverage,
+            warnings: input.warnings,
+        })
     }
 
     /// Partial results that hold every partition once.
@@ -119,6 +127,7 @@ impl PartialScan {
             segments.push(bulk.into_segment(partial.index_at)?);
             span = span.union(partial.span);
             coverage.merge(&partial.coverage);
+            warnings.extend(partial.warnings);
         }
         Ok(Input { data: Data::Partials(segments), span, coverage, warnings })
     }
@@ -194,7 +203,14 @@ fn local_input(local: &mut Local<'_>, scan: &Scan, committed: bool) -> Result<In
         let fits = snapshot.view.id == view.id && (committed || snapshot.view.sql == view.sql);
         if fits { Ok(snapshot) } else { Err(changed()) }
     })?;
-    Ok(input_of(view, snapshots))
+    let (mut input, width) = (input_of(view, snapshots), view.bucket_seconds);
+    let times = Span { start: ceil(scan.range.start, width), end: ceil(scan.range.end, width) };
+    for (_, node) in &local.nodes {
+        let Runner { statuses, context, .. } = &*node.rules.runner;
+        let log_bytes = context.config.log_bytes;
+        input.warnings.extend(statuses.warnings(&local.catalog, view.stream, times, log_bytes));
+    }
+    Ok(input)
 }
 
 fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {

@@ -126,7 +126,11 @@ impl Node {
         let ledger_bytes = self.partition.read(|head| head.metadata.ledger_bytes());
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
-            refusing: self.ingester.check_room().err().map(|error| error.message),
+            refusing: self
+                .ingester
+                .check_room(&self.catalog(), None)
+                .err()
+                .map(|error| error.message),
             log: LogStatus {
                 bytes: log.bytes(),
                 limit_bytes: config.log_bytes,

@@ -140,6 +140,8 @@ impl Node {
         let committer = Committer::start(&context, &history, &checkpointer)?;
 
         let rules = Arc::new(Scheduler::new(runner.clone(), committer.clone(), parts.peers));
+        // If the log has no room, the rules' thread tries again.
+        rules.note_start().or_else(|_| context.tasks.check())?;
         let node = Self {
             ingester: Ingester {
                 context: context.clone(),

@@ -15,7 +15,7 @@ use cougar_sql::batch::Batch;
 use super::memtables::{Immutable, Memtables};
 use super::metadata::{Backfill, Metadata, StreamMetadata};
 use super::missed::Missed;
-use super::rules::{Placement, RecentRecords, RuleRecord};
+use super::rules::{Placement, RuleRecord};
 use crate::{Error, ErrorKind};
 
 /// What the records up to one position have built, short of the aggregates.
@@ -25,9 +25,6 @@ pub struct Head {
     pub metadata: Metadata,
     /// By stream id.
     pub decoders: BTreeMap<u64, Arc<Decoder>>,
-    /// By rule id, among the records after `started_at`.
-    pub rule_records: BTreeMap<u64, RecentRecords>,
-    pub started_at: u64,
     /// The end of the record that gave the present definitions, if it has been applied since the start.
     pub catalog_end: u64,
 }
@@ -44,16 +41,9 @@ pub struct Backfilled {
 }
 
 impl Head {
-    pub fn new(metadata: Metadata, position: u64) -> Result<Self, Error> {
-        let (decoders, rule_records) = (decoders(&metadata.catalog)?, BTreeMap::new());
-        Ok(Self {
-            position,
-            metadata,
-            decoders,
-            rule_records,
-            started_at: position,
-            catalog_end: 0,
-        })
+    pub fn new(mut metadata: Metadata, position: u64) -> Result<Self, Error> {
+        metadata.rules.list_from(position);
+        Ok(Self { position, decoders: decoders(&metadata.catalog)?, metadata, catalog_end: 0 })
     }
 
     /// Deduplicates the request whose record ends at `end`. `None` if its stream has been dropped.
@@ -69,9 +59,9 @@ impl Head {
             stream.time_index.note(end, latest_micros, events.seconds.as_ref(), log_start);
         }
         self.metadata.clock_micros = Some(events.arrival_micros);
-        if self.metadata.rules.is_rule(events.stream) {
+        if let Some(recent) = self.metadata.rules.recent.get_mut(&events.stream) {
             let record = RuleRecord { after: self.position, end, rows: events.accepted };
-            self.rule_records.entry(events.stream).or_default().push(record);
+            Arc::make_mut(recent).push(record);
         }
         Some(outcome)
     }
@@ -213,7 +203,8 @@ impl Head {
         let since = |id| rules.since.get(&id).copied().unwrap_or(self.position);
         rules.since = placement.rules(catalog).map(|rule| (rule.id, since(rule.id))).collect();
         rules.warming.extend(warm_from.map(|from| (catalog.version(), from)));
-        self.rule_records.retain(|rule, _| rules.is_rule(*rule));
+        rules.list_from(self.position);
+        rules.shuffled_times.retain(|id, _| catalog.streams().any(|stream| stream.id == *id));
         self.catalog_end = end;
     }
 }

@@ -107,6 +107,7 @@ impl Metadata {
         self.duplicates.retain(|end| *end > start);
         let now_micros = self.clock_micros.unwrap_or(0);
         self.streams.values_mut().for_each(|stream| stream.time_index.forget(start, now_micros));
+        self.rules.shuffled_times.values_mut().for_each(|index| index.forget(start, now_micros));
     }
 
     pub fn stream(&self, name: &str) -> Result<(&Arc<Stream>, &Ledger), Error> {

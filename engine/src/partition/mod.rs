@@ -32,7 +32,7 @@ pub use self::memtables::Immutable;
 use self::memtables::Memtables;
 pub use self::metadata::{Backfill, Metadata};
 pub use self::missed::Missed;
-pub use self::rules::{Place, Placement, RecentRecords, SavedRunner};
+pub use self::rules::{Place, Placement, RecentRecords, SavedRunner, version_at};
 use crate::Error;
 use crate::context::Context;
 
@@ -170,9 +170,12 @@ impl Partition {
                 self.context.wake.backfill.notify();
             }
             Entry::Rules(RuleNote::Shuffled(shuffled)) => {
-                if !head.metadata.rules.follow(&shuffled) {
+                if !head.metadata.rules.follow(&shuffled, record.end, log_start) {
                     head.metadata.duplicates.insert(record.end);
                 }
+            }
+            Entry::Rules(RuleNote::Outage { .. }) => {
+                head.metadata.rules.version_2_from.get_or_insert(record.end);
             }
             Entry::ForgetSource { stream, source } => {
                 if let Some(stream) = head.metadata.streams.get_mut(&stream) {

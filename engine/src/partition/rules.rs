@@ -1,11 +1,14 @@
 //! What a partition knows of its rules. It changes in log order, ahead of the rules' runner.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_ingest::record::Shuffled;
+use cougar_rules::Version;
 use serde::{Deserialize, Serialize};
+
+use super::time_index::TimeIndex;
 
 /// A subscriber within this many records of a rule's last reads no others.
 const RECORDS_LISTED: usize = 256;
@@ -41,6 +44,19 @@ pub struct RuleMetadata {
     /// In a cluster, how far each partition's log has been shuffled into this one's.
     #[serde(rename = "relayed")]
     pub shuffled: BTreeMap<u32, u64>,
+    /// By stream, for the events that have been shuffled here.
+    pub shuffled_times: BTreeMap<u64, TimeIndex>,
+    /// The rules that were created in an earlier log.
+    pub inherited: BTreeSet<u64>,
+    /// By rule id.
+    pub recent: BTreeMap<u64, Arc<RecentRecords>>,
+    /// The end of the log's first `RuleNote::Outage`.
+    pub version_2_from: Option<u64>,
+}
+
+/// The version that the record which ends at `position` is run under.
+pub fn version_at(version_2_from: Option<u64>, position: u64) -> Version {
+    if version_2_from.is_some_and(|from| from <= position) { Version::Two } else { Version::One }
 }
 
 /// Where the runner was at the latest checkpoint, and which blob has its state.
@@ -68,13 +84,27 @@ impl SavedRunner {
 
 impl RuleMetadata {
     /// Moves on past a shuffled range, and says whether it counts.
-    pub fn follow(&mut self, shuffled: &Shuffled) -> bool {
+    pub fn follow(&mut self, shuffled: &Shuffled, end: u64, log_start: u64) -> bool {
         let position = self.shuffled.entry(shuffled.partition).or_default();
         let counts = shuffled.from.map_or(self.since.is_empty(), |from| from == *position);
         if counts {
             *position = shuffled.to;
+            if let Some((stream, Some(latest))) = shuffled.events.map(|it| (it.stream, it.latest()))
+            {
+                self.shuffled_times.entry(stream).or_default().note(end, latest, None, log_start);
+            }
         }
         counts
+    }
+
+    /// Lists each rule's records from `position` on, unless they are listed already.
+    pub fn list_from(&mut self, position: u64) {
+        self.recent.retain(|rule, _| self.since.contains_key(rule));
+        for rule in self.since.keys() {
+            let empty =
+                || Arc::new(RecentRecords { forgotten: position, records: VecDeque::new() });
+            self.recent.entry(*rule).or_insert_with(empty);
+        }
     }
 
     /// Notes a checkpoint of a runner that has adopted the catalog of `version`.
@@ -98,6 +128,9 @@ impl RuleMetadata {
         self.since.values_mut().for_each(|since| *since = position);
         self.warming.clear();
         self.shuffled.clear();
+        self.recent.clear();
+        self.inherited = self.since.keys().copied().collect();
+        self.version_2_from = self.version_2_from.and(Some(position));
         if let Some(saved) = &mut self.saved {
             if saved.is_behind {
                 tracing::warn!(
@@ -110,14 +143,14 @@ impl RuleMetadata {
 }
 
 /// Where one rule's latest records lie in the log.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RecentRecords {
-    /// The end of the last record that has left the list.
+    /// Those that end up to here are not in the list.
     pub forgotten: u64,
     pub records: VecDeque<RuleRecord>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct RuleRecord {
     pub after: u64,
     pub end: u64,

@@ -69,6 +69,12 @@ impl TimeIndex {
         lost
     }
 
+    /// The latest of those events.
+    pub fn lost_micros(&self, start: u64) -> Option<i64> {
+        let touched = self.ranges.iter().take_while(|range| range.first_end <= start);
+        touched.map(|range| range.latest_micros).chain(self.lost_micros).max()
+    }
+
     /// Notes that the records up to `start` have left the log. Seconds that were ahead, but are not at
     /// `now_micros`, need no longer be kept singly.
     pub fn forget(&mut self, start: u64, now_micros: i64) {

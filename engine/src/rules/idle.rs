@@ -40,12 +40,13 @@ impl IdleTimers {
         self.looked = None;
     }
 
-    /// How long the inputs have been idle, for the time-outs that are due, by their position, and how long until the next is.
+    /// How long the inputs have been idle, for the time-outs that are due, by their `after` and
+    /// `runs_clock`; and how long until the next is.
     pub fn look(
         &mut self,
         idle_timeouts: &[IdleTimeout],
         now: Instant,
-    ) -> (BTreeMap<u64, i64>, Duration) {
+    ) -> (BTreeMap<(u64, bool), i64>, Duration) {
         let gap = now - self.looked.replace(now).unwrap_or(now);
         self.timers.retain(|after, timer| {
             timer.elapsed += if gap > MAX_GAP { MAX_REST } else { gap };
@@ -63,7 +64,10 @@ impl IdleTimers {
             let wait = duration(needed).max(timer.next_record).saturating_sub(timer.elapsed);
             if wait.is_zero() {
                 timer.next_record = timer.elapsed + MIN_INTERVAL;
-                due.insert(timeout.after, timer.earlier_micros + timer.elapsed.as_micros() as i64);
+                due.insert(
+                    (timeout.after, timeout.runs_clock),
+                    timer.earlier_micros + timer.elapsed.as_micros() as i64,
+                );
             }
             rest = rest.min(wait);
         }
@@ -78,11 +82,16 @@ mod tests {
     #[test]
     fn an_outage_is_not_silence() {
         let (mut timers, began) = (IdleTimers::default(), Instant::now());
-        let idle_timeouts =
-            [IdleTimeout { after: 7, idle_micros: 1, passed_micros: 0, needed_micros: 4_000_000 }];
+        let idle_timeouts = [IdleTimeout {
+            after: 7,
+            runs_clock: true,
+            idle_micros: 1,
+            passed_micros: 0,
+            needed_micros: 4_000_000,
+        }];
         let mut look = |second| timers.look(&idle_timeouts, began + Duration::from_secs(second));
         let waits = [0, 1, 600, 601].map(|second| look(second).1.as_secs());
         assert_eq!(waits, [4, 3, 2, 1]);
-        assert_eq!(look(602).0, BTreeMap::from([(7, 4_000_000)]));
+        assert_eq!(look(602).0, BTreeMap::from([((7, true), 4_000_000)]));
     }
 }

@@ -7,12 +7,13 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `runner`, `warm`, `save` | Read the log into the rules, replace them, and checkpoint them |
+//! | `runner`, `feed`, `warm`, `save` | Read the log into the rules, replace them, and checkpoint them |
 //! | `scheduler`, `output`, `idle` | The thread that drives the runner, and logs its rows and time-outs |
 //! | `peers` | What rules need of a cluster |
-//! | `rows`, `outbox`, `delivery`, `status` | Hand rows and figures to subscribers, webhooks and reports |
+//! | `rows`, `outbox`, `delivery`, `status`, `warnings` | Hand rows and figures to subscribers, webhooks, reports and answers |
 
 mod delivery;
+mod feed;
 mod idle;
 mod outbox;
 mod output;
@@ -23,6 +24,7 @@ mod save;
 mod scheduler;
 mod status;
 mod warm;
+mod warnings;
 
 pub(crate) use delivery::Deliverer;
 pub use peers::{Inbox, Peers, Shuffle};
@@ -30,3 +32,4 @@ pub(crate) use rows::read_rows;
 pub(crate) use runner::Runner;
 pub(crate) use scheduler::Scheduler;
 pub(crate) use status::RuleStatuses;
+pub(crate) use warnings::describe_replacements;

@@ -16,6 +16,12 @@ pub trait Peers: Send + Sync {
     /// Copies some of the events that the rules read from every partition's log to `inbox`.
     fn shuffle(&self, inbox: &dyn Inbox) -> Result<Shuffle, Error>;
 
+    /// Whether some partition may be unable to take events, so that its sources' silence means nothing.
+    /// Does not block.
+    fn has_outage(&self) -> bool {
+        false
+    }
+
     /// Before the rules change: brings in all that has been acknowledged, so that no new rule sees it.
     fn drain(&self, inbox: &dyn Inbox) -> Result<(), Error>;
 }

@@ -103,15 +103,15 @@ pub(crate) fn read_rows(
     name: &str,
     from: &RowsFrom,
 ) -> Result<RuleRows, Error> {
-    let (rule, since, end, listed, started_at) = history.partition.read(|head| {
+    let (rule, since, end, listed) = history.partition.read(|head| {
         let catalog = &head.metadata.catalog;
         let known = catalog.rules().map(|rule| rule.name.as_str());
         let rule = catalog.rule(name).ok_or_else(|| Error::not_found("rule", name, known))?;
         let since = head.metadata.rules.since.get(&rule.id).copied().unwrap_or(head.position);
-        let listed = head.rule_records.get(&rule.id).cloned().unwrap_or_default();
-        Ok::<_, Error>((rule.clone(), since, head.position, listed, head.started_at))
+        let listed = head.metadata.rules.recent.get(&rule.id).cloned().unwrap_or_default();
+        Ok::<_, Error>((rule.clone(), since, head.position, listed))
     })?;
-    let unlisted_to = listed.forgotten.max(started_at);
+    let unlisted_to = listed.forgotten;
     let (log, start) = (RowId::log_tag(&*history.log), history.log.start());
     let at = |end| RowId { log, end, row: 0 };
     let (cursor, mut gap) = match from {

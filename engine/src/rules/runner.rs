@@ -1,32 +1,29 @@
 //! Reads the log into the rules' state machines.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::Catalog;
 use cougar_ingest::record::{Entry, Record, RuleNote};
-use cougar_rules::{Arrival, Output, Rules};
+use cougar_rules::{Output, Rules};
 use parking_lot::Mutex;
 
+use super::feed::{Feed, Input, Told};
 use super::outbox::Outbox;
 use super::output::written_rows;
 use super::status::RuleStatuses;
-use super::warm::{Input, warm};
+use super::warm::{Change, RECORD_STEP, STEP, Warming};
 use crate::context::Context;
 use crate::history::{History, break_if};
 use crate::partition::Place;
 use crate::{Error, RuleReport};
-
-/// How long the runner reads at a time, before it lets its rows out and a checkpoint in.
-const STEP: Duration = Duration::from_millis(50);
 
 pub(crate) struct Runner {
     pub context: Arc<Context>,
     pub history: Arc<History>,
     pub outbox: Outbox,
     pub statuses: Arc<RuleStatuses>,
-    pub(super) input: Input,
     pub(super) state: Mutex<RunnerState>,
 }
 
@@ -34,11 +31,16 @@ pub(super) struct RunnerState {
     pub place: Place,
     /// The definitions at `place`.
     pub catalog: Arc<Catalog>,
+    pub feed: Feed,
     pub rules: Rules,
+    /// For the record after `place`.
+    pub warming: Option<Warming>,
+    /// While the rules are far behind, each is timed, and this is how long they have read for.
+    pub timed: Option<Duration>,
     /// Rows that are not yet known to be in the log, in order.
     pub unwritten: Vec<Output>,
     pub unwritten_bytes: usize,
-    /// Rises whenever anything above but `place` changes.
+    /// Rises whenever anything that is saved changes, other than `place`.
     pub version: u64,
 }
 
@@ -49,6 +51,7 @@ impl Runner {
         let outcome = work(&mut state);
         self.statuses.publish(
             &state.rules,
+            state.warming.as_ref(),
             state.place.position,
             state.version,
             state.unwritten_bytes,
@@ -76,8 +79,25 @@ impl Runner {
         end: u64,
         max_unwritten_bytes: usize,
     ) -> Result<(), Error> {
+        let is_far_behind = self.statuses.is_far_behind(self.context.config.log_bytes);
+        if is_far_behind != state.timed.is_some() {
+            state.time_rules(is_far_behind);
+        }
+        let began = Instant::now();
+        let outcome = self.read(state, end, max_unwritten_bytes);
+        state.timed = state.timed.map(|timed| timed + began.elapsed());
+        outcome
+    }
+
+    fn read(
+        &self,
+        state: &mut RunnerState,
+        end: u64,
+        max_unwritten_bytes: usize,
+    ) -> Result<(), Error> {
         let (catalog, dropped) = self.history.partition.read(|head| {
             let known = &head.metadata.rules;
+            state.feed.version_2_from = known.version_2_from;
             if state.rules.statuses().next().is_none() {
                 let first = known.since.values().copied().fold(end, u64::min);
                 state.place.position = state.place.position.max(first);
@@ -88,21 +108,29 @@ impl Runner {
         // Dropping a slow rule must not wait until it has read the log up to its own end.
         for id in dropped {
             state.rules.remove(id);
+            state.warming.iter_mut().for_each(|warming| warming.cancel(id));
             self.outbox.follow(&state.rules);
             state.collect();
         }
         if state.place.position >= end {
             return Ok(());
         }
+        if let Some(warming) = state.warming.as_mut().filter(|warming| !warming.is_done()) {
+            return warming.step(&state.rules, &self.history, &self.context);
+        }
         let (mut reader, began) = (self.history.reader(state.place.position)?, Instant::now());
         if reader.position() > state.place.position {
-            self.adopt(state, catalog, None)?;
+            state.warming = None;
+            self.adopt(state, catalog, None);
             state.stop_all("the log lost events before it had read them; replace it");
             state.place = Place { position: end, batches: 0 };
         } else if state.unwritten_bytes <= max_unwritten_bytes {
             let flow = reader.read(end, |record| {
                 self.take(state, record, max_unwritten_bytes)?;
-                Ok(break_if(state.unwritten_bytes > max_unwritten_bytes || began.elapsed() >= STEP))
+                let is_full = state.unwritten_bytes > max_unwritten_bytes;
+                Ok(break_if(
+                    is_full || state.place.position < record.end || began.elapsed() >= STEP,
+                ))
             })?;
             if flow.is_continue() {
                 state.place.position = end;
@@ -111,7 +139,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Moves `state.place` past the record, or past as many of its batches as there is room for.
+    /// Moves `state.place` past the record, or past as many of its batches as there is room and time for.
     fn take(
         &self,
         state: &mut RunnerState,
@@ -119,17 +147,21 @@ impl Runner {
         max_unwritten_bytes: usize,
     ) -> Result<(), Error> {
         let entry = self.entry(record)?;
-        if let Some((stream, micros)) =
-            self.input.of(&entry).filter(|(stream, _)| state.rules.reads(*stream))
-        {
+        let told = state.feed.tell(&mut state.rules, &entry, record.end);
+        if let Told::Events(request) = told {
+            let mut first_pushed = None;
             for batch in record.batches().skip(state.place.batches) {
-                if state.unwritten_bytes > max_unwritten_bytes {
+                if state.unwritten_bytes > max_unwritten_bytes
+                    || first_pushed.get_or_insert_with(Instant::now).elapsed() >= RECORD_STEP
+                {
                     return Ok(());
                 }
-                state.rules.push(stream, &batch?, Arrival { micros, position: record.end });
+                state.rules.push(request.stream, &batch?, request.arrival);
                 state.place.batches += 1;
                 state.collect();
             }
+        } else if matches!(told, Told::News) {
+            state.collect();
         }
         match entry {
             Entry::Events(events) if self.outbox.has_queue(events.stream) => {
@@ -140,11 +172,9 @@ impl Runner {
             Entry::Catalog { catalog, warm_from, .. }
                 if catalog.version() > state.catalog.version() =>
             {
-                self.adopt(state, catalog, warm_from)?;
-            }
-            Entry::Rules(RuleNote::Idle { after, micros }) => {
-                state.rules.pass_time(after, micros);
-                state.collect();
+                if !self.adopt(state, catalog, warm_from) {
+                    return Ok(());
+                }
             }
             Entry::Rules(RuleNote::Delivered { rule, rows }) => {
                 self.outbox.confirm(rule, rows);
@@ -167,38 +197,52 @@ impl Runner {
         Ok(latest.map_or_else(|| record.entry(), Ok)?)
     }
 
-    /// Changes to the definitions of the record after `state.place`. If that fails, nothing has changed.
+    /// Changes to the definitions of the record after `state.place`, unless replacements have first to
+    /// be warmed from `warm_from`. Says whether it has.
     pub(super) fn adopt(
         &self,
         state: &mut RunnerState,
         catalog: Arc<Catalog>,
         warm_from: Option<u64>,
-    ) -> Result<(), Error> {
+    ) -> bool {
         let mut running: BTreeMap<u64, u64> =
             state.rules.statuses().map(|each| (each.rule.id, each.rule.revision)).collect();
-        let (mut created, mut warmed) = (Vec::new(), Vec::new());
+        let (mut created, mut replaced) = (Vec::new(), Vec::new());
         for rule in self.history.partition.placement.rules(&catalog) {
             match running.remove(&rule.id) {
                 None => created.push(rule),
-                Some(revision) if revision != rule.revision => {
-                    let mut next = Rules::new(self.context.budget.rules_bytes);
-                    if let Some(handover) = state.rules.handover(rule) {
-                        next.add_replacement(rule, &handover);
-                        let positions = warm_from.unwrap_or(u64::MAX)..state.place.position;
-                        warm(&mut next, rule, &handover, &self.history, self.input, positions)?;
-                    }
-                    warmed.push(next);
-                }
+                Some(revision) if revision != rule.revision => replaced.push(rule),
                 Some(_) => {}
             }
         }
+        let warming = state.warming.take().unwrap_or_else(|| {
+            let position = state.place.position;
+            let version = state.feed.version_at(position);
+            let change = Change { catalog: &catalog, warm_from, position, version };
+            Warming::new(
+                &state.rules,
+                &replaced,
+                &change,
+                &state.feed,
+                &self.history,
+                &self.context,
+            )
+        });
+        if !warming.is_done() {
+            state.warming = Some(warming);
+            return false;
+        }
+        let warmed = BTreeSet::from_iter(warming.statuses().map(|each| each.rule.id));
         running.into_keys().for_each(|dropped| state.rules.remove(dropped));
-        warmed.into_iter().for_each(|replacement| state.rules.absorb(replacement));
+        warming.finish().for_each(|replacement| state.rules.absorb(replacement));
+        replaced.retain(|rule| !warmed.contains(&rule.id));
+        replaced.into_iter().for_each(|rule| state.rules.redefine(rule));
         created.into_iter().for_each(|rule| state.rules.add(rule));
         self.outbox.follow(&state.rules);
-        state.catalog = catalog;
+        state.define(catalog);
+        state.time_rules(false);
         state.collect();
-        Ok(())
+        true
     }
 
     pub(super) fn forget_written(&self, state: &mut RunnerState) {
@@ -212,15 +256,30 @@ impl Runner {
 }
 
 impl RunnerState {
-    pub fn new(position: u64, memory_bytes: usize) -> Self {
+    pub fn new(position: u64, input: Input, memory_bytes: usize) -> Self {
         Self {
             place: Place { position, batches: 0 },
             catalog: Arc::default(),
+            feed: Feed::new(input, &Catalog::default(), None),
             rules: Rules::new(memory_bytes),
+            warming: None,
+            timed: None,
             unwritten: Vec::new(),
             unwritten_bytes: 0,
             version: 0,
         }
+    }
+
+    pub fn define(&mut self, catalog: Arc<Catalog>) {
+        self.feed = Feed::new(self.feed.input, &catalog, self.feed.version_2_from);
+        self.catalog = catalog;
+    }
+
+    /// Starts afresh to time the rules, or stops.
+    pub fn time_rules(&mut self, is_on: bool) {
+        static FIRST_READ: LazyLock<Instant> = LazyLock::new(Instant::now);
+        self.rules.time_with(is_on.then_some(|| FIRST_READ.elapsed()));
+        self.timed = is_on.then_some(Duration::ZERO);
     }
 
     pub fn stop_all(&mut self, cause: &str) {
@@ -232,6 +291,11 @@ impl RunnerState {
     /// Stops a rule, and drops its rows that are not in the log.
     pub fn give_up(&mut self, rule: u64, cause: &str) {
         self.rules.stop(rule, cause);
+        let dropped = self.unwritten.iter().filter(|output| output.rule == rule);
+        let times = dropped.flat_map(|output| output.batch.micros());
+        if let Some((first, last)) = times.clone().min().zip(times.max()) {
+            self.rules.note_lost(rule, *first, *last);
+        }
         self.keep_unwritten(|output| output.rule != rule);
         self.collect();
     }

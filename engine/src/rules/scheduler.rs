@@ -12,16 +12,20 @@ use parking_lot::Mutex;
 
 use super::idle::{IdleTimers, MAX_REST};
 use super::peers::{Inbox, Peers, Shuffle};
-use super::runner::Runner;
+use super::runner::{Runner, RunnerState};
 use super::{output, warm};
 use crate::committer::{Committer, Write};
 use crate::context::Context;
 use crate::history::Pin;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, StoredFormat};
 
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 /// Other partitions' records do not wake this thread, so it polls for them.
 const SHUFFLE_EVERY: Duration = Duration::from_millis(50);
+/// For as long as another partition's outage lasts.
+const NOTE_OUTAGE_EVERY: Duration = Duration::from_secs(1);
+/// Rules that are far behind have this long to catch up before the slowest can be stopped.
+const MIN_TIMED: Duration = Duration::from_secs(2);
 
 pub(crate) struct Scheduler {
     pub runner: Arc<Runner>,
@@ -31,6 +35,8 @@ pub(crate) struct Scheduler {
     timers: Mutex<IdleTimers>,
     /// In a cluster, another node may have the rules.
     has_leases: AtomicBool,
+    /// When an outage was last logged. The start counts as one.
+    outage_noted: Mutex<Option<Instant>>,
 }
 
 impl Scheduler {
@@ -45,11 +51,32 @@ impl Scheduler {
             has_leases: peers.is_none().into(),
             peers,
             timers: Mutex::default(),
+            outage_noted: Mutex::default(),
         }
     }
 
     pub fn has_leases(&self) -> bool {
         self.has_leases.load(Relaxed)
+    }
+
+    /// Logs the node's start, once, if it has rules. Call it before ingest begins.
+    pub fn note_start(&self) -> Result<(), Error> {
+        let has_rules =
+            self.runner.history.partition.read(|it| !it.metadata.rules.since.is_empty());
+        if has_rules { self.note_outage(Duration::MAX) } else { Ok(()) }
+    }
+
+    /// Unless one has been logged within `every`, or some node could not read it.
+    fn note_outage(&self, every: Duration) -> Result<(), Error> {
+        let (context, mut noted) = (&self.runner.context, self.outage_noted.lock());
+        if noted.is_none_or(|noted| noted.elapsed() >= every)
+            && context.formats.may_write(StoredFormat::RULES_2)
+        {
+            let note = RuleNote::Outage { micros: context.now_micros() };
+            self.committer.submit(Entry::Rules(note).into())?;
+            *noted = Some(Instant::now());
+        }
+        Ok(())
     }
 
     pub fn run(&self) {
@@ -71,11 +98,14 @@ impl Scheduler {
     pub fn step(&self) -> Result<Duration, Error> {
         let (mut timers, runner) = (self.timers.lock(), &self.runner);
         self.hold_leases()?;
-        // What is already in the log can be read even if the shuffle fails.
-        let max_rest = self.shuffle();
+        // What is already in the log can be read even if nothing can be added to it.
+        let max_rest = self.note_start().and_then(|()| self.shuffle());
         let (read, is_caught_up, unwritten, timeouts) = runner.with(|state| {
             let end = runner.history.partition.position();
             let read = runner.step(state, end, runner.context.budget.rules_bytes / 4);
+            if runner.statuses.take_crowded() {
+                stop_slowest(state);
+            }
             let timeouts = Vec::from_iter(state.rules.idle_timeouts());
             (read, state.place.position >= end, state.unwritten.clone(), timeouts)
         });
@@ -97,10 +127,9 @@ impl Scheduler {
         let is_changed = |rule: &Arc<Rule>| {
             current.rule(&rule.name).is_none_or(|old| old.revision != rule.revision)
         };
-        if let Some(peers) = &self.peers
-            && history.partition.placement.rules(catalog).any(is_changed)
-        {
-            peers.drain(self)?;
+        if history.partition.placement.rules(catalog).any(is_changed) {
+            self.peers.iter().try_for_each(|peers| peers.drain(self))?;
+            self.note_outage(Duration::MAX)?;
         }
         warm::choose_start(history, catalog, self.runner.context.config.log_bytes)
     }
@@ -119,6 +148,12 @@ impl Scheduler {
 
     /// Says how long the shuffle can then wait.
     fn shuffle(&self) -> Result<Duration, Error> {
+        if let Some(peers) = &self.peers
+            && self.runner.statuses.has_sources()
+            && peers.has_outage()
+        {
+            self.note_outage(NOTE_OUTAGE_EVERY)?;
+        }
         Ok(match self.peers.as_ref().map(|peers| peers.shuffle(self)).transpose()? {
             Some(Shuffle::Behind) => Duration::ZERO,
             Some(Shuffle::CaughtUp) if !self.wanted().0.is_empty() => SHUFFLE_EVERY,
@@ -138,7 +173,10 @@ impl Scheduler {
             return Ok(RETRY_AFTER);
         }
         let (due, rest) = timers.look(timeouts, Instant::now());
-        let note = |(after, micros)| Entry::Rules(RuleNote::Idle { after, micros }).into();
+        let note = |((after, runs_clock), micros)| match runs_clock {
+            true => Entry::Rules(RuleNote::Idle { after, micros }).into(),
+            false => Entry::Rules(RuleNote::Quiet { after, micros }).into(),
+        };
         self.log_all(due.into_iter().map(note)).map(|()| rest)
     }
 
@@ -176,6 +214,20 @@ impl Scheduler {
             }
             trouble
         })
+    }
+}
+
+/// Stops the rule that takes most of the rules' time, if one does, since the log that it has yet to
+/// read leaves no room for streams that are nothing to it.
+fn stop_slowest(state: &mut RunnerState) {
+    let Some(timed) = state.timed.filter(|timed| *timed >= MIN_TIMED) else { return };
+    let slowest = state.rules.statuses().find(|status| status.busy > timed / 2);
+    if let Some(rule) = slowest.map(|status| status.rule.id) {
+        let cause = "it fell so far behind that other streams had no room in the log; \
+                     replace it with one that does less for each event, or raise --log-size";
+        state.rules.stop(rule, cause);
+        state.time_rules(false);
+        state.collect();
     }
 }
 

@@ -188,7 +188,7 @@ impl Game {
                 self.sql("ALTER STREAM s ADD COLUMN w BIGINT");
                 self.has_w = true;
             }
-            9 if RULES && self.rule_since.is_none() && self.world.partitions.len() == 1 => {
+            9 if self.rule_since.is_none() && self.world.partitions.len() == 1 => {
                 self.sql(&format!("CREATE RULE r WITH (lateness = '{LATENESS}s', idle = '1h') AS SELECT ts, a, v FROM s"));
                 self.rule_since = Some(self.events.len());
             }
@@ -327,8 +327,6 @@ impl Game {
         Some(answer.warnings.is_empty())
     }
 }
-
-const RULES: bool = false;
 
 #[test]
 fn every_reply_is_right_or_says_that_it_may_not_be() {

@@ -9,6 +9,7 @@ mod model;
 mod partitions;
 mod released;
 mod rig;
+mod rule_gaps;
 mod rules;
 mod segments;
 mod stored_size;

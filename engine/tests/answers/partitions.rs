@@ -11,7 +11,7 @@ use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_engine::coordinator::{self, Change, CoverageHints, Host, NodeRef, Remotes};
 use cougar_engine::{
-    CallError, ClusterReport, Config, Delivery, Error, Member, Service, Sink, Status,
+    CallError, ClusterReport, Config, Delivery, Error, Member, Service, Sink, Status, StoredFormat,
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -157,6 +157,10 @@ impl Remotes for Peer<'_> {
 
     fn store(&self, partition: u32) -> Arc<dyn Store> {
         store::open("embedded", &self.0.partitions[partition as usize].config.data).unwrap()
+    }
+
+    fn all_read(&self, _: StoredFormat) -> bool {
+        true
     }
 
     fn coverage_hints(&self) -> &CoverageHints {

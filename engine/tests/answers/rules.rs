@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use crate::rig::Rig;
 
-const STREAM: &str =
+pub const STREAM: &str =
     "CREATE STREAM s (ts TIMESTAMP, id TEXT, v BIGINT) WITH (format = 'json', time = 'ts')";
 const COPY: &str = "CREATE RULE r WITH (lateness = '0s', idle = '1h') AS SELECT ts, v FROM s";
 
-fn line(second: i64, id: impl ToString, v: i64) -> String {
+pub fn line(second: i64, id: impl ToString, v: i64) -> String {
     format!("{}\n", json!({"ts": 1_772_000_000 + second, "id": id.to_string(), "v": v}))
 }
 
-fn lines(values: std::ops::Range<i64>) -> String {
+pub fn lines(values: std::ops::Range<i64>) -> String {
     values.map(|v| line(v, "a", v)).collect()
 }
 
@@ -31,7 +31,7 @@ pub fn follow(rig: &Rig, rule: &str, mut from: RowsFrom) -> (Vec<RuleRow>, bool)
     }
 }
 
-fn values(rows: &[RuleRow]) -> Vec<i64> {
+pub fn values(rows: &[RuleRow]) -> Vec<i64> {
     rows.iter()
         .map(|row| serde_json::from_str::<Value>(&row.json).unwrap()["v"].as_i64().unwrap())
         .collect()
@@ -153,6 +153,7 @@ fn a_subscriber_resumes_from_any_id_and_ids_never_repeat() {
         }
         rig.node().checkpoint().unwrap();
         rig.restart();
+        assert_eq!(follow(&rig, "r", RowsFrom::Recent(6)).0, all[9_004 - 6..]);
     }
     assert_eq!(
         rig.node().rule_rows("r", &RowsFrom::After("7".into())).unwrap_err().kind,

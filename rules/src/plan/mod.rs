@@ -108,17 +108,26 @@ impl Plan {
     /// How far in time a row can lie from the events that it depends on. `None` if they are counted
     /// instead, and so may be of any age.
     pub fn reach_micros(&self) -> Option<i64> {
+        // Where a match may start depends on where the last one ended.
+        let is_timed = !matches!(self.operator, OperatorPlan::Pattern(_))
+            && self.calls().all(|(window, _)| window.axis == Axis::Time);
+        is_timed.then(|| self.timed_reach_micros())
+    }
+
+    /// As [`reach_micros`](Self::reach_micros), for just those of its bounds that are times.
+    pub fn timed_reach_micros(&self) -> i64 {
         let operator = match &self.operator {
             OperatorPlan::Events => 0,
             OperatorPlan::Join(join) => join.from_micros.abs().saturating_add(join.to_micros.abs()),
-            // Where a match may start depends on where the last one ended.
-            OperatorPlan::Pattern(_) => return None,
+            OperatorPlan::Pattern(pattern) => pattern.within_micros.unwrap_or(0),
         };
-        let mut calls = (self.stages.iter())
-            .flat_map(|stage| stage.calls.iter().map(|call| (&stage.windows[call.window], call)));
-        calls.try_fold(operator, |reach, (window, call)| {
-            (window.axis == Axis::Time).then(|| reach.saturating_add(call.farthest))
-        })
+        let timed = self.calls().filter(|(window, _)| window.axis == Axis::Time);
+        timed.fold(operator, |reach, (_, call)| reach.saturating_add(call.farthest))
+    }
+
+    fn calls(&self) -> impl Iterator<Item = (&Window, &WindowCall)> {
+        (self.stages.iter())
+            .flat_map(|stage| stage.calls.iter().map(|call| (&stage.windows[call.window], call)))
     }
 }
 

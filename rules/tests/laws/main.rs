@@ -6,6 +6,7 @@ mod joins;
 mod patterns;
 mod refusals;
 mod rig;
+mod sources;
 mod spellings;
 mod watermarks;
 mod windows;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_rules::{Arrival, Rule, RuleStatus, Rules};
+use cougar_rules::{Arrival, Rule, RuleStatus, Rules, Sender, Version};
 use cougar_sql::batch::{Batch, Column};
 use cougar_sql::codec::Reader;
 use cougar_sql::stream::Stream;
@@ -144,6 +144,7 @@ pub struct Rig {
     pub rules: Rules,
     pub position: u64,
     pub arrival_micros: i64,
+    pub sender: Option<Sender>,
     rows: BTreeMap<u64, Vec<Row>>,
     next_rows: BTreeMap<u64, u64>,
 }
@@ -157,7 +158,15 @@ impl Rig {
         let mut rules = Rules::new(memory_bytes);
         catalog.rules.values().for_each(|rule| rules.add(rule));
         let (rows, next_rows) = Default::default();
-        Self { catalog, rules, position: 0, arrival_micros: i64::MAX, rows, next_rows }
+        Self {
+            catalog,
+            rules,
+            position: 0,
+            arrival_micros: i64::MAX,
+            sender: None,
+            rows,
+            next_rows,
+        }
     }
 
     /// Sends one batch.
@@ -171,7 +180,8 @@ impl Rig {
         });
         let columns: Vec<_> = columns.collect();
         self.position += 1;
-        let arrival = Arrival { micros: self.arrival_micros, position: self.position };
+        let arrival =
+            Arrival { micros: self.arrival_micros, position: self.position, sender: self.sender };
         self.rules.push(stream.id, &Batch { times: columns[0].clone(), columns }, arrival);
     }
 
@@ -195,7 +205,7 @@ impl Rig {
     pub fn reload(&mut self) {
         self.collect();
         let mut stored = Vec::new();
-        self.rules.store(&mut stored);
+        self.rules.store(&mut stored, Version::Two);
         let mut reader = Reader::new(&stored);
         self.rules = Rules::load(&mut reader, self.catalog.rules.values(), usize::MAX).unwrap();
         assert!(reader.is_empty());
@@ -207,7 +217,7 @@ impl Rig {
             self.rules.idle_timeouts().min_by_key(|timeout| timeout.needed_micros)
         {
             assert!(timeout.needed_micros > timeout.passed_micros);
-            self.rules.pass_time(timeout.after, timeout.needed_micros);
+            self.rules.pass_time(timeout.after, timeout.needed_micros, timeout.runs_clock);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Lateness, idle timeouts, replacement, and the bound on memory.
 
-use cougar_rules::Rules;
+use cougar_rules::{Rules, Version};
 
 use crate::rig::{
     Event, LATENESS, Rig, SECOND, apply, assert_rows, define, int, random_log, run, seeds, time,
@@ -34,10 +34,10 @@ fn silence_counts_only_after_idle_and_only_until_the_next_event() {
     assert_eq!(rig.rules.idle_timeouts().count(), 0);
     rig.push(&[Event::at(1, "a", 1)]);
     assert_eq!(rig.rules.idle_timeouts().next().unwrap().needed_micros, 5 * SECOND);
-    rig.rules.pass_time(rig.position, 4 * SECOND);
-    rig.rules.pass_time(rig.position - 1, 60 * SECOND);
+    rig.rules.pass_time(rig.position, 4 * SECOND, true);
+    rig.rules.pass_time(rig.position - 1, 60 * SECOND, true);
     assert!(rig.rows("r").is_empty());
-    (0..2).for_each(|_| rig.rules.pass_time(rig.position, 5 * SECOND));
+    (0..2).for_each(|_| rig.rules.pass_time(rig.position, 5 * SECOND, true));
     assert_eq!(
         (rig.rows("r"), rig.status("r").clock_micros),
         (vec![vec![time(1)]], Some(6 * SECOND))
@@ -64,10 +64,15 @@ fn replace(rig: &mut Rig, sql: &str, past: &[Event]) {
 fn replace_within(memory_bytes: usize, rig: &mut Rig, sql: &str, past: &[Event]) {
     let catalog = apply(&rig.catalog, sql).unwrap();
     let (rule, mut warming) = (catalog.rules["r"].clone(), Rig::of(catalog.clone(), usize::MAX));
-    warming.rules = Rules::new(memory_bytes);
-    warming.rules.add_replacement(&rule, &rig.rules.handover(&rule).unwrap());
-    past.chunks(16).for_each(|batch| warming.push(batch));
-    rig.rules.absorb(warming.rules);
+    if let Some(mut replacement) = rig.rules.replacement(&rule, Version::Two) {
+        warming.rules = std::mem::replace(&mut replacement.rules, Rules::new(0));
+        warming.rules.limit_memory(memory_bytes);
+        past.chunks(16).for_each(|batch| warming.push(batch));
+        replacement.rules = warming.rules;
+        rig.rules.absorb(replacement);
+    } else {
+        rig.rules.redefine(&rule);
+    }
     rig.catalog = catalog;
 }
 
@@ -92,7 +97,13 @@ fn a_replacement_that_means_the_same_changes_no_row() {
     seeds(60, |rng| {
         let ((options, select), log) =
             (selects[rng.usize(..selects.len())], random_log(rng, 80, &["t"]));
+        // A needless filter makes another plan, which has to be warmed.
+        let is_warmed = rng.bool();
         let sql = |idle| {
+            let select = match idle {
+                2 if is_warmed => format!("* FROM (SELECT {select}) WHERE ts IS NOT NULL"),
+                _ => select.to_owned(),
+            };
             format!(
                 "CREATE OR REPLACE RULE r WITH ({LATENESS}, idle = '{idle}s' {options}) AS SELECT {select}"
             )
@@ -154,15 +165,16 @@ fn a_replacement_holds_no_more_rows_than_fit() {
     let log = Vec::from_iter((0..5_000).map(|second| Event::at(second, "a", second)));
     let mut rig = Rig::new(&copy("2h", "t"));
     rig.push(&log[..4_000]);
-    replace_within(20 << 10, &mut rig, &copy("0s", "t"), &log[..4_000]);
-    assert!(rig.status("r").stopped.unwrap().contains("more rows at once"));
-    assert!(rig.rows("r").len() < 1_300);
+    replace_within(20 << 10, &mut rig, &copy("0s", "t WHERE v >= 0"), &log[..4_000]);
+    assert!(rig.status("r").stopped.unwrap().contains("--memory"));
+    assert!(rig.rows("r").is_empty());
 
     // Once it has stopped, its replacement goes on from the present.
     rig.push(&log[4_000..4_999]);
     replace_within(20 << 10, &mut rig, &copy("0s", "t WHERE v > 0"), &log[..4_999]);
     rig.push(&log[4_999..]);
     assert_eq!(rig.rows("r"), [[int(4_999)]]);
+    assert_eq!(rig.status("r").gaps.stopped.iter().last().unwrap().end, 4_999);
 }
 
 #[test]

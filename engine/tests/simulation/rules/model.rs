@@ -50,9 +50,9 @@ impl Rule {
                  DEFINE b AS size > a.size AND size > {reach}00)"
             ),
         };
-        // The node's idle time-outs run on real time, so none may come.
+        // The node's idle time-outs run on real time, so none may come. The model waits for no source.
         format!(
-            "WITH (lateness = '{LATENESS_SECONDS}s', idle = '1d') AS SELECT {serial} AS serial, {select}"
+            "WITH (lateness = '{LATENESS_SECONDS}s', idle = '1d', max_wait = '0s') AS SELECT {serial} AS serial, {select}"
         )
     }
 

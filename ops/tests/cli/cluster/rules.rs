@@ -1,7 +1,9 @@
 //! Rules over all partitions: changed while they run, and moved with their state.
 
+use std::time::Duration;
+
 use cougar_api::{Pushed, Subscription};
-use cougar_engine::{Delivery, RowsFrom, RuleRow};
+use cougar_engine::{Delivery, RowsFrom, RuleRow, SourceRange};
 use serde_json::{Value, json};
 
 use super::rig::Cluster;
@@ -128,5 +130,52 @@ fn a_rule_moves_with_its_state_when_its_node_dies() {
         let id = endpoint.next()["id"].clone();
         assert!(rows.iter().any(|row| id == row.id));
         undelivered.retain(|each| *each != id);
+    }
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn sources_that_a_failover_holds_up_are_not_late() {
+    let mut cluster = Cluster::start(3, &["--partitions", "6"]);
+    let sql = format!(
+        "{STREAM}; CREATE RULE r WITH (lateness = '1s', idle = '4s') AS SELECT ts, id FROM s;
+         CREATE VIEW total AS SELECT count(*) AS n FROM r"
+    );
+    cluster.nodes[0].client.sql(&sql).unwrap();
+    // The rule stays where it is, and only some of its sources lose their partitions.
+    let host = cluster.nodes[0].client.rule("r").unwrap().node.unwrap();
+    let host = cluster.nodes.iter().position(|node| host.ends_with(&node.address)).unwrap();
+    cluster.nodes.swap(0, host);
+    let [host, other, doomed] = &mut cluster.nodes[..] else { panic!("there are three") };
+    let send = |source: u64, second: u64| {
+        let (id, end) = (format!("host {source}"), Some(second + 1));
+        let range = Delivery::Source(SourceRange { id, offset: second, end, ..Default::default() });
+        let body = event(second as i64, "a", 0);
+        eventually("the event is taken", || host.client.ingest("s", body.as_bytes(), &range).ok());
+    };
+    (0..12).for_each(|source| send(source, 0));
+    std::thread::scope(|scope| {
+        for source in 0..12 {
+            scope.spawn(move || {
+                for second in 1..100 {
+                    send(source, second);
+                    std::thread::sleep(Duration::from_millis(150));
+                }
+            });
+        }
+        let events = || host.client.rule("r").unwrap().events;
+        eventually("all are sending", || (events() > 60).then_some(()));
+        doomed.process.kill();
+    });
+    let read = |events| other.client.rule("r").ok().filter(|it| it.events == events);
+    assert_eq!(eventually("every event is read", || read(1_200)).late, 0);
+
+    // Any node tells of a late event, and only to those who ask about its time.
+    host.client.ingest("s", event(-600, "a", 0).as_bytes(), &Delivery::AtLeastOnce).unwrap();
+    eventually("it is read", || read(1_201));
+    for node in [&*host, &*other] {
+        let warnings = |from| node.client.query_bytes("total", &[("from", from)]).unwrap().1;
+        assert!(warnings("2026-02-25T06:00:00Z")[0].starts_with("rule r dropped late events"));
+        assert_eq!(warnings("2026-02-25T06:10:00Z"), [""; 0]);
     }
 }
