@@ -28,6 +28,8 @@ pub(crate) enum Lane {
     /// Statements and checkpoints, which may wait long for a backfill or the store.
     Change,
     Report,
+    /// Pages of a rule's rows, each of which takes some memory while it is made.
+    Rows,
     /// Calls from other nodes. The caller holds a thread while it waits, so sharing a lane with it
     /// could deadlock.
     Forwarded,
@@ -35,7 +37,7 @@ pub(crate) enum Lane {
 }
 
 /// The threads of each `Lane`, in order. Ingest has many, since they mostly wait for one shared sync.
-pub(crate) const LANE_THREADS: [usize; 7] = [128, 16, 112, 64, 8, 128, 128];
+pub(crate) const LANE_THREADS: [usize; 8] = [128, 16, 112, 64, 8, 4, 128, 128];
 const LONG_QUERY: Duration = Duration::from_millis(50);
 
 pub(crate) struct App {
@@ -46,6 +48,7 @@ pub(crate) struct App {
     pub idle_buffers: memory::Pool,
     pub connections: Arc<Semaphore>,
     pub subscribers: Arc<Semaphore>,
+    pub subscriber_memory: memory::Pool,
     pub ingest_latency: Latency,
     pub query_latency: Latency,
     pub scrapes: Scrapes,
@@ -66,6 +69,7 @@ impl App {
             idle_buffers: memory::Pool::new(limits.idle_buffer_bytes),
             connections: Arc::new(Semaphore::new(limits.connections)),
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),
+            subscriber_memory: memory::Pool::new(limits.subscriber_bytes),
             ingest_latency: Latency::default(),
             query_latency: Latency::default(),
             scrapes: Scrapes::default(),

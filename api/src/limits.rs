@@ -14,6 +14,8 @@ pub struct Limits {
     pub idle_buffer_bytes: usize,
     /// Event streams that are open at once. Each may run a query whenever the data changes.
     pub subscribers: usize,
+    /// For rules' rows on their way to subscribers. Past this, each is sent a few at a time.
+    pub subscriber_bytes: usize,
     /// For a request's headers to arrive whole, counted from the previous reply or from connecting.
     /// It therefore ends idle connections too.
     pub header_timeout: Duration,
@@ -39,6 +41,7 @@ impl Default for Limits {
             connections: 2048,
             idle_buffer_bytes: 64 << 20,
             subscribers: 256,
+            subscriber_bytes: 32 << 20,
             header_timeout: Duration::from_secs(60),
             stall_timeout: Duration::from_secs(30),
             least_body_bytes_per_second: 4 << 10,

@@ -7,13 +7,25 @@ use std::task::{Context, Poll, ready};
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use hyper::body::Frame;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 const PIECE_BYTES: usize = 64 << 10;
 
 struct Piece {
     bytes: Bytes,
     is_last: bool,
+}
+
+/// Bytes whose end somebody waits for.
+struct Watched {
+    bytes: Vec<u8>,
+    _held: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for Watched {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// Write to `buffer`, and call `send_if_full` after each row.
@@ -43,6 +55,17 @@ impl Pieces {
     /// Fails if the client has gone.
     pub async fn send(&mut self) -> io::Result<()> {
         self.send_piece(false).await
+    }
+
+    /// Sends the buffer, and returns once the connection has let go of it.
+    pub async fn flush(&mut self) -> io::Result<()> {
+        let (held, released) = oneshot::channel();
+        let bytes =
+            Bytes::from_owner(Watched { bytes: std::mem::take(&mut self.buffer), _held: held });
+        let piece = Piece { bytes, is_last: false };
+        self.sender.send(piece).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        released.await.ok();
+        Ok(())
     }
 
     /// Ends the reply. Dropping without this call aborts it, so that a client cannot mistake a partial

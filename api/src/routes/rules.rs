@@ -8,7 +8,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use cougar_engine::{RowsFrom, RuleReport, RuleRows};
+use cougar_aggregator::memory::Reservation;
+use cougar_engine::{RowsFrom, RuleReport, RuleRow, RuleRows, Service};
 use cougar_sql::suggest;
 
 use super::Shared;
@@ -26,6 +27,9 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(25);
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
 /// The longest silence, which keeps proxies from closing the stream.
 const SILENCE: Duration = Duration::from_secs(10);
+/// A page of rows, and the least that a subscriber gets while slow ones hold all their memory.
+const PAGE_BYTES: usize = 512 << 10;
+const SMALL_PAGE_BYTES: usize = 16 << 10;
 
 /// Every rule, with its definition, state and counts.
 #[utoipa::path(get, path = "/v1/rules", responses((status = 200, description = "The rules", body = RulesReply)))]
@@ -68,7 +72,9 @@ pub(super) async fn subscribe(
 ) -> Result<Response, ApiError> {
     let from = beginning(&address, &headers)?;
     let place = subscriber_place(&app)?;
-    let mut subscription = Subscription { app, rule: rule.into(), from, changes: 0, more: false };
+    let memory = app.subscriber_memory.reservation();
+    let mut subscription =
+        Subscription { app, rule: rule.into(), from, changes: 0, more: false, memory };
     // An unknown rule or id is refused with its status, before the stream begins.
     let first = subscription.ask().await?;
     let body = Pieces::body(async move |out| {
@@ -105,6 +111,28 @@ struct Subscription {
     changes: u64,
     /// Further rows were already waiting then.
     more: bool,
+    /// For those rows, from before they are read until they have been sent.
+    memory: Reservation,
+}
+
+fn event_bytes(row: &RuleRow) -> usize {
+    row.id.len() + row.json.len() + "id: \ndata: \n\n".len()
+}
+
+/// Leaves the rows past `max_bytes` for the next page, but never the first.
+fn cut(mut page: RuleRows, max_bytes: usize) -> RuleRows {
+    let mut bytes = 0;
+    let fits = |row: &&RuleRow| {
+        bytes += event_bytes(row);
+        bytes <= max_bytes
+    };
+    let kept = page.rows.iter().take_while(fits).count().max(1);
+    if kept < page.rows.len() {
+        page.rows.truncate(kept);
+        page.rows.shrink_to_fit();
+        (page.next, page.more) = (page.rows[kept - 1].id.clone(), true);
+    }
+    page
 }
 
 impl Subscription {
@@ -122,6 +150,7 @@ impl Subscription {
                             &mut out,
                         )?;
                     }
+                    out.buffer.reserve_exact(rows.iter().map(event_bytes).sum());
                     rows.iter().try_for_each(|row| {
                         write!(out.buffer, "id: {}\ndata: {}\n\n", row.id, row.json)
                     })?;
@@ -133,16 +162,21 @@ impl Subscription {
                 }
             }
             // Sends a quiet subscriber a cursor, so that after reconnecting it has less of the log to
-            // scan.
+            // scan. EventSource resumes from the id, and Cougar's client from the comment.
             let is_quiet =
                 out.buffer.is_empty() && sent.is_none_or(|sent| sent.elapsed() >= SILENCE);
             if let (true, RowsFrom::After(cursor)) = (is_quiet, &self.from) {
-                write!(out.buffer, "{}{cursor}\n\n", wire::CURSOR_COMMENT)?;
+                write!(out.buffer, "id: {cursor}\n{}{cursor}\n\n", wire::CURSOR_COMMENT)?;
             }
+            self.memory.force(out.buffer.capacity());
             if !out.buffer.is_empty() {
-                out.send().await?;
+                tokio::select! {
+                    () = app.stopping() => return out.finish().await,
+                    flushed = out.flush() => flushed?,
+                }
                 sent = Some(Instant::now());
             }
+            self.memory.force(0);
             outcome = tokio::select! {
                 () = app.stopping() => return out.finish().await,
                 () = out.abandoned() => return Ok(()),
@@ -164,8 +198,13 @@ impl Subscription {
     async fn ask(&mut self) -> Result<RuleRows, ApiError> {
         self.changes = self.app.service()?.changes();
         let (rule, from) = (self.rule.clone(), self.from.clone());
-        let rows =
-            self.app.call(Lane::Query, move |service| service.rule_rows(&rule, &from)).await?;
+        if !self.memory.resize(PAGE_BYTES) {
+            self.memory.force(SMALL_PAGE_BYTES);
+        }
+        let max_bytes = self.memory.bytes();
+        let read =
+            move |service: &dyn Service| Ok(cut(service.rule_rows(&rule, &from)?, max_bytes));
+        let rows = self.app.call(Lane::Rows, read).await?;
         (self.from, self.more) = (RowsFrom::After(rows.next.clone()), rows.more);
         Ok(rows)
     }

@@ -7,4 +7,5 @@ mod ingest;
 mod inline;
 mod queries;
 mod routes;
+mod rules;
 mod support;

@@ -111,6 +111,7 @@ impl NodeArgs {
         let limits = Limits {
             connections: connection_limit(),
             idle_buffer_bytes,
+            subscriber_bytes: idle_buffer_bytes / 2,
             query_timeout: self.query_timeout,
             ..Limits::default()
         };
