@@ -177,6 +177,21 @@ tests:
             exp_annotations:
               summary: The rule fraud has stopped; /v1/rules says why
 
+  - name: a rule drops late events, and those of long ago do not count
+    interval: 1m
+    input_series:
+      - series: 'cougar_rule_late_total{job="cougar", instance="a", rule="fraud"}'
+        values: 7+0x11 9+0x15
+    alert_rule_test:
+      - {alertname: CougarRuleDropsLateEvents, eval_time: 11m, exp_alerts: []}
+      - alertname: CougarRuleDropsLateEvents
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, rule: fraud, severity: warning}
+            exp_annotations:
+              summary: The rule fraud is dropping events that come too late
+      - {alertname: CougarRuleDropsLateEvents, eval_time: 25m, exp_alerts: []}
+
   - name: one webhook is stuck, while another only has a queue
     interval: 1m
     input_series:

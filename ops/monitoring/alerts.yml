@@ -100,6 +100,12 @@ groups:
         annotations:
           summary: "The rule {{ $labels.rule }} has stopped; /v1/rules says why"
 
+      - alert: CougarRuleDropsLateEvents
+        expr: increase(cougar_rule_late_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The rule {{ $labels.rule }} is dropping events that come too late"
+
       - alert: CougarWebhookStuck
         expr: cougar_webhook_pending > 0 and increase(cougar_webhook_delivered_total[5m]) == 0
         for: 5m
