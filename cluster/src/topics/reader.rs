@@ -25,6 +25,8 @@ const FETCH_WAIT: Duration = Duration::from_millis(250);
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const TRY_DIRECT_EVERY: Duration = Duration::from_secs(60);
+/// The time that a topic's other readers are given to tell of their backlogs too.
+const ANNOUNCE_WAIT: Duration = Duration::from_millis(500);
 /// Long enough for an alert to fire.
 const SHOW_LOSS_FOR: Duration = Duration::from_secs(600);
 
@@ -46,6 +48,8 @@ struct History {
     fell_back: Option<Instant>,
     /// The latest loss of messages, and when it was found.
     loss: Option<(Instant, String)>,
+    /// The ids of the rules that have been told of its backlog.
+    rules_told: Vec<u64>,
 }
 
 #[derive(PartialEq)]
@@ -156,6 +160,7 @@ impl TopicReader {
             if !self.is_wanted() {
                 return Ok(());
             }
+            self.announce_backlog(&mut sources, history)?;
             sources
                 .iter_mut()
                 .try_for_each(|(partition, source)| self.deliver(*partition, source, history))?;
@@ -265,6 +270,27 @@ impl TopicReader {
         tracing::error!(stream = self.stream.name, "{loss}");
         self.note(Some(loss.clone()));
         history.loss = Some((Instant::now(), loss));
+        Ok(())
+    }
+
+    /// Has a rule that is new to this reader wait for every partition that has messages to come.
+    /// Otherwise the first to be read would make the others' backlogs late.
+    fn announce_backlog(&self, sources: &mut Sources, history: &mut History) -> Result<(), Error> {
+        let catalog = self.node.catalog();
+        let rules = catalog.rules().filter(|rule| rule.streams().contains(&self.stream.id));
+        let rules = Vec::from_iter(rules.map(|rule| rule.id));
+        if rules.iter().any(|rule| !history.rules_told.contains(rule)) {
+            let mut has_backlog = false;
+            for (partition, source) in sources.iter_mut().filter(|(_, it)| it.position < it.size) {
+                let place = (source.position, source.note);
+                self.send(*partition, source, &[], place, Some(String::new()))?;
+                has_backlog = true;
+            }
+            if has_backlog {
+                std::thread::sleep(ANNOUNCE_WAIT);
+            }
+        }
+        history.rules_told = rules;
         Ok(())
     }
 

@@ -88,6 +88,22 @@ fn a_single_node_reads_each_codec_and_only_what_was_committed() {
 
 #[test]
 #[ignore = "needs the cluster's services"]
+fn one_partitions_backlog_makes_no_others_late() {
+    let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
+    let (topic, node) = (Topic::new(5), Node::start(&flags));
+    let hour = Vec::from_iter((0..3_600).map(|it| json!({"ts": 1_772_000_000 + it}).to_string()));
+    (0..4).for_each(|partition| topic.send(&client(&[]), partition, &hour));
+    let rule = "CREATE RULE r WITH (lateness = '1s', idle = '1s') AS SELECT ts FROM s";
+    node.client.sql(&format!("{}; {rule}", schema(&topic))).unwrap();
+    // The empty partition holds nothing up.
+    let rule = eventually("the rule has dealt with every event", || {
+        node.client.rule("r").ok().filter(|rule| rule.emitted + rule.late == 14_400)
+    });
+    assert_eq!(rule.late, 0);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
 fn what_a_topic_has_lost_is_reported() {
     let (_turn, flags) = (take_turn(), ["--kafka", &service("KAFKA")]);
     let (topic, mut node) = (Topic::new(1), Node::start(&flags));
