@@ -103,6 +103,7 @@ interface Rule {
   state: string;
   error: string | null;
   clock: string | null;
+  whole_from: string | null;
   events: number;
   late: number;
   emitted: number;

@@ -163,3 +163,52 @@ describe("a view's dashboard", () => {
       await shows(page.locator(".liveness"), "Offline");
     }));
 });
+
+describe("honest answers", () => {
+  let node;
+  const DAY_MS = 86_400_000;
+  before(async () => {
+    node = await Node.start();
+    await node.post("sql", "CREATE STREAM s (ts TIMESTAMP, k TEXT) WITH (time = 'ts')");
+    // Two events on each day that is over, and one so far today.
+    const today = Date.now() - (Date.now() % DAY_MS);
+    const days = Array.from({ length: 40 }, (_, place) => Math.ceil(place / 2));
+    await node.ingest(
+      "s",
+      days.map((ago) => ({ ts: today - ago * DAY_MS, k: "a" })),
+    );
+    await node.post(
+      "sql",
+      `CREATE VIEW daily WITH (bucket = '1d') AS SELECT count(*) AS hits FROM s;
+       CREATE RULE later AS SELECT ts FROM s;
+       CREATE VIEW ruled AS SELECT count(*) AS hits FROM later;
+       ALTER STREAM s ADD COLUMN added TEXT;
+       CREATE VIEW grown AS SELECT count(*) AS hits FROM s`,
+    );
+    await node.post(
+      "sql",
+      `CREATE OR REPLACE VIEW grown AS
+       SELECT count(*) AS hits, max(added) AS last, topk(added, 3) AS common FROM s`,
+    );
+  });
+  after(() => node?.stop());
+
+  test("a day that is under way does not show as a fall", () =>
+    node.visit("?view=daily&range=7d", async (page) => {
+      await shows(tile(page, "Hits").locator("strong"), "13");
+      await shows(tile(page, "Hits").locator(".change"), "level vs previous 7d");
+      await shows(page.locator(".notice.warning"));
+    }));
+
+  test("a view with nothing to show still says what it missed", () =>
+    node.visit("?view=ruled", async (page) => {
+      await page.getByText("Waiting for events").waitFor();
+      await page.getByText("the view is complete from").waitFor();
+    }));
+
+  test("measures that are not charted have their warnings too", () =>
+    node.visit("?view=grown", async (page) => {
+      await page.getByText(/^last is complete from/).waitFor();
+      await card(page, "Common").getByText("common is complete from").waitFor();
+    }));
+});

@@ -61,9 +61,11 @@ export class RulesPage {
 }
 
 /** @param {Rule} rule */
-function troubles({ name, error, webhook }) {
+function troubles({ name, state, error, whole_from, webhook }) {
   return [
-    error && notice("error", `${name} has stopped: ${error}`),
+    error &&
+      notice("error", `${name} ${state === "running" ? "is held up" : "has stopped"}: ${error}`),
+    whole_from && notice("warning", `The state of ${name} is whole only from ${whole_from}`),
     webhook?.error && notice("warning", `The webhook of ${name} is failing: ${webhook.error}`),
   ];
 }

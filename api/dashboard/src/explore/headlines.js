@@ -12,20 +12,41 @@ const BETTER_WHEN_LOWER = "errors?|fail\\w*|denied|slow|latency|duration|ms|p\\d
 
 /** @param {Scene} scene */
 export async function loadHeadlines(scene) {
-  const { view, scope, scopeBefore, signal } = scene;
+  const { view, scope, period, signal } = scene;
   const measures = singleMeasures(view);
-  if (!measures.length) return { totals: {}, tiles: [] };
+  if (!measures.length) return { totals: {}, tiles: [], warnings: [] };
   const select = selecting(...measures);
-  const [now, before] = await Promise.all(
-    [scope, scopeBefore].map(
-      async (range) =>
-        (range && (await ask(view.name, { ...range, select }, signal)).rows[0]) ?? {},
-    ),
-  );
+  /** @param {Query} range */
+  const load = (range) => ask(view.name, { ...range, tz: period.tz, select }, signal);
+  const [whole, compared] = await Promise.all([
+    load(scope),
+    Promise.all(comparedRanges(scene).map(load)),
+  ]);
+  const [totals, now, before] = [whole, compared[0], compared[1]].map((it) => it?.rows[0] ?? {});
   const tiles = measures.map((measure) =>
-    tile(scene, measure, now[measure.name], before[measure.name]),
+    tile(scene, measure, totals[measure.name], [now[measure.name], before[measure.name]]),
   );
-  return { totals: now, tiles };
+  const earlier = (compared[1]?.warnings ?? []).filter((it) => !whole.warnings.includes(it));
+  const warnings = [...whole.warnings, ...earlier.map((it) => `In the previous period, ${it}`)];
+  return { totals, tiles, warnings };
+}
+
+/**
+ * This period and the previous one. A bucket that is still open is left out of both, since a part
+ * of one against the whole of another would show as a fall.
+ * @param {Scene} scene
+ * @returns {Query[]}
+ */
+function comparedRanges({ view, scope, scopeBefore }) {
+  if (!scopeBefore) return [];
+  const [from, to] = [scope.from, scope.to].map((time) => Date.parse(String(time)));
+  const open = to % (view.bucket_seconds * 1e3);
+  if (to - open <= from) return [];
+  return [scope, scopeBefore].map((range) => {
+    const [clock, offset] = [String(range.to).slice(0, 19), String(range.to).slice(19)];
+    const closed = new Date(Date.parse(`${clock}Z`) - open).toISOString().slice(0, 19);
+    return { ...range, to: closed + offset };
+  });
 }
 
 /**
@@ -43,9 +64,9 @@ export function errorMark({ relative_error }) {
  * @param {Scene} scene
  * @param {Measure} measure
  * @param {unknown} value
- * @param {unknown} before
+ * @param {unknown[]} compared its values in the `comparedRanges`
  */
-function tile({ series, period, measure: chosen }, measure, value, before) {
+function tile({ series, period, measure: chosen }, measure, value, [now, before]) {
   const name = h("span", { class: "name" }, measureTitle(measure));
   const figure = h(
     "span",
@@ -64,7 +85,7 @@ function tile({ series, period, measure: chosen }, measure, value, before) {
     { class: "tile", href, "aria-current": measure === chosen && "true" },
     name,
     figure,
-    period.range !== "all" && change(measure, value, before, versus),
+    period.range !== "all" && change(measure, now, before, versus),
     sparkline(whole.map((row) => row[measure.name])),
   );
 }
@@ -78,7 +99,7 @@ function tile({ series, period, measure: chosen }, measure, value, before) {
 function change(measure, value, before, versus) {
   if (!isNumeric(value) || !isNumeric(before))
     return h("span", { class: "change" }, "nothing earlier to compare");
-  const title = `Previously ${measured(measure, before)}`;
+  const title = `${measured(measure, before)} then and ${measured(measure, value)} now, in whole buckets`;
   const ratio = (Number(value) - Number(before)) / Math.abs(Number(before));
   // Two estimates can differ by their error alone.
   const isLevel = !(Math.abs(ratio) >= Math.max(measure.relative_error ?? 0, 0.0005));

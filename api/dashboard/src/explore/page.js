@@ -62,8 +62,9 @@ export class ExplorePage {
     try {
       const scene = await loadScene(view, address(), signal);
       update(this.#toolbar, toolbar(view, scene.period, scene));
-      if (!view.data_from) return this.#showOnly(waiting(view));
-      if (!(await hasEvents(scene))) return this.#showOnly(nothingHere(scene));
+      const warnings = notices(scene.series.warnings);
+      if (!view.data_from) return this.#showOnly([warnings, waiting(view)]);
+      if (!(await hasEvents(scene))) return this.#showOnly([warnings, nothingHere(scene)]);
       await this.#show(scene, views);
     } catch (error) {
       const { message } = refusal(error);
@@ -77,11 +78,11 @@ export class ExplorePage {
    * @param {View[]} views
    */
   async #show(scene, views) {
-    const { totals, tiles } = await loadHeadlines(scene);
+    const { totals, tiles, warnings } = await loadHeadlines(scene);
     update(
       this.#notices,
       scene.zoneNote && notice("info", `Times are in UTC: ${scene.zoneNote}.`),
-      scene.series.warnings.map((warning) => notice("warning", warning)),
+      notices([...scene.series.warnings, ...warnings]),
     );
     update(this.#headlines, tiles);
     this.#results.hidden = false;
@@ -93,6 +94,11 @@ export class ExplorePage {
     this.#results.hidden = true;
     update(this.#notices, content);
   }
+}
+
+/** @param {string[]} warnings */
+function notices(warnings) {
+  return [...new Set(warnings)].map((warning) => notice("warning", warning));
 }
 
 /**

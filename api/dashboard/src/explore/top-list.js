@@ -3,6 +3,7 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { exact, heading, number } from "../format.js";
+import { notice } from "../widgets.js";
 import { bars } from "./bars.js";
 
 /**
@@ -19,7 +20,7 @@ import { bars } from "./bars.js";
  */
 export async function topList({ view, scope, signal }, { name }) {
   const query = { ...scope, select: name };
-  const { rows } = await ask(view.name, query, signal);
+  const { rows, warnings } = await ask(view.name, query, signal);
   const list = /** @type {TopItem[]} */ (rows[0]?.[name] ?? []);
   const isExact = list.every(({ error }) => !error);
   const items = list.map(({ value, count, error }) => ({
@@ -32,7 +33,11 @@ export async function topList({ view, scope, signal }, { name }) {
   return {
     title: heading(name),
     query,
-    body: bars(items),
+    // The page shows those that are about the whole view.
+    body: [
+      warnings.filter((it) => it.startsWith(`${name} `)).map((it) => notice("warning", it)),
+      bars(items),
+    ],
     footer: list.length > 0 && h("span", {}, isExact ? "Exact counts" : "+n: may be short by n"),
   };
 }
