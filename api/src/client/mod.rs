@@ -131,7 +131,7 @@ impl Client {
         self.json(self.ask(view, "", parameters)?)
     }
 
-    /// The reply's bytes as they arrive, in any format, and its warnings unless that is JSON.
+    /// The reply's bytes as they arrive, in any format, and the warnings in its headers.
     pub fn query_bytes(
         &self,
         view: &str,

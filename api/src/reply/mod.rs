@@ -23,13 +23,11 @@ pub(crate) async fn answer(view: String, answer: Answer, format: Format) -> Resp
     };
     let mut headers = HeaderMap::new();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    // Only JSON has a place for warnings in its body.
-    if format != Format::Json {
-        let warnings =
-            answer.warnings.iter().filter_map(|text| HeaderValue::from_bytes(text.as_bytes()).ok());
-        for warning in warnings.take(MAX_WARNING_HEADERS) {
-            headers.append(wire::WARNING, warning);
-        }
+    // Only JSON has a place for them in its body, and there they follow rows of any length.
+    let warnings =
+        answer.warnings.iter().filter_map(|text| HeaderValue::from_bytes(text.as_bytes()).ok());
+    for warning in warnings.take(MAX_WARNING_HEADERS) {
+        headers.append(wire::WARNING, warning);
     }
     let body = Pieces::body(async move |mut out| {
         match format {

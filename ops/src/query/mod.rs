@@ -138,20 +138,37 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             if format == Format::Table && is_terminal {
                 write!(io::stdout(), "\x1b[H\x1b[2J")?;
             }
-            print(&json?, format, &client, &args.view)?;
+            let json = json?;
+            print(&json, format, &client, &args.view)?;
+            warn(&warnings_in(&json)?);
         }
         let ended = "the node has shut down".into();
         return Err(cougar_api::ClientError::Unreachable(ended).into());
     }
-    let (mut bytes, warnings) = client.query_bytes(&args.view, &parameters)?;
+    let (mut bytes, mut warnings) = client.query_bytes(&args.view, &parameters)?;
     if is_terminal || matches!(format, Format::Table | Format::Tsv) {
         let text = io::read_to_string(bytes).context("the reply broke off")?;
         print(&text, format, &client, &args.view)?;
+        if !matches!(format, Format::Csv | Format::Prometheus) {
+            warnings = warnings_in(&text)?;
+        }
     } else {
         io::copy(&mut bytes, &mut io::stdout().lock()).context("cannot pass the reply on")?;
     }
-    warnings.iter().for_each(|warning| terminal::note("warning", warning));
+    warn(&warnings);
     Ok(())
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| terminal::note("warning", warning));
+}
+
+fn warnings_in(json: &str) -> anyhow::Result<Vec<String>> {
+    #[derive(serde::Deserialize)]
+    struct Warned {
+        warnings: Vec<String>,
+    }
+    Ok(serde_json::from_str::<Warned>(json).context("the reply is not a query's answer")?.warnings)
 }
 
 fn print(text: &str, format: Format, client: &Client, view: &str) -> anyhow::Result<()> {
@@ -170,7 +187,5 @@ fn print(text: &str, format: Format, client: &Client, view: &str) -> anyhow::Res
     } else {
         show::tab_separated(&reply, &mut out)?;
     }
-    out.flush()?;
-    reply.warnings.iter().for_each(|warning| terminal::note("warning", warning));
-    Ok(())
+    Ok(out.flush()?)
 }

@@ -14,7 +14,6 @@ pub struct Reply<'a> {
     pub rows: Rows<'a>,
     pub approximate: BTreeMap<String, Approximation>,
     pub partial: Vec<String>,
-    pub warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -88,6 +88,16 @@ fn query_prints_each_format_and_defuses_control_characters() {
 }
 
 #[test]
+fn a_warning_goes_to_standard_error_once_in_every_format() {
+    let node = node();
+    node.ingest("s", &line("a", 1));
+    for format in ["table", "tsv", "csv", "json", "prometheus"] {
+        let query = node.run(&["query", "totals", "--from", "-90s", "--format", format]);
+        assert_eq!(query.stderr.matches("not a whole number").count(), 1, "{query:#?}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let node = node();
     node.ingest("s", &line("a", 1));
