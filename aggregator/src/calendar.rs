@@ -1,5 +1,6 @@
 //! Steps of time in a zone, through its clock changes. Times here are seconds since the epoch.
 
+use cougar_sql::expr::{Grain, Width};
 use cougar_sql::parse_duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -7,7 +8,7 @@ use jiff::{Timestamp, ToSpan};
 
 use crate::span::{self, Span};
 
-pub(crate) const DAY: i64 = 86_400;
+pub const DAY: i64 = 86_400;
 
 /// How long a step or a window is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,6 +52,27 @@ pub struct Steps {
 }
 
 const WEEK: Length = Length::Seconds(7 * DAY);
+
+impl From<&Grain> for Steps {
+    fn from(Grain { width, zone }: &Grain) -> Self {
+        let length = match width {
+            Width::Seconds(seconds) => Length::Seconds(*seconds),
+            Width::Week => WEEK,
+            Width::Month => Length::Months(1),
+        };
+        Self { length, zone: zone.clone() }
+    }
+}
+
+impl std::fmt::Display for Steps {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.length {
+            Length::Seconds(seconds) => write!(out, "{}", spell(seconds))?,
+            Length::Months(months) => write!(out, "{months}mo")?,
+        }
+        write!(out, " in {}", self.zone.iana_name().unwrap_or("a fixed zone"))
+    }
+}
 
 impl Steps {
     pub fn new(text: &str, zone: TimeZone, bucket_seconds: i64) -> Result<Self, String> {
@@ -181,7 +203,7 @@ fn timestamp(second: i64) -> Timestamp {
 }
 
 /// RFC 3339 in `zone`, with `Z` for no offset.
-pub(crate) fn write(second: i64, zone: &TimeZone) -> String {
+pub fn write(second: i64, zone: &TimeZone) -> String {
     let time = timestamp(second);
     match zone.to_offset(time) {
         // RFC 3339 cannot write the seconds in an old local mean time.
@@ -191,7 +213,7 @@ pub(crate) fn write(second: i64, zone: &TimeZone) -> String {
 }
 
 /// A length as users write it.
-pub(crate) fn spell(seconds: i64) -> String {
+pub fn spell(seconds: i64) -> String {
     let units = [(DAY, "d"), (3_600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "s"));
     format!("{}{unit}", seconds / size)

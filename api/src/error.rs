@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use cougar_aggregator::query::QueryError;
-use cougar_engine::{Error, ErrorKind};
+use cougar_engine::{Error, ErrorKind, SelectError};
 
 use crate::wire::{ErrorReply, Problem};
 
@@ -61,6 +61,17 @@ impl From<Error> for ApiError {
 impl From<QueryError> for ApiError {
     fn from(error: QueryError) -> Self {
         Error::from(error).into()
+    }
+}
+
+impl From<SelectError> for ApiError {
+    fn from(error: SelectError) -> Self {
+        match error {
+            SelectError::Forbidden(message) => {
+                Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+            }
+            SelectError::Failed(error) => error.into(),
+        }
     }
 }
 

@@ -66,6 +66,25 @@ impl Error {
     }
 }
 
+/// Why a SELECT has no answer.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SelectError {
+    /// The statement is sound, but not this caller's to run.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+impl From<cougar_select::Error> for SelectError {
+    fn from(error: cougar_select::Error) -> Self {
+        match error {
+            cougar_select::Error::Sql(error) => Self::Failed(error.into()),
+            cougar_select::Error::Forbidden(message) => Self::Forbidden(message),
+        }
+    }
+}
+
 impl From<QueryError> for Error {
     fn from(error: QueryError) -> Self {
         let kind = match error {

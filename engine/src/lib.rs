@@ -47,7 +47,7 @@ pub use config::{Config, body_bytes};
 pub use context::{Clock, system_clock};
 pub use cougar_notify::Authorities;
 pub use definer::plan_change;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, SelectError};
 pub use formats::{StoredFormat, StoredFormats};
 pub use history::{break_if, read_records};
 pub use member::*;

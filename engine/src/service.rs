@@ -3,11 +3,12 @@
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_aggregator::scan::Cancellation;
+use cougar_select::{Description, Request, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SourceReport,
-    SqlReport, Status, StreamReport, ViewReport,
+    Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SelectError,
+    SourceReport, SqlReport, Status, StreamReport, ViewReport,
 };
 
 /// Is told how a request ended. It may run on the log's thread, so it must not block.
@@ -69,6 +70,16 @@ pub trait Service: Send + Sync {
         self.query(view, parameters)
     }
 
+    /// Runs one statement that only reads. It soon gives up once it is cancelled.
+    fn select(&self, _request: &Request, _: &Cancellation) -> Result<Selection, SelectError> {
+        Err(no_select())
+    }
+
+    /// What [`select`](Self::select) would take and give. The parameters need no values.
+    fn describe_select(&self, _request: &Request) -> Result<Description, SelectError> {
+        Err(no_select())
+    }
+
     /// Returns once all that was acknowledged before the call is in the store.
     fn checkpoint(&self) -> Result<(), Error>;
 
@@ -104,6 +115,10 @@ pub trait Service: Send + Sync {
     fn member(&self) -> Option<&dyn crate::Member> {
         None
     }
+}
+
+fn no_select() -> SelectError {
+    ErrorKind::Invalid.because("this service does not run SELECT").into()
 }
 
 /// How [`Service::execute`] treats statements.

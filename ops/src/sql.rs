@@ -11,10 +11,12 @@ use cougar_api::{Client, Role};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::connect::{ClientArgs, read_text};
+use crate::query::select;
 use crate::terminal::{harmless, note};
 
 const EXAMPLES: &str = "\
 Examples:
+  cougar sql \"SELECT path, MEASURE(hits) FROM pages GROUP BY 1 ORDER BY 2 DESC LIMIT 10\"
   cougar sql \"CREATE STREAM web WITH (format = 'access')\"
   cougar sql -f site.sql --dry-run
   cougar infer access.log | cougar sql -f -
@@ -23,7 +25,7 @@ On a terminal, it asks before it applies statements that destroy history.";
 
 const NO_DRY_RUNS: &str = "the node's release cannot say beforehand what statements destroy";
 
-/// Run statements, all or none
+/// Ask a SELECT, or run statements that change definitions, all or none
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -43,6 +45,14 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
 
+    /// How to write a SELECT's rows [default: table on a terminal, else tsv]
+    #[arg(long)]
+    format: Option<select::Format>,
+
+    /// The value of $1 in a SELECT; give it again for $2, and so on
+    #[arg(long = "param", value_name = "VALUE", allow_hyphen_values = true)]
+    parameters: Vec<String>,
+
     #[command(flatten)]
     node: ClientArgs,
 }
@@ -60,6 +70,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             io::read_to_string(io::stdin()).context("cannot read standard input")?
         }
     };
+    if cougar_sql::syntax::query::is_query(&statements) {
+        let client = args.node.client(Role::Events).or_else(|_| args.node.client(Role::Read))?;
+        return select::run(&client, &statements, args.parameters, args.format);
+    } else if !args.parameters.is_empty() {
+        bail!("only a SELECT takes --param");
+    }
     let client = args.node.client(Role::Admin)?;
     let print = |label: &str, lines: &[String]| {
         lines.iter().try_for_each(|line| writeln!(io::stdout(), "{label}{}", harmless(line)))

@@ -38,6 +38,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn call(&self) -> &Measure {
+        &self.call
+    }
+
     /// Whether it reads a column that a batch of `width` columns lacks.
     pub fn reads_past(&self, width: usize) -> bool {
         reads_past(self.inputs.iter().chain(&self.filter), width)

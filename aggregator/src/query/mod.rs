@@ -15,7 +15,8 @@ mod window;
 pub use answer::{Answer, Approximation, Row};
 pub use parameters::{Format, Parameters};
 pub use plan::Query;
-pub use timeline::Now;
+pub use timeline::{Now, PRESENT_SECONDS};
+pub use window::Rolling;
 
 pub use crate::scan::{Coverage, LookUp, QueryError};
 pub use crate::segment::Source;

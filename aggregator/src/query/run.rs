@@ -6,10 +6,9 @@ use cougar_sql::value::Value;
 
 use super::answer::{Approximation, Rows};
 use super::rows::Collector;
-use super::window::Window;
+use super::window::Rolling;
 use super::{Answer, Coverage, Query, QueryError};
-use crate::scan::{Allowance, Gaps, Groups, Input, Stream};
-use crate::span::Span;
+use crate::scan::{Allowance, Groups, Input, Stream};
 use crate::{key, table};
 
 /// Bounds the time that `fill` and `window` can take when `limit` or `having` keeps the reply small.
@@ -61,41 +60,10 @@ impl Query {
     }
 
     fn warnings(&self, coverage: &Coverage) -> Vec<String> {
-        let (timeline, view, mut warnings) = (&self.timeline, &self.scan.view, Vec::new());
-        let mut warn = |name: &str, gaps: Gaps, [before, within]: [&str; 2]| {
-            if let Some(bound) = gaps.complete_from.filter(|bound| timeline.read.start < *bound) {
-                let time = timeline.write(bound);
-                warnings.push(format!("{name} is complete from {time} (complete_from); {before}"));
-            }
-            if let Some(buckets) = gaps.buckets_in(timeline.read).reduce(Span::union) {
-                let [from, to] = [buckets.start, buckets.end].map(|second| timeline.write(second));
-                warnings.push(format!(
-                    "{name} missed events that were dated ahead, between {from} and {to}; {within}"
-                ));
-            }
-        };
-        warn(
-            "the view",
-            coverage.of_view(),
-            ["earlier buckets may lack events", "their buckets lack them"],
-        );
+        let (timeline, view) = (&self.timeline, &self.scan.view);
         // A measure that is only tested or sorted by changes the rows too.
-        for measure in self.needed_measures().into_iter().map(|place| &view.measures[place]) {
-            let effects = [
-                "it is null in rows that reach earlier",
-                "it is null in rows that reach their buckets",
-            ];
-            let [null, narrow] = coverage.of_measure(view, measure);
-            warn(&measure.name, null, effects);
-            warn(
-                &measure.name,
-                narrow,
-                [
-                    "earlier events came without a column that it reads",
-                    "they came without a column that it reads",
-                ],
-            );
-        }
+        let mut warnings =
+            coverage.warnings(view, self.needed_measures(), timeline.read, |it| timeline.write(it));
         warnings.extend(timeline.warnings());
         warnings
     }
@@ -154,8 +122,8 @@ impl Run<'_, '_> {
         let Some((steps, lead)) = &self.steps else { return Ok(()) };
         let (table, query) = (&groups.table, self.query);
         let (length, table_bytes) = (query.timeline.window, table.heap_bytes());
-        let mut windows: Vec<Window<'_>> = (groups.aggregates().zip(&table.states))
-            .map(|(aggregate, merged)| Window::new(aggregate, merged.as_ref(), series))
+        let mut windows: Vec<Rolling<'_>> = (groups.aggregates().zip(&table.states))
+            .map(|(aggregate, merged)| Rolling::new(aggregate, merged.as_ref(), series))
             .collect();
         let start = |id: &u32| groups.step(*id);
         let (mut place, mut finished) = (*lead, Vec::new());

@@ -14,7 +14,7 @@ use crate::span::{self, Span};
 const MAX_WINDOW_STEPS: i64 = 100_000;
 
 /// A client that writes the present as a time means `now`, though its query takes a moment to come.
-const PRESENT_SECONDS: i64 = 10;
+pub const PRESENT_SECONDS: i64 = 10;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Now {

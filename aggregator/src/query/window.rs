@@ -8,7 +8,7 @@ use std::ops::Range;
 use cougar_sql::measure::{Aggregate, Hit, States};
 use cougar_sql::value::Value;
 
-pub(super) struct Window<'a> {
+pub struct Rolling<'a> {
     aggregate: &'a Aggregate,
     table: &'a dyn States,
     /// The group's ids in `table`, in time order.
@@ -21,7 +21,7 @@ pub(super) struct Window<'a> {
     end: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> Rolling<'a> {
     pub fn new(aggregate: &'a Aggregate, table: &'a dyn States, steps: &'a [u32]) -> Self {
         let (suffixes, newer) = (aggregate.states(), aggregate.states());
         Self { aggregate, table, steps, suffixes, older: 0..0, newer, end: 0 }

@@ -84,6 +84,46 @@ impl Coverage {
         }
         [null, narrow]
     }
+
+    /// What may be lacking in `range` from `view`, and from its measures at these places. `write` gives
+    /// a second as text.
+    pub fn warnings(
+        &self,
+        view: &View,
+        measures: impl IntoIterator<Item = usize>,
+        range: Span,
+        write: impl Fn(i64) -> String,
+    ) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut warn = |name: &str, gaps: Gaps, [before, within]: [&str; 2]| {
+            if let Some(bound) = gaps.complete_from.filter(|bound| range.start < *bound) {
+                let time = write(bound);
+                warnings.push(format!("{name} is complete from {time} (complete_from); {before}"));
+            }
+            if let Some(buckets) = gaps.buckets_in(range).reduce(Span::union) {
+                let [from, to] = [buckets.start, buckets.end].map(&write);
+                warnings.push(format!(
+                    "{name} missed events that were dated ahead, between {from} and {to}; {within}"
+                ));
+            }
+        };
+        let of_view = ["earlier buckets may lack events", "their buckets lack them"];
+        let of_null = [
+            "it is null in rows that reach earlier",
+            "it is null in rows that reach their buckets",
+        ];
+        let of_narrow = [
+            "earlier events came without a column that it reads",
+            "they came without a column that it reads",
+        ];
+        warn("the view", self.of_view(), of_view);
+        for measure in measures.into_iter().map(|place| &view.measures[place]) {
+            let [null, narrow] = self.of_measure(view, measure);
+            warn(&measure.name, null, of_null);
+            warn(&measure.name, narrow, of_narrow);
+        }
+        warnings
+    }
 }
 
 impl Gaps {

@@ -8,6 +8,7 @@ mod coverage;
 mod error;
 mod input;
 mod look_up;
+mod merged;
 mod parallel;
 mod stream;
 
@@ -22,6 +23,7 @@ pub use error::QueryError;
 pub(crate) use error::REMEDY;
 pub use input::{Data, Input};
 pub use look_up::LookUp;
+pub use merged::Merged;
 pub use stream::{Groups, Stream};
 
 use crate::calendar::Steps;
@@ -54,9 +56,10 @@ impl Scan {
         self.view.keys.iter().map(|key| key.expr.data_type()).collect()
     }
 
-    /// Ranges of keys whose rows never merge with another's, each of which fits in memory if any does.
-    fn slices(&self, fold: &Fold<'_>, memory_bytes: usize) -> Vec<Slice> {
-        match &self.key_types()[..self.streamed_keys()] {
+    /// Ranges of keys whose rows never merge with another's, each of which fits in memory if any does. No
+    /// more than so many `keys` decide where one ends.
+    fn slices(&self, fold: &Fold<'_>, keys: usize, memory_bytes: usize) -> Vec<Slice> {
+        match &self.key_types()[..self.streamed_keys().min(keys)] {
             [] => vec![Slice::all()],
             leading => fold.slices(MAX_SLICE_BYTES.min(memory_bytes / 4), |(key, _)| {
                 (key::prefix(key, leading).unwrap_or_default(), i64::MIN)

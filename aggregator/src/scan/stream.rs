@@ -1,7 +1,9 @@
 //! A scan under way.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use cougar_sql::batch;
 use cougar_sql::codec::Corrupt;
 use cougar_sql::expr::Expr;
 use cougar_sql::measure::{self, Aggregate, Argument, Growth, HashRange};
@@ -9,7 +11,7 @@ use cougar_sql::value::{DataType, Value};
 
 use super::input::choose_ranges;
 use super::{Allowance, Coverage, Data, QueryError, Scan, parallel};
-use crate::key;
+use crate::key::{self, Keys};
 use crate::segment::fold::{BUCKET_STATE, Fold, Folder, Reserve, SegmentRange, Visit};
 use crate::segment::packing::Codec;
 use crate::segment::slice::Slice;
@@ -29,18 +31,34 @@ pub struct Stream<'a> {
 }
 
 /// What each batch of one stream holds.
-struct Layout {
+pub(super) struct Layout {
     key_types: Vec<DataType>,
     /// The table's states are these, and then those that tell where these are incomplete.
-    columns: Vec<Column>,
+    pub columns: Vec<Column>,
 }
 
 /// One of the scan's states.
-struct Column {
+pub(super) struct Column {
     /// In the view.
-    place: usize,
+    pub place: usize,
     /// It is incomplete in a group where any of these states, by index, finds a bucket before its bound.
     short_before: Vec<(usize, i64)>,
+}
+
+impl Layout {
+    /// `finish` gives the result of the table's state at an index.
+    pub fn result(&self, place: usize, finish: impl Fn(usize) -> Value) -> Value {
+        let at = self.columns.partition_point(|column| column.place < place);
+        if self.columns[at].is_short(&finish) { Value::Null } else { finish(at) }
+    }
+}
+
+impl Column {
+    fn is_short(&self, finish: impl Fn(usize) -> Value) -> bool {
+        self.short_before.iter().any(|(first, bound)| {
+            matches!(finish(*first), Value::Int(bucket) if bucket < (*bound).into())
+        })
+    }
 }
 
 /// The id of the state that is fed only the single buckets in which this one is incomplete.
@@ -51,7 +69,7 @@ fn flag_of(state: u64) -> u64 {
 /// One batch: a column of unfinished states for each state scanned. No other batch has any of its keys.
 pub struct Groups {
     pub(crate) table: Table,
-    layout: Arc<Layout>,
+    pub(super) layout: Arc<Layout>,
 }
 
 impl<'a> Stream<'a> {
@@ -113,7 +131,7 @@ impl<'a> Stream<'a> {
         let schema = schema(&scan.group_by, states);
         let layout = Arc::new(Layout { key_types: schema.key_types(), columns });
         let fold = Fold::new(ranges, regroup, schema)?;
-        let slices = scan.slices(&fold, memory_bytes).into_iter();
+        let slices = scan.slices(&fold, usize::MAX, memory_bytes).into_iter();
         Ok(Self { scan, fold, slices, memory_bytes, set_bytes: usize::MAX, layout })
     }
 
@@ -121,6 +139,11 @@ impl<'a> Stream<'a> {
     /// count can then be of more values than fit in memory.
     pub fn only_finish(&mut self) {
         self.set_bytes = self.memory_bytes / 3;
+    }
+
+    /// Puts groups that agree in so many of the view's leading keys in one batch. Call it first.
+    pub fn keep_together(&mut self, keys: usize) {
+        self.slices = self.scan.slices(&self.fold, keys, self.memory_bytes).into_iter();
     }
 
     /// The next batch. `reserve` is told its size before each block adds to it, and can stop the scan.
@@ -192,7 +215,7 @@ fn schema(keys: &[Expr], states: Vec<(u64, Aggregate)>) -> Arc<Schema> {
 }
 
 impl Groups {
-    pub fn ids(&self) -> std::ops::Range<u32> {
+    pub fn ids(&self) -> Range<u32> {
         0..self.table.len() as u32
     }
 
@@ -200,6 +223,22 @@ impl Groups {
     pub fn key(&self, id: u32, key: &mut Vec<Value>) -> Result<(), Corrupt> {
         key.clear();
         key::decode(key::split_bucket(self.table.groups.get(id)).0, &self.layout.key_types, key)
+    }
+
+    /// One of the `group_by` values of each of these groups.
+    pub fn key_column(&self, place: usize, ids: Range<u32>) -> Result<batch::Column, Corrupt> {
+        let (types, mut cells) = (&self.layout.key_types, Keys::default());
+        for id in ids {
+            let group = self.table.groups.get(id);
+            let rest = &group[key::prefix(group, &types[..place])?.len()..];
+            cells.push(key::prefix(rest, &types[place..=place])?);
+        }
+        key::to_column(&cells, &Vec::from_iter(0..cells.len() as u32), types[place])
+    }
+
+    /// The result in one group of the state at this `place` in the view, as in [`place`](Self::place).
+    pub fn result(&self, id: u32, place: usize) -> Value {
+        self.layout.result(place, |at| self.table.states[at].finish(id))
     }
 
     /// The start of a group's step.
@@ -215,11 +254,9 @@ impl Groups {
     /// Moves the `finished` value of each column to its state's place among the view's `results`. A
     /// state is NULL in a group that has a bucket in which the state is incomplete.
     pub(crate) fn place(&self, finished: &mut Vec<Value>, results: &mut [Value]) {
-        for (at, Column { place, short_before }) in self.layout.columns.iter().enumerate() {
-            let is_short = short_before.iter().any(|(first, bound)| {
-                matches!(finished[*first], Value::Int(bucket) if bucket < (*bound).into())
-            });
-            results[*place] =
+        for (at, column) in self.layout.columns.iter().enumerate() {
+            let is_short = column.is_short(|first| finished[first].clone());
+            results[column.place] =
                 if is_short { Value::Null } else { std::mem::take(&mut finished[at]) };
         }
         finished.clear();

@@ -27,6 +27,8 @@ pub enum Auth {
 pub(crate) enum Audience {
     Anyone,
     Read,
+    /// For a SELECT that reads a stream.
+    Events,
     Ingest,
     ReadOrIngest,
     Admin,
@@ -38,6 +40,7 @@ impl Audience {
         match self {
             Self::Anyone => &[],
             Self::Read => &[Role::Read, Role::Admin],
+            Self::Events => &[Role::Events, Role::Admin],
             Self::Ingest => &[Role::Ingest, Role::Admin],
             Self::ReadOrIngest => &[Role::Read, Role::Ingest, Role::Admin],
             Self::Admin => &[Role::Admin],
@@ -86,7 +89,7 @@ fn check_token(tokens: &Tokens, wanted: &[Role], headers: &HeaderMap) -> Result<
     if held.is_empty() {
         return Err(unauthorized("the token is not in this node's token file"));
     }
-    if held.iter().any(|role| wanted.contains(role)) {
+    if held.iter().any(|role| wanted.iter().any(|wanted| role.includes(*wanted))) {
         return Ok(());
     }
     let names = |roles: &[Role], joint| {

@@ -11,17 +11,25 @@ pub enum Role {
     Ingest,
     Read,
     Admin,
+    /// As `Read`, and the events of streams too.
+    Events,
 }
 
 impl Role {
-    const ALL: [Self; 3] = [Self::Ingest, Self::Read, Self::Admin];
+    const ALL: [Self; 4] = [Self::Ingest, Self::Read, Self::Events, Self::Admin];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Ingest => "ingest",
             Self::Read => "read",
+            Self::Events => "events",
             Self::Admin => "admin",
         }
+    }
+
+    /// Whether it allows all that `other` does.
+    pub(crate) fn includes(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Admin, _) | (Self::Events, Self::Read))
     }
 }
 
@@ -33,11 +41,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// For a client that is given a node's file: its first token with `role`, or else an admin's.
+    /// For a client that is given a node's file: its first token with `role`, or else one that allows more.
     pub fn pick(text: &str, role: Role) -> Result<&str, String> {
         let entries = entries(text)?;
-        let first = |role| entries.iter().find(|(has, _)| *has == role).map(|(_, token)| *token);
-        let token = first(role).or(first(Role::Admin));
+        let allowed = entries.iter().filter(|(has, _)| has.includes(role));
+        let token = allowed.min_by_key(|(has, _)| *has != role).map(|(_, token)| *token);
         token.ok_or_else(|| format!("it has no token with the role {}", role.name()))
     }
 
@@ -68,7 +76,7 @@ fn entries(text: &str) -> Result<Vec<(Role, &str)>, String> {
         let role = Role::ALL.into_iter().find(|role| role.name().eq_ignore_ascii_case(words[0]));
         let (Some(role), [_, token]) = (role, &words[..]) else {
             return Err(format!(
-                "line {number} is not ROLE TOKEN, with a role of ingest, read or admin"
+                "line {number} is not ROLE TOKEN, with a role of ingest, read, events or admin"
             ));
         };
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {

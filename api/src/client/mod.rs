@@ -4,6 +4,7 @@ mod error;
 mod events;
 mod member;
 mod rules;
+mod select;
 
 use std::io::Read;
 use std::net::IpAddr;
@@ -137,11 +138,7 @@ impl Client {
         view: &str,
         parameters: &[(&str, &str)],
     ) -> Result<(impl Read + use<>, Vec<String>), ClientError> {
-        let reply = self.ask(view, "", parameters)?;
-        let warnings = reply.headers().get_all(wire::WARNING).iter();
-        let warnings =
-            warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into()).collect();
-        Ok((reply.into_body().into_reader(), warnings))
+        self.ask(view, "", parameters).map(bytes_and_warnings)
     }
 
     /// The JSON reply at once, and again whenever it changes.
@@ -284,6 +281,12 @@ fn delivery_headers(delivery: &Delivery) -> Vec<(&'static str, String)> {
         (wire::DISCARD, range.discard.clone()),
     ];
     headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn bytes_and_warnings(reply: Response<Body>) -> (impl Read + use<>, Vec<String>) {
+    let warnings = reply.headers().get_all(wire::WARNING).iter();
+    let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into()).collect();
+    (reply.into_body().into_reader(), warnings)
 }
 
 fn escape(text: &str) -> PercentEncode<'_> {

@@ -3,17 +3,14 @@
 use std::io::{self, Write};
 
 use cougar_aggregator::query::Answer;
+use cougar_select::Selection;
 use cougar_sql::value::Value;
 
 use super::Pieces;
 
 pub(super) async fn write(answer: &Answer, out: &mut Pieces) -> io::Result<()> {
     let time = answer.step.as_ref().map(|_| "time");
-    for name in time.into_iter().chain(answer.columns().iter().map(|column| &*column.name)) {
-        text_cell(name, &mut out.buffer);
-        out.buffer.push(b',');
-    }
-    end_row(&mut out.buffer);
+    heading(time.into_iter().chain(answer.columns().iter().map(|it| &*it.name)), &mut out.buffer);
     for row in answer.rows() {
         if let Some(time) = row.time {
             write!(out.buffer, "{time},")?;
@@ -26,6 +23,30 @@ pub(super) async fn write(answer: &Answer, out: &mut Pieces) -> io::Result<()> {
         out.send_if_full().await?;
     }
     Ok(())
+}
+
+pub(super) async fn write_selection(selection: &Selection, out: &mut Pieces) -> io::Result<()> {
+    heading(selection.columns.iter().map(|column| &*column.name), &mut out.buffer);
+    for row in selection.rows() {
+        for cell in row.cells() {
+            match &cell.value {
+                Value::Text(text) => text_cell(text, &mut out.buffer),
+                _ => write!(out.buffer, "{cell}")?,
+            }
+            out.buffer.push(b',');
+        }
+        end_row(&mut out.buffer);
+        out.send_if_full().await?;
+    }
+    Ok(())
+}
+
+fn heading<'a>(names: impl Iterator<Item = &'a str>, out: &mut Vec<u8>) {
+    for name in names {
+        text_cell(name, out);
+        out.push(b',');
+    }
+    end_row(out);
 }
 
 /// Replaces the comma after the last cell.

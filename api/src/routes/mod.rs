@@ -10,6 +10,7 @@ mod live;
 mod metrics;
 mod query;
 mod rules;
+mod select;
 mod table;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Ingest, ingest::__path_ingest, ingest::ingest)
         .add(Read, query::__path_query, query::query)
         .add(Read, live::__path_live, live::live)
+        .add(Read, select::__path_select, select::select)
         .add(Admin, catalog::__path_sql, catalog::sql)
         .add(Read, catalog::__path_streams, catalog::streams)
         .add(ReadOrIngest, catalog::__path_stream, catalog::stream)

@@ -5,12 +5,14 @@
 //!
 //! To add an operation, give it a type in `operations`, a line in [`serve`], and a method here.
 
+mod events;
 mod gather;
 mod host;
 mod merge;
 mod operations;
 mod request;
 mod scan;
+mod select;
 mod spool;
 mod standalone;
 
@@ -21,6 +23,7 @@ use cougar_aggregator::catalog::{Applied, Catalog, View};
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Now, Parameters, Query};
 use cougar_aggregator::scan::Cancellation;
+use cougar_select::{Description, Selection};
 
 pub use self::gather::in_parallel;
 use self::gather::{all_partitions, gather};
@@ -29,10 +32,12 @@ use self::operations::*;
 use self::request::{Local, Operation};
 pub use self::request::{Request, Response, to_json};
 use self::scan::PartialScan;
+use self::select::PartialSelect;
 use crate::reports::*;
 use crate::rules::describe_replacements;
 use crate::{
-    Delivery, Done, Error, Member, Placement, Service, Sink, SqlOptions, StoredFormat, plan_change,
+    Delivery, Done, Error, Member, Placement, SelectError, Service, Sink, SqlOptions, StoredFormat,
+    plan_change,
 };
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
@@ -54,6 +59,7 @@ pub fn serve(
     let run = match request.operation().0 {
         Ingest::NAME => run::<Ingest>,
         PartialScan::NAME => run::<PartialScan>,
+        PartialSelect::NAME => run::<PartialSelect>,
         Define::NAME => run::<Define>,
         AwaitBackfill::NAME => run::<AwaitBackfill>,
         Checkpoint::NAME => run::<Checkpoint>,
@@ -84,6 +90,20 @@ fn now(host: &dyn Host) -> Now {
     let node = all_partitions(host).find_map(|partition| host.local(partition));
     let retention_micros = node.map_or(wall_micros, |it| it.context.retention.at(wall_micros));
     Now { wall_micros, retention_micros }
+}
+
+/// Does `work` again if it fails and the definitions have changed, here or on another node.
+fn with_catalog<T, E>(host: &dyn Host, work: impl Fn(&Catalog) -> Result<T, E>) -> Result<T, E> {
+    let mut catalog = host.known_catalog();
+    for _ in 1..scan::MAX_ATTEMPTS {
+        let outcome = work(&catalog);
+        let latest = outcome.is_err().then(|| host.latest_catalog().ok()).flatten();
+        match latest.filter(|latest| latest.version() != catalog.version()) {
+            Some(latest) => catalog = latest,
+            None => return outcome,
+        }
+    }
+    work(&catalog)
 }
 
 impl<H: Host> Service for H {
@@ -172,25 +192,35 @@ impl<H: Host> Service for H {
         cancellation: &Cancellation,
     ) -> Result<Answer, Error> {
         let now = now(self);
-        for _ in 0..scan::MAX_ATTEMPTS {
-            let mut catalog = self.known_catalog();
-            if catalog.view(name).is_none() {
-                catalog = self.latest_catalog().unwrap_or(catalog);
-            }
+        with_catalog(self, |catalog| {
             let known = catalog.views().map(|view| view.name.as_str());
             let view = catalog.view(name).ok_or_else(|| Error::not_found("view", name, known))?;
             let query = Query::plan(view.clone(), parameters, now)?;
-            let answer =
-                scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
-                    Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
-                });
-            let has_changed =
-                |latest: Arc<Catalog>| scan::find(&latest, view.id, &view.sql).is_none();
-            if answer.is_ok() || !self.latest_catalog().is_ok_and(has_changed) {
-                return answer;
-            }
-        }
-        Err(scan::changed())
+            scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
+                Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
+            })
+        })
+    }
+
+    fn select(
+        &self,
+        request: &cougar_select::Request,
+        cancellation: &Cancellation,
+    ) -> Result<Selection, SelectError> {
+        let now = now(self);
+        with_catalog(self, |catalog| {
+            let query = cougar_select::Query::plan(catalog, request, now)?;
+            Ok(select::run(self, &query, request, now, cancellation)?)
+        })
+    }
+
+    fn describe_select(
+        &self,
+        request: &cougar_select::Request,
+    ) -> Result<Description, SelectError> {
+        with_catalog(self, |catalog| {
+            Ok(cougar_select::Query::describe(catalog, request, now(self))?)
+        })
     }
 
     fn checkpoint(&self) -> Result<(), Error> {

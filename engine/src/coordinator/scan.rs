@@ -4,6 +4,7 @@
 //! result, and the scan here merges those.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
@@ -17,8 +18,9 @@ use super::gather::{Gathered, all_partitions, gather_until, with_saved};
 use super::host::{CoverageHints, Host};
 use super::request::{Local, Operation};
 use super::spool::Spool;
+use crate::partition::Head;
 use crate::rules::Runner;
-use crate::{Error, ErrorKind, Sink, Snapshot};
+use crate::{Error, ErrorKind, Node, Sink, Snapshot};
 
 /// Each change of a view or of its coverage during a scan costs one.
 pub const MAX_ATTEMPTS: usize = 5;
@@ -61,35 +63,14 @@ impl Operation for PartialScan {
         let now = Now { wall_micros: self.now_micros, retention_micros };
         let scan = Query::plan(view.clone(), &self.parameters, now)?.scan;
         let input = local_input(local, &scan, self.parameters.committed())?;
-        self.write(local.host, &scan, input, bulk, &local.cancellation)
+        write_partial(local.host, (&scan, &input), self.asked(), bulk, &local.cancellation)
             .map_err(|error| excuse_damage(local, error))
     }
 }
 
 impl PartialScan {
-    fn write(
-        &self,
-        host: &dyn Host,
-        scan: &Scan,
-        input: Input,
-        bulk: Sink<'_>,
-        cancellation: &Cancellation,
-    ) -> Result<Partial, Error> {
-        let state_buckets = input.coverage.state_buckets.clone();
-        let coverage = Coverage { state_buckets, ..self.coverage.clone() };
-        let summary = host.query_memory().run(cancellation, |memory| {
-            Stream::open(scan, &input.data, &coverage, memory.limit())?.write_partial(
-                self.segment_version,
-                memory,
-                &mut *bulk,
-            )
-        })?;
-        Ok(Partial {
-            index_at: summary.index_at,
-            span: input.span,
-            coverage: input.coverage,
-            warnings: input.warnings,
-        })
+    fn asked(&self) -> (Coverage, Version) {
+        (self.coverage.clone(), self.segment_version)
     }
 
     /// Partial results that hold every partition once.
@@ -106,31 +87,53 @@ impl PartialScan {
             warnings.extend(stale_warning(&response.partitions, response.stale));
             partials.push((response.output, bulk));
         }
-        let mut by_cause = BTreeMap::<String, Vec<u32>>::new();
-        for (partition, cause) in missing {
-            partials.extend(with_saved(host, partition, |saved| {
+        for partition in missing.keys() {
+            partials.extend(with_saved(host, *partition, |saved| {
                 let mut bulk = Spool::new(&host.config().data, host.query_memory().shared());
                 let input = input_of(&scan.view, saved.snapshot(self.view_id));
-                Ok((
-                    self.write(host, scan, input, &mut |piece| bulk.write(piece), cancellation)?,
-                    bulk,
-                ))
+                let write = &mut |piece: &[u8]| bulk.write(piece);
+                Ok((write_partial(host, (scan, &input), self.asked(), write, cancellation)?, bulk))
             })?);
-            by_cause.entry(cause).or_default().push(partition);
         }
-        warnings.extend(by_cause.into_iter().map(|(cause, partitions)| {
-            let partitions = named(&partitions);
-            format!("{partitions} answered from the last checkpoint, without later events: {cause}")
-        }));
-        let (mut segments, mut span, mut coverage) = (Vec::new(), Span::NONE, Coverage::default());
-        for (partial, bulk) in partials {
-            segments.push(bulk.into_segment(partial.index_at)?);
-            span = span.union(partial.span);
-            coverage.merge(&partial.coverage);
-            warnings.extend(partial.warnings);
-        }
-        Ok(Input { data: Data::Partials(segments), span, coverage, warnings })
+        warnings.extend(missing_warnings(&missing, FROM_CHECKPOINT));
+        let whole = |(partial, bulk): (Partial, Spool)| {
+            let bytes = bulk.all_bytes();
+            (partial, Arc::new(bulk), bytes)
+        };
+        merged(partials.into_iter().map(whole).collect(), warnings)
     }
+}
+
+/// Scans this node's `input` into a partial result, to suit the coverage and version that the caller asked for.
+pub fn write_partial(
+    host: &dyn Host,
+    (scan, input): (&Scan, &Input),
+    (coverage, version): (Coverage, Version),
+    bulk: Sink<'_>,
+    cancellation: &Cancellation,
+) -> Result<Partial, Error> {
+    let coverage = Coverage { state_buckets: input.coverage.state_buckets.clone(), ..coverage };
+    let summary = host.query_memory().run(cancellation, |memory| {
+        let stream = Stream::open(scan, &input.data, &coverage, memory.limit())?;
+        stream.write_partial(version, memory, &mut *bulk)
+    })?;
+    let (coverage, warnings) = (input.coverage.clone(), input.warnings.clone());
+    Ok(Partial { index_at: summary.index_at, span: input.span, coverage, warnings })
+}
+
+/// The input that partial results make together. Each comes with where its bytes are.
+pub fn merged(
+    partials: Vec<(Partial, Arc<Spool>, Range<u64>)>,
+    mut warnings: Vec<String>,
+) -> Result<Input, Error> {
+    let (mut segments, mut span, mut coverage) = (Vec::new(), Span::NONE, Coverage::default());
+    for (partial, bulk, bytes) in partials {
+        segments.push(bulk.segment(bytes, partial.index_at)?);
+        span = span.union(partial.span);
+        coverage.merge(&partial.coverage);
+        warnings.extend(partial.warnings);
+    }
+    Ok(Input { data: Data::Partials(segments), span, coverage, warnings })
 }
 
 /// Gives `read` the input of a scan that was planned from `parameters` at `now`.
@@ -143,49 +146,69 @@ pub fn with_input<T>(
     read: impl FnOnce(&Input) -> Result<T, Error>,
 ) -> Result<T, Error> {
     cancellation.check()?;
-    let (all, remotes) = (Vec::from_iter(all_partitions(host)), host.remotes());
-    let is_own = |partition: &u32| {
-        remotes.is_none_or(|it| it.owner(*partition).as_deref() == Some(it.address()))
-    };
-    if all.iter().all(is_own) {
-        let mut local = Local::new(host, &all, 0, &[]);
-        local.catch_up();
+    if let Some(mut local) = all_local(host) {
         let mut input = local_input(&mut local, scan, parameters.committed())?;
-        if local.nodes.len() == all.len() {
-            input.warnings.extend(stale_warning(&all, local.stale.take()));
+        if local.nodes.len() == all_partitions(host).len() {
+            input.warnings.extend(stale_warning(&local.partitions(), local.stale.take()));
             return read(&input).map_err(|error| excuse_damage(&local, error));
         }
     }
-    let (view, no_hints) = (&scan.view, CoverageHints::default());
-    let CoverageHints(hints) = remotes.map_or(&no_hints, |remotes| remotes.coverage_hints());
-    let key = (view.id, parameters.committed());
-    let coverage = hints.lock().get(&key).cloned().unwrap_or_default();
-    let (view_id, view_sql, parameters) = (view.id, view.sql.clone(), parameters.clone());
-    let (now_micros, retention_micros) = (now.wall_micros, Some(now.retention_micros));
+    let key = (scan.view.id, parameters.committed());
     let mut request = PartialScan {
-        view_id,
-        view_sql,
-        parameters,
-        now_micros,
-        retention_micros,
-        coverage,
+        view_id: scan.view.id,
+        view_sql: scan.view.sql.clone(),
+        parameters: parameters.clone(),
+        now_micros: now.wall_micros,
+        retention_micros: Some(now.retention_micros),
+        coverage: coverage_hint(host, key),
         segment_version: Version::Two,
     };
     for _ in 0..MAX_ATTEMPTS {
         let input = request.gather(host, scan, cancellation)?;
-        if input.coverage.states == request.coverage.states {
+        if confirm_coverage(host, key, &mut request.coverage, &input.coverage) {
             return read(&input);
         }
-        let (catalog, mut hints) = (host.known_catalog(), hints.lock());
-        hints.retain(|(id, _), _| catalog.views().any(|view| view.id == *id));
-        hints.insert(key, input.coverage.clone());
-        request.coverage = input.coverage;
     }
     Err(changed())
 }
 
+/// All the partitions, caught up, if this node owns them all. It may yet turn out to have lost some.
+pub(super) fn all_local(host: &dyn Host) -> Option<Local<'_>> {
+    let all = Vec::from_iter(all_partitions(host));
+    let is_own = |partition: &u32| {
+        host.remotes().is_none_or(|it| it.owner(*partition).as_deref() == Some(it.address()))
+    };
+    let mut local = all.iter().all(is_own).then(|| Local::new(host, &all, 0, &[]))?;
+    local.catch_up();
+    Some(local)
+}
+
+pub fn coverage_hint(host: &dyn Host, key: (u64, bool)) -> Coverage {
+    let hint = host.remotes().and_then(|it| it.coverage_hints().0.lock().get(&key).cloned());
+    hint.unwrap_or_default()
+}
+
+/// Whether partial results that were made for `guess` will do. If not, it is put right for another try.
+pub fn confirm_coverage(
+    host: &dyn Host,
+    key: (u64, bool),
+    guess: &mut Coverage,
+    found: &Coverage,
+) -> bool {
+    if guess.states == found.states {
+        return true;
+    }
+    if let Some(CoverageHints(hints)) = host.remotes().map(|remotes| remotes.coverage_hints()) {
+        let (catalog, mut hints) = (host.known_catalog(), hints.lock());
+        hints.retain(|(id, _), _| catalog.views().any(|view| view.id == *id));
+        hints.insert(key, found.clone());
+    }
+    guess.clone_from(found);
+    false
+}
+
 /// The view, if the catalog has it with this definition.
-pub fn find<'a>(catalog: &'a Catalog, id: u64, sql: &str) -> Option<&'a Arc<View>> {
+fn find<'a>(catalog: &'a Catalog, id: u64, sql: &str) -> Option<&'a Arc<View>> {
     catalog.views().find(|view| view.id == id && view.sql == sql)
 }
 
@@ -194,26 +217,48 @@ pub fn changed() -> Error {
 }
 
 fn local_input(local: &mut Local<'_>, scan: &Scan, committed: bool) -> Result<Input, Error> {
-    let view = &scan.view;
-    let snapshots = local.each(|local, node| {
-        if find(&node.catalog(), view.id, &view.sql).is_none() {
-            node.install(&local.catalog)?;
-        }
-        let snapshot = node.snapshot_for(&view.name, committed, Some(scan))?;
-        let fits = snapshot.view.id == view.id && (committed || snapshot.view.sql == view.sql);
-        if fits { Ok(snapshot) } else { Err(changed()) }
-    })?;
-    let (mut input, width) = (input_of(view, snapshots), view.bucket_seconds);
-    let times = Span { start: ceil(scan.range.start, width), end: ceil(scan.range.end, width) };
-    for (_, node) in &local.nodes {
-        let Runner { statuses, context, .. } = &*node.rules.runner;
-        let log_bytes = context.config.log_bytes;
-        input.warnings.extend(statuses.warnings(&local.catalog, view.stream, times, log_bytes));
-    }
-    Ok(input)
+    Ok(local_inputs(local, &[scan], committed, |_| ())?.0.remove(0))
 }
 
-fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {
+/// An input for each scan, and what `read` finds in each partition at the same position in its log.
+pub(super) fn local_inputs<T>(
+    local: &mut Local<'_>,
+    scans: &[&Scan],
+    committed: bool,
+    read: impl Fn(&Head) -> T,
+) -> Result<(Vec<Input>, Vec<T>), Error> {
+    let taken = local.each(|local, node| {
+        let own = node.catalog();
+        if scans.iter().any(|scan| find(&own, scan.view.id, &scan.view.sql).is_none()) {
+            node.install(&local.catalog)?;
+        }
+        let wanted = Vec::from_iter(scans.iter().map(|scan| (&*scan.view.name, Some(*scan))));
+        let (snapshots, found) = node.snapshots(&wanted, committed, &read)?;
+        let fits = snapshots.iter().zip(scans).all(|(Snapshot { view, .. }, scan)| {
+            view.id == scan.view.id && (committed || view.sql == scan.view.sql)
+        });
+        if fits { Ok((snapshots.into_iter(), found)) } else { Err(changed()) }
+    })?;
+    let (mut snapshots, found): (Vec<_>, Vec<T>) = taken.into_iter().unzip();
+    let inputs = scans.iter().map(|Scan { view, range, .. }| {
+        let mut input = input_of(view, snapshots.iter_mut().filter_map(Iterator::next));
+        let [start, end] = [range.start, range.end].map(|it| ceil(it, view.bucket_seconds));
+        input.warnings.extend(rule_warnings(local, view.stream, Span { start, end }));
+        input
+    });
+    Ok((inputs.collect(), found))
+}
+
+/// What the rules that feed a stream have missed at these times.
+pub(super) fn rule_warnings(local: &Local<'_>, stream: u64, times: Span) -> Vec<String> {
+    let of_node = |node: &Node| {
+        let Runner { statuses, context, .. } = &*node.rules.runner;
+        statuses.warnings(&local.catalog, stream, times, context.config.log_bytes)
+    };
+    local.nodes.iter().flat_map(|(_, node)| of_node(node)).collect()
+}
+
+pub fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {
     let (mut sources, mut coverage) = (Vec::new(), Coverage::default());
     for mut snapshot in snapshots {
         // A checkpoint from before a measure was added must give NULL for it, not a short number.
@@ -237,7 +282,7 @@ fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input
 }
 
 /// In a cluster, pages that are missing are no damage if a successor has cleaned them up.
-fn excuse_damage(local: &Local<'_>, error: Error) -> Error {
+pub(super) fn excuse_damage(local: &Local<'_>, error: Error) -> Error {
     let mut checkpoints = local.nodes.iter().map(|(_, node)| node.checkpointer.checkpoint());
     let is_fenced =
         |outcome: Result<(), Error>| outcome.is_err_and(|it| it.kind == ErrorKind::Fatal);
@@ -250,7 +295,18 @@ fn excuse_damage(local: &Local<'_>, error: Error) -> Error {
     error
 }
 
-fn stale_warning(partitions: &[u32], cause: Option<String>) -> Option<String> {
+pub const FROM_CHECKPOINT: &str = "answered from the last checkpoint, without later events";
+
+/// For partitions that no node answered for, each with the cause.
+pub fn missing_warnings(missing: &BTreeMap<u32, String>, effect: &str) -> Vec<String> {
+    let mut by_cause = BTreeMap::<&str, Vec<u32>>::new();
+    missing
+        .iter()
+        .for_each(|(partition, cause)| by_cause.entry(cause).or_default().push(*partition));
+    by_cause.into_iter().map(|(cause, all)| format!("{} {effect}: {cause}", named(&all))).collect()
+}
+
+pub fn stale_warning(partitions: &[u32], cause: Option<String>) -> Option<String> {
     let cause = cause.filter(|_| !partitions.is_empty())?;
     Some(format!("the latest events of {} may be missing: {cause}", named(partitions)))
 }

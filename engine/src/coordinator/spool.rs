@@ -60,14 +60,22 @@ impl Spool {
         file.write_all(piece)
     }
 
-    /// As the segment that it holds.
-    pub fn into_segment(self, index_at: u64) -> Result<Arc<dyn Segment>, ReadError> {
-        let index = Index::read(&self.read(index_at..self.length)?);
-        let index = index.map_err(|cause| ReadError::corrupt(NAME, cause))?;
-        Ok(Arc::new(Spooled(self, Arc::new(index))))
+    pub fn all_bytes(&self) -> Range<u64> {
+        0..self.length
     }
 
-    fn read(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
+    /// The segment that it holds at `bytes`, with an index so far into those.
+    pub fn segment(
+        self: Arc<Self>,
+        bytes: Range<u64>,
+        index_at: u64,
+    ) -> Result<Arc<dyn Segment>, ReadError> {
+        let index = Index::read(&self.read(bytes.start.saturating_add(index_at)..bytes.end)?);
+        let index = Arc::new(index.map_err(|cause| ReadError::corrupt(NAME, cause))?);
+        Ok(Arc::new(Spooled { spool: self, start: bytes.start, index }))
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
         if range.start > range.end || range.end > self.length {
             return Err(ReadError::corrupt(NAME, Corrupt("it is shorter than its index says")));
         }
@@ -83,7 +91,11 @@ impl Spool {
 
 const NAME: &str = "from another node";
 
-struct Spooled(Spool, Arc<Index>);
+struct Spooled {
+    spool: Arc<Spool>,
+    start: u64,
+    index: Arc<Index>,
+}
 
 impl Segment for Spooled {
     fn name(&self) -> &str {
@@ -91,11 +103,12 @@ impl Segment for Spooled {
     }
 
     fn index(&self) -> Result<Arc<Index>, ReadError> {
-        Ok(self.1.clone())
+        Ok(self.index.clone())
     }
 
     fn read(&self, bytes: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
-        self.0.read(bytes)
+        self.spool
+            .read(self.start.saturating_add(bytes.start)..self.start.saturating_add(bytes.end))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::definer::Definer;
 use crate::history::History;
 use crate::ingester::Ingester;
-use crate::partition::{Partition, Snapshot};
+use crate::partition::{Head, Partition, Snapshot};
 use crate::rules::Scheduler;
 use crate::{Error, LogStatus, MemoryStatus, Status, StoreStatus, TopicProblems};
 
@@ -91,18 +91,16 @@ impl Node {
     }
 
     pub fn snapshot(&self, view: &str, committed: bool) -> Result<Snapshot, Error> {
-        self.snapshot_for(view, committed, None)
+        Ok(self.snapshots(&[(view, None)], committed, |_| ())?.0.remove(0))
     }
 
-    pub(crate) fn snapshot_for(
+    pub(crate) fn snapshots<T>(
         &self,
-        view: &str,
+        views: &[(&str, Option<&Scan>)],
         committed: bool,
-        scan: Option<&Scan>,
-    ) -> Result<Snapshot, Error> {
-        self.partition
-            .snapshot(view, committed, scan)
-            .map_err(|error| self.context.tasks.note(error))
+        read: impl Fn(&Head) -> T,
+    ) -> Result<(Vec<Snapshot>, T), Error> {
+        self.partition.snapshots(views, committed, read).map_err(|it| self.context.tasks.note(it))
     }
 
     pub fn progress(&self) -> Progress {

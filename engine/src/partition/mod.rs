@@ -193,56 +193,67 @@ impl Partition {
         Ok(effect)
     }
 
-    /// With `committed`, only what the current checkpoint has. For a `scan`, it may leave out keys that
-    /// the scan cannot read.
-    pub fn snapshot(
+    /// Snapshots of these views, and what `read` finds, all at one position. With `committed`, only what
+    /// the current checkpoint has. For a view with a scan, it may leave out keys that the scan cannot read.
+    pub fn snapshots<T>(
         &self,
-        name: &str,
+        views: &[(&str, Option<&Scan>)],
         committed: bool,
-        scan: Option<&Scan>,
-    ) -> Result<Snapshot, Error> {
+        read: impl Fn(&Head) -> T,
+    ) -> Result<(Vec<Snapshot>, T), Error> {
         self.context.tasks.check()?;
         let mut state = self.state.lock();
         let checkpoint = state.observe(&self.checkpoints);
         let State { head, memtables, saved, .. } = &mut *state;
-        let catalog = &head.metadata.catalog;
-        let unknown = || Error::not_found("view", name, catalog.views().map(|it| it.name.as_str()));
-        let (mut view, mut copied) = (catalog.view(name).cloned().ok_or_else(unknown)?, None);
-        let (metadata, tables) = if committed {
-            view = saved.view_by_id(view.id).cloned().unwrap_or(view);
-            (&**saved, Vec::new())
-        } else {
-            if let Some(scan) = scan.filter(|scan| scan.view.has_tables_like(&view)) {
-                copied = memtables.look_up(scan)?;
-            }
-            if copied.is_none() {
-                memtables.freeze(view.id)?;
-            }
-            (&head.metadata, memtables.of(view.id))
-        };
-        let mut coverage =
-            metadata.views.get(&view.id).map(|it| it.coverage.clone()).unwrap_or_default();
-        coverage.view = coverage.view.max(checkpoint.contents.expired.get(&view.id).copied());
+        let (catalog, mut taken) = (&head.metadata.catalog, Vec::new());
+        for (name, scan) in views {
+            let unknown =
+                || Error::not_found("view", name, catalog.views().map(|it| it.name.as_str()));
+            let (mut view, mut copied) = (catalog.view(name).cloned().ok_or_else(unknown)?, None);
+            let (metadata, tables) = if committed {
+                view = saved.view_by_id(view.id).cloned().unwrap_or(view);
+                (&**saved, Vec::new())
+            } else {
+                if let Some(scan) = scan.filter(|scan| scan.view.has_tables_like(&view)) {
+                    copied = memtables.look_up(scan)?;
+                }
+                if copied.is_none() {
+                    memtables.freeze(view.id)?;
+                }
+                (&head.metadata, memtables.of(view.id))
+            };
+            let mut coverage =
+                metadata.views.get(&view.id).map(|it| it.coverage.clone()).unwrap_or_default();
+            coverage.view = coverage.view.max(checkpoint.contents.expired.get(&view.id).copied());
+            taken.push((view, coverage, tables, copied));
+        }
+        let (found, mut snapshots) = (read(head), Vec::new());
         drop(state);
 
-        let mut sources = Vec::new();
-        for table in tables {
-            sources.push(match table {
-                Immutable::Uploaded(segment) => self.checkpoints.source(&segment),
-                Immutable::Frozen(frozen) => {
-                    let segment = frozen.seal()?;
-                    Source { span: segment.summary().span, segment, roll_ups: Vec::new() }
-                }
-            });
+        for (view, coverage, tables, copied) in taken {
+            let mut sources = Vec::new();
+            for table in tables {
+                sources.push(match table {
+                    Immutable::Uploaded(segment) => self.checkpoints.source(&segment),
+                    Immutable::Frozen(frozen) => {
+                        let segment = frozen.seal()?;
+                        Source { span: segment.summary().span, segment, roll_ups: Vec::new() }
+                    }
+                });
+            }
+            if let Some((groups, span)) = copied {
+                let Some(segment) = groups.seal()? else {
+                    let whole = Vec::from_iter(views.iter().map(|(name, _)| (*name, None)));
+                    return self.snapshots(&whole, committed, read);
+                };
+                sources.push(Source { span, segment: Arc::new(segment), roll_ups: Vec::new() });
+            }
+            let saved = checkpoint.contents.views.get(&view.id).into_iter().flatten();
+            sources.extend(saved.map(|segment| self.checkpoints.source(segment)));
+            snapshots.push(Snapshot { view, sources, coverage });
         }
-        if let Some((groups, span)) = copied {
-            let Some(segment) = groups.seal()? else { return self.snapshot(name, committed, None) };
-            sources.push(Source { span, segment: Arc::new(segment), roll_ups: Vec::new() });
-        }
-        let saved = checkpoint.contents.views.get(&view.id).into_iter().flatten();
-        sources.extend(saved.map(|segment| self.checkpoints.source(segment)));
         self.context.wake.minor_compaction.notify();
-        Ok(Snapshot { view, sources, coverage })
+        Ok((snapshots, found))
     }
 
     /// Starts a checkpoint. No earlier one may be in doubt.

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use cougar_engine::{Delivery, Error, Service, SourceRange};
+use cougar_select::Selection;
 
-use crate::rig::{Rig, lines};
+use crate::rig::{self, Rig, lines};
 
 #[test]
 fn scripts_print_what_they_say() {
@@ -49,6 +50,9 @@ fn run(rig: &mut Rig, command: &str) -> Result<Vec<String>, Error> {
         "forget" => rig.node().forget_source("s", rest)?,
         "send" => return send(rig, rest, body),
         "ask" => return ask(rig, rest),
+        "SELECT" | "WITH" | "VALUES" | "EXPLAIN" | "SHOW" | "DESCRIBE" => {
+            return rig::select(rig.node(), &command).map(|selection| selected(&selection));
+        }
         "views" => {
             let views = rig.node().views()?.into_iter();
             return Ok(Vec::from_iter(views.map(|view| {
@@ -93,4 +97,17 @@ fn ask(rig: &Rig, question: &str) -> Result<Vec<String>, Error> {
     );
     printed.extend(answer.warnings.iter().map(|warning| format!("warning: {warning}")));
     Ok(printed)
+}
+
+fn selected(selection: &Selection) -> Vec<String> {
+    let heading = selection.columns.iter().map(|column| {
+        let error = column.relative_error.map(|error| format!(" within {error}"));
+        format!("{} {}{}", column.name, column.of_type, error.unwrap_or_default())
+    });
+    let warnings = selection.warnings.iter().map(|warning| format!("warning: {warning}"));
+    [Vec::from_iter(heading).join(", ")]
+        .into_iter()
+        .chain(rig::cells(selection))
+        .chain(warnings)
+        .collect()
 }

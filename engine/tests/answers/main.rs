@@ -13,3 +13,4 @@ mod rule_gaps;
 mod rules;
 mod segments;
 mod stored_size;
+mod select;

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_checkpoint::store;
 use cougar_engine::{
-    Config, Delivery, Error, Node, Parts, Receipt, Service, StoredFormats, Uptime,
+    Config, Delivery, Error, Node, Parts, Receipt, SelectError, Service, StoredFormats, Uptime,
 };
 use cougar_ingest::log::{FolderDisk, LocalLog};
+use cougar_select::{Request, Selection};
 
 pub struct Rig {
     node: Option<Node>,
@@ -96,6 +97,23 @@ pub fn lines(answer: &Answer) -> Vec<String> {
             .iter()
             .map(|value| if value.is_null() { "null".into() } else { value.to_string() });
         row.time.map(str::to_owned).into_iter().chain(values).collect::<Vec<_>>().join(" | ")
+    });
+    rows.collect()
+}
+
+pub fn select(service: &dyn Service, sql: &str) -> Result<Selection, Error> {
+    service.select(&Request::new(sql), &Default::default()).map_err(|error| match error {
+        SelectError::Failed(error) => error,
+        SelectError::Forbidden(cause) => panic!("{cause}"),
+    })
+}
+
+/// As [`lines`] writes an answer's.
+pub fn cells(selection: &Selection) -> Vec<String> {
+    let rows = selection.rows().map(|row| {
+        let cells =
+            row.cells().map(|it| if it.value.is_null() { "null".into() } else { it.to_string() });
+        Vec::from_iter(cells).join(" | ")
     });
     rows.collect()
 }

@@ -1,6 +1,7 @@
 //! `cougar query`.
 
 mod reply;
+pub mod select;
 mod show;
 
 use std::io::{self, BufWriter, IsTerminal, Write};

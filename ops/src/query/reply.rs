@@ -13,6 +13,7 @@ pub struct Reply<'a> {
     #[serde(borrow)]
     pub rows: Rows<'a>,
     pub approximate: BTreeMap<String, Approximation>,
+    #[serde(default)]
     pub partial: Vec<String>,
 }
 

@@ -73,13 +73,18 @@ pub fn table(reply: &Reply, measures: &BTreeSet<String>, out: &mut impl Write) -
         let keys = is_measure.iter().position(|is| *is).unwrap_or(columns.len());
         trends(&reply.rows, keys.max(1), &amounts, out)?;
     }
-    let estimates = reply.approximate.iter().filter(|(name, _)| columns.contains(name));
-    let estimates = estimates.map(|(name, it)| {
+    let open = any_partial.then(|| "* still open, or cut short by the range".to_owned());
+    let notes: Vec<String> = open.into_iter().chain(estimates(reply)).collect();
+    if notes.is_empty() { Ok(()) } else { writeln!(out, "\n{}", notes.join("\n")) }
+}
+
+/// A sentence for each column that is not exact.
+pub fn estimates(reply: &Reply) -> Vec<String> {
+    let shown = reply.approximate.iter().filter(|(name, _)| reply.rows.columns.contains(name));
+    let sentences = shown.map(|(name, it)| {
         format!("{} is an estimate (error about {:.2}%)", harmless(name), it.relative_error * 100.0)
     });
-    let open = any_partial.then(|| "* still open, or cut short by the range".to_owned());
-    let notes: Vec<String> = open.into_iter().chain(estimates).collect();
-    if notes.is_empty() { Ok(()) } else { writeln!(out, "\n{}", notes.join("\n")) }
+    sentences.collect()
 }
 
 fn top_list(name: &str, list: Cell) -> Table {

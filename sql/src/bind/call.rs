@@ -7,6 +7,7 @@ use crate::measure::{self, Aggregate, Argument};
 use crate::{Name, Scope, SqlError, bind, condition, start};
 
 /// A call in one of the forms that Cougar has.
+#[derive(Clone)]
 pub struct Call<'a> {
     pub name: Name,
     pub distinct: bool,
@@ -35,6 +36,11 @@ impl PartialEq for Measure {
 }
 
 impl Measure {
+    /// The function's name, and whether it has DISTINCT.
+    pub fn function(&self) -> (&str, bool) {
+        (&self.name, self.distinct)
+    }
+
     /// The kind of its result, if that is a time.
     pub fn time_kind(&self) -> TimeKind {
         TimeKind::common(self.arguments.first())

@@ -142,7 +142,15 @@ pub(super) fn members(values: &Values, list: &[Value]) -> Vec<bool> {
     fn sorted<'a, T>(list: &'a [Value], typed: impl Fn(&'a Value) -> Option<T>) -> Vec<T> {
         list.iter().filter_map(typed).collect()
     }
+    let has = |value: Value| list.binary_search_by(|item| item.order(&value)).is_ok();
     match values {
+        // A subquery's list can be so long that a typed copy for each batch would cost more than it saves.
+        Values::Int(all) if list.len() > all.len() => map(all, |it| has(Value::Int(it.into()))),
+        Values::Time(all) if list.len() > all.len() => map(all, |it| has(Value::Time(it))),
+        Values::Float(all) if list.len() > all.len() => map(all, |it| has(Value::Float(it))),
+        Values::Text(all) if list.len() > all.codes.len() => {
+            test_entries(all, |entry| has(Value::Text(entry.into())))
+        }
         Values::Bool(all) => {
             let answers = [false, true].map(|value| list.contains(&Value::Bool(value)));
             map(all, |value| answers[usize::from(value)])

@@ -13,7 +13,9 @@ mod dictionary;
 pub mod function;
 pub(crate) mod kernel;
 mod logic;
+mod parts;
 mod time_kind;
+mod time_use;
 
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ pub use compare::Comparison;
 use function::{Call, Math};
 use logic::Logic;
 pub use time_kind::TimeKind;
+pub use time_use::{Grain, TimeUse, Width};
 
 use crate::batch::Column;
 use crate::value::{DataType, Value};

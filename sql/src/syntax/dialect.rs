@@ -57,6 +57,14 @@ impl Dialect for Cougar {
         true
     }
 
+    fn supports_group_by_expr(&self) -> bool {
+        true
+    }
+
+    fn supports_window_clause_named_window_reference(&self) -> bool {
+        true
+    }
+
     fn supports_match_recognize(&self) -> bool {
         true
     }
@@ -119,6 +127,7 @@ impl Dialect for Cougar {
         let sides = [Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING];
         match keyword {
             Keyword::TRIM if opens && sides.contains(&self::keyword(&third.token)) => return None,
+            Keyword::ARRAY if second.token == Token::LBracket => return None,
             Keyword::TRUE | Keyword::FALSE | Keyword::NULL => return None,
             Keyword::CAST
             | Keyword::TRY_CAST

@@ -7,6 +7,7 @@ pub(crate) mod dialect;
 mod duration;
 mod interval;
 mod name;
+pub mod query;
 mod respell;
 mod script;
 pub mod select;

@@ -1,4 +1,4 @@
-//! Rewrites the parts of MATCH_RECOGNIZE that `sqlparser` cannot read as forms that it can.
+//! Rewrites the parts of MATCH_RECOGNIZE and ROLLUP that `sqlparser` cannot read as forms that it can.
 
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use sqlparser::keywords::Keyword::{self, AS, FIRST, LAST, MATCH, NEXT, SELECT, SKIP, TO};
@@ -35,6 +35,40 @@ pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
                 out.push(here(Token::make_keyword("LAST")));
             }
             _ => {}
+        }
+        out.push(token.clone());
+    }
+    out
+}
+
+/// In ROLLUP, CUBE and GROUPING SETS, `sqlparser` takes a key that starts with a parenthesis for a list of keys.
+/// So `(a + b) * 2` becomes a list of one.
+pub(super) fn with_whole_keys(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    let mut out = Vec::<TokenWithSpan>::new();
+    // For each open parenthesis that is such a list: where its latest key starts, and where that key's own first
+    // parenthesis closes.
+    let mut opened: Vec<Option<(usize, Option<usize>)>> = Vec::new();
+    for token in tokens {
+        if let (Token::Comma | Token::RParen, Some(Some((start, closed)))) =
+            (&token.token, opened.last_mut())
+        {
+            if closed
+                .is_some_and(|closed| out[*start].token == Token::LParen && closed + 1 < out.len())
+            {
+                out.insert(*start, out[*start].clone());
+                out.push(TokenWithSpan::new(Token::RParen, token.span));
+            }
+            (*start, *closed) = (out.len() + 1, None);
+        }
+        if token.token == Token::LParen {
+            let word = out.last().map(|last| keyword(&last.token));
+            let is_list = matches!(word, Some(Keyword::ROLLUP | Keyword::CUBE | Keyword::SETS));
+            opened.push(is_list.then_some((out.len() + 1, None)));
+        } else if token.token == Token::RParen {
+            opened.pop();
+            if let Some(Some((_, closed))) = opened.last_mut() {
+                closed.get_or_insert(out.len());
+            }
         }
         out.push(token.clone());
     }

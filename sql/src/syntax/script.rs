@@ -46,7 +46,7 @@ pub(crate) fn fragment<T>(
     with_tokens(text, |_, tokens| within_limits(tokens, || read(&mut TokenReader::new(tokens))))
 }
 
-fn with_tokens<T>(
+pub(super) fn with_tokens<T>(
     text: &str,
     work: impl FnOnce(&str, &[TokenWithSpan]) -> Result<T, SqlError>,
 ) -> Result<T, SqlError> {
@@ -56,7 +56,7 @@ fn with_tokens<T>(
 
 /// Checks the limits, then runs `work` with enough stack for any tree that `tokens` can make: the
 /// caller's if that has room, else a temporary one, of which only the pages touched take memory.
-fn within_limits<T>(
+pub(super) fn within_limits<T>(
     tokens: &[TokenWithSpan],
     work: impl FnOnce() -> Result<T, SqlError>,
 ) -> Result<T, SqlError> {

@@ -69,9 +69,9 @@ impl Statement {
         reader: &mut TokenReader,
         source: &mut Cursor<'_>,
     ) -> Result<Self, SqlError> {
-        if reader.sees("SELECT") {
+        if reader.sees_reading() {
             return Err(reader.error(
-                "a SELECT runs only as a view; write CREATE VIEW name AS SELECT ..., then query that",
+                "a query cannot run among changes; send it alone, to POST /v1/select or with `cougar sql`",
             ));
         }
         let statement = match reader.one_of(&["CREATE", "ALTER", "DROP"])? {

@@ -33,11 +33,11 @@ pub(in crate::expr) struct Arguments<'a> {
 
 #[derive(Debug, Clone)]
 pub(in crate::expr) struct Call {
-    name: &'static str,
+    pub name: &'static str,
     run: Run,
     /// Compiled from constant arguments, which stay among the operands.
     regex: Option<Regex>,
-    zone: Option<TimeZone>,
+    pub zone: Option<TimeZone>,
 }
 
 impl PartialEq for Call {

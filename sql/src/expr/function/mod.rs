@@ -15,7 +15,7 @@ mod text;
 mod time;
 mod time_format;
 mod url;
-mod zone;
+pub(super) mod zone;
 
 pub(super) use call::{Arguments, Call, Run, Scalar};
 pub(super) use math::Math;

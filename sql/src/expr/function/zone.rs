@@ -71,7 +71,7 @@ pub(super) fn offset_micros(zone: &TimeZone, instant: i64) -> Option<i64> {
 }
 
 /// A reading that clocks skip or repeat is the later of its two instants, as in PostgreSQL.
-pub(super) fn instant_of(zone: &TimeZone, local: i64) -> Option<i64> {
+pub(in crate::expr) fn instant_of(zone: &TimeZone, local: i64) -> Option<i64> {
     Some(zone.to_ambiguous_timestamp(reading_of(local)?).later().ok()?.as_microsecond())
 }
 
