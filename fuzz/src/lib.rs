@@ -63,14 +63,18 @@ pub fn memory() -> Pool {
     Pool::new(1 << 20)
 }
 
+pub fn input(segment: &Arc<MemorySegment>) -> Input {
+    let source =
+        Source { span: segment.summary().span, segment: segment.clone(), roll_ups: vec![] };
+    Input::new(vec![source], Coverage::default())
+}
+
 /// Asks the view a query of `NAME=VALUE` pairs between `&`, and writes the reply.
 pub fn ask(query: &str, segment: &Arc<MemorySegment>) -> Result<String, QueryError> {
     let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let query = Query::plan(view().clone(), &Parameters::parse(pairs)?, Now::at(NOW_MICROS))?;
-    let source =
-        Source { span: segment.summary().span, segment: segment.clone(), roll_ups: vec![] };
-    let input = &Input::new(vec![source], Coverage::default());
- let answer = ScanMemory::new(memory().limit()).run(&Cancellation::default(), |memory| query.run(input, memory))?;
+    let (input, memory) = (input(segment), ScanMemory::new(memory().limit()));
+    let answer = memory.run(&Cancellation::default(), |memory| query.run(&input, memory))?;
     Ok(serde_json::to_string(&answer).unwrap())
 }
 

@@ -8,4 +8,5 @@ mod inline;
 mod queries;
 mod routes;
 mod rules;
+mod select;
 mod support;

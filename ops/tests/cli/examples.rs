@@ -78,7 +78,9 @@ const EXAMPLES: [Example; 3] = [
 #[test]
 fn each_example_answers_as_it_should() {
     let folder = repository().join("examples");
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), EXAMPLES.len(), "give each file a case");
+    let names = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name());
+    let names = names.filter(|name| !name.to_string_lossy().starts_with("visitors"));
+    assert_eq!(names.count(), EXAMPLES.len(), "give each file a case");
     // The views have a retention, so the lines must be recent.
     let day = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48);
     let day = |pattern| day.strftime(pattern).to_string();
@@ -101,5 +103,39 @@ fn each_example_answers_as_it_should() {
             let mut shell = std::process::Command::new("sh");
             finish(shell.env_clear().args(["-c", &script, env!("CARGO_BIN_EXE_cougar")])).ok();
         }
+    }
+}
+
+#[test]
+fn funnels_cohorts_and_bounces_do_not_depend_on_the_order_of_arrival() {
+    let actions = [
+        ("02T09:00", "ann", "view"),
+        ("02T09:05", "ann", "cart"),
+        ("10T09:00", "ann", "buy"),
+        ("02T10:00", "bo", "view"),
+        ("02T11:00", "cy", "cart"),
+        ("02T11:30", "cy", "view"),
+        ("02T12:00", "di", "view"),
+        ("02T12:10", "di", "cart"),
+        ("10T12:00", "ed", "view"),
+    ];
+    let mut lines = actions.map(|(time, visitor, action)| {
+        format!(r#"{{"ts": "2026-03-{time}:00Z", "visitor": "{visitor}", "action": "{action}"}}"#)
+    });
+    for _ in 0..2 {
+        let node = Node::start(&[]);
+        let run = |file: &str| {
+            let path = repository().join(format!("examples/{file}.sql"));
+            finish(node.command(&["sql", "--format=csv", "-f"]).arg(path)).ok()
+        };
+        run("visitors");
+        lines.iter().for_each(|line| assert_eq!(node.ingest("actions", line).accepted, 1));
+        assert_eq!(run("visitors/funnel"), "viewed,carted,bought\n5,2,1\n");
+        assert_eq!(
+            run("visitors/cohorts"),
+            "cohort,weeks_later,visitors,retained\n2026-03-02,0,4,1\n2026-03-02,1,1,0.25\n2026-03-09,0,1,1\n"
+        );
+        assert_eq!(run("visitors/bounces"), "day,bounce_rate\n2026-03-02,0.25\n2026-03-10,1\n");
+        lines.reverse();
     }
 }
