@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cougar_sql::batch::{Batch, Column, Values};
+use cougar_sql::lookup::Tables;
 use cougar_sql::measure::Hit;
 use cougar_sql::value::{DataType, MAX_KEY_BYTES, MICROS_PER_SECOND};
 
-use crate::catalog::View;
+use crate::catalog::{Catalog, View};
 use crate::key::{self, Keys};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
@@ -48,7 +49,8 @@ struct Share {
 }
 
 impl Routed {
-    pub fn new(view: &Arc<View>, batch: &Batch, shards: usize) -> Self {
+    pub fn new(view: &Arc<View>, events: &Batch, tables: &Tables, shards: usize) -> Self {
+        let batch = view.join(events, tables);
         let eval = |expr: &cougar_sql::expr::Expr| expr.eval(&batch.columns, batch.rows());
         let rows: Vec<u32> = match view.filter.as_ref().map(eval) {
             Some(kept) => {
@@ -74,24 +76,26 @@ impl Routed {
         let hasher = GroupHasher::new();
         let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
         let shares = share_out(&rows, &group_of_row, &hashes, shards);
+        // So that the columns which a join has made count as its own.
+        drop(batch);
         let heap_bytes = own_bytes(&groups, &inputs, &shares);
         Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares, heap_bytes }
     }
 
-    /// Routes a batch for those of `views` that read `stream`, a few at a time as they are asked for.
-    pub fn in_groups<'a>(
-        views: impl Iterator<Item = &'a Arc<View>>,
+    /// Routes a batch for the views that read `stream`, a few at a time as they are asked for.
+    pub fn in_groups(
+        catalog: &Catalog,
         stream: u64,
         batch: &Batch,
         shards: usize,
     ) -> impl Iterator<Item = Arc<[Self]>> {
-        let mut views = views.filter(move |view| view.stream == stream);
+        let mut views = catalog.views().filter(move |view| view.stream == stream);
         std::iter::from_fn(move || {
             let (mut group, mut bytes) = (Vec::new(), 0);
             while bytes < GROUP_BYTES
                 && let Some(view) = views.next()
             {
-                let routed = Self::new(view, batch, shards);
+                let routed = Self::new(view, batch, catalog.rows(), shards);
                 bytes += routed.heap_bytes;
                 group.push(routed);
             }

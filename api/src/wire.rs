@@ -1,7 +1,8 @@
 //! The headers and JSON envelopes that the routes and the client agree on.
 
 use cougar_engine::{
-    LineError, RejectedLine, RuleReport, SourceReport, Status, StreamReport, ViewReport,
+    LineError, RejectedLine, RuleReport, SourceReport, Status, StreamReport, TableReport,
+    ViewReport,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -60,6 +61,11 @@ pub(crate) struct StreamsReply {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct ViewsReply {
     pub views: Vec<ViewReport>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct TablesReply {
+    pub tables: Vec<TableReport>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -14,6 +14,7 @@ mod pages;
 mod registry;
 mod rewrite;
 mod segment;
+mod shared;
 pub mod store;
 pub mod tools;
 mod upload;
@@ -24,6 +25,7 @@ pub use compaction::{Compactor, Round};
 pub use manifest::{Checkpoint, Contents, LogPosition};
 pub use pages::Traffic;
 pub use segment::StoredSegment;
+pub use shared::SharedBlobs;
 pub use upload::Upload;
 
 use cougar_aggregator::segment::ReadError;

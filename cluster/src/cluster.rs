@@ -44,6 +44,29 @@ impl Cluster {
         changes.fold(self.directory.catalog().version(), u64::wrapping_add)
     }
 
+    /// Once a catalog is decided, every partition has to take it.
+    fn check_tables(&self, current: &Catalog, next: &Catalog) -> Result<(), Error> {
+        let refuse = |cause: &str| Err(ErrorKind::Sql { position: None }.because(cause));
+        let is_changed = next.tables().any(|it| next.rows_version(it) != current.rows_version(it));
+        if is_changed && !self.directory.all_read(StoredFormat::TABLES_1) {
+            return refuse(
+                "a node of the cluster has a release without lookup tables; upgrade it first",
+            );
+        }
+        // One record may have all the old rows and all the new.
+        let room = self.partitions.resources.config.log_bytes / 3;
+        let rows = |it: &Catalog| it.rows().values().map(|rows| rows.len()).sum::<usize>();
+        let grows = next.rows_bytes() > current.rows_bytes() && rows(next) >= rows(current);
+        if grows && next.rows_bytes() as u64 > room {
+            return refuse(&format!(
+                "the lookup tables would take over {} KiB, a third of what Kafka keeps of a partition's \
+                 log; raise retention.bytes of the log's topic and start the nodes again",
+                room >> 10
+            ));
+        }
+        Ok(())
+    }
+
     fn stop(&self) {
         self.tasks.stop();
         self.directory.change_own(|own| own.leaving = true);
@@ -90,8 +113,11 @@ impl Host for Cluster {
     }
 
     fn change_catalog(&self, change: Change<'_>) -> Result<Applied, Error> {
-        self.directory
-            .change_catalog(|current| change(current).map(|it| (Arc::new(it.catalog.clone()), it)))
+        self.directory.change_catalog(|current| {
+            let applied = change(current)?;
+            self.check_tables(current, &applied.catalog)?;
+            Ok((Arc::new(applied.catalog.clone()), applied))
+        })
     }
 
     fn process_status(&self) -> Status {

@@ -3,7 +3,7 @@
 //! | Under the chroot | JSON |
 //! |---|---|
 //! | `settings` | [`Settings`], fixed by the first node |
-//! | `catalog` | The definitions, changed by compare-and-set |
+//! | `catalog` | The definitions, changed by compare-and-set. [`TableStore`] has the rows that it names |
 //! | `nodes/ID` | A [`Listing`], for as long as that node's session lives |
 //!
 //! While ZooKeeper is away the copy stays, so only changes of definitions or owners have to wait.
@@ -23,6 +23,7 @@ use tokio::time::timeout;
 use zookeeper_client::Error::{BadVersion, NoNode, NodeExists};
 use zookeeper_client::{AddWatchMode, CreateMode, EventType, PersistentWatcher};
 
+use crate::table_store::TableStore;
 use crate::unavailable;
 use crate::zookeeper::{ZooKeeper, unless};
 
@@ -60,6 +61,9 @@ pub struct Directory {
     /// Where the other nodes reach this one.
     pub url: String,
     id: String,
+    tables: TableStore,
+    /// Held while rows are fetched, so that the watch and a call do not both fetch them.
+    loading: Mutex<()>,
     known: Mutex<Known>,
     own_changed: tokio::sync::Notify,
     /// Spares this node's own changes a race with each other.
@@ -101,7 +105,13 @@ impl Settings {
 }
 
 impl Directory {
-    pub fn new(zookeeper: ZooKeeper, settings: Settings, url: String, now_micros: i64) -> Self {
+    pub fn new(
+        zookeeper: ZooKeeper,
+        tables: TableStore,
+        settings: Settings,
+        url: String,
+        now_micros: i64,
+    ) -> Self {
         let version = env!("CARGO_PKG_VERSION").into();
         let started = Timestamp::from_microsecond(now_micros).unwrap_or_default();
         let known = Known {
@@ -125,6 +135,8 @@ impl Directory {
             changed: Notify::default(),
             url,
             id: format!("{:016x}", fastrand::u64(..)),
+            tables,
+            loading: Mutex::new(()),
             known: Mutex::new(known),
             own_changed: tokio::sync::Notify::new(),
             changing: Mutex::new(()),
@@ -156,7 +168,8 @@ impl Directory {
         let _alone = self.changing.lock();
         for _ in 0..MAX_RACES {
             let (stored_version, znode_version) = self.read_catalog()?;
-            let (changed, outcome) = change(&self.catalog())?;
+            let current = self.catalog();
+            let (changed, outcome) = change(&current)?;
             if changed.version() <= stored_version {
                 return Ok(outcome);
             }
@@ -166,13 +179,17 @@ impl Directory {
                     "the definitions would pass 1 MB, which is all that ZooKeeper takes; drop some",
                 ));
             }
+            // If ZooKeeper has lost a change, the store may not have what this node knows.
+            let stored = if current.version() == stored_version { current } else { Arc::default() };
+            self.tables.put(&changed, &stored)?;
             let swapped = self.zookeeper.call(async |client, root| {
                 let path = format!("{root}/catalog");
                 unless(BadVersion, client.set_data(&path, &data, Some(znode_version)).await)
             });
             let undecided = |cause| unavailable(format!("{cause}; the change may yet take effect"));
             if swapped.map_err(undecided)?.is_some() {
-                self.learn(changed);
+                self.learn(changed.clone());
+                self.tables.clean_up(&changed, &stored);
                 return Ok(outcome);
             }
         }
@@ -333,12 +350,27 @@ impl Directory {
 
     /// Returns the versions of the stored catalog and of its znode.
     fn read_catalog(&self) -> Result<(u64, i32), Error> {
-        let found = read::<Catalog>(&self.zookeeper, "catalog")?;
-        let (catalog, znode_version) =
-            found.ok_or_else(|| unavailable("the catalog is missing from ZooKeeper"))?;
-        let version = catalog.version();
-        self.learn(Arc::new(catalog));
-        Ok((version, znode_version))
+        let mut failed_version = None;
+        loop {
+            let found = read::<Catalog>(&self.zookeeper, "catalog")?;
+            let (mut catalog, znode_version) =
+                found.ok_or_else(|| unavailable("the catalog is missing from ZooKeeper"))?;
+            let (version, _alone, known) = (catalog.version(), self.loading.lock(), self.catalog());
+            if version > known.version() {
+                match self.tables.load(&mut catalog, &known) {
+                    Ok(()) => self.learn(Arc::new(catalog)),
+                    // A later change may just have deleted the rows that this one names.
+                    Err(error)
+                        if error.kind == ErrorKind::Damaged
+                            && failed_version.replace(version) != Some(version) =>
+                    {
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            return Ok((version, znode_version));
+        }
     }
 
     fn learn(&self, catalog: Arc<Catalog>) {

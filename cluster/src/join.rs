@@ -16,6 +16,7 @@ use crate::kafka::{Kafka, LogTopic};
 use crate::membership::Membership;
 use crate::partitions::{Partitions, Resources};
 use crate::peers::Peers;
+use crate::table_store::TableStore;
 use crate::zookeeper::ZooKeeper;
 use crate::{Cluster, KafkaConfig};
 
@@ -88,7 +89,8 @@ impl Cluster {
         partition_config.log_bytes = topic.kept_bytes;
 
         let clock = system_clock();
-        let directory = Arc::new(Directory::new(zookeeper, settings, url, clock()));
+        let tables = TableStore::new(stores[0].clone());
+        let directory = Arc::new(Directory::new(zookeeper, tables, settings, url, clock()));
         directory.latest_catalog()?;
         directory.read_nodes()?;
         // As on a single node. A table finds its keys by 32-bit offsets.
@@ -154,17 +156,19 @@ fn inherited_catalog(store: &str, partitions: u32) -> Result<Arc<Catalog>, Error
     let mut catalogs = Vec::new();
     for store in &stores[..partitions as usize] {
         let saved = Saved::read(&Arc::new(Reader::new(store.clone(), 0)))?;
-        catalogs.extend(saved.map(|saved| saved.catalog().clone()));
+        catalogs.extend(saved);
     }
     let had_fewer = catalogs.len() < partitions as usize;
-    let catalog = catalogs.into_iter().max_by_key(|catalog| catalog.version()).unwrap_or_default();
+    let latest = catalogs.into_iter().max_by_key(|saved| saved.catalog().version());
+    let catalog = latest.map(|saved| saved.catalog_with_rows()).transpose()?.unwrap_or_default();
     if has_checkpoint(&stores[partitions as usize])? || (had_fewer && catalog.version() > 0) {
         return Err(invalid(format!(
             "{store} holds a cluster that does not have {partitions} partitions; give the \
              --partitions that it was made with, or another table"
         )));
     }
-    Ok(catalog)
+    TableStore::new(stores[0].clone()).put(&catalog, &Catalog::default())?;
+    Ok(Arc::new(catalog))
 }
 
 fn has_checkpoint(store: &Arc<dyn Store>) -> Result<bool, Error> {

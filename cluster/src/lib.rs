@@ -29,6 +29,7 @@ mod peers;
 mod removal;
 mod report;
 mod shuffle;
+mod table_store;
 mod topics;
 mod totals;
 mod zookeeper;

@@ -103,6 +103,7 @@ impl OpenPartition {
         parts.uptime = Some(cougar_engine::system_uptime());
         parts.peers = Some(peers.clone());
         parts.rules_bytes = usize::try_from(resources.rules_bytes).ok();
+        parts.tables = directory.catalog().rows().clone();
         let directory = directory.clone();
         parts.formats = StoredFormats::new(move |format| directory.all_read(format));
         let read_to = log.end().into();

@@ -14,6 +14,7 @@ use cougar_aggregator::shard::Shards;
 use cougar_aggregator::span::Span;
 use cougar_checkpoint::Checkpoints;
 use cougar_ingest::record::{Entry, Record};
+use cougar_sql::lookup::Tables;
 use parking_lot::Mutex;
 
 use crate::checkpointer::Checkpointer;
@@ -21,6 +22,7 @@ use crate::committer::{Committer, Write};
 use crate::context::Context;
 use crate::history::{History, break_if};
 use crate::partition::{Backfill, Backfilled, Head, Immutable, Missed};
+use crate::past_tables::{self, PastTables};
 use crate::{Error, ErrorKind, no_thread};
 
 /// The log is read in so many parts, the newest first.
@@ -115,15 +117,20 @@ impl<'a> Pass<'a> {
         let total = end.saturating_sub(history.log.start());
         // All the records after this have been read.
         let mut read_from = end;
+        let joined = self.built.iter().flat_map(|built| built.view.tables());
+        let mut past = history.partition.read(|head| PastTables::now(head, joined));
         while read_from > history.log.start() && !self.built.is_empty() {
             let mut reader =
                 history.unpinned_reader(read_from.saturating_sub(total.div_ceil(PARTS).max(1)));
-            let mut from = reader.position();
+            let (mut from, mut tables) = (reader.position(), None);
             while reader.position() < read_from && !self.built.is_empty() {
                 let mut bytes = 0;
-                let read = reader.read(read_from, |record| {
-                    bytes += record.bytes.len();
-                    self.add(record).map(|()| break_if(bytes >= STEP_BYTES))
+                let read = past.rewind(history, from).and_then(|()| {
+                    let tables = tables.get_or_insert_with(|| past.rows.clone());
+                    reader.read(read_from, |record| {
+                        bytes += record.bytes.len();
+                        self.add(record, tables).map(|()| break_if(bytes >= STEP_BYTES))
+                    })
                 });
                 match read {
                     // The log has moved on. What was read before its new start only makes short buckets less short.
@@ -133,6 +140,9 @@ impl<'a> Pass<'a> {
                     {
                         from = history.log.start().min(read_from);
                         reader.skip_to(from);
+                        let joined = self.built.iter().flat_map(|built| built.view.tables());
+                        (past, tables) =
+                            (history.partition.read(|head| PastTables::now(head, joined)), None);
                     }
                     read => read.and_then(|_| self.keep_wanted())?,
                 }
@@ -160,8 +170,14 @@ impl<'a> Pass<'a> {
         if self.backfiller.context.tasks.is_running() { Ok(()) } else { Err(Error::stopping()) }
     }
 
-    fn add(&mut self, record: Record<'_>) -> Result<(), Error> {
-        let Some(stream) = record.events()?.map(|events| events.stream) else { return Ok(()) };
+    /// `tables` are as they were before the record.
+    fn add(&mut self, record: Record<'_>, tables: &mut Tables) -> Result<(), Error> {
+        let partition = &self.backfiller.history.partition;
+        let Some(stream) = record.events()?.map(|events| events.stream) else {
+            let changes = record.row_changes()?;
+            return changes
+                .map_or(Ok(()), |it| past_tables::follow(tables, record, &it, partition));
+        };
         let reads =
             |built: &Backfilled| built.view.stream == stream && record.end <= built.backfill.until;
         if !self.built.iter().any(reads) {
@@ -175,10 +191,16 @@ impl<'a> Pass<'a> {
                 if !reads(built) {
                     continue;
                 }
-                let routed: Arc<[_]> = Arc::from([Routed::new(&built.view, &batch, 1)]);
+                let routed: Arc<[_]> = Arc::from([Routed::new(&built.view, &batch, tables, 1)]);
                 (built.span, built.truncated) =
                     (built.span.union(routed[0].span), built.truncated + routed[0].truncated);
                 built.missed.add_narrow(&built.view, &batch);
+                if !built.view.lookups.is_empty()
+                    && record.end
+                        < partition.read(|head| past_tables::created(head, built.view.tables()))
+                {
+                    built.missed.add_unjoined(&built.view, &batch);
+                }
                 self.shards.add(&routed)?;
                 if self.memory.used() > self.memory.limit() {
                     self.seal()?;

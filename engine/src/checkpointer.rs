@@ -197,8 +197,9 @@ impl Checkpointer {
     }
 }
 
-/// The ledgers cannot be let go, so the cache has what they leave of its share.
+/// The ledgers and lookup tables cannot be let go, so the cache has what they leave of its share.
 fn fit_cache(context: &Context, history: &History, checkpoints: &Checkpoints) {
     let ledger_bytes = history.partition.read(|head| head.metadata.ledger_bytes());
-    checkpoints.limit_cache(context.budget.cache_bytes.saturating_sub(ledger_bytes));
+    let table_bytes = history.partition.table_bytes();
+    checkpoints.limit_cache(context.budget.cache_bytes.saturating_sub(ledger_bytes + table_bytes));
 }

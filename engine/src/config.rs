@@ -64,6 +64,19 @@ pub fn body_bytes(memory_bytes: u64) -> usize {
     usize::try_from(memory_bytes / 16 * 3).unwrap_or(usize::MAX)
 }
 
+/// The most that lookup tables may take between them. A column finds its texts by 32-bit offsets.
+pub(crate) fn table_bytes(config: &Config) -> usize {
+    (config.memory_bytes / 4).min(1 << 30) as usize
+}
+
+pub(crate) fn tables_too_large(config: &Config) -> String {
+    format!(
+        "the lookup tables would take over {} MiB, which is their share of --memory; raise that, or \
+         leave out some rows or columns",
+        table_bytes(config) >> 20
+    )
+}
+
 /// The shares of `--memory`. With as much again as `live` for tables that are being sealed, they come
 /// to more than the whole, and seldom peak together.
 pub(crate) struct Budget {
@@ -76,7 +89,7 @@ pub(crate) struct Budget {
     /// What bodies are decoded into, until that is applied. Its holders never wait for `requests`.
     pub decoding: Pool,
     pub queries: ScanMemory,
-    /// Shared with the ledgers, which come first.
+    /// Shared with the ledgers and the lookup tables, which come first.
     pub cache_bytes: usize,
     /// Once the sources' positions take this much, new sources are refused.
     pub sources_bytes: usize,

@@ -1,14 +1,16 @@
-//! Changes a partition's definitions of streams, views and rules.
+//! Changes a partition's definitions of streams, views, rules and lookup tables, and those tables' rows.
 
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Applied, Catalog, Stream};
+use cougar_aggregator::catalog::{Applied, Catalog, Rows, Stream};
 use cougar_ingest::format::Formats;
-use cougar_ingest::record::Entry;
+use cougar_ingest::record::{Entry, RecordBuilder, RowChanges, TableChange};
+use cougar_sql::batch::Batch;
 use parking_lot::Mutex;
 
 use crate::checkpointer::Checkpointer;
-use crate::committer::Committer;
+use crate::committer::{Committer, Write};
+use crate::config::{table_bytes, tables_too_large};
 use crate::context::Context;
 use crate::history::History;
 use crate::partition::decoders;
@@ -32,7 +34,7 @@ impl Definer {
         change: impl FnOnce(&Catalog) -> Result<(Arc<Catalog>, T), Error>,
     ) -> Result<T, Error> {
         let turn = self.one_at_a_time.lock();
-        let current = self.history.partition.catalog();
+        let mut current = self.history.partition.catalog();
         let (catalog, outcome) = change(&current)?;
         if catalog.version() <= current.version() {
             return Ok(outcome);
@@ -40,7 +42,23 @@ impl Definer {
         let warming = self.rules.prepare_for(&catalog)?;
         let (warm_from, now_micros) =
             (warming.as_ref().map(|(position, _pin)| *position), self.context.retention_micros());
-        self.committer.submit(Entry::Catalog { catalog, now_micros, warm_from }.into())?;
+        // A change of rows does not count if a former owner's record has come before it.
+        while current.version() < catalog.version() {
+            let has_rules = current.rules().next().is_some();
+            let (batches, rows) = row_changes(&current, &catalog, has_rules);
+            let entry = match rows {
+                Some(rows) if catalog.definitions_version() <= current.version() => {
+                    Entry::Rows(rows)
+                }
+                rows => Entry::Catalog { catalog: catalog.clone(), now_micros, warm_from, rows },
+            };
+            let (mut write, mut memory) =
+                (Write::new(batches, entry), self.context.budget.requests.reservation());
+            write.prepared.catalog = Some(catalog.clone());
+            memory.force(write.heap_bytes());
+            self.committer.submit(write)?;
+            current = self.history.partition.catalog();
+        }
         drop((warming, turn));
         // The log is kept for a rule's warming until that has been saved.
         if warm_from.is_some() && !self.context.health.is_store_failing() {
@@ -48,6 +66,48 @@ impl Definer {
         }
         Ok(outcome)
     }
+}
+
+/// How the rows of tables differ between two catalogs. `None` if neither has a table.
+///
+/// A dropped table's rows are logged only if `has_rules`, since one that is behind may yet need them.
+fn row_changes(
+    from: &Catalog,
+    to: &Catalog,
+    has_rules: bool,
+) -> (RecordBuilder, Option<RowChanges>) {
+    let (mut record, mut tables) = (RecordBuilder::default(), Vec::new());
+    let mut add = |batches: &mut dyn Iterator<Item = Batch>| {
+        batches.fold(0, |count, batch| {
+            record.add(&batch);
+            count + 1
+        })
+    };
+    let changed = to.tables().filter(|table| to.rows_version(table) != from.rows_version(table));
+    let dropped = from.tables().filter(|table| has_rules && to.rows_version(table).is_none());
+    for table in changed.chain(dropped) {
+        let empty = Arc::new(Rows::empty(table));
+        let [old, new] = [from, to].map(|catalog| catalog.rows().get(&table.id).unwrap_or(&empty));
+        let (removed, added) = (add(&mut old.lacking_in(new)), add(&mut new.lacking_in(old)));
+        let version = to.rows_version(table).unwrap_or(to.version());
+        tables.push(TableChange { table: table.id, version, removed, added });
+    }
+    let has_tables = from.tables().chain(to.tables()).next().is_some();
+    (record, has_tables.then_some(RowChanges { from: from.version(), tables }))
+}
+
+/// Tables that are over their share, as after a start with less memory, may still shrink.
+pub(crate) fn check_table_memory(
+    from: &Catalog,
+    to: &Catalog,
+    config: &Config,
+) -> Result<(), String> {
+    let rows = |catalog: &Catalog| catalog.tables().map(|it| catalog.row_count(it)).sum::<usize>();
+    let (before, after) = (from.rows_bytes(), to.rows_bytes());
+    // A DELETE takes a little more until its run is merged.
+    let is_deletion = rows(to) < rows(from) && after <= before + before / 8;
+    let fits = after <= table_bytes(config).max(before) || is_deletion;
+    if fits { Ok(()) } else { Err(tables_too_large(config)) }
 }
 
 /// What `statements` would make of `current`. Once a catalog is in a log it cannot be refused, so
@@ -79,6 +139,8 @@ pub fn plan_change(
         let message = format!("stream {} cannot read the topic \"{topic}\": {fault}", stream.name);
         return Err(ErrorKind::Sql { position: None }.because(message));
     }
+    check_table_memory(current, &applied.catalog, config)
+        .map_err(|cause| ErrorKind::Sql { position: None }.because(cause))?;
     decoders(&applied.catalog)?;
     Ok(applied)
 }

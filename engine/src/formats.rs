@@ -19,9 +19,12 @@ impl StoredFormat {
     pub const SOURCES_2: Self = Self("sources-2");
     /// Rules that wait for sources and keep their gaps, and the records that they need for it.
     pub const RULES_2: Self = Self("rules-2");
+    /// Lookup tables in a catalog, and their rows in the log and the store.
+    pub const TABLES_1: Self = Self("tables-1");
 
     /// All that this build reads.
-    pub const ALL: &[Self] = &[Self::SEGMENT_2, Self::BATCH_2, Self::SOURCES_2, Self::RULES_2];
+    pub const ALL: &[Self] =
+        &[Self::SEGMENT_2, Self::TABLES_1, Self::BATCH_2, Self::SOURCES_2, Self::RULES_2];
 }
 
 /// Knows what the other nodes read. By default there are none, so every format may be written.

@@ -236,7 +236,7 @@ impl Ingester {
             times.add(&batch, arrival_micros);
             let Some(all) = &mut routed else { return };
             routed_bytes += batch_bytes;
-            for group in Routed::in_groups(catalog.views(), stream, &batch, config.shards) {
+            for group in Routed::in_groups(&catalog, stream, &batch, config.shards) {
                 routed_bytes += group.iter().map(Routed::heap_bytes).sum::<usize>();
                 // Past this, the record is routed when it is applied, a batch and a few views at a time.
                 if routed_bytes > budget.decoding.limit() / 4

@@ -7,6 +7,7 @@
 //! | `tasks`, `jobs`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
 //! | `partition` | The state that the log's records have built. No I/O |
 //! | `history` | The one reader of the log, and the log's retention |
+//! | `past_tables` | Lookup tables as they were at an earlier position |
 //! | `saved` | Reads and writes a checkpoint's metadata |
 //! | `compactor`, `checkpointer` | Keep the partition's segments few, and save it |
 //! | `committer` | Orders, syncs and applies records |
@@ -33,6 +34,7 @@ mod jobs;
 mod member;
 mod node;
 mod partition;
+mod past_tables;
 mod reports;
 mod retention;
 mod rules;

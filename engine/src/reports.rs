@@ -16,6 +16,31 @@ pub struct SqlReport {
     pub losses: Vec<String>,
 }
 
+/// A lookup table.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct TableReport {
+    pub name: String,
+    pub sql: String,
+    pub columns: Vec<ColumnReport>,
+    /// The columns of its primary key.
+    pub key: Vec<String>,
+    pub rows: u64,
+    pub memory_bytes: u64,
+    /// The views and rules that join it.
+    pub readers: Vec<String>,
+}
+
+/// What loading a file did to a lookup table or, in a dry run, would do.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LoadReport {
+    pub rows: u64,
+    pub rows_before: u64,
+    /// About repeated keys, and columns that no row fills.
+    pub warnings: Vec<String>,
+}
+
 /// What became of a request's lines.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {

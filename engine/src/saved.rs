@@ -7,6 +7,7 @@ use cougar_aggregator::catalog::Catalog;
 use cougar_checkpoint::tools::Reader;
 use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, LogPosition, Upload};
 use cougar_ingest::ledger::Ledger;
+use cougar_sql::lookup::Tables;
 
 use crate::partition::{Metadata, Snapshot, reports};
 use crate::{
@@ -23,19 +24,28 @@ fn sources_blob(stream: u64, hash: u64) -> String {
     format!("sources-{stream}-{hash:x}")
 }
 
+fn run_blob(id: &str) -> String {
+    format!("rows-{id}")
+}
+
 pub fn blob<'a>(checkpoint: &'a Checkpoint, name: &str) -> Result<&'a Blob, Error> {
     let missing = || ErrorKind::Damaged.because(format!("the checkpoint lacks {name}"));
     checkpoint.contents.state.get(name).ok_or_else(missing)
 }
 
-/// The current checkpoint's metadata, for the node that has taken the store over.
-pub fn load_metadata(checkpoints: &Checkpoints) -> Result<Metadata, Error> {
+/// The current checkpoint's metadata, for the node that has taken the store over. Those of its tables'
+/// runs that are `known` already are not read.
+pub fn load_metadata(checkpoints: &Checkpoints, known: &Tables) -> Result<Metadata, Error> {
     let checkpoint = checkpoints.current();
     let stored = checkpoint.contents.state.get(METADATA_BLOB);
     let mut metadata: Metadata =
         stored.map(|it| checkpoints.read_json(it)).transpose()?.unwrap_or_default();
     load_ledgers(&mut metadata, &checkpoint, |blob| checkpoints.read_bytes(blob))?;
+    let read =
+        |id: &str| Ok::<_, Error>(checkpoints.read_bytes(blob(&checkpoint, &run_blob(id))?)?);
+    Arc::make_mut(&mut metadata.catalog).load_rows(known, read)?;
     if metadata.log != checkpoint.log().id {
+        metadata.tables.values_mut().for_each(|positions| *positions = Default::default());
         metadata.log.clone_from(&checkpoint.log().id);
         metadata.forget_log(u64::MAX);
         // What they were to read has gone, so their gaps stay.
@@ -82,6 +92,12 @@ pub fn store_metadata(
             let blob = stored.get(&name).cloned().map_or_else(|| upload.bytes(bytes), Ok)?;
             blobs.insert(name, blob);
         }
+    }
+    for (table, run) in metadata.catalog.runs() {
+        let name = run_blob(run.id());
+        let blob =
+            stored.get(&name).cloned().map_or_else(|| upload.bytes(&run.write(table)), Ok)?;
+        blobs.insert(name, blob);
     }
     Ok(blobs)
 }
@@ -135,8 +151,15 @@ impl Saved {
         }
     }
 
+    /// Without the rows of its tables.
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.metadata.catalog
+    }
+
+    pub fn catalog_with_rows(&self) -> Result<Catalog, Error> {
+        let mut catalog = Catalog::clone(self.catalog());
+        let read = |id: &str| Ok(self.reader.read_bytes(blob(&self.checkpoint, &run_blob(id))?)?);
+        catalog.load_rows(&Tables::new(), read).map(|()| catalog)
     }
 
     pub fn log(&self) -> &LogPosition {

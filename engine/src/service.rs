@@ -7,8 +7,8 @@ use cougar_select::{Description, Request, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorKind, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SelectError,
-    SourceReport, SqlReport, Status, StreamReport, ViewReport,
+    Error, ErrorKind, LoadReport, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows,
+    SelectError, SourceReport, SqlReport, Status, StreamReport, TableReport, ViewReport,
 };
 
 /// Is told how a request ended. It may run on the log's thread, so it must not block.
@@ -86,6 +86,17 @@ pub trait Service: Send + Sync {
     fn streams(&self) -> Result<Vec<StreamReport>, Error>;
 
     fn views(&self) -> Result<Vec<ViewReport>, Error>;
+
+    /// The lookup tables.
+    fn tables(&self) -> Result<Vec<TableReport>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Replaces all of a lookup table's rows with those of `file`, which is CSV with a header or JSON
+    /// lines. If any line does not fit, or in a `dry_run`, nothing changes.
+    fn load_table(&self, table: &str, _file: &[u8], _dry_run: bool) -> Result<LoadReport, Error> {
+        Err(Error::not_found("table", table, []))
+    }
 
     fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error>;
 

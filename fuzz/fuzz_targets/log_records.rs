@@ -11,7 +11,7 @@ static RECORDS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     let mut events = RecordBuilder::default();
     events.add(&BATCH);
     let (catalog, warm_from) = (Arc::new(CATALOG.clone()), Default::default());
-    let catalog = Entry::Catalog { catalog, now_micros: NOW_MICROS, warm_from };
+    let catalog = Entry::Catalog { catalog, now_micros: NOW_MICROS, warm_from, rows: None };
     [
         events.finish(&Entry::Events(Events { token, ..Events::default() })),
         RecordBuilder::default().finish(&catalog),

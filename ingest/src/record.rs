@@ -8,6 +8,7 @@ use std::sync::Arc;
 use cougar_aggregator::catalog::Catalog;
 use cougar_sql::batch::{Batch, BatchVersion};
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::lookup::Delta;
 use cougar_sql::span::{Span, SpanSet};
 use cougar_sql::value::MICROS_PER_SECOND;
 use serde::de::IgnoredAny;
@@ -29,7 +30,12 @@ pub enum Entry {
         /// If it replaces rules, the position that their windows are filled from.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         warm_from: Option<u64>,
+        /// If there are lookup tables.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rows: Option<RowChanges>,
     },
+    /// Lookup tables change, and no definition does.
+    Rows(RowChanges),
     ForgetSource {
         stream: u64,
         source: String,
@@ -40,7 +46,15 @@ pub enum Entry {
 impl Entry {
     /// A record that changes nothing. Every release reads it as a catalog that is out of date.
     pub fn marker() -> Self {
-        Self::Catalog { catalog: Arc::default(), now_micros: 0, warm_from: None }
+        Self::Catalog { catalog: Arc::default(), now_micros: 0, warm_from: None, rows: None }
+    }
+
+    pub fn row_changes(&self) -> Option<&RowChanges> {
+        match self {
+            Self::Catalog { rows, .. } => rows.as_ref(),
+            Self::Rows(rows) => Some(rows),
+            _ => None,
+        }
     }
 
     /// The time of the latest event in the record, if it has one.
@@ -50,6 +64,45 @@ impl Entry {
             Self::Rules(RuleNote::Shuffled(relayed)) => relayed.events?.latest(),
             _ => None,
         }
+    }
+}
+
+/// How lookup tables change. The record's batches have the rows, old and new, so it can be undone too.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RowChanges {
+    /// The version of the catalog that it starts from. After any other, the record does not count.
+    pub from: u64,
+    pub tables: Vec<TableChange>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct TableChange {
+    pub table: u64,
+    /// That of the catalog in which the table got its new rows.
+    pub version: u64,
+    /// How many batches have rows that go, and then rows that come.
+    pub removed: usize,
+    pub added: usize,
+}
+
+impl RowChanges {
+    /// What `record`, which has these changes, does to a table, and the table's version after it.
+    pub fn delta(&self, table: u64, record: Record<'_>) -> Result<Option<(Delta, u64)>, LogError> {
+        let Some(place) = self.tables.iter().position(|it| it.table == table) else {
+            return Ok(None);
+        };
+        let (change, mut batches) = (self.tables[place], record.batches());
+        let mut next =
+            || batches.next().unwrap_or_else(|| Err(record.damaged(Corrupt("it lacks rows"))));
+        for earlier in &self.tables[..place] {
+            (0..earlier.removed.saturating_add(earlier.added))
+                .try_for_each(|_| next().map(drop))?;
+        }
+        let mut take = |count| (0..count).map(|_| next()).collect::<Result<_, _>>();
+        Ok(Some((
+            Delta { removed: take(change.removed)?, added: take(change.added)? },
+            change.version,
+        )))
     }
 }
 
@@ -267,6 +320,15 @@ impl Record<'_> {
         events(self.bytes).map_err(|cause| self.damaged(cause))
     }
 
+    /// As [`Entry::row_changes`], without planning any definitions.
+    pub fn row_changes(self) -> Result<Option<RowChanges>, LogError> {
+        Ok(match skim(self.bytes).map_err(|cause| self.damaged(cause))? {
+            Skimmed::Catalog { rows } => rows,
+            Skimmed::Rows(rows) => Some(rows),
+            _ => None,
+        })
+    }
+
     pub fn batches(self) -> impl Iterator<Item = Result<Batch, LogError>> {
         batches(self.bytes).map(move |batch| batch.map_err(|cause| self.damaged(cause)))
     }
@@ -282,19 +344,21 @@ pub fn entry(record: &[u8]) -> Result<Entry, Corrupt> {
 
 /// The entry, if it is one of events. It passes over definitions, which [`entry`] has to plan again.
 pub fn events(record: &[u8]) -> Result<Option<Events>, Corrupt> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "snake_case")]
-    enum Skimmed {
-        Events(Box<Events>),
-        Catalog(IgnoredAny),
-        ForgetSource(IgnoredAny),
-        Rules(IgnoredAny),
-    }
-    match serde_json::from_slice(split(record)?.1) {
-        Ok(Skimmed::Events(events)) => Ok(Some(*events)),
-        Ok(_) => Ok(None),
-        Err(_) => Err(Corrupt("its entry cannot be read")),
-    }
+    Ok(if let Skimmed::Events(events) = skim(record)? { Some(*events) } else { None })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Skimmed {
+    Events(Box<Events>),
+    Catalog { rows: Option<RowChanges> },
+    Rows(RowChanges),
+    ForgetSource(IgnoredAny),
+    Rules(IgnoredAny),
+}
+
+fn skim(record: &[u8]) -> Result<Skimmed, Corrupt> {
+    serde_json::from_slice(split(record)?.1).map_err(|_| Corrupt("its entry cannot be read"))
 }
 
 pub fn entry_bytes(record: &[u8]) -> usize {

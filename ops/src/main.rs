@@ -6,6 +6,7 @@ mod connect;
 mod demo;
 mod exit;
 mod infer;
+mod load;
 mod logging;
 mod query;
 mod serve;
@@ -52,6 +53,7 @@ enum Command {
     Infer(infer::Args),
     Tail(tail::Args),
     Sql(sql::Args),
+    Load(load::Args),
     Query(query::Args),
     Subscribe(subscribe::Args),
     Status(status::Args),
@@ -69,6 +71,7 @@ fn main() -> ExitCode {
         Command::Infer(args) => infer::run(args),
         Command::Tail(args) => tail::run(args),
         Command::Sql(args) => sql::run(args),
+        Command::Load(args) => load::run(args),
         Command::Query(args) => query::run(args),
         Command::Subscribe(args) => subscribe::run(args),
         Command::Status(args) => status::run(args),

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, Role, StatusReply};
 use cougar_engine::{
     ClusterReport, JobReport, PartitionState, RuleReport, RuleState, SourceReport, Status,
-    StreamReport, parse_topic_source,
+    StreamReport, TableReport, parse_topic_source,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -55,6 +55,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         status.streams.iter().filter(|stream| !is_rule(stream)).cloned().collect();
     ledger(&streams).write(out)?;
     write_rules(&status.rules, out)?;
+    // A node of the first release has no such route.
+    write_tables(&client.tables().unwrap_or_default(), out)?;
     write_sources(fetch_sources(&client, &streams)?, out)
 }
 
@@ -197,6 +199,20 @@ fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()>
         writeln!(out, "{name}: {}", harmless(&cause))?;
     }
     Ok(())
+}
+
+fn write_tables(tables: &[TableReport], out: &mut impl Write) -> anyhow::Result<()> {
+    if tables.is_empty() {
+        return Ok(());
+    }
+    let mut table =
+        Table::new([("table", Left), ("rows", Right), ("memory", Right), ("read by", Left)]);
+    for it in tables {
+        let memory = ByteSize(it.memory_bytes).to_string();
+        table.row([it.name.clone(), thousands(it.rows), memory, it.readers.join(", ")]);
+    }
+    writeln!(out)?;
+    Ok(table.write(out)?)
 }
 
 fn fetch_sources<'a>(

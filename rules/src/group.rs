@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::lookup::Tables;
 use cougar_sql::span::{Span, SpanSet};
 
 use crate::index::{Index, Tap};
@@ -59,24 +60,36 @@ impl WatermarkGroup {
         self.advance(outputs);
     }
 
-    pub fn push(&mut self, stream: u64, batch: &Batch, arrival: Arrival, outputs: &mut Outputs) {
+    pub fn push(
+        &mut self,
+        stream: u64,
+        batch: &Batch,
+        arrival: Arrival,
+        tables: &Tables,
+        outputs: &mut Outputs,
+    ) {
         let late = self.watermarks.observe(batch.micros(), arrival, self.options);
         self.members.iter_mut().for_each(|pipeline| pipeline.count(batch.rows(), late.len()));
         if late.is_empty() {
-            self.route(stream, batch, outputs.stopwatch);
+            self.route(stream, batch, tables, outputs.stopwatch);
         } else {
             let times = seconds_of(batch, &late);
             self.members.iter_mut().for_each(|pipeline| pipeline.note_late(&times));
             if late.len() < batch.rows() {
                 let on_time =
                     (0..batch.rows() as u32).filter(|row| late.binary_search(row).is_err());
-                self.route(stream, &rows::take(batch, &Vec::from_iter(on_time)), outputs.stopwatch);
+                self.route(
+                    stream,
+                    &rows::take(batch, &Vec::from_iter(on_time)),
+                    tables,
+                    outputs.stopwatch,
+                );
             }
         }
         self.advance(outputs);
     }
 
-    fn route(&mut self, stream: u64, batch: &Batch, stopwatch: Option<Stopwatch>) {
+    fn route(&mut self, stream: u64, batch: &Batch, tables: &Tables, stopwatch: Option<Stopwatch>) {
         let index = self.indexes.entry(stream).or_insert_with(|| {
             let mut index = Index::default();
             for (member, pipeline) in self.members.iter().enumerate() {
@@ -88,7 +101,9 @@ impl WatermarkGroup {
             index
         });
         let mut accept = |tap: Tap, rows: Option<&[u32]>| {
-            timed(stopwatch, &mut self.members[tap.member], |it| it.accept(tap.input, batch, rows));
+            timed(stopwatch, &mut self.members[tap.member], |it| {
+                it.accept(tap.input, batch, rows, tables)
+            });
         };
         index.route(batch, |tap, rows| accept(tap, Some(rows)));
         index.unlisted.iter().for_each(|tap| accept(*tap, None));

@@ -64,7 +64,9 @@ impl Bounds {
 impl Index {
     pub fn add(&mut self, tap: Tap, input: &Input) {
         let Some(filter) = &input.filter else { return self.unlisted.push(tap) };
-        let columns = filter.columns();
+        // A table's columns are filled only after this has picked the rows.
+        let mut columns = filter.columns();
+        columns.retain(|column| *column < input.stream_width());
         let pinned =
             columns.iter().filter_map(|column| Some((*column, filter.allowed_values(*column)?)));
         // Text tends to have the most values, and so to pass the fewest events.

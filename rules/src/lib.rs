@@ -38,6 +38,7 @@ use std::time::Duration;
 
 use cougar_sql::batch::Batch;
 use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::lookup::Tables;
 use cougar_sql::stored::Stored;
 pub use gaps::Gaps;
 use group::WatermarkGroup;
@@ -63,6 +64,8 @@ pub enum Version {
 
 /// Any number of running rules.
 pub struct Rules {
+    /// The tables that they join, which the caller keeps as they were when the next events came.
+    pub tables: Tables,
     groups: Vec<WatermarkGroup>,
     outputs: Outputs,
 }
@@ -84,7 +87,7 @@ pub struct RuleStatus<'a> {
 impl Rules {
     /// When the rules' state comes to more than `memory_bytes`, the largest of them stops.
     pub fn new(memory_bytes: usize) -> Self {
-        Self { groups: Vec::new(), outputs: Outputs::new(memory_bytes) }
+        Self { tables: Tables::new(), groups: Vec::new(), outputs: Outputs::new(memory_bytes) }
     }
 
     pub fn limit_memory(&mut self, memory_bytes: usize) {
@@ -144,7 +147,7 @@ impl Rules {
     /// Takes the next events in the log.
     pub fn push(&mut self, stream: u64, batch: &Batch, arrival: Arrival) {
         for group in self.groups.iter_mut().filter(|group| group.streams.contains(&stream)) {
-            group.push(stream, batch, arrival, &mut self.outputs);
+            group.push(stream, batch, arrival, &self.tables, &mut self.outputs);
         }
         let is_held = |group: &&mut WatermarkGroup| group.watermarks.is_held();
         let held = self.groups.iter_mut().filter(is_held).count();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::expr::Expr;
+use cougar_sql::lookup::{Lookup, Tables};
 use cougar_sql::span::{Span, SpanSet};
 use cougar_sql::value::MICROS_PER_SECOND;
 
@@ -203,13 +204,20 @@ impl Pipeline {
     }
 
     /// Takes those of the batch's rows, or of its `candidates`, that pass the input's filter.
-    pub fn accept(&mut self, input: usize, batch: &Batch, candidates: Option<&[u32]>) {
+    pub fn accept(
+        &mut self,
+        input: usize,
+        batch: &Batch,
+        candidates: Option<&[u32]>,
+        tables: &Tables,
+    ) {
         let Ok(state) = &mut self.state else { return };
         let (plan, intake) = (&self.rule.plan.inputs[input], &mut state.inputs[input]);
         let mut batch = rows::narrow(batch, &plan.fields, &intake.read);
         if let Some(candidates) = candidates {
             batch = rows::take(&batch, candidates);
         }
+        plan.lookups.iter().for_each(|lookup| lookup.fill(&mut batch, tables, &intake.read));
         let passed = plan.filter.as_ref().map(|filter| rows::rows_where(filter, &batch));
         let batch = rows::narrow(&batch, &plan.fields, &intake.kept);
         match passed {
@@ -331,7 +339,8 @@ impl State {
     fn new(plan: &Plan) -> Self {
         let inputs = plan.inputs.iter().enumerate().map(|(index, input)| {
             let kept = plan.needed(index);
-            let read = input.filter.iter().flat_map(Expr::columns).chain(kept.clone()).collect();
+            let first = input.lookups.iter().flat_map(Lookup::expressions).chain(&input.filter);
+            let read = first.flat_map(Expr::columns).chain(kept.clone()).collect();
             Intake { read, kept, waiting: Reorder::default() }
         });
         let operator = match &plan.operator {

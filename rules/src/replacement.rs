@@ -41,7 +41,7 @@ impl Replacement {
             }
         }
         Some(Self {
-            rules: Rules { groups: vec![group], outputs: Outputs::new(memory_bytes) },
+            rules: Rules { groups: vec![group], ..Rules::new(memory_bytes) },
             old: has_same_streams.then(|| (running.watermarks.clone(), running.options)),
             version,
             needs_from,

@@ -1,13 +1,15 @@
 //! A rule's definition.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use cougar_sql::lookup::Table;
 use cougar_sql::stream::{Stream, StreamColumn};
 use cougar_sql::syntax::statement::{CreateRule, Setting, Statement};
 use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::{SqlError, each_statement, parse_duration};
 
-use crate::plan::{self, OperatorPlan, Plan, Streams};
+use crate::plan::{self, Inputs, OperatorPlan, Plan};
 
 const MAX_URL_BYTES: usize = 2 << 10;
 
@@ -43,8 +45,13 @@ impl Rule {
         BTreeSet::from_iter(self.plan.inputs.iter().map(|input| input.stream)).into_iter().collect()
     }
 
+    /// The lookup tables that it joins.
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.plan.inputs.iter().flat_map(|input| &input.lookups).map(|lookup| &lookup.table)
+    }
+
     /// The rule that `definition` describes, with no ids yet.
-    pub fn new(definition: &CreateRule, streams: Streams<'_>) -> Result<Self, SqlError> {
+    pub fn new(definition: &CreateRule, inputs: Inputs<'_>) -> Result<Self, SqlError> {
         let (mut lateness_micros, mut idle_micros) =
             (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
         let (mut max_wait, mut within, mut webhook) = (None, None, None);
@@ -68,7 +75,7 @@ impl Rule {
                 }
             }
         }
-        let plan = plan::plan(&definition.query, streams, within.map(|(_, micros)| micros))?;
+        let plan = plan::plan(&definition.query, inputs, within.map(|(_, micros)| micros))?;
         if let Some((name, _)) =
             within.filter(|_| !matches!(plan.operator, OperatorPlan::Pattern(_)))
         {
@@ -92,11 +99,11 @@ impl Rule {
     }
 
     /// Plans a rule again from the SQL that was kept for it.
-    pub fn from_sql(text: &str, streams: Streams<'_>) -> Result<Self, SqlError> {
+    pub fn from_sql(text: &str, inputs: Inputs<'_>) -> Result<Self, SqlError> {
         let mut planned = None;
         each_statement(text, |statement| {
             if let Statement::CreateRule(definition) = statement {
-                planned = Some(Self::new(&definition, streams)?);
+                planned = Some(Self::new(&definition, inputs)?);
             }
             Ok(())
         })?;

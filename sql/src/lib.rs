@@ -8,6 +8,7 @@ mod bind;
 pub mod codec;
 mod error;
 pub mod expr;
+pub mod lookup;
 pub mod measure;
 pub mod span;
 pub mod stored;

@@ -1,5 +1,6 @@
 //! What each statement does to a catalog.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cougar_sql::syntax::statement::{
@@ -18,6 +19,8 @@ pub(super) struct Change<'a> {
     pub before: &'a Catalog,
     pub catalog: Catalog,
     pub formats: &'a dyn Formats,
+    /// The ids of the tables that CREATE OR REPLACE has emptied.
+    pub emptied: BTreeSet<u64>,
 }
 
 impl Change<'_> {
@@ -31,14 +34,17 @@ impl Change<'_> {
             Statement::DropRule { name, if_exists } => self.drop_rule(&name, if_exists),
             Statement::DropStream { name, if_exists } => self.drop_stream(&name, if_exists),
             Statement::DropView { name, if_exists } => self.drop_view(&name, if_exists),
+            Statement::CreateTable(definition) => self.create_table(definition),
+            Statement::DropTable { name, if_exists } => self.drop_table(&name, if_exists),
+            Statement::Insert(insert) => self.insert(&insert),
+            Statement::Delete(delete) => self.delete(&delete),
         }
     }
 
     pub fn stream(&self, name: &Name) -> Result<&Arc<Stream>, SqlError> {
-        self.catalog.stream(&name.text).ok_or_else(|| match self.catalog.view(&name.text) {
-            Some(_) => {
-                name.error(format!("\"{}\" is a view, not a stream; name a stream here", name.text))
-            }
+        self.catalog.stream(&name.text).ok_or_else(|| match self.catalog.kind_of(&name.text) {
+            Some(kind) => name
+                .error(format!("\"{}\" is a {kind}, not a stream; name a stream here", name.text)),
             None if self.catalog.streams.is_empty() => {
                 name.error(format!("there is no stream \"{}\"; run CREATE STREAM first", name.text))
             }
@@ -168,7 +174,8 @@ impl Change<'_> {
     fn create_view(&mut self, definition: &CreateView) -> Result<String, SqlError> {
         let CreateView { name, if_exists, .. } = definition;
         let stream = self.stream(&definition.select.from)?;
-        let mut view = view_plan::view(definition, stream)?;
+        let tables = |name: &Name| self.table(name);
+        let mut view = view_plan::view(definition, stream, &tables)?;
         let Some(entry) = self.catalog.views.get(&name.text) else {
             self.check_new_name(name)?;
             view.id = self.catalog.new_id();
@@ -177,7 +184,7 @@ impl Change<'_> {
         };
         let regrouped = entry.view.regrouped_by(&view);
         let was_so = |sql: &String| {
-            view_plan::from_sql(sql, stream).is_ok_and(|earlier| earlier.matches(&view))
+            view_plan::from_sql(sql, stream, &tables).is_ok_and(|earlier| earlier.matches(&view))
         };
         let unchanged = match if_exists {
             IfExists::Keep => true,
@@ -220,7 +227,7 @@ impl Change<'_> {
 
     fn drop_stream(&mut self, name: &Name, if_exists: bool) -> Result<String, SqlError> {
         match self.catalog.kind_of(&name.text) {
-            Some(kind @ ("view" | "rule")) => Err(Self::other_kind(name, kind)),
+            Some(kind @ ("view" | "rule" | "table")) => Err(Self::other_kind(name, kind)),
             None if if_exists => Ok(format!("stream {} does not exist", name.text)),
             _ => {
                 self.remove_stream("stream", name).map(|()| format!("dropped stream {}", name.text))

@@ -1,5 +1,8 @@
 //! The data that one catalog keeps and a later one does not, as a sentence for each piece.
 
+use std::collections::BTreeSet;
+
+use super::table::rows_in_words;
 use super::{Catalog, View};
 
 pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
@@ -22,6 +25,20 @@ pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
         }
     }
     losses
+}
+
+/// Rows that go with their table, or that CREATE OR REPLACE has `emptied` it of. A DELETE names its own.
+pub(super) fn of_tables(before: &Catalog, after: &Catalog, emptied: &BTreeSet<u64>) -> Vec<String> {
+    let losses = before.rows.iter().filter_map(|(id, old)| {
+        let name = &old.table().name;
+        let lost = match after.rows.get(id) {
+            Some(new) => emptied.contains(id).then(|| old.keys_lacking_in(new))?,
+            None => old.len(),
+        };
+        let verb = if after.table(name).is_some() { "replacing" } else { "dropping" };
+        (lost > 0).then(|| format!("{verb} table {name} deletes {}", rows_in_words(lost)))
+    });
+    losses.collect()
 }
 
 fn within_view(old: &View, new: &View) -> Vec<String> {

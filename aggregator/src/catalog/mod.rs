@@ -1,4 +1,4 @@
-//! The definitions of streams, views and rules, and the statements that change them.
+//! The definitions of streams, views, rules and lookup tables, and the statements that change them.
 //!
 //! A catalog is a value: applying SQL gives a new one and leaves the old as it was. Ids come from
 //! one counter and are never reused, so data stored under an id cannot be mistaken for another's.
@@ -7,6 +7,7 @@ mod change;
 mod losses;
 mod rule;
 mod stored;
+mod table;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 
 pub use cougar_rules::Rule;
 pub use cougar_sql::Named;
+use cougar_sql::lookup::Tables;
+pub use cougar_sql::lookup::{Rows, Table};
 pub use cougar_sql::stream::{Formats, Stream, StreamColumn};
 use serde::{Deserialize, Serialize};
 pub use view::{State, View};
@@ -27,10 +30,13 @@ use cougar_sql::{self as sql, SqlError};
 #[serde(into = "stored::Stored", try_from = "stored::Stored")]
 pub struct Catalog {
     version: u64,
+    definitions_version: u64,
     last_id: u64,
     streams: BTreeMap<String, StreamEntry>,
     views: BTreeMap<String, ViewEntry>,
     rules: BTreeMap<String, RuleEntry>,
+    tables: BTreeMap<String, table::TableEntry>,
+    rows: Tables,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -64,7 +70,7 @@ pub struct Applied {
 }
 
 impl Catalog {
-    /// Rises whenever a definition changes.
+    /// Rises whenever a definition changes, or a table's rows.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -98,7 +104,8 @@ impl Catalog {
 
     /// Applies all of the statements in `sql`, or none.
     pub fn apply(&self, sql: &str, formats: &dyn Formats) -> Result<Applied, SqlError> {
-        let mut change = change::Change { before: self, catalog: self.clone(), formats };
+        let emptied = Default::default();
+        let mut change = change::Change { before: self, catalog: self.clone(), formats, emptied };
         let mut outcomes = Vec::new();
         sql::each_statement(sql, |statement| {
             outcomes.push(change.run(statement)?);
@@ -106,11 +113,18 @@ impl Catalog {
         })?;
         let mut catalog = change.catalog;
         if catalog.same_definitions(self) {
-            catalog = self.clone();
+            let changed = std::mem::replace(&mut catalog, self.clone());
+            for table in
+                self.tables().filter(|it| changed.rows_version(it) != self.rows_version(it))
+            {
+                catalog.set_rows(changed.rows[&table.id].clone(), self.version + 1);
+            }
         } else {
-            catalog.version += 1;
+            (catalog.version, catalog.definitions_version) = (self.version + 1, self.version + 1);
         }
-        Ok(Applied { losses: losses::between(self, &catalog), catalog, outcomes })
+        let mut losses = losses::between(self, &catalog);
+        losses.extend(losses::of_tables(self, &catalog, &change.emptied));
+        Ok(Applied { losses, catalog, outcomes })
     }
 
     fn same_definitions(&self, other: &Self) -> bool {
@@ -119,13 +133,14 @@ impl Catalog {
         }
         let revision = |rule: &Arc<Rule>| rule.revision;
         self.streams == other.streams
+            && self.tables().eq(other.tables())
             && self.rules().map(revision).eq(other.rules().map(revision))
             && self.views().map(identity).eq(other.views().map(identity))
     }
 
     fn kind_of(&self, name: &str) -> Option<&'static str> {
-        let rule = self.rule(name).map(|_| "rule");
-        rule.or(self.stream(name).map(|_| "stream")).or(self.view(name).map(|_| "view"))
+        let other = self.rule(name).map(|_| "rule").or(self.table(name).map(|_| "table"));
+        other.or(self.stream(name).map(|_| "stream")).or(self.view(name).map(|_| "view"))
     }
 
     fn put_stream(&mut self, stream: Stream) {

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use cougar_rules::plan::Inputs;
 use cougar_sql::syntax::statement::{CreateRule, IfExists};
 use cougar_sql::{Name, SqlError};
 
@@ -18,7 +19,9 @@ impl Change<'_> {
     pub fn create_rule(&mut self, definition: &CreateRule) -> Result<String, SqlError> {
         let CreateRule { name, if_exists, .. } = definition;
         let streams = |name: &Name| self.stream(name).map(|stream| Stream::clone(stream));
-        let mut rule = Rule::new(definition, &streams)?;
+        let inputs =
+            Inputs { streams: &streams, tables: &|name| self.catalog.table(name).cloned() };
+        let mut rule = Rule::new(definition, inputs)?;
         let Some(RuleEntry { rule: old, earlier }) = self.catalog.rules.get(&name.text) else {
             self.check_new_name(name)?;
             if self.catalog.rules.len() >= MAX_RULES {
@@ -32,8 +35,7 @@ impl Change<'_> {
             self.put_rule(rule, Vec::new());
             return Ok(format!("created rule {}", name.text));
         };
-        let was_so =
-            |sql: &String| Rule::from_sql(sql, &streams).is_ok_and(|was| was.matches(&rule));
+        let was_so = |sql: &String| Rule::from_sql(sql, inputs).is_ok_and(|was| was.matches(&rule));
         let unchanged = match if_exists {
             IfExists::Keep => true,
             _ if old.sql == rule.sql || was_so(&old.sql) => true,

@@ -4,11 +4,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cougar_rules::plan::Inputs;
 use cougar_sql::Name;
 use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, ViewEntry, view_plan};
+use super::table::TableEntry;
+use super::{
+    Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, Table, ViewEntry, view_plan,
+};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
@@ -18,6 +22,21 @@ pub(super) struct Stored {
     views: Vec<StoredView>,
     #[serde(default)]
     rules: Vec<StoredRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tables: Vec<StoredTable>,
+    /// Only if later versions have changed rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    definitions_version: Option<u64>,
+}
+
+/// Whoever stores the catalog keeps the runs beside it.
+#[derive(Serialize, Deserialize)]
+struct StoredTable {
+    id: u64,
+    sql: String,
+    version: u64,
+    rows: usize,
+    runs: Vec<String>,
 }
 
 /// With its columns as its format completed them, which a later release might do differently.
@@ -46,6 +65,9 @@ struct StoredView {
     sql: String,
     /// In the order that the calls first appear in `sql`.
     state_ids: Vec<u64>,
+    /// If it joins: how many columns its stream had. One added since must not make a name ambiguous.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    width: Option<usize>,
     earlier: Vec<String>,
 }
 
@@ -77,6 +99,7 @@ impl From<Catalog> for Stored {
             stream: view.stream,
             sql: view.sql.clone(),
             state_ids: view.states.iter().map(|state| state.id).collect(),
+            width: (!view.lookups.is_empty()).then_some(view.stream_width),
             earlier,
         };
         let rule = |RuleEntry { rule, earlier }| StoredRule {
@@ -88,12 +111,22 @@ impl From<Catalog> for Stored {
                 .plan
                 .inputs
                 .iter()
-                .map(|input| (input.stream, input.fields.len()))
+                .map(|input| (input.stream, input.stream_width()))
                 .collect(),
             earlier,
         };
+        let table = |TableEntry { table, version, len, runs }| StoredTable {
+            id: table.id,
+            sql: table.sql.clone(),
+            version,
+            rows: len,
+            runs,
+        };
         Self {
             version: catalog.version,
+            definitions_version: Some(catalog.definitions_version)
+                .filter(|it| *it < catalog.version),
+            tables: catalog.tables.into_values().map(table).collect(),
             last_id: catalog.last_id,
             streams: catalog.streams.into_values().map(stream).collect(),
             views: catalog.views.into_values().map(view).collect(),
@@ -108,6 +141,15 @@ impl TryFrom<Stored> for Catalog {
     fn try_from(stored: Stored) -> Result<Self, String> {
         let mut catalog =
             Self { version: stored.version, last_id: stored.last_id, ..Self::default() };
+        catalog.definitions_version = stored.definitions_version.unwrap_or(stored.version);
+        for StoredTable { id, sql, version, rows, runs } in stored.tables {
+            let table = Table::from_sql(&sql).map_err(|cause| {
+                format!("a stored table cannot be loaded; run the release that wrote it: {cause}")
+            })?;
+            let entry =
+                TableEntry { table: Arc::new(Table { id, ..table }), version, len: rows, runs };
+            catalog.tables.insert(entry.table.name.clone(), entry);
+        }
         for StoredStream { id, name, sql, columns, first_columns, time, options } in stored.streams
         {
             let columns = columns.into_iter().map(load_column).collect::<Result<_, _>>()?;
@@ -146,7 +188,13 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
         .streams()
         .find(|stream| stream.id == stored.stream)
         .ok_or("its stream is missing")?;
-    let mut view = view_plan::from_sql(&stored.sql, stream).map_err(|error| error.to_string())?;
+    let mut stream = Stream::clone(stream);
+    stream.columns.truncate(stored.width.unwrap_or(usize::MAX));
+    let tables = |name: &Name| {
+        catalog.table(&name.text).cloned().ok_or_else(|| name.error("its table is missing"))
+    };
+    let mut view =
+        view_plan::from_sql(&stored.sql, &stream, &tables).map_err(|error| error.to_string())?;
     if view.states.len() != stored.state_ids.len() {
         return Err("its measures are not the ones that were stored".into());
     }
@@ -166,7 +214,11 @@ fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String>
         }
         Ok(stream)
     };
-    let rule = Rule::from_sql(&sql, &as_it_was).map_err(|cause| {
+    let rule = Rule::from_sql(
+        &sql,
+        Inputs { streams: &as_it_was, tables: &|name| catalog.table(name).cloned() },
+    )
+    .map_err(|cause| {
         format!(
             "a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}"
         )

@@ -1,6 +1,11 @@
 //! A view's definition: what to group by, what to gather, and what to report of it.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use cougar_sql::batch::Batch;
 use cougar_sql::expr::Expr;
+use cougar_sql::lookup::{Lookup, Table, Tables};
 use cougar_sql::measure::Aggregate;
 use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::{Measure, Named};
@@ -17,6 +22,10 @@ pub struct View {
     pub stream: u64,
     pub bucket_seconds: i64,
     pub retention_seconds: Option<i64>,
+    /// Its joins. Their columns come before the stream's, so that no index moves when that gains one.
+    pub lookups: Vec<Lookup>,
+    /// How many columns the stream had when it was planned.
+    pub(super) stream_width: usize,
     pub filter: Option<Expr>,
     /// Over the stream's columns, in GROUP BY order.
     pub keys: Vec<Named>,
@@ -53,14 +62,43 @@ fn reads_past<'a>(expressions: impl Iterator<Item = &'a Expr>, width: usize) -> 
 }
 
 impl View {
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.lookups.iter().map(|lookup| &lookup.table)
+    }
+
+    /// How many columns its joins put before the stream's.
+    pub fn joined_width(&self) -> usize {
+        self.tables().map(|table| Lookup::width(table)).sum()
+    }
+
+    /// The batch that its expressions are over.
+    pub fn join<'a>(&self, events: &'a Batch, tables: &Tables) -> Cow<'a, Batch> {
+        if self.lookups.is_empty() {
+            return Cow::Borrowed(events);
+        }
+        let states = self.states.iter().flat_map(|it| it.inputs.iter().chain(&it.filter));
+        let needed = Vec::from_iter(self.grouping().chain(states).flat_map(Expr::columns));
+        let mut columns = vec![events.times.clone(); self.joined_width()];
+        columns.extend_from_slice(&events.columns);
+        let mut batch = Batch { times: events.times.clone(), columns };
+        self.lookups.iter().for_each(|lookup| lookup.fill(&mut batch, tables, &needed));
+        Cow::Owned(batch)
+    }
+
+    /// All that decides whether an event counts, and in which group.
+    fn grouping(&self) -> impl Iterator<Item = &Expr> {
+        let keys = self.keys.iter().map(|key| &key.expr);
+        self.lookups.iter().flat_map(Lookup::expressions).chain(&self.filter).chain(keys)
+    }
+
     /// Whether its WHERE reads a column that a batch of `width` columns lacks.
     pub fn filters_past(&self, width: usize) -> bool {
         reads_past(self.filter.iter(), width)
     }
 
-    /// As [`filters_past`](Self::filters_past), for its keys too.
+    /// As [`filters_past`](Self::filters_past), for its joins and keys too.
     pub fn groups_past(&self, width: usize) -> bool {
-        self.filters_past(width) || reads_past(self.keys.iter().map(|key| &key.expr), width)
+        reads_past(self.grouping(), width)
     }
 
     /// The buckets that retention keeps at this time.
@@ -95,6 +133,7 @@ impl View {
         let parts = [
             ("stream", self.stream == other.stream),
             ("bucket", self.bucket_seconds == other.bucket_seconds),
+            ("JOIN", self.lookups == other.lookups),
             ("WHERE", self.filter == other.filter),
             ("keys", self.keys == other.keys),
         ];

@@ -3,25 +3,40 @@
 //! A plan must not depend on columns that it does not use, because a view is planned again from
 //! its SQL whenever the catalog is loaded, and its stream may have gained columns by then.
 
+use std::sync::Arc;
+
 use cougar_sql::ast::{self, Ident};
 use cougar_sql::expr::Expr;
+use cougar_sql::lookup::{JoinScope, Joined, Lookup, Table};
 use cougar_sql::syntax::select::{GroupBy, Item, Select, own_name};
 use cougar_sql::syntax::statement::{CreateView, Setting, Statement};
-use cougar_sql::{self as sql, Call, Fields, Name, Scope, SqlError, bind, condition, start};
+use cougar_sql::{self as sql, Call, Name, Scope, SqlError, bind, condition, start};
 
 use super::{Named, State, Stream, View};
 
 const DAY_SECONDS: i64 = 86_400;
 const DEFAULT_BUCKET_SECONDS: i64 = 60;
+const MAX_JOINS: usize = 16;
+
+/// Finds a lookup table by its name.
+type FindTable<'a> = &'a dyn Fn(&Name) -> Result<Arc<Table>, SqlError>;
 
 /// The view that `definition` describes, with no ids yet.
-pub(super) fn view(definition: &CreateView, stream: &Stream) -> Result<View, SqlError> {
+pub(super) fn view(
+    definition: &CreateView,
+    stream: &Stream,
+    tables: FindTable<'_>,
+) -> Result<View, SqlError> {
     let CreateView { name, select, .. } = definition;
     let (bucket_seconds, retention_seconds) = options(&definition.options)?;
-    let fields = stream.fields();
-    let relation = &select.alias.as_ref().unwrap_or(&select.from).text;
-    let mut events = Fields { fields: &fields, relation: Some(relation) };
-    let filter = select.filter.as_ref().map(|filter| condition(filter, &mut events)).transpose()?;
+    let (relations, lookups) = from(select, stream, tables)?;
+    let mut events = JoinScope(&relations);
+    let mut filter =
+        select.filter.as_ref().map(|filter| condition(filter, &mut events)).transpose()?;
+    for (join, lookup) in select.joins.iter().zip(&lookups).filter(|(join, _)| !join.is_left) {
+        let both = filter.map_or(Ok(lookup.found()), |filter| filter.and(lookup.found()));
+        filter = Some(both.map_err(|cause| join.table.error(cause))?);
+    }
     let (keys, others) = keys(select, events)?;
     let mut scope = Measures { events, states: Vec::new(), measures: Vec::new() };
     for item in others {
@@ -42,6 +57,8 @@ pub(super) fn view(definition: &CreateView, stream: &Stream) -> Result<View, Sql
         stream: stream.id,
         bucket_seconds,
         retention_seconds,
+        lookups,
+        stream_width: stream.columns.len(),
         filter,
         keys: named(keys),
         states: scope.states,
@@ -49,12 +66,45 @@ pub(super) fn view(definition: &CreateView, stream: &Stream) -> Result<View, Sql
     })
 }
 
+/// The stream and the tables that it is joined to, and those joins.
+fn from(
+    select: &Select,
+    stream: &Stream,
+    tables: FindTable<'_>,
+) -> Result<(Vec<Joined>, Vec<Lookup>), SqlError> {
+    let (name, joins) = (select.alias.as_ref().unwrap_or(&select.from), &select.joins);
+    Name::all_different(
+        [name].into_iter().chain(joins.iter().map(|it| it.name())),
+        "name",
+        "give it an alias",
+    )?;
+    if let Some(join) = joins.get(MAX_JOINS) {
+        return Err(join.table.error(format!("a view joins at most {MAX_JOINS} tables")));
+    }
+    let tables: Vec<_> = joins.iter().map(|join| tables(&join.table)).collect::<Result<_, _>>()?;
+    let first = tables.iter().map(|table| Lookup::width(table)).sum();
+    let events =
+        Joined { name: name.text.clone(), fields: stream.fields(), first, merged: Vec::new() };
+    let (mut relations, mut lookups, mut first) = (vec![events], Vec::new(), 0);
+    for (join, table) in joins.iter().zip(&tables) {
+        let (name, fields) = (join.name().text.clone(), table.fields());
+        relations.push(Joined { name, fields, first, merged: join.merged() });
+        lookups.push(Lookup::plan(join, table, first, &mut JoinScope(&relations))?);
+        first += Lookup::width(table);
+    }
+    Ok((relations, lookups))
+}
+
 /// Plans a view again from the SQL that was kept for it.
-pub(super) fn from_sql(text: &str, stream: &Stream) -> Result<View, SqlError> {
+pub(super) fn from_sql(
+    text: &str,
+    stream: &Stream,
+    tables: FindTable<'_>,
+) -> Result<View, SqlError> {
     let mut planned = None;
     sql::each_statement(text, |statement| {
         if let Statement::CreateView(definition) = statement {
-            planned = Some(view(&definition, stream)?);
+            planned = Some(view(&definition, stream, tables)?);
         }
         Ok(())
     })?;
@@ -104,7 +154,10 @@ fn check_names(mut names: Vec<&Name>) -> Result<(), SqlError> {
 type Keys = Vec<(Name, Expr)>;
 
 /// The keys, and the items that are not keys.
-fn keys<'a>(select: &'a Select, mut events: Fields<'_>) -> Result<(Keys, Vec<&'a Item>), SqlError> {
+fn keys<'a>(
+    select: &'a Select,
+    mut events: JoinScope<'_>,
+) -> Result<(Keys, Vec<&'a Item>), SqlError> {
     let items = &select.items;
     // An item that does not bind over events is a measure, or gets its error when tried as one.
     let mut ungrouped: Vec<_> =
@@ -148,11 +201,12 @@ fn keys<'a>(select: &'a Select, mut events: Fields<'_>) -> Result<(Keys, Vec<&'a
 }
 
 /// Whether `expr` reads a column with the name of one of `measures`, and so means that measure.
-fn reads_any(expr: &Expr, measures: &[&Item], events: Fields<'_>) -> bool {
+fn reads_any(expr: &Expr, measures: &[&Item], events: JoinScope<'_>) -> bool {
     let names: Vec<Name> = measures.iter().filter_map(|item| item.name().ok()).collect();
-    expr.columns()
-        .iter()
-        .any(|column| names.iter().any(|name| name.text == events.fields[*column].name))
+    let columns = expr.columns();
+    let fields = events.0.iter().flat_map(|it| (it.first..).zip(&it.fields));
+    let mut read = fields.filter(|(column, _)| columns.contains(column));
+    read.any(|(_, field)| names.iter().any(|name| name.text == field.name))
 }
 
 /// The item that a position or an alias in GROUP BY stands for. An alias hides a column of its
@@ -180,7 +234,7 @@ fn referred_item(group: &ast::Expr, items: &[Item]) -> Result<Option<usize>, Sql
 /// Where a measure is bound: an aggregate stands for its state's result, and a name for an earlier
 /// measure.
 struct Measures<'a> {
-    events: Fields<'a>,
+    events: JoinScope<'a>,
     states: Vec<State>,
     measures: Vec<(Name, Expr)>,
 }
@@ -192,15 +246,18 @@ impl Scope for Measures<'_> {
         if let (None, Some((_, measure))) = (qualifier, earlier) {
             return Ok(measure.clone());
         }
+        let mut fields = self.events.0.iter().flat_map(|it| &it.fields);
+        let is_ambiguous = fields.any(|field| field.name == name.text);
         Err(match self.events.column(qualifier, ident) {
             Ok(_) => name.error(format!(
                 "\"{0}\" differs from event to event; select it as a key and GROUP BY it, \
                  or put it in an aggregate such as max({0})",
                 name.text
             )),
-            Err(error) if qualifier.is_some() || self.measures.is_empty() => error,
+            Err(error) if qualifier.is_some() || self.measures.is_empty() || is_ambiguous => error,
             Err(_) => {
-                let columns = self.events.fields.iter().map(|field| field.name.as_str());
+                let columns =
+                    self.events.0.iter().flat_map(|it| &it.fields).map(|field| field.name.as_str());
                 let measures = self.measures.iter().map(|(name, _)| name.text.as_str());
                 name.unknown("column or earlier measure", columns.chain(measures))
             }

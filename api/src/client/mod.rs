@@ -5,6 +5,7 @@ mod events;
 mod member;
 mod rules;
 mod select;
+mod tables;
 
 use std::io::Read;
 use std::net::IpAddr;

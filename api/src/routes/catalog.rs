@@ -41,7 +41,7 @@ pub(super) async fn sql(State(app): Shared, request: Request) -> Reply<SqlReport
 }
 
 /// Other parameters are ignored, but not a misspelling of this one, which would apply the statements.
-fn is_dry_run(address: &Uri) -> Result<bool, ApiError> {
+pub(super) fn is_dry_run(address: &Uri) -> Result<bool, ApiError> {
     let mut dry_run = false;
     for (name, value) in pairs(address)? {
         match (&*name, &*value.to_lowercase()) {

@@ -12,6 +12,7 @@ mod query;
 mod rules;
 mod select;
 mod table;
+mod tables;
 
 use std::sync::Arc;
 
@@ -40,6 +41,9 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Admin, catalog::__path_rejects, catalog::rejects)
         .add(Read, catalog::__path_views, catalog::views)
         .add(Read, catalog::__path_view, catalog::view)
+        .add(Read, tables::__path_tables, tables::tables)
+        .add(Read, tables::__path_table, tables::table)
+        .add(Admin, tables::__path_load, tables::load)
         .add(Read, rules::__path_rules, rules::rules)
         .add(Read, rules::__path_rule, rules::rule)
         .add(Read, rules::__path_subscribe, rules::subscribe)

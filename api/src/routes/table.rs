@@ -53,8 +53,9 @@ impl Table {
         let filter = match methods[..] {
             [HttpMethod::Get] => MethodFilter::GET,
             [HttpMethod::Post] => MethodFilter::POST,
+            [HttpMethod::Put] => MethodFilter::PUT,
             [HttpMethod::Delete] => MethodFilter::DELETE,
-            _ => unreachable!("{path} must have one method, of GET, POST and DELETE"),
+            _ => unreachable!("{path} must have one method, of GET, POST, PUT and DELETE"),
         };
         self.add_undescribed(audience, filter, &path, handler)
     }

@@ -15,6 +15,7 @@ mod scan;
 mod select;
 mod spool;
 mod standalone;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -106,6 +107,14 @@ fn with_catalog<T, E>(host: &dyn Host, work: impl Fn(&Catalog) -> Result<T, E>) 
     work(&catalog)
 }
 
+/// Takes a change that has been made to every partition. One that is out of reach takes it before it next
+/// answers.
+fn publish(host: &dyn Host) {
+    if let Err(error) = gather(host, all_partitions(host), &Define, &[]).and_then(|it| it.all()) {
+        tracing::warn!(%error, "not every partition has the new definitions yet");
+    }
+}
+
 impl<H: Host> Service for H {
     fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error> {
         Ok(self.execute(statements, SqlOptions { allow_data_loss, dry_run: false })?.results)
@@ -126,11 +135,7 @@ impl<H: Host> Service for H {
             return plan(&*self.latest_catalog()?).map(report);
         }
         let (before, mut applied) = (self.known_catalog(), self.change_catalog(&plan)?);
-        // The change is made. A partition that is out of reach takes it before it next answers.
-        if let Err(error) = gather(self, all_partitions(self), &Define, &[]).and_then(|it| it.all())
-        {
-            tracing::warn!(%error, "not every partition has the new definitions yet");
-        }
+        publish(self);
         let is_changed = |view: &&Arc<View>| {
             before.view(&view.name).is_none_or(|old| !old.has_tables_like(view))
         };
@@ -236,6 +241,14 @@ impl<H: Host> Service for H {
         let gathered = gather(self, all_partitions(self), &Views, &[])?;
         let parts = gathered.or_saved(self, |saved| saved.views(now(self).retention_micros))?;
         Ok(merge::views(parts, &self.known_catalog()))
+    }
+
+    fn tables(&self) -> Result<Vec<TableReport>, Error> {
+        Ok(tables::reports(&self.known_catalog()))
+    }
+
+    fn load_table(&self, table: &str, file: &[u8], dry_run: bool) -> Result<LoadReport, Error> {
+        tables::load(self, table, file, dry_run)
     }
 
     fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error> {

@@ -130,11 +130,12 @@ impl<'a> Local<'a> {
         self.stale.as_ref().map_or(Ok(()), |cause| Err(Error::unavailable(cause)))
     }
 
-    /// Brings a partition's definitions up to date, if this stream has changed.
+    /// Brings a partition's definitions up to date, if this stream or a lookup table has changed.
     pub fn sync_stream(&self, node: &Node, stream: &str) -> Result<(), Error> {
         let own = node.catalog();
         let is_current = own.version() >= self.catalog.version()
-            || own.stream(stream) == self.catalog.stream(stream);
+            || own.stream(stream) == self.catalog.stream(stream)
+                && own.tables().all(|it| self.catalog.rows_version(it) <= Some(own.version()));
         if is_current { Ok(()) } else { node.install(&self.catalog) }
     }
 

@@ -80,6 +80,7 @@ impl Node {
     pub fn install(&self, catalog: &Arc<Catalog>) -> Result<(), Error> {
         // Checked first, so as not to wait for another change.
         if catalog.version() <= self.catalog().version() {
+            self.partition.share_rows(catalog);
             return Ok(());
         }
         self.definer.change(|_| Ok((catalog.clone(), ())))
@@ -122,6 +123,7 @@ impl Node {
         let (checkpoint, traffic) = (self.checkpoints.current(), self.checkpoints.traffic());
         let unsaved_bytes = log.bytes_after(checkpoint.log().position);
         let ledger_bytes = self.partition.read(|head| head.metadata.ledger_bytes());
+        let table_bytes = self.partition.table_bytes();
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             refusing: self
@@ -148,7 +150,7 @@ impl Node {
             memory: MemoryStatus {
                 limit_bytes: config.memory_bytes,
                 tables_bytes: (budget.live.used() + budget.sealed.used()) as u64,
-                cache_bytes: traffic.cache_bytes + ledger_bytes as u64,
+                cache_bytes: traffic.cache_bytes + (ledger_bytes + table_bytes) as u64,
                 requests_bytes: (budget.requests.used() + budget.decoding.used()) as u64,
                 queries_bytes: budget.queries.used() as u64,
                 rules_bytes: self.rules.runner.memory_bytes(),

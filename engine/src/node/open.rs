@@ -9,6 +9,7 @@ use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::{Checkpoints, LogPosition, Owner};
 use cougar_ingest::log::{FolderDisk, LocalLog, Log};
 use cougar_notify::Notifier;
+use cougar_sql::lookup::Tables;
 
 use super::Node;
 use super::full_disk::SharedDisk;
@@ -50,6 +51,8 @@ pub struct Parts {
     pub rules_bytes: Option<usize>,
     /// What the other nodes of its cluster can read.
     pub formats: StoredFormats,
+    /// Lookup tables that its process holds already, and that it need not load again.
+    pub tables: Tables,
 }
 
 impl Parts {
@@ -67,6 +70,7 @@ impl Parts {
             peers: None,
             rules_bytes: None,
             formats: StoredFormats::default(),
+            tables: Tables::new(),
         }
     }
 }
@@ -115,7 +119,8 @@ impl Node {
             fit: &fit,
         };
         let checkpoints = Arc::new(Checkpoints::take_over(parts.store, &owner)?);
-        let (metadata, now_micros) = (saved::load_metadata(&checkpoints)?, (parts.clock)());
+        let (metadata, now_micros) =
+            (saved::load_metadata(&checkpoints, &parts.tables)?, (parts.clock)());
         let context = Arc::new(Context {
             config,
             budget,

@@ -25,7 +25,7 @@ pub struct Head {
     pub metadata: Metadata,
     /// By stream id.
     pub decoders: BTreeMap<u64, Arc<Decoder>>,
-    /// The end of the record that gave the present definitions, if it has been applied since the start.
+    /// The end of the record that gave the present catalog whole, if it has been applied since the start.
     pub catalog_end: u64,
 }
 

@@ -10,6 +10,7 @@ use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 use super::rules::RuleMetadata;
+use super::tables::TableMetadata;
 use super::time_index::TimeIndex;
 use crate::{Error, ErrorKind};
 
@@ -19,9 +20,11 @@ pub struct Metadata {
     /// The id of the log that the positions in here are of.
     pub log: String,
     pub catalog: Arc<Catalog>,
-    /// Both have an entry for each id in the catalog.
+    /// These three have an entry for each id in the catalog.
     pub streams: BTreeMap<u64, StreamMetadata>,
     pub views: BTreeMap<u64, ViewMetadata>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tables: BTreeMap<u64, TableMetadata>,
     /// The ends of records that were logged but did not count, because a copy was logged first.
     #[serde(rename = "refused")]
     pub duplicates: BTreeSet<u64>,
@@ -102,6 +105,11 @@ impl ViewMetadata {
 }
 
 impl Metadata {
+    /// A copy that keeps no table's old rows in memory.
+    pub fn without_rows(&self) -> Arc<Self> {
+        Arc::new(Self { catalog: self.catalog.clone().without_rows(), ..self.clone() })
+    }
+
     /// Notes that the records up to `start` have left the log.
     pub fn forget_log(&mut self, start: u64) {
         self.duplicates.retain(|end| *end > start);

@@ -1,5 +1,5 @@
 //! Events that a view cannot count as its definition says: those that have left the log, and those that
-//! were read before their stream had a column that it uses.
+//! were read before their stream had a column that it uses, or before a table that it joins was made.
 
 use std::collections::BTreeMap;
 
@@ -19,15 +19,25 @@ pub struct Missed {
 impl Missed {
     /// Adds the events of a batch that lacks some of its stream's columns, wherever `view` reads those.
     pub fn add_narrow(&mut self, view: &View, batch: &Batch) {
-        let width = batch.columns.len();
+        let width = view.joined_width() + batch.columns.len();
         let states =
             view.states.iter().filter(|state| state.reads_past(width)).map(|it| Some(it.id));
         let affected =
             Vec::from_iter(view.groups_past(width).then_some(None).into_iter().chain(states));
+        self.add(view, batch, affected);
+    }
+
+    /// Adds the events of a batch that came before a table that `view` joins.
+    pub fn add_unjoined(&mut self, view: &View, batch: &Batch) {
+        self.add(view, batch, vec![None]);
+    }
+
+    fn add(&mut self, view: &View, batch: &Batch, affected: Vec<Option<u64>>) {
         if affected.is_empty() {
             return;
         }
-        let filter = view.filter.as_ref().filter(|_| !view.filters_past(width));
+        let can_filter = view.lookups.is_empty() && !view.filters_past(batch.columns.len());
+        let filter = view.filter.as_ref().filter(|_| can_filter);
         let kept = filter.map(|filter| filter.eval(&batch.columns, batch.rows()));
         let rows = batch.micros().iter().enumerate();
         let rows = rows.filter(|(row, _)| kept.as_ref().is_none_or(|kept| kept.is_true(*row)));

@@ -10,6 +10,7 @@ mod metadata;
 mod missed;
 pub mod reports;
 mod rules;
+mod tables;
 mod time_index;
 
 use std::collections::BTreeMap;
@@ -60,6 +61,8 @@ pub struct Prepared {
     pub routed: Option<(u64, Vec<Arc<[Routed]>>)>,
     /// A replay goes without these, and leaves their backfills to be run again.
     pub backfilled: Vec<Backfilled>,
+    /// The catalog after it, with the tables' rows.
+    pub catalog: Option<Arc<Catalog>>,
 }
 
 /// What applying a record did.
@@ -94,7 +97,7 @@ impl Partition {
         placement: Placement,
     ) -> Result<Self, Error> {
         let state = State {
-            saved: Arc::new(metadata.clone()),
+            saved: metadata.without_rows(),
             head: Head::new(metadata, checkpoints.current().log().position)?,
             memtables: Memtables::start(context.config.shards, &context.budget)?,
             captured: None,
@@ -125,6 +128,16 @@ impl Partition {
         self.read(|head| Ok(head.metadata.stream(stream)?.1.clone()))
     }
 
+    /// Has its tables share their rows with `same`, if that is a copy of its own catalog.
+    pub fn share_rows(&self, same: &Catalog) {
+        self.state.lock().head.share_rows(same);
+    }
+
+    /// Its part of the lookup tables' memory. The partitions of a process share one copy.
+    pub fn table_bytes(&self) -> usize {
+        self.catalog().rows_bytes() / self.placement.partitions as usize
+    }
+
     pub fn shard_events(&self) -> Vec<u64> {
         self.state.lock().memtables.shards.events()
     }
@@ -149,25 +162,34 @@ impl Partition {
                 effect = outcome.map_or(Effect::StreamDropped, Effect::Events);
                 match prepared.routed {
                     _ if outcome != Some(Outcome::New) => {}
-                    Some((version, batches)) if version == catalog.version() => {
+                    Some((version, batches)) if catalog.routes_as_in(version, events.stream) => {
                         batches.into_iter().try_for_each(|batch| head.add(&batch, memtables))?;
                     }
                     _ => {
                         for batch in record.batches() {
                             let (batch, shards) = (batch?, self.context.config.shards);
                             head.note_if_narrow(&events, &batch);
-                            Routed::in_groups(catalog.views(), events.stream, &batch, shards)
+                            Routed::in_groups(&catalog, events.stream, &batch, shards)
                                 .try_for_each(|group| head.add(&group, memtables))?;
                         }
                     }
                 }
             }
-            Entry::Catalog { catalog: next, now_micros, warm_from }
-                if next.version() > catalog.version() =>
-            {
-                head.install_rules(self.placement, &next, record.end, warm_from);
-                head.install(next, now_micros, memtables)?;
-                self.context.wake.backfill.notify();
+            Entry::Catalog { catalog: next, now_micros, warm_from, rows } => {
+                let next = match rows {
+                    Some(rows) => head.with_rows(Some(&next), &rows, record, prepared.catalog)?,
+                    None => Some(next).filter(|next| next.version() > catalog.version()),
+                };
+                if let Some(next) = next {
+                    head.install_rules(self.placement, &next, record.end, warm_from);
+                    head.install(next, now_micros, memtables)?;
+                    self.context.wake.backfill.notify();
+                }
+            }
+            Entry::Rows(rows) => {
+                if let Some(next) = head.with_rows(None, &rows, record, prepared.catalog)? {
+                    (head.metadata.catalog, head.catalog_end) = (next, 0);
+                }
             }
             Entry::Rules(RuleNote::Shuffled(shuffled)) => {
                 if !head.metadata.rules.follow(&shuffled, record.end, log_start) {
@@ -182,7 +204,7 @@ impl Partition {
                     stream.ledger.forget(&source);
                 }
             }
-            Entry::Catalog { .. } | Entry::Rules(_) => {}
+            Entry::Rules(_) => {}
         }
         prepared.backfilled.into_iter().for_each(|built| head.end_backfill(built, memtables));
         head.position = record.end;
@@ -265,7 +287,7 @@ impl Partition {
         head.metadata.streams.values_mut().for_each(|stream| stream.ledger.sources.pack());
         memtables.capture()?;
         let metadata = Arc::new(head.metadata.clone());
-        *captured = Some((head.position, metadata.clone()));
+        *captured = Some((head.position, metadata.without_rows()));
         let tables =
             metadata.catalog.views().map(|view| (view.id, memtables.of(view.id))).collect();
         Ok(Capture { position: head.position, metadata, tables })
@@ -302,7 +324,8 @@ impl Partition {
     pub fn compactable(&self, view: u64) -> Option<(Arc<Checkpoint>, Arc<View>)> {
         let mut state = self.state.lock();
         let checkpoint = state.observe(&self.checkpoints);
-        let is_saved = state.saved.catalog.version() == state.head.metadata.catalog.version();
+        let is_saved = state.saved.catalog.definitions_version()
+            == state.head.metadata.catalog.definitions_version();
         Some((checkpoint, state.saved.view_by_id(view).filter(|_| is_saved)?.clone()))
     }
 }

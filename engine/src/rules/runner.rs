@@ -17,6 +17,7 @@ use super::warm::{Change, RECORD_STEP, STEP, Warming};
 use crate::context::Context;
 use crate::history::{History, break_if};
 use crate::partition::Place;
+use crate::past_tables::{self, PastTables};
 use crate::{Error, RuleReport};
 
 pub(crate) struct Runner {
@@ -33,6 +34,8 @@ pub(super) struct RunnerState {
     pub catalog: Arc<Catalog>,
     pub feed: Feed,
     pub rules: Rules,
+    /// The rules join tables, which have yet to be fetched as they were at `place`.
+    pub lacks_tables: bool,
     /// For the record after `place`.
     pub warming: Option<Warming>,
     /// While the rules are far behind, each is timed, and this is how long they have read for.
@@ -125,11 +128,19 @@ impl Runner {
             state.stop_all("the log lost events before it had read them; replace it");
             state.place = Place { position: end, batches: 0 };
         } else if state.unwritten_bytes <= max_unwritten_bytes {
+            if state.lacks_tables {
+                let joined = state.rules.statuses().flat_map(|each| each.rule.tables());
+                state.rules.tables = PastTables::at(&self.history, joined, state.place.position)?;
+                state.lacks_tables = false;
+            }
             let flow = reader.read(end, |record| {
                 self.take(state, record, max_unwritten_bytes)?;
                 let is_full = state.unwritten_bytes > max_unwritten_bytes;
                 Ok(break_if(
-                    is_full || state.place.position < record.end || began.elapsed() >= STEP,
+                    is_full
+                        || state.lacks_tables
+                        || state.place.position < record.end
+                        || began.elapsed() >= STEP,
                 ))
             })?;
             if flow.is_continue() {
@@ -176,6 +187,10 @@ impl Runner {
                     return Ok(());
                 }
             }
+            Entry::Rows(changes) => {
+                let (tables, partition) = (&mut state.rules.tables, &self.history.partition);
+                past_tables::follow(tables, record, &changes, partition)?;
+            }
             Entry::Rules(RuleNote::Delivered { rule, rows }) => {
                 self.outbox.confirm(rule, rows);
                 state.version += 1;
@@ -192,7 +207,7 @@ impl Runner {
             let catalog =
                 (head.catalog_end == record.end).then(|| head.metadata.catalog.clone())?;
             let warm_from = head.metadata.rules.warming.get(&catalog.version()).copied();
-            Some(Entry::Catalog { catalog, now_micros: 0, warm_from })
+            Some(Entry::Catalog { catalog, now_micros: 0, warm_from, rows: None })
         });
         Ok(latest.map_or_else(|| record.entry(), Ok)?)
     }
@@ -262,6 +277,7 @@ impl RunnerState {
             catalog: Arc::default(),
             feed: Feed::new(input, &Catalog::default(), None),
             rules: Rules::new(memory_bytes),
+            lacks_tables: false,
             warming: None,
             timed: None,
             unwritten: Vec::new(),
@@ -272,7 +288,9 @@ impl RunnerState {
 
     pub fn define(&mut self, catalog: Arc<Catalog>) {
         self.feed = Feed::new(self.feed.input, &catalog, self.feed.version_2_from);
-        self.catalog = catalog;
+        self.catalog = catalog.without_rows();
+        self.rules.tables.clear();
+        self.lacks_tables = self.rules.statuses().any(|each| each.rule.tables().next().is_some());
     }
 
     /// Starts afresh to time the rules, or stops.

@@ -131,6 +131,11 @@ impl Scheduler {
             self.peers.iter().try_for_each(|peers| peers.drain(self))?;
             self.note_outage(Duration::MAX)?;
         }
+        // Events that other partitions have acknowledged must meet a table as it was.
+        let mut joined = history.partition.placement.rules(&current).flat_map(|rule| rule.tables());
+        if joined.any(|table| catalog.rows_version(table) != current.rows_version(table)) {
+            self.peers.iter().try_for_each(|peers| peers.drain(self))?;
+        }
         warm::choose_start(history, catalog, self.runner.context.config.log_bytes)
     }
 

@@ -16,6 +16,7 @@ use crate::context::Context;
 use crate::history::{History, Pin, break_if};
 use crate::jobs::Job;
 use crate::partition::{Head, Place};
+use crate::past_tables::{self, PastTables};
 
 /// How long rules read at a time, before they let their rows out and a checkpoint in.
 pub(super) const STEP: Duration = Duration::from_millis(50);
@@ -146,12 +147,25 @@ impl Warming {
             *place = Place { position: reader.position(), batches: 0 };
             let lost = |head: &Head| lost_micros(rule, place.position, &self.feed, head, context);
             history.partition.read(lost).into_iter().for_each(|micros| replacement.lack(micros));
+            replacement.rules.tables.clear();
         }
+        if replacement.rules.tables.is_empty() {
+            replacement.rules.tables = PastTables::at(history, rule.tables(), place.position)?;
+        }
+        let tables_from = history.partition.read(|head| past_tables::created(head, rule.tables()));
         let flow = reader.read(self.end, |record| {
-            let told = self.feed.tell(&mut replacement.rules, &record.entry()?, record.end);
+            let entry = record.entry()?;
+            if let Some(changes) = entry.row_changes() {
+                let tables = &mut replacement.rules.tables;
+                past_tables::follow(tables, record, changes, &history.partition)?;
+            }
+            let told = self.feed.tell(&mut replacement.rules, &entry, record.end);
             if let Told::Events(request) = told
                 && replacement.needs(request.latest_micros, request.arrival)
             {
+                if record.end < tables_from {
+                    replacement.lack(request.latest_micros);
+                }
                 let mut first_pushed = None;
                 for batch in record.batches().skip(place.batches) {
                     if first_pushed.get_or_insert_with(Instant::now).elapsed() >= RECORD_STEP {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use cougar_engine::{Delivery, Error, Service, SourceRange};
+use cougar_engine::{Delivery, Error, Service, SourceRange, SqlOptions};
 use cougar_select::Selection;
 
 use crate::rig::{self, Rig, lines};
@@ -52,6 +52,22 @@ fn run(rig: &mut Rig, command: &str) -> Result<Vec<String>, Error> {
         "ask" => return ask(rig, rest),
         "SELECT" | "WITH" | "VALUES" | "EXPLAIN" | "SHOW" | "DESCRIBE" => {
             return rig::select(rig.node(), &command).map(|selection| selected(&selection));
+        }
+        "load" => {
+            let report = rig.node().load_table(rest, body.as_bytes(), false)?;
+            return Ok(vec![serde_json::to_string(&report).unwrap()]);
+        }
+        "tables" => {
+            let tables = rig.node().tables()?.into_iter();
+            return Ok(Vec::from_iter(tables.map(|table| {
+                let (name, key, rows) = (table.name, table.key, table.rows);
+                format!("{name}: key {key:?}, {rows} rows, read by {:?}", table.readers)
+            })));
+        }
+        "losses" => {
+            let report =
+                rig.node().execute(rest, SqlOptions { allow_data_loss: true, dry_run: true })?;
+            return Ok([report.results, report.losses].concat());
         }
         "views" => {
             let views = rig.node().views()?.into_iter();

@@ -12,5 +12,6 @@ mod rig;
 mod rule_gaps;
 mod rules;
 mod segments;
-mod stored_size;
 mod select;
+mod stored_size;
+mod tables;

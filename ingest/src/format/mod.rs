@@ -25,6 +25,7 @@ pub(crate) mod rows;
 mod simd;
 mod structural;
 mod syslog;
+mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod time;
@@ -43,6 +44,7 @@ use self::names::Projection;
 use self::pieces::SplitPoints;
 pub use self::registry::Formats;
 use self::rows::Rows;
+pub use self::table::decode_table;
 use self::unwrap::Envelope;
 
 /// A longer line, CSV record or array element is rejected.
@@ -166,6 +168,7 @@ impl Decoder {
         let schema = Schema {
             columns,
             time: stream.time,
+            required: Vec::new(),
             time_rules: options.time_rules(format.time_pattern())?,
             spelling: options.spelling()?,
         };

@@ -11,7 +11,7 @@ mod terms;
 mod window;
 
 pub use program::Instruction;
-pub use select::Streams;
+pub use select::Inputs;
 pub use select::join::{Join, JoinKind};
 pub use select::pattern::{Definition, Pattern, Skip};
 pub(crate) use select::plan;
@@ -20,6 +20,7 @@ pub use window::{Axis, Window, WindowCall};
 
 use cougar_sql::Named;
 use cougar_sql::expr::Expr;
+use cougar_sql::lookup::Lookup;
 use cougar_sql::value::Field;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,9 +35,17 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Input {
     pub stream: u64,
-    /// The stream's columns when the rule was defined.
+    /// The stream's columns when the rule was defined, and then those that `lookups` fill.
     pub fields: Vec<Field>,
+    pub lookups: Vec<Lookup>,
     pub filter: Option<Expr>,
+}
+
+impl Input {
+    /// How many of `fields` are the stream's own.
+    pub fn stream_width(&self) -> usize {
+        self.lookups.first().map_or(self.fields.len(), |lookup| lookup.first)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

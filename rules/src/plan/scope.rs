@@ -16,6 +16,8 @@ pub(super) struct Relation {
     pub width: usize,
     /// The columns that rows are known to be sorted by.
     pub sorted: Vec<(usize, Sorted)>,
+    /// `Some` for a lookup table: the fields that USING has merged with an earlier one.
+    pub merged: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +29,11 @@ pub(super) enum Sorted {
 impl Relation {
     pub fn new(fields: Vec<Field>, sorted: Vec<(usize, Sorted)>) -> Self {
         let width = fields.len();
-        Self { name: None, fields, columns: (0..width).collect(), width, sorted }
+        Self { name: None, fields, columns: (0..width).collect(), width, sorted, merged: None }
+    }
+
+    pub fn has_merged(&self, field: &str) -> bool {
+        self.merged.iter().flatten().any(|merged| merged == field)
     }
 
     pub fn time(&self) -> Option<usize> {
@@ -68,7 +74,9 @@ impl<'a> RowScope<'a> {
     }
 
     pub fn sorted(self, expr: &Expr) -> Option<Sorted> {
-        let ([relation], Some(column)) = (self.relations, expr.as_column()) else { return None };
+        let ((relation, others), column) = (self.relations.split_first()?, expr.as_column()?);
+        // A join to a table keeps the events' order.
+        others.iter().all(|other| other.merged.is_some()).then_some(())?;
         relation.sorted.iter().find(|(field, _)| *field == column).map(|(_, how)| *how)
     }
 
@@ -107,7 +115,8 @@ impl Scope for RowScope<'_> {
         if let Some(qualifier) = qualifier {
             return find(self.named(qualifier)?);
         }
-        let (found, missing): (Vec<_>, Vec<_>) = self.placed().map(find).partition(Result::is_ok);
+        let plain = self.placed().filter(|(_, it)| !it.has_merged(&Name::from(name).text));
+        let (found, missing): (Vec<_>, Vec<_>) = plain.map(find).partition(Result::is_ok);
         if found.len() > 1 && !self.nested {
             let name = Name::from(name);
             return Err(name.error(format!(
@@ -142,21 +151,6 @@ impl Scope for RowScope<'_> {
         };
         Err(SqlError::at(start(node), refusal))
     }
-}
-
-/// The conditions that AND joins at the top of `node`.
-pub(super) fn conjuncts(node: Option<&ast::Expr>) -> Vec<&ast::Expr> {
-    let (mut unread, mut found) = (Vec::from_iter(node), Vec::new());
-    while let Some(node) = unread.pop() {
-        match node {
-            ast::Expr::Nested(inner) => unread.push(inner),
-            ast::Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => {
-                unread.extend([&**right, left]);
-            }
-            _ => found.push(node),
-        }
-    }
-    found
 }
 
 /// Adds a condition to those that `all` joins with AND.

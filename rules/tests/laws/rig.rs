@@ -47,7 +47,14 @@ pub fn apply(catalog: &Catalog, sql: &str) -> Result<Catalog, SqlError> {
                     streams.get(&name.text).cloned().ok_or_else(|| name.unknown("stream", []))
                 };
                 let id = rules.get(&new.name.text).map_or(last_id, |old| old.id);
-                let rule = Arc::new(Rule { id, revision: last_id, ..Rule::new(&new, &find)? });
+                let rule = Arc::new(Rule {
+                    id,
+                    revision: last_id,
+                    ..Rule::new(
+                        &new,
+                        cougar_rules::plan::Inputs { streams: &find, tables: &|_| None },
+                    )?
+                });
                 rules.insert(new.name.text, rule.clone());
                 rule.output()
             }

@@ -7,6 +7,10 @@ pub struct Strings {
 }
 
 impl Strings {
+    pub fn with_capacity(strings: usize, bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), ends: Vec::with_capacity(strings) }
+    }
+
     /// `None` unless `ends` ascend, on character boundaries, to the end of `text`.
     pub fn from_parts(text: String, ends: Vec<u32>) -> Option<Self> {
         let sound = ends.is_sorted()

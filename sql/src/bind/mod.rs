@@ -61,6 +61,21 @@ pub fn condition(node: &Node, scope: &mut dyn Scope) -> Result<Expr, SqlError> {
     bind(node, scope)?.coerce(DataType::Bool).map_err(|cause| SqlError::at(start(node), cause))
 }
 
+/// The conditions that AND joins at the top of `node`.
+pub fn conjuncts(node: Option<&Node>) -> Vec<&Node> {
+    let (mut unread, mut found) = (Vec::from_iter(node), Vec::new());
+    while let Some(node) = unread.pop() {
+        match node {
+            Node::Nested(inner) => unread.push(inner),
+            Node::BinaryOp { left, op: BinaryOperator::And, right } => {
+                unread.extend([&**right, left]);
+            }
+            _ => found.push(node),
+        }
+    }
+    found
+}
+
 /// The parts of `later - earlier` and an INTERVAL. No value is a length of time, so comparing the two
 /// compares `later` with `earlier` plus the INTERVAL.
 pub fn time_gap<'a>(

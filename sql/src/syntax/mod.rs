@@ -12,6 +12,7 @@ mod respell;
 mod script;
 pub mod select;
 pub mod statement;
+pub mod table;
 mod tokens;
 
 pub use duration::parse_duration;

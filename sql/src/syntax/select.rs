@@ -3,6 +3,7 @@
 use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::table::Join;
 use super::tokens::TokenReader;
 use super::{Name, SqlError, start};
 
@@ -10,6 +11,7 @@ pub struct Select {
     pub items: Vec<Item>,
     pub from: Name,
     pub alias: Option<Name>,
+    pub joins: Vec<Join>,
     pub filter: Option<ast::Expr>,
     pub group_by: GroupBy,
 }
@@ -34,7 +36,7 @@ const REFUSED: &[(&[&str], &str)] = &[
     ),
     (
         &["JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL"],
-        "a view reads one stream; join in a rule, and read that",
+        "a view has JOIN and LEFT JOIN, to tables, before its WHERE; join streams in a rule",
     ),
     (&["UNION", "INTERSECT", "EXCEPT"], "a view is one SELECT; create a view for each"),
     (
@@ -61,6 +63,8 @@ impl Select {
             && starts_clause(reader.peek(1));
         let alias =
             (reader.takes("AS") || bare_alias).then(|| reader.name("an alias")).transpose()?;
+        let joins = std::iter::from_fn(|| Join::read(reader).transpose());
+        let joins = joins.collect::<Result<_, _>>()?;
         let filter = reader.takes("WHERE").then(|| reader.expr()).transpose()?;
         let group_by = match reader.takes("GROUP BY") {
             true if reader.takes("ALL") => GroupBy::All,
@@ -71,7 +75,7 @@ impl Select {
         if !reader.at_end() {
             return Err(reader.none_of(&["WHERE", "GROUP BY", "the end"]));
         }
-        Ok(Self { items, from, alias, filter, group_by })
+        Ok(Self { items, from, alias, joins, filter, group_by })
     }
 }
 

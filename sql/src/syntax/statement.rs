@@ -5,6 +5,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::select::Select;
+use super::table::{CreateTable, Delete, Insert};
 use super::tokens::{Cursor, TokenReader};
 use super::{Name, SqlError};
 use crate::value::DataType;
@@ -17,6 +18,10 @@ pub enum Statement {
     DropRule { name: Name, if_exists: bool },
     DropStream { name: Name, if_exists: bool },
     DropView { name: Name, if_exists: bool },
+    CreateTable(CreateTable),
+    DropTable { name: Name, if_exists: bool },
+    Insert(Insert),
+    Delete(Box<Delete>),
 }
 
 /// What a statement does when its name is taken.
@@ -74,7 +79,12 @@ impl Statement {
                 "a query cannot run among changes; send it alone, to POST /v1/select or with `cougar sql`",
             ));
         }
-        let statement = match reader.one_of(&["CREATE", "ALTER", "DROP"])? {
+        if reader.sees("UPDATE") {
+            return Err(reader.error("there is no UPDATE; INSERT a row with the same key"));
+        }
+        let statement = match reader.one_of(&["CREATE", "ALTER", "DROP", "INSERT", "DELETE"])? {
+            "INSERT" => Self::Insert(Insert::read(reader)?),
+            "DELETE" => Self::Delete(Box::new(Delete::read(reader)?)),
             "CREATE" => create(reader, source)?,
             "ALTER" => alter(reader)?,
             _ => drop(reader)?,
@@ -93,11 +103,14 @@ fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement
             "a stream cannot be replaced; use ALTER STREAM ... ADD COLUMN, or DROP it and create it again",
         ));
     }
-    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE", "TABLE"])?;
     let if_exists = if replaces { IfExists::Replace } else { if_not_exists(reader) };
     let name = reader.name("a name")?;
     if kind != "STREAM" {
         let sql = format!("CREATE {kind} {}", source.text(name.at..reader.end));
+        if kind == "TABLE" {
+            return CreateTable::read(reader, name, if_exists, sql).map(Statement::CreateTable);
+        }
         let options = options(reader)?;
         reader.one_of(&["AS"])?;
         if kind == "RULE" {
@@ -130,7 +143,7 @@ fn if_not_exists(reader: &mut TokenReader) -> IfExists {
     if reader.takes("IF NOT EXISTS") { IfExists::Keep } else { IfExists::MustMatch }
 }
 
-fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
+pub(super) fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
     let name = reader.name("a column's name")?;
     let data_type = reader.column_type()?;
     let from =
@@ -138,7 +151,7 @@ fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
     Ok(ColumnDefinition { name, data_type, from: from.transpose()? })
 }
 
-fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
+pub(super) fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
     if !reader.takes("WITH") {
         return Ok(Vec::new());
     }
@@ -161,6 +174,9 @@ fn alter(reader: &mut TokenReader) -> Result<Statement, SqlError> {
     if reader.sees("RULE") {
         return Err(reader.error("a rule cannot be altered; use CREATE OR REPLACE RULE"));
     }
+    if reader.sees("TABLE") {
+        return Err(reader.error("a table cannot be altered; use CREATE OR REPLACE TABLE"));
+    }
     reader.one_of(&["STREAM"])?;
     let stream = reader.name("a stream's name")?;
     let columns = reader.list(|reader| {
@@ -177,7 +193,7 @@ fn alter(reader: &mut TokenReader) -> Result<Statement, SqlError> {
 }
 
 fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {
-    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE", "TABLE"])?;
     let if_exists = reader.takes("IF EXISTS");
     let name = reader.name("a name")?;
     if reader.sees("CASCADE") {
@@ -186,6 +202,7 @@ fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {
     Ok(match kind {
         "STREAM" => Statement::DropStream { name, if_exists },
         "RULE" => Statement::DropRule { name, if_exists },
+        "TABLE" => Statement::DropTable { name, if_exists },
         _ => Statement::DropView { name, if_exists },
     })
 }

@@ -23,6 +23,8 @@ const BATCH_LINE_BYTES: usize = 4 << 20;
 pub struct Schema {
     pub columns: Vec<ColumnPlan>,
     pub time: Option<usize>,
+    /// A line that leaves one of these columns NULL is rejected.
+    pub required: Vec<usize>,
     pub time_rules: TimeRules,
     pub spelling: Spelling,
 }
@@ -117,6 +119,9 @@ impl<'a> BatchBuilder<'a> {
             let Builder { values, nulls } = builder;
             let mut pass = Pass { chunk, plan, nulls, faults: &mut faults };
             pass.run(values, spelling);
+            if self.schema.required.contains(&index) {
+                pass.check_present();
+            }
             if let (true, Building::Time(times, _)) = (self.schema.time == Some(index), values) {
                 pass.check_event_times(&times[self.rows..], self.arrival_micros);
                 for row in nulls_before..pass.nulls.len() {
@@ -291,6 +296,15 @@ impl Pass<'_> {
             self.fault(row, format!("{} {problem}", quoted(text)));
             T::default()
         })
+    }
+
+    fn check_present(&mut self) {
+        let (chunk, ColumnPlan { slot, data_type, .. }) = (self.chunk, self.plan);
+        let is_null = |it: Field| *data_type != DataType::Text && number::is_null(it.text().trim());
+        for row in (0..chunk.lines.len()).filter(|row| chunk.field(*row, *slot).is_none_or(is_null))
+        {
+            self.fault(row, "there is no value, and it cannot be NULL".into());
+        }
     }
 
     fn check_event_times(&mut self, times: &[i64], arrival_micros: i64) {

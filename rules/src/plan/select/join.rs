@@ -3,13 +3,13 @@
 
 use cougar_sql::expr::Expr;
 use cougar_sql::value::DataType;
-use cougar_sql::{SqlError, bind, condition, interval_micros, time_gap};
+use cougar_sql::{SqlError, bind, condition, conjuncts, interval_micros, time_gap};
 use sqlparser::ast::{
     self, BinaryOperator as Operator, Expr as Node, JoinConstraint, JoinOperator,
 };
 
 use super::{Planner, plain_select, refusal};
-use crate::plan::scope::{Relation, RowScope, conjuncts, require};
+use crate::plan::scope::{Relation, RowScope, require};
 use crate::plan::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
 
 #[derive(Debug, Clone, PartialEq)]

@@ -3,18 +3,22 @@
 //! A join or a pattern in the FROM may in turn read SELECTs, so their planners are part of this one.
 
 pub(super) mod join;
+mod lookup;
 pub(super) mod pattern;
+
+use std::sync::Arc;
 
 use cougar_sql::Named;
 use cougar_sql::expr::Expr;
+use cougar_sql::lookup::Table;
 use cougar_sql::stream::Stream;
 use cougar_sql::syntax::select::own_name;
 use cougar_sql::syntax::subquery;
 use cougar_sql::value::DataType;
-use cougar_sql::{Name, SqlError, bind, condition, start};
+use cougar_sql::{Name, SqlError, bind, condition, conjuncts, start};
 use sqlparser::ast::{self, SelectItem, Spanned, TableFactor};
 
-use super::scope::{Relation, RowScope, Sorted, conjuncts, require};
+use super::scope::{Relation, RowScope, Sorted, require};
 use super::window::Windowed;
 use super::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
 
@@ -22,12 +26,16 @@ const MAX_COLUMNS: usize = 1_000;
 /// Each may read the one before, and planning recurses through them.
 const MAX_NAMED_SUBQUERIES: usize = 16;
 
-/// Finds a stream by its name.
-pub type Streams<'a> = &'a dyn Fn(&Name) -> Result<Stream, SqlError>;
+/// Finds what a rule may read, by its name.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub streams: &'a dyn Fn(&Name) -> Result<Stream, SqlError>,
+    pub tables: &'a dyn Fn(&str) -> Option<Arc<Table>>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
-    streams: Streams<'a>,
+    inputs: Inputs<'a>,
     /// The subqueries of the WITH clause that are in scope.
     named: &'a [ast::Cte],
     pub within_micros: Option<i64>,
@@ -35,7 +43,7 @@ pub(super) struct Planner<'a> {
 
 pub(crate) fn plan(
     query: &ast::Query,
-    streams: Streams<'_>,
+    inputs: Inputs<'_>,
     within_micros: Option<i64>,
 ) -> Result<Plan, SqlError> {
     let mut query = query;
@@ -44,7 +52,7 @@ pub(crate) fn plan(
     {
         query = inner;
     }
-    let planner = Planner { streams, named: named_subqueries(query)?, within_micros };
+    let planner = Planner { inputs, named: named_subqueries(query)?, within_micros };
     let (plan, _) = planner.query(&ast::Query { with: None, ..query.clone() })?;
     match plan.time().map(|time| plan.columns()[time].expr.data_type()) {
         None | Some(DataType::Time) => Ok(plan),
@@ -118,7 +126,11 @@ impl Planner<'_> {
     fn query(self, query: &ast::Query) -> Result<(Plan, Relation), SqlError> {
         let select = plain_select(query)?;
         let mut conditions = conjuncts(select.selection.as_ref());
-        let (mut plan, relations) = match join::plan(self, select, &mut conditions)? {
+        let joined = match lookup::plan(self, select)? {
+            None => join::plan(self, select, &mut conditions)?,
+            to_tables => to_tables,
+        };
+        let (mut plan, relations) = match joined {
             Some(joined) => joined,
             None => {
                 let (plan, relation) = self.factor(&select.from[0].relation)?;
@@ -196,7 +208,7 @@ impl Planner<'_> {
     fn table(self, name: &Name) -> Result<(Plan, Relation), SqlError> {
         let is_it = |each: &ast::Cte| Name::from(&each.alias.name).text == name.text;
         let Some(index) = self.named.iter().position(is_it) else {
-            return Ok(events(&(self.streams)(name)?));
+            return Ok(events(&(self.inputs.streams)(name)?));
         };
         let ast::Cte { alias, query, .. } = &self.named[index];
         let (plan, relation) = Self { named: &self.named[..index], ..self }.query(query)?;
@@ -235,7 +247,8 @@ fn alias_name(alias: &ast::TableAlias) -> Result<String, SqlError> {
 }
 
 fn events(stream: &Stream) -> (Plan, Relation) {
-    let input = Input { stream: stream.id, fields: stream.fields(), filter: None };
+    let input =
+        Input { stream: stream.id, fields: stream.fields(), lookups: Vec::new(), filter: None };
     let sorted = Vec::from_iter(stream.time.map(|time| (time, Sorted::ByTime)));
     let relation =
         Relation { name: Some(stream.name.clone()), ..Relation::new(stream.fields(), sorted) };
@@ -263,7 +276,10 @@ fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Exp
     };
     let at = item.span().start;
     let fields = relations.into_iter().flat_map(|(offset, relation)| {
-        relation.columns.iter().map(move |column| offset + column).zip(&relation.fields)
+        let fields =
+            relation.columns.iter().map(move |column| offset + column).zip(&relation.fields);
+        let is_qualified = !matches!(item, SelectItem::Wildcard(_));
+        fields.filter(move |(_, field)| is_qualified || !relation.has_merged(&field.name))
     });
     let column = |(index, field): (usize, &cougar_sql::value::Field)| {
         (Name { text: field.name.clone(), at }, Expr::column(index, field.data_type))
