@@ -218,14 +218,14 @@ pub(crate) fn to_column(
     }
     const UNUSED: u32 = u32::MAX;
     let (mut entries, mut text, mut ends) = (vec![UNUSED; cells.len()], Vec::new(), Vec::new());
-    let (mut null, mut rows) = (UNUSED, Vec::with_capacity(codes.len()));
+    let (mut has_nulls, mut rows) = (false, Vec::with_capacity(codes.len()));
     for code in codes {
         let entry = &mut entries[*code as usize];
         if *entry == UNUSED {
             *entry = ends.len() as u32;
             match cells.get(*code) {
                 [shifted @ .., 0] => text.extend(shifted.iter().map(|byte| byte.wrapping_sub(1))),
-                _ => null = *entry,
+                _ => has_nulls = true,
             }
             ends.push(text.len() as u32);
         }
@@ -233,7 +233,7 @@ pub(crate) fn to_column(
     }
     let dictionary = String::from_utf8(text).ok().and_then(|text| Strings::from_parts(text, ends));
     let dictionary = dictionary.ok_or(Corrupt("a key is not UTF-8"))?;
-    let valid = (null != UNUSED).then(|| rows.iter().map(|entry| *entry != null).collect());
+    let valid = has_nulls.then(|| codes.iter().map(|code| cells.get(*code) != [NULL]).collect());
     Ok(Column { values: Values::Text(Texts { dictionary, codes: rows }), valid })
 }
 
@@ -276,6 +276,15 @@ mod tests {
             keys.iter().for_each(|key| decode(key, &[data_type], &mut read).unwrap());
             assert_eq!(read, values);
         }
+    }
+
+    #[test]
+    fn cells_may_repeat_and_every_null_stays_one() {
+        let values = [Value::Null, Value::Text(String::new()), Value::Null];
+        let mut cells = Keys::default();
+        values.iter().for_each(|value| _ = cells.push(&key_of(DataType::Text, value)));
+        let column = to_column(&cells, &[0, 1, 2], DataType::Text).unwrap();
+        assert_eq!([0, 1, 2].map(|row| column.value(row)), values);
     }
 
     #[test]
