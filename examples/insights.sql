@@ -25,7 +25,8 @@ SELECT domain_suffix(url_host(url), 2) AS domain,
 FROM page_events
 GROUP BY domain;
 
-CREATE VIEW demographics WITH (bucket = '1h') AS
+-- Every zone's days start on a quarter hour, so with buckets of 15m or less each site can be read in its own.
+CREATE VIEW demographics WITH (bucket = '15m') AS
 SELECT domain_suffix(url_host(url), 2) AS domain, age - age % 10 AS age_band, gender, country,
        count(*) FILTER (WHERE action = 'view') AS views,
        count(*) FILTER (WHERE action = 'like') AS likes,
@@ -34,7 +35,7 @@ FROM page_events
 GROUP BY domain, age_band, gender, country;
 
 -- There may be millions of pages, so they get plain counters and a shorter life.
-CREATE VIEW pages WITH (bucket = '1h', retention = '90d') AS
+CREATE VIEW pages WITH (bucket = '15m', retention = '90d') AS
 SELECT domain_suffix(url_host(url), 2) AS domain, url_host(url) || url_path(url) AS url,
        count(*) FILTER (WHERE action = 'view') AS views,
        count(*) FILTER (WHERE action = 'click') AS clicks,

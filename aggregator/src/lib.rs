@@ -11,6 +11,7 @@ pub mod segment;
 pub mod shard;
 mod slots;
 mod table;
+mod unnest;
 mod verbatim;
 pub mod wait;
 

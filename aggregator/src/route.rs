@@ -16,6 +16,7 @@ use crate::catalog::{Catalog, View};
 use crate::key::{self, Keys};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
+use crate::unnest;
 
 /// A batch is routed for only so much of its views at a time, however many they are.
 const GROUP_BYTES: usize = 512 << 10;
@@ -58,24 +59,33 @@ impl Routed {
             }
             None => (0..batch.rows() as u32).collect(),
         };
-        let keys: Vec<_> = view.keys.iter().map(|key| eval(&key.expr)).collect();
+        let mut keys: Vec<_> = view.keys.iter().map(|key| eval(&key.expr)).collect();
         let inputs: Vec<_> = (view.states.iter())
-            .map(|state| Input {
-                columns: state.inputs.iter().map(eval).collect(),
-                filter: state.filter.as_ref().map(eval),
+            .map(|state| {
+                let times = state.aggregate.reads_time().then(|| batch.times.clone());
+                let columns = state.inputs.iter().map(eval).chain(times).collect();
+                Input { columns, filter: state.filter.as_ref().map(eval) }
             })
             .collect();
+        let list = view.keys.iter().position(|key| key.expr.is_unnested());
+        let repeated = list.map(|list| unnest::expand(&mut keys, list, &rows));
+        let in_order = repeated.as_ref().map(|all| Vec::from_iter(0..all.len() as u32));
+        // For each time that an event counts: its row in the batch, and its row in the keys.
+        let (rows, key_rows) =
+            (repeated.as_ref().unwrap_or(&rows), in_order.as_ref().unwrap_or(&rows));
 
         let lists = view.states.iter().zip(&inputs);
         let listed = lists.filter(|(state, _)| state.aggregate.data_type() == DataType::Top);
-        let cut = keys.iter().chain(listed.filter_map(|(_, input)| input.columns.first()));
-        let truncated = cut.map(|column| count_too_long(column, &rows)).sum();
+        let listed = listed.filter_map(|(_, input)| Some((input.columns.first()?, rows)));
+        let cut = keys.iter().map(|key| (key, key_rows)).chain(listed);
+        let truncated = cut.map(|(column, rows)| count_too_long(column, rows)).sum();
 
-        let (buckets, span) = buckets(batch.micros(), &rows, view.bucket_seconds);
-        let (groups, group_of_row) = name_groups(&keys, &rows, &buckets, span, view.bucket_seconds);
+        let (buckets, span) = buckets(batch.micros(), rows, view.bucket_seconds);
+        let (groups, group_of_row) =
+            name_groups(&keys, key_rows, &buckets, span, view.bucket_seconds);
         let hasher = GroupHasher::new();
         let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
-        let shares = share_out(&rows, &group_of_row, &hashes, shards);
+        let shares = share_out(rows, &group_of_row, &hashes, shards);
         // So that the columns which a join has made count as its own.
         drop(batch);
         let heap_bytes = own_bytes(&groups, &inputs, &shares);

@@ -3,7 +3,8 @@
 /** An integer beyond 2^53 is a bigint. */
 type Numeric = number | bigint;
 type Scalar = Numeric | string | boolean | null;
-type TopItem = { value: Scalar; count: Numeric; error: Numeric };
+/** An entry of a `topk`, or with `le` a bucket of a `histogram`. */
+type TopItem = { value: Scalar; le?: Scalar; count: Numeric; error?: Numeric };
 type Row = Record<string, Scalar | TopItem[]>;
 /** A query's parameters. Empty ones are left out. */
 type Query = Record<string, string | number | null | undefined>;

@@ -22,7 +22,8 @@ const SCHEMA: &str = "
     SELECT k, n % 2 AS odd, b, count(*) AS hits, sum(n) AS total, sum(x) AS weight, avg(n) AS mean,
            min(k) AS first, max(x) AS most, max(ts) AS latest, stddev(n) AS spread,
            count(DISTINCT k) AS ks, approx_count_distinct(n) AS ns,
-           approx_quantile(x, 0.9) AS p90, topk(k, 2, n) AS top
+           approx_quantile(x, 0.9) AS p90, topk(k, 2, n) AS top, arg_max(k, x) AS best,
+           last(x) AS closing, histogram(x, 0, 1) AS sizes
     FROM s GROUP BY ALL";
 
 pub static CATALOG: LazyLock<Catalog> =

@@ -313,7 +313,15 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     pub fn entry(self) -> Result<Entry, LogError> {
-        entry(self.bytes).map_err(|cause| self.damaged(cause))
+        let (_, json) = split(self.bytes).map_err(|cause| self.damaged(cause))?;
+        // Sound bytes can hold a definition that this node cannot plan, and the cause says why.
+        serde_json::from_slice(json).map_err(|cause| {
+            let end = self.end;
+            LogError::Damaged(format!(
+                "the log's record that ends at {end} cannot be read: {:.600}",
+                cause.to_string()
+            ))
+        })
     }
 
     pub fn events(self) -> Result<Option<Events>, LogError> {

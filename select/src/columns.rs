@@ -26,6 +26,8 @@ pub(crate) struct ColumnInfo {
     /// If it is a measure's list as JSON: the fields of an element.
     pub element: Option<Element>,
     pub measure: Option<ViewMeasure>,
+    /// Whether it is a view's bucket or an event's time, which `first` and `last` go by.
+    pub is_time: bool,
 }
 
 pub(crate) type Element = Vec<(&'static str, Type)>;
@@ -53,6 +55,7 @@ impl Columns {
             relative_error: None,
             element: None,
             measure: None,
+            is_time: false,
         });
         self.0.len() - 1
     }

@@ -41,13 +41,15 @@ pub(crate) type Sink<'a> = &'a mut dyn FnMut(Item) -> Result<(), Halt>;
 /// Is told all the memory that the run holds, and fails if that is too much or the run is cancelled.
 pub(crate) type Reserve<'a> = &'a mut dyn FnMut(usize) -> Result<(), QueryError>;
 
+type HeldStates = (Rc<Groups>, Held);
+
 pub(crate) struct Execution<'a> {
     pub columns: &'a Columns,
     pub sources: &'a [Source],
     pub inputs: &'a [SourceInput<'a>],
     pub limit_bytes: usize,
     /// The unfinished states that rows refer to, by the column that does so and the scan's batch.
-    pub batches: RefCell<BTreeMap<(Id, u32), (Rc<Groups>, Held)>>,
+    pub batches: RefCell<BTreeMap<(Id, u32), HeldStates>>,
     reserve: RefCell<Reserve<'a>>,
     held_bytes: Rc<Cell<usize>>,
 }
@@ -103,6 +105,7 @@ impl<'a> Execution<'a> {
         match &plan.operator {
             Operator::View(scan) => scan.run(plan, self, sink),
             Operator::Events(scan) => scan.run(plan, self, sink),
+            Operator::Table(scan) => scan.run(plan, self, sink),
             Operator::Values(values) => values.run(self, sink),
             Operator::Series(series) => series.run(self, sink),
             Operator::Filter(condition) => operator::filter(condition, plan, self, sink),

@@ -38,6 +38,10 @@ fn describe(plan: &Plan, columns: &Columns) -> (String, Vec<(&'static str, Strin
                 ("where", list(scan.filter.iter().map(text))),
             ],
         ),
+        Operator::Table(scan) => (
+            format!("Read the table {}", scan.rows.table().name),
+            vec![("columns", list(plan.needed.iter().map(name)))],
+        ),
         Operator::Values(values) => (format!("Values, {} rows", values.rows.len()), vec![]),
         Operator::Series(series) => {
             (format!("Series from {} to {}", text(&series.start), text(&series.stop)), vec![])

@@ -17,6 +17,7 @@ pub(crate) struct Plan {
 pub(crate) enum Operator {
     View(Box<ViewScan>),
     Events(EventScan),
+    Table(TableScan),
     Values(Values),
     Series(Series),
     Filter(Expr),
@@ -77,6 +78,7 @@ impl Operator {
             Self::View(scan) => scan.defines(),
             Self::Events(scan) => scan.defines(),
             Self::Values(Values { ids, .. })
+            | Self::Table(TableScan { ids, .. })
             | Self::Union(ids)
             | Self::SetOperation(SetOperation { ids, .. }) => ids.clone(),
             Self::Series(series) => vec![series.id],
@@ -107,6 +109,7 @@ impl Operator {
             Self::Sort(sort) => sort.keys.iter_mut().map(|key| &mut key.expr).collect(),
             Self::View(_)
             | Self::Events(_)
+            | Self::Table(_)
             | Self::Limit(_)
             | Self::Union(_)
             | Self::SetOperation(_) => Vec::new(),

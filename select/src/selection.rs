@@ -74,9 +74,16 @@ impl Selection {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Send {
+        self.rows_from(0)
+    }
+
+    /// Passes over whole chunks, so that reading a result in pages does not take its length squared.
+    pub fn rows_from(&self, mut skipped: usize) -> impl Iterator<Item = Row<'_>> + Send {
         let described = self.columns.as_slice();
         self.chunks.iter().flat_map(move |(columns, rows)| {
-            (0..*rows).map(move |row| Row { described, columns, row })
+            let first = skipped.min(*rows);
+            skipped -= first;
+            (first..*rows).map(move |row| Row { described, columns, row })
         })
     }
 

@@ -22,6 +22,29 @@ pub enum Type {
 }
 
 impl Type {
+    pub const ALL: [Self; 7] = [
+        Self::Boolean,
+        Self::Bigint,
+        Self::Double,
+        Self::Text,
+        Self::Timestamp,
+        Self::LocalTimestamp,
+        Self::Date,
+    ];
+
+    /// Its oid, its name and its short name.
+    pub fn in_postgres(self) -> (u32, &'static str, &'static str) {
+        match self {
+            Self::Boolean => (16, "boolean", "bool"),
+            Self::Bigint => (20, "bigint", "int8"),
+            Self::Double => (701, "double precision", "float8"),
+            Self::Text => (25, "text", "text"),
+            Self::Timestamp => (1184, "timestamp with time zone", "timestamptz"),
+            Self::LocalTimestamp => (1114, "timestamp without time zone", "timestamp"),
+            Self::Date => (1082, "date", "date"),
+        }
+    }
+
     pub(crate) fn of(expr: &Expr) -> Self {
         match (expr.data_type(), expr.time_kind()) {
             (DataType::Time, TimeKind::Local) => Self::LocalTimestamp,

@@ -81,7 +81,7 @@ fn quoted(text: &str, quote: char) -> String {
 }
 
 /// A name as SQL, in double quotes if it would not read back as itself without them.
-fn identifier(name: &str) -> String {
+pub(crate) fn identifier(name: &str) -> String {
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !name.starts_with(|first: char| first.is_ascii_digit());
     if plain { name.to_owned() } else { quoted(name, '"') }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 /// Times are microseconds since the Unix epoch.
@@ -18,7 +19,7 @@ pub enum DataType {
     Float,
     Text,
     Time,
-    /// The list that `topk` gives. No column has this type.
+    /// The list that `topk` or `histogram` gives. No column has this type.
     Top,
 }
 
@@ -62,7 +63,9 @@ pub enum Value {
 }
 
 /// One entry of a `topk` list. The true count lies in `count ..= count + error`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+///
+/// A histogram's bucket is one too: its `value` is its bound, and its `error` is NULL.
+#[derive(Debug, Clone, PartialEq)]
 pub struct TopItem {
     pub value: Value,
     pub count: Value,
@@ -138,5 +141,17 @@ impl Serialize for Value {
             Self::Time(_) => out.collect_str(self),
             Self::Top(items) => items.serialize(out),
         }
+    }
+}
+
+impl Serialize for TopItem {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let (mut item, is_bucket) = (out.serialize_map(None)?, self.error.is_null());
+        item.serialize_entry(if is_bucket { "le" } else { "value" }, &self.value)?;
+        item.serialize_entry("count", &self.count)?;
+        if !is_bucket {
+            item.serialize_entry("error", &self.error)?;
+        }
+        item.end()
     }
 }

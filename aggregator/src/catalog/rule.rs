@@ -67,7 +67,7 @@ impl Change<'_> {
             )));
         }
         // A column that an input has gained since must not cost the same SELECT its state.
-        if Rule::from_sql(&old.sql, &streams).is_ok_and(|was| was.plan == rule.plan) {
+        if Rule::from_sql(&old.sql, inputs).is_ok_and(|was| was.plan == rule.plan) {
             rule.plan = old.plan.clone();
         }
         (rule.id, rule.home) = (old.id, old.home);

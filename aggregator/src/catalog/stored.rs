@@ -99,7 +99,7 @@ impl From<Catalog> for Stored {
             stream: view.stream,
             sql: view.sql.clone(),
             state_ids: view.states.iter().map(|state| state.id).collect(),
-            width: (!view.lookups.is_empty()).then_some(view.stream_width),
+            width: view.stream_width,
             earlier,
         };
         let rule = |RuleEntry { rule, earlier }| StoredRule {
@@ -159,7 +159,7 @@ impl TryFrom<Stored> for Catalog {
         for stored in stored.views {
             let sql = stored.sql.clone();
             let entry = load_view(stored, &catalog).map_err(|cause| {
-                format!("a stored view cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}")
+                format!("a stored view cannot be loaded; run the release that wrote it, with the same --geoip files: {cause}\n{sql:.200}")
             })?;
             catalog.views.insert(entry.view.name.clone(), entry);
         }

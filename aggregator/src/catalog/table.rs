@@ -123,6 +123,10 @@ impl Change<'_> {
     pub fn table(&self, name: &Name) -> Result<Arc<Table>, SqlError> {
         let table = self.catalog.table(&name.text).cloned();
         table.ok_or_else(|| match self.catalog.kind_of(&name.text) {
+            Some("stream") => name.error(format!(
+                "\"{}\" is a stream, not a table; only a rule joins streams, and a view can read that",
+                name.text
+            )),
             Some(kind) => name.error(format!(
                 "\"{}\" is a {kind}, not a table; name one that CREATE TABLE has made",
                 name.text

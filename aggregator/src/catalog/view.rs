@@ -24,8 +24,8 @@ pub struct View {
     pub retention_seconds: Option<i64>,
     /// Its joins. Their columns come before the stream's, so that no index moves when that gains one.
     pub lookups: Vec<Lookup>,
-    /// How many columns the stream had when it was planned.
-    pub(super) stream_width: usize,
+    /// With joins: how many columns the stream had, since a later one could hide a table's by its name.
+    pub(super) stream_width: Option<usize>,
     pub filter: Option<Expr>,
     /// Over the stream's columns, in GROUP BY order.
     pub keys: Vec<Named>,

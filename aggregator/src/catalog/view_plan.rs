@@ -38,9 +38,14 @@ pub(super) fn view(
         filter = Some(both.map_err(|cause| join.table.error(cause))?);
     }
     let (keys, others) = keys(select, events)?;
-    let mut scope = Measures { events, states: Vec::new(), measures: Vec::new() };
+    let mut scope =
+        Measures { events, states: Vec::new(), measures: Vec::new(), allows_columns: false };
     for item in others {
-        let expr = bind(&item.expr, &mut scope)?;
+        let expr = bind(&item.expr, &mut scope).map_err(|error| {
+            // It may have been meant as a key, and be here only because something else in it is wrong.
+            scope.allows_columns = true;
+            bind(&item.expr, &mut scope).err().unwrap_or(error)
+        })?;
         scope.measures.push((item.name()?, expr));
     }
     if scope.states.is_empty() {
@@ -57,8 +62,8 @@ pub(super) fn view(
         stream: stream.id,
         bucket_seconds,
         retention_seconds,
+        stream_width: (!lookups.is_empty()).then_some(stream.columns.len()),
         lookups,
-        stream_width: stream.columns.len(),
         filter,
         keys: named(keys),
         states: scope.states,
@@ -161,12 +166,12 @@ fn keys<'a>(
     let items = &select.items;
     // An item that does not bind over events is a measure, or gets its error when tried as one.
     let mut ungrouped: Vec<_> =
-        items.iter().map(|item| Some((item, bind(&item.expr, &mut events).ok()))).collect();
+        items.iter().map(|item| Some((item, key(&item.expr, &mut events).ok()))).collect();
     let mut keys = Keys::new();
     let groups = if let GroupBy::These(groups) = &select.group_by { &groups[..] } else { &[] };
     for group in groups {
         let referred = referred_item(group, items)?;
-        let expr = bind(referred.map_or(group, |index| &items[index].expr), &mut events)?;
+        let expr = key(referred.map_or(group, |index| &items[index].expr), &mut events)?;
         let same = |slot: &Option<(&Item, Option<Expr>)>| {
             slot.as_ref().is_some_and(|(_, own)| own.as_ref() == Some(&expr))
         };
@@ -197,7 +202,27 @@ fn keys<'a>(
             None => others.push(item),
         }
     }
+    if let Some((name, _)) = keys.iter().filter(|(_, key)| key.is_unnested()).nth(1) {
+        return Err(name.error("a view has one unnest at most; make a second view for this"));
+    }
     Ok((keys, others))
+}
+
+/// An expression over events, or `unnest` of one.
+fn key(node: &ast::Expr, events: &mut JoinScope<'_>) -> Result<Expr, SqlError> {
+    if let ast::Expr::Function(function) = node
+        && let call = Call::new(function)?
+        && call.name.text == "unnest"
+    {
+        let usage = || call.name.error("unnest takes one JSON array as TEXT");
+        let ([list], false, None, None) =
+            (&call.arguments[..], call.distinct, call.filter, call.over)
+        else {
+            return Err(usage());
+        };
+        return bind(list, events)?.unnested().map_err(|_| usage());
+    }
+    bind(node, events)
 }
 
 /// Whether `expr` reads a column with the name of one of `measures`, and so means that measure.
@@ -237,6 +262,8 @@ struct Measures<'a> {
     events: JoinScope<'a>,
     states: Vec<State>,
     measures: Vec<(Name, Expr)>,
+    /// Only while looking for the best error.
+    allows_columns: bool,
 }
 
 impl Scope for Measures<'_> {
@@ -249,6 +276,7 @@ impl Scope for Measures<'_> {
         let mut fields = self.events.0.iter().flat_map(|it| &it.fields);
         let is_ambiguous = fields.any(|field| field.name == name.text);
         Err(match self.events.column(qualifier, ident) {
+            Ok(column) if self.allows_columns => return Ok(column),
             Ok(_) => name.error(format!(
                 "\"{0}\" differs from event to event; select it as a key and GROUP BY it, \
                  or put it in an aggregate such as max({0})",

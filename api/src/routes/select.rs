@@ -53,11 +53,11 @@ pub(super) async fn select(State(app): Shared, request: Request) -> Result<Respo
     let (began, format) = (Instant::now(), format(request.uri())?);
     let may_read_events = app.gate.check(Audience::Events, request.headers()).is_ok();
     let encoding = Encoding::of(request.headers())?;
-    let (limit, wait) = (app.limits.sql_bytes, app.limits.memory_wait);
-    let body = body::read(&app, request.into_body(), limit).await?;
+    let (limit, shared) = (app.limits.sql_bytes, app.clone());
+    let body = body::read(&app, request.into_body(), encoding, limit).await?;
     let selection = app.query(move |service, until| {
         let Statement { sql, params } =
-            statement(encoding.unpack(body, service, limit, wait)?.joined().into())?;
+            statement(encoding.unpack(body, &shared, service, limit)?.joined().into())?;
         let parameters = params.iter().flatten().map(Parameter::from).collect();
         Ok(service.select(&cougar_select::Request { sql, parameters, may_read_events }, until))
     });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog, Rows, Table};
 use cougar_ingest::format::{Decoded, decode_table};
+use cougar_sql::batch::Column;
 use cougar_sql::lookup::{Columns, MAX_ROWS};
 
 use super::{Host, publish};
@@ -40,6 +41,8 @@ pub(super) fn load(
     let (mut parts, mut bytes) = (Vec::new(), 0);
     let (mut memory, limit) = (host.request_memory().reservation(), table_bytes(host.config()));
     let decoded = decode_table(table, file, host.now_micros(), &mut |columns| {
+        // A copy has none of the decoder's spare capacity.
+        let columns = Columns::from_iter(columns.iter().map(|it| Arc::new(Column::clone(it))));
         bytes += columns.iter().map(|column| column.heap_bytes()).sum::<usize>();
         if bytes <= limit {
             // As much again for the run that is made of them.

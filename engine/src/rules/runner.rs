@@ -183,7 +183,8 @@ impl Runner {
             Entry::Catalog { catalog, warm_from, .. }
                 if catalog.version() > state.catalog.version() =>
             {
-                if !self.adopt(state, catalog, warm_from) {
+                let is_adopted = self.adopt(state, catalog, warm_from);
+                if !is_adopted {
                     return Ok(());
                 }
             }

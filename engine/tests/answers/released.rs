@@ -290,9 +290,7 @@ fn a_partition_relays_on_from_its_stored_position_and_keeps_the_names_in_its_boo
 
     books["refused"] = json!([13, 14]);
     books["rules"]["relayed"]["0"] = json!(12);
-    // The node logs its start for the rule, after those three.
-    books["rules"]["saved"]["place"]["position"] = json!(16);
-    books["rules"]["saved"]["version"] = json!(8);
+    books["rules"]["saved"]["place"]["position"] = json!(15);
     // These say what the log no longer has, and this one begins at the checkpoint.
     for stream in books["streams"].as_object_mut().unwrap().values_mut() {
         stream["reach"] = json!({"lost_micros": 1_700_000_000_000_000_i64, "stretches": []});

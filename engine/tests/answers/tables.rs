@@ -35,15 +35,16 @@ fn emitted(rig: &Rig, rule: &str, column: &str) -> String {
 
 #[test]
 fn a_rule_that_is_behind_joins_the_table_as_it_was() {
-    for trouble in [
-        |_: &mut Rig| {},
+    let troubles: [fn(&mut Rig); 4] = [
+        |_| {},
         Rig::restart,
         |rig| rig.node().upkeep().unwrap(),
         |rig| {
             rig.node().checkpoint().unwrap();
             rig.restart();
         },
-    ] {
+    ];
+    for trouble in troubles {
         let mut rig = Rig::new(|_| {});
         rig.sql(&format!(
             "{SCHEMA}; INSERT INTO ads VALUES (1, 'a', 1), (2, 'b', 1);

@@ -149,5 +149,6 @@ impl World {
         }
         self.lose_disk();
         self.check_rules();
+        self.check_table();
     }
 }

@@ -12,6 +12,7 @@ mod rules;
 mod starts;
 mod steps;
 mod store;
+mod tables;
 mod upkeep;
 mod world;
 
@@ -27,7 +28,7 @@ use crate::world::{Flaw, World};
 const ORDINARY_SEEDS: u64 = 200;
 
 /// What the simulation is there to meet. If a change makes any of it unreachable, the test says so.
-const SITUATIONS: [&str; 22] = [
+const SITUATIONS: [&str; 24] = [
     "a backfill from a trimmed log",
     "a backup restored under its log",
     "a backup too old for the log",
@@ -36,6 +37,7 @@ const SITUATIONS: [&str; 22] = [
     "a crash in a checkpoint",
     "a crash in a definition",
     "a crash in a rule's definition",
+    "a crash in a table's change",
     "a crash in recovery",
     "a crash in upkeep",
     "a former owner fenced",
@@ -49,6 +51,7 @@ const SITUATIONS: [&str; 22] = [
     "rows of a join",
     "rows of a pattern",
     "rows of a replaced rule",
+    "rows of a table joined",
     "rows of a window",
 ];
 

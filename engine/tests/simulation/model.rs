@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cougar_engine::{Delivery, Service};
 
 use crate::rules::model::Rule;
+use crate::tables::{self, Table};
 
 pub const STREAM: &str = "events";
 /// Never changes, so it tells which events a checkpoint has.
@@ -78,6 +79,7 @@ pub struct Model {
     pub sources: BTreeMap<String, u64>,
     pub views: BTreeMap<String, View>,
     pub rules: BTreeMap<&'static str, Rule>,
+    pub table: Option<Table>,
     /// How many of the events came before the present log.
     pub before_log: usize,
     rejected: u64,
@@ -109,6 +111,7 @@ impl Model {
                 self.sources.insert(range.id.clone(), end);
             }
         }
+        self.table.iter_mut().for_each(|table| table.join(&request.events));
         self.events.extend(&request.events);
         self.rejected += request.bad_lines;
         Verdict::New
@@ -139,16 +142,19 @@ impl Model {
         let views = self.views.iter().map(|(name, each)| (name.clone(), view(each)));
         let over_rules = (self.rules.values())
             .map(|rule| (rule.view_name(), (None, ["n", "total"].map(String::from).into())));
+        let joined =
+            self.table.iter().map(|_| (tables::VIEW.into(), (None, ["total".into()].into())));
         Outline {
+            factors: self.table.iter().flat_map(|table| table.factors.clone()).collect(),
             lines: (self.events.len() as u64, self.rejected),
             sources: self.sources.clone(),
-            views: views.chain(over_rules).collect(),
+            views: views.chain(over_rules).chain(joined).collect(),
             rules: self.rules.values().map(Rule::sql).collect(),
         }
     }
 }
 
-/// All that can be seen without a query. It is enough to tell one moment from another.
+/// All that can be seen without reading a view. It is enough to tell one moment from another.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outline {
     /// Accepted and rejected.
@@ -157,6 +163,7 @@ pub struct Outline {
     views: BTreeMap<String, (Option<i64>, BTreeSet<String>)>,
     /// What follows the name in each definition.
     rules: BTreeSet<String>,
+    factors: BTreeMap<u8, i64>,
 }
 
 impl Outline {
@@ -168,6 +175,7 @@ impl Outline {
             (view.name, (view.retention_seconds, measures))
         });
         Self {
+            factors: Table::factors_of(node),
             lines: stream.map_or((0, 0), |stream| (stream.accepted, stream.rejected)),
             sources: sources.into_iter().flatten().map(|it| (it.id, it.offset)).collect(),
             views: views.collect(),

@@ -11,6 +11,7 @@ use crate::log::RacingLog;
 use crate::model::{FIXED_VIEW, MEASURES, Model, Request, STREAM, View};
 use crate::pause::Pause;
 use crate::store::{Connection, Server};
+use crate::tables::Table;
 
 /// The start of 2026, UTC.
 pub const FIRST_SECOND: i64 = 1_767_225_600;
@@ -154,11 +155,14 @@ impl World {
         self.restart();
         let measures = MEASURES.iter().map(|(name, _)| *name).collect();
         let view = View { measures, ..View::default() };
+        let has_table = self.machine.config.log_bytes > 6 << 10 && self.random.bool();
         let statements = format!(
             "CREATE STREAM {STREAM} (ts TIMESTAMP, k BIGINT, size BIGINT) \
-             WITH (format = 'csv', time = 'ts'); {}",
-            view.sql(FIXED_VIEW)
+             WITH (format = 'csv', time = 'ts'); {}; {}",
+            view.sql(FIXED_VIEW),
+            if has_table { Table::sql() } else { String::new() }
         );
+        self.history[0].table = has_table.then(Table::default);
         self.node().sql(&statements, false).unwrap();
         self.history[0].views.insert(FIXED_VIEW.into(), view);
         self.checkpoint();
@@ -169,6 +173,9 @@ impl World {
             // Each definition is planned again at every start, so more would make the long runs slow.
             if self.has_rules && step < 30 {
                 self.take(Self::rule_step);
+            }
+            if has_table {
+                self.take(Self::table_step);
             }
         }
         self.check_end();

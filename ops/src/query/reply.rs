@@ -34,7 +34,8 @@ pub struct Cell<'a>(#[serde(borrow)] &'a RawValue);
 
 #[derive(Deserialize)]
 pub struct TopItem<'a> {
-    #[serde(borrow)]
+    /// Or a histogram's bound.
+    #[serde(borrow, alias = "le")]
     pub value: Cell<'a>,
     #[serde(borrow)]
     pub count: Cell<'a>,

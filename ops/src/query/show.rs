@@ -90,7 +90,7 @@ pub fn estimates(reply: &Reply) -> Vec<String> {
 fn top_list(name: &str, list: Cell) -> Table {
     let items = list.top().unwrap_or_default();
     let count = |item: &TopItem| item.count.number().unwrap_or(0.0);
-    let largest = items.first().map_or(0.0, count);
+    let largest = items.iter().map(count).fold(0.0, f64::max);
     let mut table = Table::new([(name, Align::Left), ("count", Align::Right), ("", Align::Left)]);
     for item in &items {
         table.row([

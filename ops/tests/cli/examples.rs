@@ -1,6 +1,9 @@
 //! The files in `examples/`: each takes some lines, and gives the answers that they should.
 
+use std::collections::BTreeMap;
 use std::fs;
+
+use serde_json::{Value, json};
 
 use crate::support::{Node, finish, repository};
 
@@ -33,6 +36,8 @@ struct Example {
     /// The arguments of `cougar query`, and the rows of its CSV.
     answers: &'static [(&'static str, &'static str)],
 }
+
+const HAVE_OWN_TESTS: [&str; 3] = ["ads.sql", "visitors", "visitors.sql"];
 
 const EXAMPLES: [Example; 3] = [
     Example {
@@ -79,7 +84,7 @@ const EXAMPLES: [Example; 3] = [
 fn each_example_answers_as_it_should() {
     let folder = repository().join("examples");
     let names = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name());
-    let names = names.filter(|name| !name.to_string_lossy().starts_with("visitors"));
+    let names = names.filter(|name| !HAVE_OWN_TESTS.iter().any(|own| name == own));
     assert_eq!(names.count(), EXAMPLES.len(), "give each file a case");
     // The views have a retention, so the lines must be recent.
     let day = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48);
@@ -138,4 +143,36 @@ fn funnels_cohorts_and_bounces_do_not_depend_on_the_order_of_arrival() {
         assert_eq!(run("visitors/bounces"), "day,bounce_rate\n2026-03-02,0.25\n2026-03-10,1\n");
         lines.reverse();
     }
+}
+
+#[test]
+fn the_yahoo_benchmark_counts_each_campaigns_views_in_ten_seconds() {
+    let (node, folder) = (Node::start(&[]), tempfile::tempdir().unwrap());
+    finish(node.command(&["sql", "-f"]).arg(repository().join("examples/ads.sql"))).ok();
+    // As in the benchmark, each of 100 campaigns has ten ads.
+    let ads = String::from_iter((0..1_000).map(|ad| format!("a{ad},c{:02}\r\n", ad / 10)));
+    fs::write(folder.path().join("ads.csv"), format!("\u{feff}ad_id,campaign_id\r\n{ads}"))
+        .unwrap();
+    finish(node.command(&["load", "ads"]).arg(folder.path().join("ads.csv"))).ok();
+
+    let (mut rng, mut views) = (fastrand::Rng::with_seed(1), BTreeMap::<_, u64>::new());
+    let lines = String::from_iter((0..5_000).map(|_| {
+        let (millis, ad) = (1_772_357_400_000 + rng.u64(..30_000), rng.u32(..1_010));
+        let kind = rng.choice(["view", "click", "purchase"]).unwrap();
+        if kind == "view" && ad < 1_000 {
+            *views.entry((millis / 10_000 % 6, ad / 10)).or_default() += 1;
+        }
+        format!(
+            "{}\n",
+            json!({"ad_id": format!("a{ad}"), "event_type": kind, "event_time": millis.to_string()})
+        )
+    }));
+    assert_eq!(node.ingest("ad_events", &lines).accepted, 5_000);
+    let expected = views.iter().map(|((window, campaign), views)| {
+        json!({"time": format!("2026-03-01T09:30:{window}0Z"), "campaign_id": format!("c{campaign:02}"), "views": views})
+    });
+    assert_eq!(
+        node.rows("campaign_views", &[("step", "10s"), ("by", "campaign_id")]),
+        Value::from_iter(expected)
+    );
 }

@@ -1,5 +1,7 @@
 //! Calls of aggregate functions, over groups or over a window.
 
+use std::collections::BTreeSet;
+
 use cougar_sql::ast::{self, FunctionArgumentClause, FunctionArguments};
 use cougar_sql::expr::{Arithmetic, Built, Expr, function};
 use cougar_sql::value::Value;
@@ -15,8 +17,17 @@ use crate::operator::{AggregateCall, AggregateFunction};
 const OWN: [&str; 4] = ["measure", "agg", "grouping", "string_agg"];
 /// PostgreSQL's that follow from `stddev`.
 const SPREADS: [&str; 5] = ["stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"];
-const IGNORE_REPEATS: [&str; 7] =
-    ["min", "max", "arg_min", "arg_max", "bool_or", "bool_and", "approx_count_distinct"];
+const IGNORE_REPEATS: [&str; 9] = [
+    "min",
+    "max",
+    "first",
+    "last",
+    "arg_min",
+    "arg_max",
+    "bool_or",
+    "bool_and",
+    "approx_count_distinct",
+];
 
 pub(super) fn is_function(name: &str) -> bool {
     OWN.contains(&name) || SPREADS.contains(&name) || measure::names().any(|known| known == name)
@@ -151,7 +162,7 @@ fn ordinary(scope: &mut Expressions<'_, '_>, call: &Call<'_>) -> Result<Expr, Sq
     let plain = Call { distinct: is_counted, filter: None, ..call.clone() };
     let bound = over_rows(scope, |scope| plain.measure(scope))?;
     let id = result_column(scope, &call.name, &bound)?;
-    let (inputs, columns) = (bound.inputs(), &scope.binder.columns);
+    let (inputs, columns) = (inputs(scope, &call.name, &bound)?, &scope.binder.columns);
     // Merging states gives the same as these would over the rows, and lets the scan use its roll-ups.
     if let Some(column) = inputs.first().and_then(Expr::as_column).filter(|_| !call.distinct)
         && let Some(measure) = columns[column].measure.clone()
@@ -172,6 +183,26 @@ fn ordinary(scope: &mut Expressions<'_, '_>, call: &Call<'_>) -> Result<Expr, Sq
         inputs,
         &Call { distinct: call.distinct && !is_counted, ..call.clone() },
     )
+}
+
+/// The columns that `bound` takes. For `first` and `last`, that includes the one time in sight.
+fn inputs(
+    scope: &Expressions<'_, '_>,
+    name: &Name,
+    bound: &Measure,
+) -> Result<Vec<Expr>, SqlError> {
+    let (mut inputs, columns) = (bound.inputs(), &scope.binder.columns);
+    if bound.aggregate.reads_time() {
+        let times = scope.names.iter().map(|it| it.id).filter(|id| columns[*id].is_time);
+        let [time] = Vec::from_iter(BTreeSet::from_iter(times))[..] else {
+            return Err(name.error(format!(
+                "{} needs a FROM with one view's or stream's time; write arg_min(x, by) or arg_max(x, by)",
+                name.text
+            )));
+        };
+        inputs.push(columns.expr(time));
+    }
+    Ok(inputs)
 }
 
 /// A column for the result of `bound`, unless that would be a wrong number.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Stream, View};
+use cougar_aggregator::catalog::{Catalog, Rows, Stream, View};
 use cougar_sql::ast::{self, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor};
 use cougar_sql::expr::{Comparison, function};
 use cougar_sql::span::Span;
@@ -10,10 +10,10 @@ use cougar_sql::{Name, SqlError, condition};
 
 use super::names::{Names, Visible};
 use super::scope::Expressions;
-use super::{Binder, Output, Relation, query, refuse, table_function, unsupported};
+use super::{Binder, Output, Relation, query, refuse, system, table_function, unsupported};
 use crate::Type;
-use crate::columns::{ViewMeasure, element_of};
-use crate::operator::{EventScan, Join, ViewScan};
+use crate::columns::{Columns, ViewMeasure, element_of};
+use crate::operator::{EventScan, Join, TableScan, ViewScan};
 use crate::plan::{Operator, Plan};
 
 type Bound = (Plan, Names);
@@ -320,26 +320,53 @@ fn table(
         binder.with.extend(later);
         return Ok((relation, false));
     }
+    let is_qualified = schema.is_some();
     if let Some(schema) = schema.filter(|schema| schema.text != "public") {
-        return Err(schema.unknown("schema", ["public"]));
+        return match system::table(binder, &schema.text, name)? {
+            Some(relation) => Ok((relation, false)),
+            None if system::SCHEMAS.contains(&&*schema.text) => {
+                Err(name.error(format!("Cougar's {} has no \"{}\"", schema.text, name.text)))
+            }
+            None => Err(schema.unknown("schema", ["public"].into_iter().chain(system::SCHEMAS))),
+        };
     }
     let catalog = binder.catalog;
     if let Some(view) = catalog.view(&name.text) {
-        return Ok((self::view(binder, view), true));
+        return Ok((self::view(&mut binder.columns, view), true));
     } else if let Some(stream) = catalog.stream(&name.text) {
         return Ok((events(binder, stream, name)?, true));
+    } else if let Some(table) = catalog.table(&name.text) {
+        return Ok((lookup_table(&mut binder.columns, &catalog.rows()[&table.id]), true));
+    } else if !is_qualified && let Some(relation) = system::table(binder, "pg_catalog", name)? {
+        return Ok((relation, false));
     }
-    let known = catalog
-        .views()
-        .map(|it| it.name.as_str())
-        .chain(catalog.streams().map(|it| it.name.as_str()));
-    Err(name.unknown("view, stream or table", known.chain(with.iter().map(String::as_str))))
+    Err(unknown(catalog, name, with.iter().map(String::as_str)))
 }
 
-pub(super) fn view(binder: &mut Binder<'_>, view: &Arc<View>) -> Relation {
-    let columns = &mut binder.columns;
+pub(super) fn unknown<'a>(
+    catalog: &'a Catalog,
+    name: &Name,
+    others: impl IntoIterator<Item = &'a str>,
+) -> SqlError {
+    let known = (catalog.views().map(|it| &*it.name))
+        .chain(catalog.streams().map(|it| &*it.name))
+        .chain(catalog.tables().map(|it| &*it.name));
+    name.unknown("view, stream or table", known.chain(others))
+}
+
+pub(super) fn lookup_table(columns: &mut Columns, rows: &Arc<Rows>) -> Relation {
+    let own = rows.table().columns.iter();
+    let outputs = Vec::from_iter(
+        own.map(|it| Output::new(&it.name, columns.add(&it.name, it.data_type.into()))),
+    );
+    let scan = TableScan { rows: rows.clone(), ids: outputs.iter().map(|it| it.id).collect() };
+    Relation { plan: Plan::new(Operator::Table(scan), []), outputs }
+}
+
+pub(super) fn view(columns: &mut Columns, view: &Arc<View>) -> Relation {
     let [time, states] =
         [("time", Type::Timestamp), ("states", Type::Bigint)].map(|it| columns.add(it.0, it.1));
+    columns[time].is_time = true;
     let keys =
         Vec::from_iter(view.keys.iter().map(|key| columns.add(&key.name, Type::of(&key.expr))));
     let measures = Vec::from_iter(view.measures.iter().enumerate().map(|(place, named)| {
@@ -374,15 +401,15 @@ pub(super) fn events(
             name.text
         )));
     }
-    Ok(stream_columns(binder, stream))
+    Ok(stream_columns(&mut binder.columns, stream))
 }
 
 /// A stream with no time column shows when each event arrived, as `time`.
-pub(super) fn stream_columns(binder: &mut Binder<'_>, stream: &Arc<Stream>) -> Relation {
-    let columns = &mut binder.columns;
+pub(super) fn stream_columns(columns: &mut Columns, stream: &Arc<Stream>) -> Relation {
     let ids =
         Vec::from_iter(stream.columns.iter().map(|it| columns.add(&it.name, it.data_type.into())));
     let time = stream.time.map_or_else(|| columns.add("time", Type::Timestamp), |place| ids[place]);
+    columns[time].is_time = true;
     let shows_arrival = stream.time.is_none() && stream.columns.iter().all(|it| it.name != "time");
     let shown = shows_arrival.then_some(&time).into_iter().chain(&ids);
     let outputs = shown.map(|id| Output::new(&columns[*id].name, *id)).collect();

@@ -1,7 +1,10 @@
 //! SHOW and DESCRIBE: the catalog as rows.
 
+use std::fmt;
+
 use cougar_aggregator::calendar::spell;
 use cougar_aggregator::catalog::Catalog;
+use cougar_sql::syntax::query::LISTS;
 use cougar_sql::value::Value;
 use cougar_sql::{Name, SqlError};
 
@@ -61,38 +64,76 @@ pub(super) fn show(binder: &mut Binder<'_>, what: &Name) -> Result<Relation, Sql
             }),
         ),
         "rules" => texts(columns, ["name"], catalog.rules().map(|rule| [rule.name.clone()])),
-        _ => return Err(what.unknown("list of", ["views", "streams", "rules"])),
+        "tables" => rows(
+            columns,
+            [("name", Type::Text), ("rows", Type::Bigint)],
+            catalog.tables().map(|table| {
+                [Value::Text(table.name.clone()), Value::Int(catalog.row_count(table) as i128)]
+            }),
+        ),
+        _ => return Err(what.unknown("list of", LISTS)),
     })
 }
 
-pub(super) fn describe(binder: &mut Binder<'_>, name: &Name) -> Result<Relation, SqlError> {
-    let catalog = binder.catalog;
-    let (relation, other) = match (catalog.view(&name.text), catalog.stream(&name.text)) {
-        (Some(view), _) => (from::view(binder, view), "key"),
-        (_, Some(stream)) => (from::stream_columns(binder, stream), "column"),
-        _ => {
-            let known =
-                catalog.views().map(|it| &*it.name).chain(catalog.streams().map(|it| &*it.name));
-            return Err(name.unknown("view, stream or table", known));
-        }
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Time,
+    Key,
+    Measure { adds_up: bool },
+    PrimaryKey,
+    Column,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Time => "time",
+            Self::Key => "key",
+            Self::Measure { adds_up: true } => "measure that adds up",
+            Self::Measure { adds_up: false } => "measure",
+            Self::PrimaryKey => "primary key",
+            Self::Column => "column",
+        })
+    }
+}
+
+pub(super) struct Described {
+    pub name: String,
+    pub of_type: Type,
+    pub kind: Kind,
+    relative_error: Option<f64>,
+}
+
+/// Those that `*` gives of a view, stream or table.
+pub(super) fn columns_of(catalog: &Catalog, name: &str) -> Option<Vec<Described>> {
+    let (mut columns, table) = (Columns::default(), catalog.table(name));
+    let (relation, other) = match (catalog.view(name), catalog.stream(name)) {
+        (Some(view), _) => (from::view(&mut columns, view), Kind::Key),
+        (_, Some(stream)) => (from::stream_columns(&mut columns, stream), Kind::Column),
+        _ => (from::lookup_table(&mut columns, &catalog.rows()[&table?.id]), Kind::Column),
     };
-    let time = match &relation.plan.operator {
-        Operator::View(scan) => Some(scan.time),
-        Operator::Events(scan) => Some(scan.time),
-        _ => None,
-    };
-    let described = Vec::from_iter(relation.outputs.iter().map(|output| {
-        let column = &binder.columns[output.id];
+    let described = relation.outputs.into_iter().enumerate().map(|(place, output)| {
+        let column = &columns[output.id];
         let kind = match &column.measure {
-            Some(measure) if measure.adds_up() => "measure that adds up",
-            Some(_) => "measure",
-            None if time == Some(output.id) => "time",
+            Some(measure) => Kind::Measure { adds_up: measure.adds_up() },
+            None if column.is_time => Kind::Time,
+            None if table.is_some_and(|table| table.key.contains(&place)) => Kind::PrimaryKey,
             None => other,
         };
-        let [name, of_type, kind] =
-            [output.name.clone(), column.of_type.to_string(), kind.into()].map(Value::Text);
-        [name, of_type, kind, column.relative_error.map_or(Value::Null, Value::Float)]
-    }));
+        let (of_type, relative_error) = (column.of_type, column.relative_error);
+        Described { name: output.name, of_type, kind, relative_error }
+    });
+    Some(described.collect())
+}
+
+pub(super) fn describe(binder: &mut Binder<'_>, name: &Name) -> Result<Relation, SqlError> {
+    let unknown = || from::unknown(binder.catalog, name, []);
+    let described =
+        columns_of(binder.catalog, &name.text).ok_or_else(unknown)?.into_iter().map(|it| {
+            let [name, of_type, kind] =
+                [it.name, it.of_type.to_string(), it.kind.to_string()].map(Value::Text);
+            [name, of_type, kind, it.relative_error.map_or(Value::Null, Value::Float)]
+        });
     let heading = [
         ("column", Type::Text),
         ("type", Type::Text),

@@ -14,6 +14,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod subquery;
+mod system;
 mod table_function;
 mod window;
 

@@ -130,6 +130,7 @@ fn function(
                 "MEASURE with OVER is not supported; put it inside a window function, as in \
                  sum(MEASURE(hits)) OVER (), or for rolling uniques join the view to a series of days",
             )),
+            "first" | "last" => Err(name.error(format!("with OVER, write {}_value", name.text))),
             _ if call.is_aggregate() => {
                 let bound = call.measure(scope)?;
                 let (id, arguments) = (aggregate::result_column(scope, name, &bound)?, bound.inputs());
@@ -259,7 +260,8 @@ fn by_value(
         right: offset.clone().into(),
     };
     let limit = bind_expr(&moved, scope)?;
-    if is_negative || limit.columns() != key.expr.columns() {
+    // The key has been bound twice, so a subquery in it has another column each time.
+    if is_negative || limit.columns().len() != key.expr.columns().len() {
         return Err(refusal("a frame's offset must be a constant, 0 or more".into()));
     }
     let of_type = Type::of(&limit);

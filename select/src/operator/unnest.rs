@@ -2,8 +2,8 @@
 
 use cougar_sql::batch::Column;
 use cougar_sql::expr::Expr;
+use cougar_sql::expr::function::json;
 use cougar_sql::value::{DataType, Value};
-use serde_json::value::RawValue;
 
 use crate::chunk::{CHUNK_ROWS, Chunk};
 use crate::columns::Id;
@@ -22,7 +22,7 @@ pub(crate) struct Unnest {
 }
 
 /// A row of the input, and one of its elements with its place from 1.
-type Pair<'a> = (u32, Option<(usize, &'a RawValue)>);
+type Pair<'a> = (u32, Option<(usize, &'a str)>);
 
 impl Unnest {
     pub fn defines(&self) -> Vec<Id> {
@@ -44,7 +44,7 @@ impl Unnest {
             for row in 0..chunk.rows {
                 let text = if lists.is_valid(row) { texts.get(row) } else { "" };
                 // What is not an array has no elements, as a failed cast gives NULL.
-                let elements: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+                let elements = json::elements(text);
                 let nothing = (elements.is_empty() && self.is_outer).then_some(None);
                 for element in (1..).zip(elements).map(Some).chain(nothing) {
                     pairs.push((row as u32, element));
@@ -60,8 +60,10 @@ impl Unnest {
     fn add_columns(&self, chunk: &mut Chunk, pairs: &[Pair<'_>], execution: &Execution<'_>) {
         let elements = pairs.iter().map(|(_, element)| *element);
         for (id, field) in &self.columns {
-            let texts = elements.clone().map(|it| it.and_then(|(_, it)| text_of(it, *field)));
-            let texts = texts.map(|text| text.map_or(Value::Null, Value::Text));
+            let texts = elements.clone().map(|element| {
+                json::text(field.map_or(Some(element?.1), |field| json::member(element?.1, field))?)
+            });
+            let texts = texts.map(|text| text.map_or(Value::Null, |it| Value::Text(it.into())));
             chunk.set(*id, Column::from_values(DataType::Text, texts));
             let data_type = execution.columns[*id].of_type.data_type();
             let typed = Expr::column(*id, DataType::Text).cast(data_type);
@@ -73,17 +75,4 @@ impl Unnest {
             chunk.set(id, Column::from_values(DataType::Int, places));
         }
     }
-}
-
-/// A string without its quotes, and any other value as it is written.
-fn text_of(element: &RawValue, field: Option<&str>) -> Option<String> {
-    let json = match field {
-        None => element.get(),
-        Some(field) => {
-            let fields: std::collections::BTreeMap<&str, &RawValue> =
-                serde_json::from_str(element.get()).ok()?;
-            fields.get(field)?.get()
-        }
-    };
-    serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned()))
 }

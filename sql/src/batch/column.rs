@@ -141,6 +141,12 @@ impl Column {
         }
     }
 
+    /// The rows that `picks` name.
+    #[must_use]
+    pub fn gather(self, picks: &[u32]) -> Self {
+        crate::expr::kernel::gather(self, picks)
+    }
+
     pub fn heap_bytes(&self) -> usize {
         let values = match &self.values {
             Values::Bool(all) => all.capacity(),

@@ -56,6 +56,9 @@ impl<'a> Call<'a> {
     pub fn new(function: &'a ast::Function) -> Result<Self, SqlError> {
         let ident = function.name.0.last().and_then(|part| part.as_ident());
         let name = Name::from(ident.ok_or_else(|| SqlError::new("expected a function's name"))?);
+        if let Some(ours) = super::elsewhere::equivalent(&name.text) {
+            return Err(name.error(format!("there is no function \"{}\"; use {ours}", name.text)));
+        }
         let refusal =
             || name.error(format!("{} takes plain arguments; list them with commas", name.text));
         let FunctionArguments::List(list) = &function.args else { return Err(refusal()) };
@@ -119,6 +122,9 @@ impl<'a> Call<'a> {
             return Err(self.name.error(format!(
                 "the aggregate {name} cannot be used here; select it as a measure, and use that one's name"
             )));
+        }
+        if name == "unnest" {
+            return Err(self.name.error("unnest can only be the whole of one of a view's keys"));
         }
         let Some(function) = function::named(name) else {
             return Err(self.name.unknown("function", function::names().chain(measure::names())));

@@ -4,6 +4,7 @@
 //! `fragment`, which provide the stack.
 
 mod call;
+mod elsewhere;
 mod query;
 mod regroup;
 mod scope;

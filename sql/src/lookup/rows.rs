@@ -92,6 +92,19 @@ impl Rows {
         }
     }
 
+    /// Each run's columns, with those of its rows that are the table's. It copies nothing.
+    pub fn by_run(&self) -> impl Iterator<Item = (&Columns, Vec<u32>)> {
+        self.runs.iter().enumerate().map(|(source, run)| {
+            let mut is_live = Vec::from_iter((0..run.len()).map(|row| !run.is_removed(row)));
+            for newer in &self.runs[source + 1..] {
+                let all = Vec::from_iter(0..newer.len() as u32);
+                let found = run.find(&newer.keys, &run::hashes(&newer.keys), &all).into_iter();
+                found.filter(|row| *row != ABSENT).for_each(|row| is_live[row as usize] = false);
+            }
+            (&run.columns, (0..run.len() as u32).filter(|row| is_live[*row as usize]).collect())
+        })
+    }
+
     /// The rows that meet `condition`. If that lists the keys, no other row is read.
     pub fn matching(&self, condition: &Expr) -> Columns {
         let Some(keys) = self.listed_keys(condition) else {
@@ -227,18 +240,10 @@ impl Rows {
 
     /// The rows that no newer run replaces or removes, and that are `wanted`, by their run and place.
     fn picks_where(&self, wanted: impl Fn(usize, usize) -> bool) -> Vec<Pick> {
-        let mut picks = Vec::new();
-        for (source, run) in self.runs.iter().enumerate() {
-            let mut is_live = Vec::from_iter((0..run.len()).map(|row| !run.is_removed(row)));
-            for newer in &self.runs[source + 1..] {
-                let all = Vec::from_iter(0..newer.len() as u32);
-                let found = run.find(&newer.keys, &run::hashes(&newer.keys), &all).into_iter();
-                found.filter(|row| *row != ABSENT).for_each(|row| is_live[row as usize] = false);
-            }
-            let rows = (0..run.len()).filter(|row| is_live[*row] && wanted(source, *row));
-            picks.extend(rows.map(|row| Pick::new(source, row)));
-        }
-        picks
+        let picks = self.by_run().enumerate().flat_map(|(source, (_, live))| {
+            live.into_iter().map(move |row| (source, row as usize))
+        });
+        picks.filter(|it| wanted(it.0, it.1)).map(|(source, row)| Pick::new(source, row)).collect()
     }
 }
 

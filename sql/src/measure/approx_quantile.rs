@@ -44,6 +44,11 @@ pub(super) fn bind(arguments: &[Argument]) -> Result<Aggregate, String> {
     Ok(Aggregate { relative_error: Some(0.01), growth: Growth::UpTo(600), ..exact })
 }
 
+pub(super) fn bind_median(arguments: &[Argument]) -> Result<Aggregate, String> {
+    let [x] = exactly(arguments)?;
+    bind(&[x.clone(), Argument { data_type: DataType::Float, constant: Some(Value::Float(0.5)) }])
+}
+
 /// `ceil(q * count)` for `q` as it was written. The product of the floats can fall on the wrong side of
 /// a whole number (0.55 * 100 is 55.00000000000001), but 55 / 100 rounds to the very float that 0.55 does.
 fn rank(q: f64, count: u64) -> u64 {

@@ -1,4 +1,5 @@
-//! `min(x)` and `max(x)` of any type. Text is ordered by its bytes.
+//! `min(x)` and `max(x)` of any type, which for a BOOLEAN are `bool_and` and `bool_or`. Text is ordered by its
+//! bytes.
 //!
 //! Stored: the byte 0 if there was no value; else the byte 1 and the value. That is a number (see
 //! `number`; times in microseconds, booleans as 0 or 1), or text after its length as a varint.
@@ -26,6 +27,13 @@ pub(super) fn bind<const MAX: bool>(arguments: &[Argument]) -> Result<Aggregate,
         }
         _ => Aggregate::new(Extreme::<i64, MAX>(data_type, PhantomData), data_type).slides(sliding),
     })
+}
+
+pub(super) fn bind_boolean<const MAX: bool>(arguments: &[Argument]) -> Result<Aggregate, String> {
+    match exactly(arguments)? {
+        [Argument { data_type: DataType::Bool, .. }] => bind::<MAX>(arguments),
+        [other] => Err(format!("needs a BOOLEAN, not {}", other.data_type)),
+    }
 }
 
 pub(super) static RUNNING_MIN: Running =

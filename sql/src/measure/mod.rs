@@ -7,10 +7,12 @@
 
 mod approx_count_distinct;
 mod approx_quantile;
+mod arg_min_max;
 mod avg;
 mod count;
 mod count_distinct;
 mod encoded;
+mod histogram;
 mod hyperloglog;
 mod input;
 #[cfg(test)]
@@ -70,6 +72,14 @@ const FUNCTIONS: &[Function] = &[
     function("approx_count_distinct", "approx_count_distinct(x)", approx_count_distinct::bind),
     function("approx_quantile", "approx_quantile(number, 0.99)", approx_quantile::bind),
     function("topk", "topk(x, 10) or topk(x, 10, weight)", topk::bind),
+    function("median", "median(number)", approx_quantile::bind_median),
+    function("histogram", "histogram(number, 0.1, 0.5, 1)", histogram::bind),
+    function("bool_and", "bool_and(condition)", min_max::bind_boolean::<false>),
+    function("bool_or", "bool_or(condition)", min_max::bind_boolean::<true>),
+    function("arg_min", "arg_min(x, by)", arg_min_max::bind::<false>),
+    function("arg_max", "arg_max(x, by)", arg_min_max::bind::<true>),
+    function("first", "first(x)", arg_min_max::bind_by_time::<false>),
+    function("last", "last(x)", arg_min_max::bind_by_time::<true>),
 ];
 
 /// One argument of a call. `count(*)` has none.
@@ -128,6 +138,7 @@ pub struct Aggregate {
     measure: Arc<dyn AnyMeasure>,
     sliding: Option<Arc<dyn Sliding>>,
     inputs: &'static [usize],
+    reads_time: bool,
     input_type: Option<DataType>,
     growth: Growth,
     data_type: DataType,
@@ -152,6 +163,7 @@ impl Aggregate {
             measure: Arc::new(measure),
             sliding: None,
             inputs: &[0],
+            reads_time: false,
             input_type: None,
             growth: Growth::Fixed,
             data_type,
@@ -172,6 +184,11 @@ impl Aggregate {
     /// Which arguments are per-row columns, in the order that [`States::update`] takes them.
     pub fn inputs(&self) -> &[usize] {
         self.inputs
+    }
+
+    /// Whether it takes each event's time as one more column, after its [`inputs`](Self::inputs).
+    pub fn reads_time(&self) -> bool {
+        self.reads_time
     }
 
     /// The type of its first input, on which the form of a stored state depends.

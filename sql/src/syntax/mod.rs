@@ -11,6 +11,7 @@ pub mod query;
 mod respell;
 mod script;
 pub mod select;
+pub mod session;
 pub mod statement;
 pub mod table;
 mod tokens;

@@ -9,6 +9,8 @@ use super::script::{with_tokens, within_limits};
 use super::tokens::TokenReader;
 use super::{Name, SqlError};
 
+/// What SHOW lists.
+pub const LISTS: [&str; 4] = ["views", "streams", "rules", "tables"];
 const QUERY_WORDS: [&str; 3] = ["SELECT", "WITH", "VALUES"];
 const OTHER_WORDS: [&str; 4] = ["EXPLAIN", "SHOW", "DESCRIBE", "DESC"];
 

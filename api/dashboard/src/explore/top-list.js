@@ -1,4 +1,4 @@
-// A `topk` measure. A count may be short by its error, which is shown beside it.
+// A `topk` or `histogram` measure. A count may be short by its error, which is shown beside it.
 
 import { ask } from "../api.js";
 import { h } from "../dom.js";
@@ -23,8 +23,8 @@ export async function topList({ view, scope, signal }, { name }) {
   const { rows, warnings } = await ask(view.name, query, signal);
   const list = /** @type {TopItem[]} */ (rows[0]?.[name] ?? []);
   const isExact = list.every(({ error }) => !error);
-  const items = list.map(({ value, count, error }) => ({
-    label: value,
+  const items = list.map(({ value, le, count, error = 0 }) => ({
+    label: le === undefined ? value : `≤ ${le}`,
     value: count,
     text: number(count),
     title: exact(count) + (error ? `, or up to ${exact(error)} more` : ""),

@@ -52,6 +52,14 @@ pub(super) fn real(arguments: Arguments<'_>, function: impl Fn(f64) -> f64) -> O
     finite(function(arguments.float(0)?)).map(Scalar::Float)
 }
 
+/// From 1 to `count` between the ends, which may descend; 0 before them, and `count + 1` after.
+pub(super) fn width_bucket<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    let (number, low, high) = (arguments.float(0)?, arguments.float(1)?, arguments.float(2)?);
+    let count = arguments.integer(3).filter(|count| (1..=i32::MAX.into()).contains(count))?;
+    let place = finite(count as f64 * (number - low) / (high - low))?;
+    Some(Scalar::Int(place.floor().clamp(-1.0, count as f64) as i128 + 1))
+}
+
 fn sign_of(value: f64) -> Option<f64> {
     Some(if value == 0.0 { 0.0 } else { value.signum() })
 }

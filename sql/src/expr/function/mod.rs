@@ -7,6 +7,8 @@ mod agent;
 pub(super) mod calendar;
 mod call;
 mod conditional;
+mod ip;
+pub mod json;
 mod like;
 mod math;
 mod number_format;
@@ -18,6 +20,7 @@ mod url;
 pub(super) mod zone;
 
 pub(super) use call::{Arguments, Call, Run, Scalar};
+pub use ip::load_geoip;
 pub(super) use math::Math;
 
 use super::{Built, Expr};
@@ -67,6 +70,12 @@ const FUNCTIONS: &[Function] = &[
     plain("ln(number)", &[Float], Float, |it, _| math::real(it, f64::ln)),
     plain("log(number)", &[Float], Float, |it, _| math::real(it, f64::log10)),
     built("round(number [, digits])", math::round),
+    plain(
+        "width_bucket(number, low, high, count)",
+        &[Float, Float, Float, Int],
+        Int,
+        math::width_bucket,
+    ),
     plain("lower(text)", &[Text], Text, text::lower),
     plain("upper(text)", &[Text], Text, text::upper),
     plain("length(text)", &[Text], Int, text::length),
@@ -83,6 +92,9 @@ const FUNCTIONS: &[Function] = &[
     plain("starts_with(text, prefix)", &[Text, Text], Bool, text::starts_with),
     plain("substr(text, start [, count])", &[Text, Int, Int], Text, text::substr),
     plain("split_part(text, delimiter, n)", &[Text, Text, Int], Text, text::split_part),
+    plain("md5(text)", &[Text], Text, text::md5),
+    plain("quote_ident(text)", &[Text], Text, text::quote_ident),
+    built("json_extract(text, pointer)", json::extract),
     built("regexp_extract(text, pattern [, group])", regexp::extract),
     built("regexp_replace(text, pattern, replacement [, flags])", regexp::replace),
     plain("url_host(url)", &[Text], Text, url::host),
@@ -93,6 +105,10 @@ const FUNCTIONS: &[Function] = &[
     plain("browser(agent)", &[Text], Text, agent::browser),
     plain("os(agent)", &[Text], Text, agent::os),
     plain("is_bot(agent)", &[Text], Bool, agent::is_bot),
+    built("ip_in(address, network)", ip::is_in),
+    built("ip_country(address)", ip::country),
+    built("ip_city(address)", ip::city),
+    built("ip_asn(address)", ip::asn),
     built("date_part(field, time)", time::date_part),
     built("date_trunc(unit, time [, zone])", time::date_trunc),
     built("date_bin(interval, time [, origin])", calendar::date_bin),

@@ -1,8 +1,11 @@
 //! Functions of text. Positions and lengths count characters, from 1.
 
+use std::fmt::Write;
+
 use super::conditional::coalesce;
 use super::{Arguments, Call, Scalar};
 use crate::expr::{Built, Expr, MAX_TEXT_BYTES};
+use crate::stream::identifier;
 use crate::value::DataType::Text;
 use crate::value::Value;
 
@@ -151,4 +154,15 @@ pub(super) fn split_part<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Opt
         index.and_then(|index| text.split(delimiter).nth(index))
     };
     Some(Scalar::Text(part.unwrap_or_default()))
+}
+
+pub(super) fn md5<'a>(arguments: Arguments<'a>, out: &'a mut String) -> Option<Scalar<'a>> {
+    write!(out, "{:x}", md5::compute(arguments.text(0)?)).ok()?;
+    Some(Scalar::Text(out))
+}
+
+pub(super) fn quote_ident<'a>(arguments: Arguments<'a>, out: &'a mut String) -> Option<Scalar<'a>> {
+    let name = arguments.text(0)?;
+    append(out, &identifier(name), growth_limit(name.len()))?;
+    Some(Scalar::Text(out))
 }

@@ -34,7 +34,7 @@ pub fn fraction(value: f64) -> Argument {
     Argument { data_type: DataType::Float, constant: Some(Value::Float(value)) }
 }
 
-/// Every call of the shape `f([column [, constant [, column]]])` that binds.
+/// Every call that binds, of the shape `f([column [, constant [, column]]])` or a few others.
 pub fn all() -> Vec<Call> {
     use DataType::{Bool, Float, Int, Text, Time};
     let mut shapes = vec![vec![]];
@@ -45,6 +45,8 @@ pub fn all() -> Vec<Call> {
                 .map(|constant| vec![x.clone(), constant]),
         );
         shapes.extend([Int, Float].map(|last| vec![x.clone(), integer(1), column(last)]));
+        shapes.extend([Bool, Text].map(|by| vec![x.clone(), column(by)]));
+        shapes.push(vec![x.clone(), integer(-1), fraction(0.5), integer(3), integer(70_000)]);
     }
     let calls_of = |name, distinct| {
         let bound = shapes.iter().filter_map(|arguments| Call::new(name, distinct, arguments).ok());
@@ -62,7 +64,8 @@ impl Call {
     }
 
     fn input_types(&self) -> impl Iterator<Item = DataType> {
-        self.aggregate.inputs().iter().map(|input| self.arguments[*input].data_type)
+        let own = self.aggregate.inputs().iter().map(|input| self.arguments[*input].data_type);
+        own.chain(self.aggregate.reads_time().then_some(DataType::Time))
     }
 
     /// Most rows go to group 0, and their values have a heavy head and a long tail.

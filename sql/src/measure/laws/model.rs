@@ -19,9 +19,26 @@ pub fn check(call: &Call, rows: &[&Row], result: &Value) {
         "approx_count_distinct" if distinct > 1_000 => assert_near(result, distinct as f64, 0.03),
         "count" | "approx_count_distinct" => assert_eq!(*result, Value::Int(distinct as i128)),
         "topk" => check_top(&rows, constant() as usize, result),
+        "histogram" => {
+            let bounds = call.arguments[1..].iter().map(|bound| bound.constant.clone().unwrap());
+            let buckets = bounds.chain([Value::Text("+Inf".into())]).map(|le| {
+                let is_in = |value: &&&Value| le.as_f64().is_none_or(|le| number(value) <= le);
+                let count = Value::Int(values.iter().filter(is_in).count() as i128);
+                TopItem { value: le, count, error: Value::Null }
+            });
+            assert_eq!(*result, Value::Top(buckets.collect()));
+        }
         _ if values.is_empty() => assert_eq!(*result, Value::Null),
-        "min" => assert_eq!(result, values[0]),
-        "max" => assert_eq!(result, values[values.len() - 1]),
+        // The rows ascend by value, and of equal ones `max_by` takes the last.
+        "arg_min" | "first" => {
+            assert_eq!(*result, rows.iter().max_by(|a, b| b[1].order(&a[1])).unwrap()[0])
+        }
+        "arg_max" | "last" => {
+            assert_eq!(*result, rows.iter().max_by(|a, b| a[1].order(&b[1])).unwrap()[0])
+        }
+        "median" => assert_near(result, number(values[(values.len() - 1) / 2]), 0.01),
+        "min" | "bool_and" => assert_eq!(result, values[0]),
+        "max" | "bool_or" => assert_eq!(result, values[values.len() - 1]),
         "sum" => assert_between(result, &sum(values.iter().copied()), &Value::Int(0)),
         "avg" => assert_near(result, number(&sum(values.iter().copied())) / count, 1e-9),
         "stddev" if values.len() == 1 => assert_eq!(*result, Value::Null),

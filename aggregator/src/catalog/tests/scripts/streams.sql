@@ -137,7 +137,7 @@ error: expected ; or the end, found CREATE (line 2, column 1)
 
 SELECT * FROM web
 ----
-error: a SELECT runs only as a view; write CREATE VIEW name AS SELECT ..., then query that (line 1, column 1)
+error: a query cannot run among changes; send it alone, to POST /v1/select or with `cougar sql` (line 1, column 1)
   SELECT * FROM web
   ^
 

@@ -203,9 +203,9 @@ error: a view keeps every group; pass `having` when you query it (line 1, column
 
 CREATE VIEW v AS SELECT count(*) FROM e a JOIN e b ON a.url = b.url
 ----
-error: a view reads one stream; join in a rule, and read that (line 1, column 43)
+error: "e" is a stream, not a table; only a rule joins streams, and a view can read that (line 1, column 48)
   CREATE VIEW v AS SELECT count(*) FROM e a JOIN e b ON a.url = b.url
-                                            ^
+                                                 ^
 
 CREATE VIEW v WITH (bucket = '7m') AS SELECT count(*) FROM e
 ----
