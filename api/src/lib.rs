@@ -1,4 +1,4 @@
-//! Cougar's HTTP routes, dashboard and client.
+//! Cougar's HTTP routes, PostgreSQL's protocol, the dashboard and the client.
 //!
 //! A request passes through `server` (connections and time-outs), `access`, and its handler in
 //! `routes`, which calls the engine's blocking `Service` on another thread.
@@ -13,6 +13,7 @@ mod frames;
 mod intake;
 mod latency;
 mod limits;
+mod postgres;
 mod reply;
 mod routes;
 mod scrapes;

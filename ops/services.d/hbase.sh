@@ -40,7 +40,7 @@ log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d %p %c{1}: %m%n
 TEXT
-  launch "$1" "$2" "-Xmx$3" "${options[@]}" -cp "settings:$jars/*" "${@:4}"
+  launch "$1" "$2" java_server "-Xmx$3" "${options[@]}" -cp "settings:$jars/*" "${@:4}"
 }
 
 hbase_site() {

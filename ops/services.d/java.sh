@@ -57,3 +57,8 @@ run_java() {
   exec nohup "$java" -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xms64m \
     -Djava.net.preferIPv4Stack=true ${extra[@]+"${extra[@]}"} "$@"
 }
+
+# A runner for `launch`.
+java_server() {
+  run_java "-D$1" "${@:2}"
+}

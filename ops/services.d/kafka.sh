@@ -58,5 +58,5 @@ TEXT
       --cluster-id "$cluster") >"$folder/log" 2>&1 ||
       fail "Kafka could not format its folder: see $folder/log"
   fi
-  launch "$1" 'Kafka Server started' -Xmx768m -Dlog4j2.level=INFO -cp "$jars/*" kafka.Kafka server.properties
+  launch "$1" 'Kafka Server started' java_server -Xmx768m -Dlog4j2.level=INFO -cp "$jars/*" kafka.Kafka server.properties
 }

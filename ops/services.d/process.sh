@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # `state` is set by ops/services
-# Starts, watches and ends one JVM for each service. Each has a folder with its `pid` and `log`.
+# Starts, watches and ends one process for each service. Each has a folder with its `pid` and `log`.
 
 READY_SECONDS=180
 STOP_SECONDS=60
@@ -25,22 +25,23 @@ require_free_ports() {
   local name
   for name; do
     if listening "$(port_of "$name")"; then
-      fail "port $(port_of "$name"), for $name, is in use: set COUGAR_SERVICES_PORT to the first of ten free ports"
+      fail "port $(port_of "$name"), for $name, is in use: set COUGAR_SERVICES_PORT to the first of eleven free ports"
     fi
   done
 }
 
-# launch SERVICE READY_TEXT JAVA_ARGUMENT...
+# launch SERVICE READY_TEXT RUNNER ARGUMENT...
+# RUNNER is called with a NAME=VALUE to put on the command line, and the arguments.
 # The service is ready when it listens and its log has READY_TEXT, if that is not empty.
 launch() {
-  local service=$1 folder=$state/$1 mark=-Dcougar.service=$1.$$.$RANDOM pid
+  local service=$1 folder=$state/$1 runner=$3 mark=cougar.service=$1.$$.$RANDOM pid
   printf %s "$2" >"$folder/ready"
-  shift 2
+  shift 3
   echo "$mark" >"$folder/mark"
   [[ ! -f $folder/log ]] || mv "$folder/log" "$folder/log.previous"
   # Its own process group keeps it from a Ctrl-C that is meant for the caller.
   set -m
-  (cd "$folder" && run_java "$mark" "$@") </dev/null >"$folder/log" 2>&1 &
+  (cd "$folder" && "$runner" "$mark" "$@") </dev/null >"$folder/log" 2>&1 &
   pid=$!
   set +m
   disown "$pid"

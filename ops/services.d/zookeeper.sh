@@ -12,5 +12,5 @@ clientPortAddress=127.0.0.1
 dataDir=$state/zookeeper/data
 tickTime=1000
 TEXT
-  launch zookeeper 'Using checkIntervalMs' -Xmx256m -cp "$jars/*" org.apache.zookeeper.server.ZooKeeperServerMain ./zoo.cfg
+  launch zookeeper 'Using checkIntervalMs' java_server -Xmx256m -cp "$jars/*" org.apache.zookeeper.server.ZooKeeperServerMain ./zoo.cfg
 }

@@ -17,11 +17,12 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use self::connection::Connection;
+pub(crate) use self::timeouts::TimedSocket;
 pub use self::tls::Tls;
 use crate::access::Gate;
 use crate::app::{App, LANE_THREADS};
 use crate::error::ApiError;
-use crate::{Auth, Limits, routes};
+use crate::{Auth, Limits, postgres, routes};
 
 /// How many connections over the limit are sent a refusal at once. Further ones wait in the kernel's
 /// backlog.
@@ -68,6 +69,8 @@ pub enum StartError {
     OpenByAccident(SocketAddr),
     #[error("cannot listen on {0}: {1}; choose another address with --listen")]
     Listen(SocketAddr, io::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with --postgres")]
+    ListenForPostgres(SocketAddr, io::Error),
     #[error("cannot start the server's threads: {0}")]
     Threads(io::Error),
 }
@@ -76,7 +79,8 @@ pub enum StartError {
 pub struct Server {
     app: Arc<App>,
     address: SocketAddr,
-    scheme: &'static str,
+    auth: Auth,
+    tls: Option<Tls>,
     /// `None` only while dropping.
     runtime: Option<Runtime>,
 }
@@ -84,7 +88,7 @@ pub struct Server {
 impl Server {
     /// Starts listening. Until `attach`, the node shows as alive but not ready.
     pub fn start(config: ServerConfig) -> Result<Self, StartError> {
-        let gate = Gate::new(config.auth, config.address, config.allowed_hosts)
+        let gate = Gate::new(config.auth.clone(), config.address, config.allowed_hosts)
             .ok_or(StartError::OpenByAccident(config.address))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = runtime::Builder::new_multi_thread()
@@ -100,10 +104,21 @@ impl Server {
             .block_on(async { listen(config.address) })
             .map_err(|error| StartError::Listen(config.address, error))?;
         let app = Arc::new(App::new(config.limits, gate));
-        let scheme = if config.tls.is_some() { "https" } else { "http" };
-        runtime.spawn(accept(listener, app.clone(), config.tls));
+        runtime.spawn(accept(listener, app.clone(), config.tls.clone()));
         runtime.spawn(release_idle_buffers(app.clone()));
-        Ok(Self { app, address, scheme, runtime: Some(runtime) })
+        Ok(Self { app, address, auth: config.auth, tls: config.tls, runtime: Some(runtime) })
+    }
+
+    /// Speaks PostgreSQL's protocol too, with the same tokens, TLS and limits. Gives the address taken.
+    pub fn listen_for_postgres(&self, address: SocketAddr) -> Result<SocketAddr, StartError> {
+        Gate::new(self.auth.clone(), address, Vec::new())
+            .ok_or(StartError::OpenByAccident(address))?;
+        let runtime = self.runtime.as_ref().expect("the server is not being dropped");
+        let (listener, address) = runtime
+            .block_on(async { listen(address) })
+            .map_err(|error| StartError::ListenForPostgres(address, error))?;
+        runtime.spawn(postgres::accept(listener, self.app.clone(), self.tls.clone()));
+        Ok(address)
     }
 
     /// Makes the node ready. Call it once.
@@ -117,11 +132,12 @@ impl Server {
 
     /// Where a client on this machine finds the server.
     pub fn url(&self) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
         match self.address {
             address if address.ip().is_unspecified() => {
-                format!("{}://localhost:{}", self.scheme, address.port())
+                format!("{scheme}://localhost:{}", address.port())
             }
-            address => format!("{}://{address}", self.scheme),
+            address => format!("{scheme}://{address}"),
         }
     }
 }
@@ -175,7 +191,7 @@ async fn accept(listener: TcpListener, app: Arc<App>, tls: Option<Tls>) {
         ..served.clone()
     };
     let overflow = Arc::new(Semaphore::new(TURNED_AWAY_AT_ONCE));
-    let accept_one = async || -> io::Result<()> {
+    let accept_one = || async {
         let (socket, _) = listener.accept().await?;
         let (connection, place) = tokio::select! {
             biased;
@@ -188,6 +204,13 @@ async fn accept(listener: TcpListener, app: Arc<App>, tls: Option<Tls>) {
         });
         Ok(())
     };
+    accept_until_stopped(&app, accept_one).await;
+}
+
+pub(crate) async fn accept_until_stopped<Accepted>(app: &App, accept_one: impl Fn() -> Accepted)
+where
+    Accepted: Future<Output = io::Result<()>>,
+{
     loop {
         let accepted = tokio::select! {
             biased;

@@ -17,7 +17,7 @@ use crate::Limits;
 use crate::intake::Intake;
 
 /// A socket whose writes fail once the peer has read nothing for `stall_timeout`.
-pub(super) struct TimedSocket {
+pub(crate) struct TimedSocket {
     socket: TcpStream,
     stall_timeout: Duration,
     /// Runs only while a write is blocked.

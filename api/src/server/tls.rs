@@ -29,6 +29,13 @@ impl Tls {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Self(Arc::new(config).into()))
     }
+
+    /// With the same certificate, for clients that name another protocol in their handshake.
+    pub(crate) fn acceptor_for(&self, protocol: &[u8]) -> TlsAcceptor {
+        let mut config = ServerConfig::clone(self.0.config());
+        config.alpn_protocols = vec![protocol.into()];
+        Arc::new(config).into()
+    }
 }
 
 /// ring has no post-quantum key exchange, which is why rustls deprecates it. It is small, and

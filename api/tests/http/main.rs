@@ -5,6 +5,7 @@ mod connections;
 mod dashboard;
 mod ingest;
 mod inline;
+mod postgres;
 mod queries;
 mod routes;
 mod rules;

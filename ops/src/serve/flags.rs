@@ -20,6 +20,10 @@ pub struct NodeArgs {
     #[arg(value_parser = address)]
     pub listen: SocketAddr,
 
+    /// Also answer SELECT in PostgreSQL's protocol, on an address such as 127.0.0.1:5433
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub postgres: Option<SocketAddr>,
+
     /// The folder for the log and the embedded store
     #[arg(long, value_name = "FOLDER", default_value = "./cougar-data")]
     pub data: PathBuf,
@@ -56,7 +60,11 @@ pub struct NodeArgs {
     #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = interval)]
     pub query_timeout: Duration,
 
-    /// Ask for tokens: lines of ROLE TOKEN, with a role of ingest, read or admin
+    /// A MaxMind DB file for ip_country, ip_city and ip_asn. It may be repeated
+    #[arg(long, value_name = "FILE.mmdb")]
+    pub geoip: Vec<PathBuf>,
+
+    /// Ask for tokens: lines of ROLE TOKEN, with a role of ingest, read, events or admin
     #[arg(long, value_name = "FILE", help_heading = "Access")]
     pub token_file: Option<PathBuf>,
 

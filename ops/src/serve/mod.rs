@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use cougar_api::Server;
 use cougar_engine::{Config, Service};
+use cougar_sql::expr::function::load_geoip;
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -29,6 +30,7 @@ const MEMORY_FLOOR_BYTES: u64 = 64 << 20;
 const EXAMPLES: &str = "\
 Examples:
   cougar serve --sql site.sql
+  cougar serve --sql site.sql --postgres 127.0.0.1:5433
   cougar serve --store hbase://127.0.0.1:9090/cougar --memory 4GiB
   cougar serve --listen 0.0.0.0:7878 --token-file tokens --tls-cert cert.pem --tls-key key.pem
   cougar serve --kafka kafka:9092 --zookeeper zk:2181/logs --store hbase://hbase:9090/logs \\
@@ -64,11 +66,16 @@ pub fn run_node(
 ) -> anyhow::Result<()> {
     args.log.start();
     let definitions = args.sql.as_deref().map(Definitions::read).transpose()?;
+    load_geoip(&args.geoip).map_err(|cause| anyhow!(cause))?;
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signals = Signals::catch(&runtime)?;
     let server = Server::start(args.server_config()?)?;
     let (url, began) = (server.url(), Instant::now());
     tracing::info!(address = %server.address(), "listening");
+    if let Some(address) = args.postgres {
+        let address = server.listen_for_postgres(address)?;
+        tracing::info!(%address, "listening for PostgreSQL's clients");
+    }
 
     let node = args.clone();
     let recovery = on_thread("recovery", move || recover(&node, definitions));

@@ -10,5 +10,6 @@ mod load;
 mod metrics;
 mod rig;
 mod rules;
+mod select;
 mod soak;
 mod topics;
