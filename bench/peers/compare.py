@@ -15,12 +15,15 @@ from pathlib import Path
 import nested
 import peers
 import queries
+import relational
 from peers import VIEWS, Cost
 
 FORMATS = ["json", "varied", "csv", "access"]
 FILE_EVENTS = 4_000_000
 NESTED_EVENTS = 1_000_000
 QUERIED_EVENTS = 5_000_000
+COHORT_VISITORS = 5_000_000
+TABLE_ROWS = 1_000_000
 # As in `cougar bench suite month`.
 MONTH_EVENTS = 50_000_000
 MONTH_KEYS = 10_000
@@ -30,6 +33,12 @@ def judge(what: str, ratio: float, least: float) -> bool:
     verdict = "met" if ratio >= least else "MISSED"
     print(f"  {what}: {ratio:.2f} times; target at least {least:g}: {verdict}", flush=True)
     return ratio >= least
+
+
+def judge_cost(what: str, ratio: float, most: float) -> bool:
+    verdict = "met" if ratio <= most else "MISSED"
+    print(f"  {what}: {ratio:.2f} times; target at most {most:g}: {verdict}", flush=True)
+    return ratio <= most
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,24 @@ class Comparison:
         ]
         return all(verdicts)
 
+    def select(self) -> bool:
+        events = math.ceil(QUERIED_EVENTS * self.scale)
+        print(f"\nthe questions about {events:,} events, as SELECTs", flush=True)
+        worst = relational.against_the_query_route(self.cougar, self.folder, events)
+        return judge_cost("the worst question, less 0.3 ms", worst, 1.2)
+
+    def cohorts(self) -> bool:
+        visitors = math.ceil(COHORT_VISITORS * self.scale)
+        print(f"\nweekly cohorts of {visitors:,} visitors", flush=True)
+        relational.cohorts(self.cougar, self.folder, visitors)
+        return True
+
+    def join(self) -> bool:
+        rows = math.ceil(TABLE_ROWS * self.scale)
+        print(f"\na view that joins a table of {rows:,} rows", flush=True)
+        ratio = relational.join_cost(self.cougar, self.folder, rows, self.rounds)
+        return judge_cost("its cost against one without", ratio, 1.5)
+
     def month(self) -> bool:
         """Cougar answers under load and over HTTP. DuckDB has the machine to itself."""
         lap = math.ceil(math.ceil(MONTH_EVENTS * self.scale) / 30)
@@ -152,7 +179,7 @@ def release_build() -> Path:
 
 
 def main() -> int:
-    parts = [*FORMATS, "nested", "queries", "month"]
+    parts = [*FORMATS, "nested", "queries", "select", "cohorts", "join", "month"]
     parser = argparse.ArgumentParser(prog="bench/peers/run", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--view", action="append", choices=list(VIEWS), help="default: all")
@@ -174,6 +201,9 @@ def main() -> int:
         others = {
             "nested": comparison.nested,
             "queries": comparison.queries,
+            "select": comparison.select,
+            "cohorts": comparison.cohorts,
+            "join": comparison.join,
             "month": comparison.month,
         }
         verdicts = [

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -21,11 +22,11 @@ class Node:
         self.process_id = process_id
         self.url = url
 
-    def call(self, path: str, body: bytes | None = None) -> Any:
+    def call(self, path: str, body: bytes | None = None, method: str = "POST") -> Any:
         """Each call has a new connection. It is repeated while the node is busy."""
         for _ in range(600):
             with closing(http.client.HTTPConnection(urlsplit(self.url).netloc)) as connection:
-                connection.request("GET" if body is None else "POST", path, body)
+                connection.request("GET" if body is None else method, path, body)
                 reply = connection.getresponse()
                 text = reply.read()
             if reply.status == 200:
@@ -38,6 +39,17 @@ class Node:
     def cpu_seconds(self) -> float:
         after_name = Path(f"/proc/{self.process_id}/stat").read_text().rpartition(")")[2].split()
         return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.process_id}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) << 10
+
+    def await_quiet(self) -> None:
+        """Returns once compaction has ended."""
+        before = -math.inf
+        while (now := self.cpu_seconds()) > before + 0.05:
+            before = now
+            time.sleep(3)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ Cougar answers over HTTP, and only its node's CPU time counts.
 
 import itertools
 import json
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -177,10 +176,7 @@ class Cougar:
             while body := b"".join(lines.readlines(2 << 20)):
                 self.node.call("/v1/ingest/events", body)
         self.node.call("/v1/checkpoint", b"")
-        before = -math.inf
-        while (now := self.node.cpu_seconds()) > before + 0.05:
-            before = now
-            time.sleep(3)
+        self.node.await_quiet()
         return int(self.node.call("/v1/status")["store"]["bytes"])
 
     def ask(self, question: Question) -> Rows:
