@@ -75,6 +75,8 @@ pub struct RuleStatus<'a> {
     pub rule: &'a Arc<Rule>,
     /// Its event time. `None` until its first event.
     pub clock_micros: Option<i64>,
+    /// How far behind its latest event a source is keeping that.
+    pub held_micros: i64,
     pub counts: Counts,
     pub gaps: &'a Arc<Gaps>,
     /// How long it has worked, since [`Rules::time_with`] was given a stopwatch.
@@ -234,6 +236,7 @@ impl Rules {
             group.members.iter().map(|pipeline| RuleStatus {
                 rule: &pipeline.rule,
                 clock_micros: group.watermarks.event_time(),
+                held_micros: group.watermarks.held_micros(),
                 counts: pipeline.counts,
                 gaps: &pipeline.gaps,
                 busy: pipeline.busy,

@@ -110,6 +110,15 @@ impl Pipeline {
         if self.state.is_err() {
             gaps.stopped.insert(between(self.progress.latest_micros, done_micros));
         }
+        // The rows that it has emitted stay short, however little its successor looks back.
+        let [old, new] = [&self.rule, rule].map(|it| it.plan.reach_micros().unwrap_or(i64::MAX));
+        if new < old {
+            let spoilt = self.gaps.late.iter().map(|late| {
+                let last = (late.end * MICROS_PER_SECOND - 1).saturating_add(old).min(done_micros);
+                late.union(between(late.start * MICROS_PER_SECOND, last))
+            });
+            gaps.late.extend(spoilt);
+        }
         let (counts, gaps) = (self.counts, Arc::new(gaps));
         let mut next = Self { counts, gaps, warming_bytes: Some(0), ..Self::new(rule) };
         let is_related = self.rule.streams().iter().any(|it| rule.streams().contains(it));

@@ -89,6 +89,11 @@ impl WatermarkGenerator {
         self.has_sources() && self.clock_micros < self.front()
     }
 
+    /// How far sources are keeping the clock back.
+    pub fn held_micros(&self) -> i64 {
+        if self.is_held() { self.front().saturating_sub(self.clock_micros) } else { 0 }
+    }
+
     /// Moves on through some events, and returns the rows of those that are late.
     pub fn observe(&mut self, times: &[i64], arrival: Arrival, options: ClockOptions) -> Vec<u32> {
         self.arrive(arrival, options);

@@ -11,6 +11,8 @@ use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::Outcome;
 use cougar_ingest::record::Events;
 use cougar_sql::batch::Batch;
+use cougar_sql::span::ceil;
+use cougar_sql::value::MICROS_PER_SECOND;
 
 use super::memtables::{Immutable, Memtables};
 use super::metadata::{Backfill, Metadata, StreamMetadata};
@@ -130,9 +132,18 @@ impl Head {
         created.sort_by_key(|stream| stream.id);
         for stream in created {
             let mut missed = SpanSet::default();
-            let inputs = catalog.rule(&stream.name).into_iter().flat_map(|rule| rule.streams());
+            let rule = catalog.rule(&stream.name);
+            let inputs = rule.into_iter().flat_map(|rule| rule.streams());
+            // Its windows go without those events for as long as they would have held them.
+            let reach = rule.map_or(0, |it| {
+                ceil(it.plan.timed_reach_micros(), MICROS_PER_SECOND) / MICROS_PER_SECOND
+            });
             for input in inputs.filter_map(|input| streams.get(&input)) {
-                missed.extend(input.time_index.lost(u64::MAX).iter().chain(input.missed.iter()));
+                let earlier = input.time_index.lost(u64::MAX);
+                let earlier = earlier.iter().chain(input.missed.iter());
+                missed.extend(
+                    earlier.map(|it| Span { end: (it.end + reach).min(Span::ALL.end), ..it }),
+                );
             }
             streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
         }

@@ -15,6 +15,9 @@ use super::warm::Warming;
 use super::warnings::{self, Shortfall};
 use crate::{Error, ErrorKind, RuleReport, RuleState};
 
+/// Senders are always a little behind each other. A longer wait for one brings a warning.
+const USUAL_WAIT_MICROS: i64 = 60 * MICROS_PER_SECOND;
+
 pub(crate) struct RuleStatuses {
     log: Arc<dyn Log>,
     published: Mutex<Published>,
@@ -41,6 +44,7 @@ struct Published {
 #[derive(Clone, Default)]
 struct Figures {
     clock_micros: Option<i64>,
+    held_micros: i64,
     revision: u64,
     counts: Counts,
     gaps: Arc<Gaps>,
@@ -80,6 +84,7 @@ impl RuleStatuses {
             }
             let figures = Figures {
                 clock_micros: status.clock_micros,
+                held_micros: status.held_micros,
                 revision: status.rule.revision,
                 counts: status.counts,
                 gaps: status.gaps.clone(),
@@ -170,12 +175,18 @@ impl RuleStatuses {
         let is_held_up =
             is_far_behind || !published.warming.is_empty() || published.trouble.is_some();
         let about = chain.into_values().filter_map(|(rule, range)| {
-            let Figures { gaps, stopped, clock_micros, .. } = published.figures.get(&rule.id)?;
+            let Figures { gaps, stopped, clock_micros, held_micros, .. } =
+                published.figures.get(&rule.id)?;
             let watermark =
                 clock_micros.unwrap_or(i64::MIN).saturating_sub(rule.clock.lateness_micros);
             let (stopped, held_up_at_micros) =
                 (stopped.as_deref(), is_held_up.then_some(watermark));
-            Some(warnings::about(rule, &Shortfall { gaps, stopped, held_up_at_micros }, range))
+            let waits_at_micros = (*held_micros > USUAL_WAIT_MICROS).then_some(watermark);
+            Some(warnings::about(
+                rule,
+                &Shortfall { gaps, stopped, held_up_at_micros, waits_at_micros },
+                range,
+            ))
         });
         about.flatten().collect()
     }

@@ -18,13 +18,18 @@ pub(super) struct Shortfall<'a> {
     pub stopped: Option<&'a str>,
     /// Its watermark, while it has much of the log to read or is unable to read it.
     pub held_up_at_micros: Option<i64>,
+    /// Its watermark, while it waits for a source that is far behind.
+    pub waits_at_micros: Option<i64>,
 }
 
-/// By id, the rules that `stream` is made from, with the times of the rows that its `range` depends on.
+/// By id, the rules that `stream` is made from, with the event times of the rows that its `range` depends on.
 pub(super) fn chain(catalog: &Catalog, stream: u64, range: Span) -> BTreeMap<u64, (&Rule, Span)> {
     let (mut found, mut unvisited) = (BTreeMap::new(), vec![(stream, range)]);
     while let Some((stream, range)) = unvisited.pop() {
         let Some(rule) = catalog.rule_by_id(stream) else { continue };
+        let time_of = |id| catalog.streams().find(|stream| stream.id == id)?.time;
+        // Gaps are in event time, which says nothing of a time that is worked out.
+        let range = if rule.plan.keeps_time(time_of) { range } else { Span::ALL };
         let (_, known) = found.entry(stream).or_insert((&**rule, Span::NONE));
         if known.union(range) != *known {
             *known = known.union(range);
@@ -37,12 +42,16 @@ pub(super) fn chain(catalog: &Catalog, stream: u64, range: Span) -> BTreeMap<u64
 /// The times of the events that the rule's rows in `range` can depend on, through a window or a join.
 fn events_for(rule: &Rule, range: Span) -> Span {
     let reach = ceil(rule.plan.timed_reach_micros(), MICROS_PER_SECOND) / MICROS_PER_SECOND;
-    Span { start: range.start.saturating_sub(reach), end: range.end.saturating_add(reach) }
+    // A frame that counts rows, or a pattern, may go back to any age.
+    let start =
+        rule.plan.reach_micros().map_or(Span::ALL.start, |_| range.start.saturating_sub(reach));
+    Span { start, end: range.end.saturating_add(reach) }
 }
 
 /// For an answer that is made of the rule's rows in `range`.
 pub(super) fn about(rule: &Rule, shortfall: &Shortfall<'_>, range: Span) -> Vec<String> {
-    let (Shortfall { gaps, stopped, held_up_at_micros }, name) = (shortfall, &rule.name);
+    let (Shortfall { gaps, stopped, held_up_at_micros, waits_at_micros }, name) =
+        (shortfall, &rule.name);
     let during = |times: &SpanSet, range: Span, what: &str| {
         let Span { start, end } = times.within(range).reduce(Span::union)?;
         let time = |second: i64| Value::Time(second.saturating_mul(MICROS_PER_SECOND));
@@ -53,17 +62,22 @@ pub(super) fn about(rule: &Rule, shortfall: &Shortfall<'_>, range: Span) -> Vec<
         })
     };
     let events = events_for(rule, range);
-    let is_held_up = held_up_at_micros.is_some_and(|it| Span::of_micros(it).start < events.end);
+    let [is_held_up, waits] = [held_up_at_micros, waits_at_micros]
+        .map(|at| at.is_some_and(|it| Span::of_micros(it).start < events.end));
+    let unfilled = if rule.plan.reach_micros().is_some() { range } else { events };
     let warnings = [
         match stopped {
             Some(why) => Some(format!("rule {name} has stopped, so its rows are missing: {why}")),
+            None if waits => Some(format!(
+                "rule {name} is waiting for a source that is behind, so some of its rows are still to come"
+            )),
             None => is_held_up.then(|| {
                 format!("rule {name} is behind its input, so some of its rows are still to come")
             }),
         },
         during(&gaps.late, events, "dropped late events, which are dated"),
         during(&gaps.stopped, range, "was stopped, so its rows are missing"),
-        during(&gaps.unfilled, range, "could not refill its state, so its rows may be wrong"),
+        during(&gaps.unfilled, unfilled, "could not refill its state, so its rows may be wrong"),
     ];
     warnings.into_iter().flatten().collect()
 }

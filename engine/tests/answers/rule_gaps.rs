@@ -167,6 +167,59 @@ fn a_late_event_spoils_the_rows_whose_windows_it_belongs_in() {
 }
 
 #[test]
+fn a_late_event_spoils_any_row_that_it_may_reach_by_a_count_or_a_computed_time() {
+    for (select, spoilt, sound) in [
+        ("ts, v - lag(v) OVER (ORDER BY ts) AS v FROM s", 5_000..6_000, Some(0..100)),
+        (
+            "* FROM s MATCH_RECOGNIZE (MEASURES LAST(ts) AS ts PATTERN (a b) DEFINE a AS v = 100)",
+            200..300,
+            Some(0..100),
+        ),
+        ("ts + INTERVAL '1' HOUR AS ts FROM s", 3_700..3_701, None),
+        ("date_trunc('minute', ts) AS ts FROM s", 40..100, None),
+        ("t AS ts FROM (SELECT v, ts AS t FROM s) renamed", 100..101, Some(101..9_000)),
+    ] {
+        let rig = Rig::new(|_| {});
+        rig.sql(&format!("{STREAM}; {}; {COUNTS}", rule("lateness = '0s', idle = '1h'", select)));
+        rig.send("s", &[lines(200..201), lines(100..101)].concat());
+        assert!(warnings(&rig, "counts", spoilt)[0].starts_with("rule r dropped late"), "{select}");
+        assert!(sound.is_none_or(|range| warnings(&rig, "counts", range).is_empty()), "{select}");
+    }
+}
+
+#[test]
+fn a_window_lacks_what_came_before_its_rule_or_was_late_for_its_predecessor() {
+    let rig = Rig::new(|_| {});
+    let summed = |seconds| {
+        let window = format!("OVER (ORDER BY ts RANGE INTERVAL '{seconds}' SECOND PRECEDING)");
+        rule("lateness = '0s', idle = '1h'", &format!("ts, sum(v) {window} AS v FROM s"))
+    };
+    rig.sql(STREAM);
+    rig.send("s", &lines(0..1));
+    rig.sql(&format!("{}; {COUNTS}", summed(100)));
+    assert!(warnings(&rig, "counts", 100..101)[0].contains("complete_from"));
+    assert!(warnings(&rig, "counts", 101..900).is_empty());
+
+    rig.send("s", &[lines(350..351), lines(300..301), lines(500..501)].concat());
+    rig.sql(&summed(1));
+    assert!(warnings(&rig, "counts", 350..351)[0].starts_with("rule r dropped late events"));
+    assert!(warnings(&rig, "counts", 410..900).is_empty());
+}
+
+#[test]
+fn a_view_owns_up_to_a_long_wait_for_a_source() {
+    let rig = Rig::new(|_| {});
+    rig.sql(&format!("{STREAM}; {}; {COUNTS}", rule("lateness = '0s', idle = '1h'", "ts FROM s")));
+    send_as(&rig, "slow", 0..10);
+    send_as(&rig, "quick", 0..50);
+    assert!(warnings(&rig, "counts", 10..50).is_empty());
+    send_as(&rig, "quick", 50..200);
+    assert!(warnings(&rig, "counts", 10..50)[0].starts_with("rule r is waiting for a source"));
+    send_as(&rig, "slow", 10..200);
+    assert!(warnings(&rig, "counts", 10..50).is_empty());
+}
+
+#[test]
 fn a_view_owns_up_to_a_rule_that_is_far_behind() {
     let rig = Rig::new(|config| config.log_bytes = 64 << 10);
     rig.sql(&format!("{STREAM}; {}; {COUNTS}", rule("lateness = '0s'", "ts, v FROM s")));

@@ -81,6 +81,21 @@ impl Plan {
         self.columns().iter().position(|column| column.name == TIME_COLUMN)
     }
 
+    /// Whether a row has the time of an event behind it, and not one that is worked out. `time_of` gives a
+    /// stream's time column.
+    pub fn keeps_time(&self, time_of: impl Fn(u64) -> Option<usize>) -> bool {
+        let Some(time) = self.time() else { return true };
+        let incoming = |column: usize, stage: &Stage| {
+            stage.columns[column].expr.as_column().filter(|it| *it < stage.width)
+        };
+        let Some(column) = self.stages.iter().rev().try_fold(time, incoming) else { return false };
+        match (&self.operator, column.checked_sub(self.inputs[0].fields.len())) {
+            (OperatorPlan::Pattern(pattern), _) => pattern.is_time_of_a_row(column),
+            (_, None) => time_of(self.inputs[0].stream) == Some(column),
+            (_, right) => self.inputs.get(1).and_then(|input| time_of(input.stream)) == right,
+        }
+    }
+
     /// The columns of an input that are still needed after its filter.
     pub fn needed(&self, input: usize) -> Vec<usize> {
         let (first, width) = (&self.stages[0], self.inputs[input].fields.len());

@@ -36,6 +36,14 @@ pub struct Pattern {
     time: Option<usize>,
 }
 
+impl Pattern {
+    pub(in crate::plan) fn is_time_of_a_row(&self, output: usize) -> bool {
+        let Definition { expr, terms } = &self.outputs[output];
+        matches!(expr.as_column().map(|term| terms[term]),
+            Some(Term::Row { argument, .. }) if Some(argument) == self.time)
+    }
+}
+
 /// An expression, and the terms that its columns stand for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
