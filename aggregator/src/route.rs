@@ -38,6 +38,7 @@ pub struct Routed {
 }
 
 /// The columns that one state takes.
+#[derive(Clone)]
 struct Input {
     columns: Vec<Arc<Column>>,
     filter: Option<Arc<Column>>,
@@ -50,7 +51,13 @@ struct Share {
 }
 
 impl Routed {
-    pub fn new(view: &Arc<View>, events: &Batch, tables: &Tables, shards: usize) -> Self {
+    /// The whole batch in one part, unless an `unnest` would multiply it.
+    pub fn parts(
+        view: &Arc<View>,
+        events: &Batch,
+        tables: &Tables,
+        shards: usize,
+    ) -> impl Iterator<Item = Self> + use<> {
         let batch = view.join(events, tables);
         let eval = |expr: &cougar_sql::expr::Expr| expr.eval(&batch.columns, batch.rows());
         let rows: Vec<u32> = match view.filter.as_ref().map(eval) {
@@ -59,7 +66,7 @@ impl Routed {
             }
             None => (0..batch.rows() as u32).collect(),
         };
-        let mut keys: Vec<_> = view.keys.iter().map(|key| eval(&key.expr)).collect();
+        let keys: Vec<_> = view.keys.iter().map(|key| eval(&key.expr)).collect();
         let inputs: Vec<_> = (view.states.iter())
             .map(|state| {
                 let times = state.aggregate.reads_time().then(|| batch.times.clone());
@@ -67,12 +74,32 @@ impl Routed {
                 Input { columns, filter: state.filter.as_ref().map(eval) }
             })
             .collect();
-        let list = view.keys.iter().position(|key| key.expr.is_unnested());
-        let repeated = list.map(|list| unnest::expand(&mut keys, list, &rows));
+        let (view, times) =
+            (view.clone(), Batch { times: batch.times.clone(), columns: Vec::new() });
+        let (mut start, mut columns) = (0, Some((keys, inputs)));
+        std::iter::from_fn(move || {
+            let ((keys, inputs), rest) = (columns.take()?, &rows[start..]);
+            let count =
+                view.unnested_key().map_or(rest.len(), |it| unnest::fitting(&keys[it], rest));
+            // The last part owns the columns, so that those which were computed count as its memory.
+            columns = (count < rest.len()).then(|| (keys.clone(), inputs.clone()));
+            start += count;
+            Some(Self::new(&view, times.micros(), &rest[..count], (keys, inputs), shards))
+        })
+    }
+
+    fn new(
+        view: &Arc<View>,
+        micros: &[i64],
+        rows: &[u32],
+        (mut keys, inputs): (Vec<Arc<Column>>, Vec<Input>),
+        shards: usize,
+    ) -> Self {
+        let repeated = view.unnested_key().map(|list| unnest::expand(&mut keys, list, rows));
         let in_order = repeated.as_ref().map(|all| Vec::from_iter(0..all.len() as u32));
         // For each time that an event counts: its row in the batch, and its row in the keys.
         let (rows, key_rows) =
-            (repeated.as_ref().unwrap_or(&rows), in_order.as_ref().unwrap_or(&rows));
+            (repeated.as_deref().unwrap_or(rows), in_order.as_deref().unwrap_or(rows));
 
         let lists = view.states.iter().zip(&inputs);
         let listed = lists.filter(|(state, _)| state.aggregate.data_type() == DataType::Top);
@@ -80,14 +107,12 @@ impl Routed {
         let cut = keys.iter().map(|key| (key, key_rows)).chain(listed);
         let truncated = cut.map(|(column, rows)| count_too_long(column, rows)).sum();
 
-        let (buckets, span) = buckets(batch.micros(), rows, view.bucket_seconds);
+        let (buckets, span) = buckets(micros, rows, view.bucket_seconds);
         let (groups, group_of_row) =
             name_groups(&keys, key_rows, &buckets, span, view.bucket_seconds);
         let hasher = GroupHasher::new();
         let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
         let shares = share_out(rows, &group_of_row, &hashes, shards);
-        // So that the columns which a join has made count as its own.
-        drop(batch);
         let heap_bytes = own_bytes(&groups, &inputs, &shares);
         Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares, heap_bytes }
     }
@@ -99,13 +124,14 @@ impl Routed {
         batch: &Batch,
         shards: usize,
     ) -> impl Iterator<Item = Arc<[Self]>> {
-        let mut views = catalog.views().filter(move |view| view.stream == stream);
+        let views = catalog.views().filter(move |view| view.stream == stream);
+        let mut parts =
+            views.flat_map(move |view| Self::parts(view, batch, catalog.rows(), shards));
         std::iter::from_fn(move || {
             let (mut group, mut bytes) = (Vec::new(), 0);
             while bytes < GROUP_BYTES
-                && let Some(view) = views.next()
+                && let Some(routed) = parts.next()
             {
-                let routed = Self::new(view, batch, catalog.rows(), shards);
                 bytes += routed.heap_bytes;
                 group.push(routed);
             }

@@ -6,6 +6,21 @@ use std::sync::Arc;
 use cougar_sql::batch::{Column, Texts, Values};
 use cougar_sql::expr::function::json;
 
+/// Each element of two bytes becomes a group of fifty or more, so lists are taken apart a few at a time.
+const LIST_BYTES_AT_ONCE: usize = 64 << 10;
+
+/// How many of `rows`, from the first, to expand at once.
+pub(crate) fn fitting(lists: &Column, rows: &[u32]) -> usize {
+    let Values::Text(texts) = &lists.values else { unreachable!("unnest takes text") };
+    let mut bytes = 0;
+    let fits = |row: &&u32| {
+        let has_room = bytes < LIST_BYTES_AT_ONCE;
+        bytes += texts.get(**row as usize).len();
+        has_room
+    };
+    rows.iter().take_while(fits).count()
+}
+
 /// Repeats each of `rows` for each element of its list, and gives `keys` a row for each of the result.
 ///
 /// An event with no elements counts under NULL, so that none is lost.

@@ -191,9 +191,6 @@ impl<'a> Pass<'a> {
                 if !reads(built) {
                     continue;
                 }
-                let routed: Arc<[_]> = Arc::from([Routed::new(&built.view, &batch, tables, 1)]);
-                (built.span, built.truncated) =
-                    (built.span.union(routed[0].span), built.truncated + routed[0].truncated);
                 built.missed.add_narrow(&built.view, &batch);
                 if !built.view.lookups.is_empty()
                     && record.end
@@ -201,9 +198,14 @@ impl<'a> Pass<'a> {
                 {
                     built.missed.add_unjoined(&built.view, &batch);
                 }
-                self.shards.add(&routed)?;
-                if self.memory.used() > self.memory.limit() {
-                    self.seal()?;
+                for routed in Routed::parts(&built.view, &batch, tables, 1) {
+                    let built = &mut self.built[place];
+                    built.span = built.span.union(routed.span);
+                    built.truncated += routed.truncated;
+                    self.shards.add(&Arc::from([routed]))?;
+                    if self.memory.used() > self.memory.limit() {
+                        self.seal()?;
+                    }
                 }
             }
         }

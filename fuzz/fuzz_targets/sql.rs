@@ -67,6 +67,6 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
     assert!(loaded.streams().map(|it| &it.sql).eq(catalog.streams().map(|it| &it.sql)));
     assert!(loaded.views().map(|it| &it.sql).eq(catalog.views().map(|it| &it.sql)));
     for view in loaded.views().filter(|view| view.stream == stream().id) {
-        Routed::new(view, &BATCH, catalog.rows(), 2);
+        Routed::parts(view, &BATCH, catalog.rows(), 2).for_each(drop);
     }
 });

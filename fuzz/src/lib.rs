@@ -48,7 +48,7 @@ pub static BATCH: LazyLock<Batch> = LazyLock::new(|| {
 /// [`BATCH`] in the view. It has one block.
 pub static SEGMENT: LazyLock<Arc<MemorySegment>> = LazyLock::new(|| {
     let mut shards = Shards::start(1, &memory(), &memory()).unwrap();
-    shards.add(&Arc::from([Routed::new(view(), &BATCH, &Default::default(), 1)])).unwrap();
+    shards.add(&Routed::parts(view(), &BATCH, &Default::default(), 1).collect()).unwrap();
     shards.freeze(view().id).unwrap().seal().unwrap()
 });
 

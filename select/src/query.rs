@@ -168,18 +168,20 @@ impl Query {
         inputs: &[SourceInput<'_>],
         memory: &mut Allowance<'_>,
     ) -> Result<Selection, QueryError> {
-        let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        let (mut chunks, mut rows, mut bytes, mut warnings) = (Vec::new(), 0, 0, Vec::new());
         self.execute(inputs, memory, |execution| {
             let (mut held, mut results) = (execution.held(), Vec::new());
             for subquery in &self.subqueries {
-                let values =
-                    run_subquery(subquery, &resolved(&subquery.plan, &results)?, execution)?;
+                let plan = resolved(&subquery.plan, &results)?;
+                self.add_warnings(&plan, inputs, &mut warnings);
+                let values = run_subquery(subquery, &plan, execution)?;
                 bytes +=
                     values.iter().map(|it| size_of::<Value>() + it.heap_bytes()).sum::<usize>();
                 execution.hold(&mut held, bytes)?;
                 results.push((subquery, values.into()));
             }
             let (plan, mut held) = (resolved(&self.plan, &results)?, execution.held());
+            self.add_warnings(&plan, inputs, &mut warnings);
             bytes = 0;
             execution.each_chunk(&plan, |chunk| {
                 let columns = Vec::from_iter(self.outputs.iter().map(|id| chunk.get(*id).clone()));
@@ -197,8 +199,12 @@ impl Query {
                 Ok(execution.hold(&mut held, bytes)?)
             })
         })?;
-        let (columns, warnings) = (self.described.clone(), self.warnings(inputs));
-        Ok(Selection { columns, warnings, chunks, _memory: memory.keep(bytes) })
+        Ok(Selection {
+            columns: self.described.clone(),
+            warnings,
+            chunks,
+            _memory: memory.keep(bytes),
+        })
     }
 
     /// Gives `write` those of one node's events that the statement can use, for the node that runs it.
@@ -238,9 +244,8 @@ impl Query {
         }
     }
 
-    fn warnings(&self, inputs: &[SourceInput<'_>]) -> Vec<String> {
-        let mut all = Vec::new();
-        for plan in self.operators() {
+    fn add_warnings(&self, plan: &Plan, inputs: &[SourceInput<'_>], all: &mut Vec<String>) {
+        plan.visit(&mut |plan| {
             let own = match &plan.operator {
                 Operator::View(asked)
                     if let (Source::View(scan), SourceInput::View(input)) =
@@ -251,13 +256,12 @@ impl Query {
                 Operator::Events(scan) if let SourceInput::Events(log) = &inputs[scan.source] => {
                     warnings::of_events(scan, &**log)
                 }
-                _ => continue,
+                _ => return,
             };
             for warning in own {
                 all.extend((!all.contains(&warning)).then_some(warning));
             }
-        }
-        all
+        });
     }
 }
 
@@ -294,7 +298,11 @@ fn resolved(
 ) -> Result<Plan, QueryError> {
     let (mut plan, mut outcome) = (plan.clone(), Ok(()));
     plan.visit_mut(&mut |plan| {
-        for expr in plan.operator.exprs().into_iter().filter(|_| !results.is_empty()) {
+        let exprs = match &mut plan.operator {
+            Operator::View(scan) => scan.over_time.iter_mut().collect(),
+            other => other.exprs(),
+        };
+        for expr in exprs.into_iter().filter(|_| !results.is_empty()) {
             let read = expr.columns();
             for (subquery, values) in results.iter().filter(|(it, _)| read.contains(&it.marker)) {
                 let filled = match subquery.is_set {

@@ -66,6 +66,11 @@ impl View {
         self.lookups.iter().map(|lookup| &lookup.table)
     }
 
+    /// The place of the key that is `unnest` of a list.
+    pub fn unnested_key(&self) -> Option<usize> {
+        self.keys.iter().position(|key| key.expr.is_unnested())
+    }
+
     /// How many columns its joins put before the stream's.
     pub fn joined_width(&self) -> usize {
         self.tables().map(|table| Lookup::width(table)).sum()

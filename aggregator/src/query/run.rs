@@ -64,7 +64,7 @@ impl Query {
         // A measure that is only tested or sorted by changes the rows too.
         let mut warnings =
             coverage.warnings(view, self.needed_measures(), timeline.read, |it| timeline.write(it));
-        warnings.extend(timeline.warnings());
+        warnings.extend(timeline.warnings().chain(self.scan.repeats_warning()));
         warnings
     }
 }

@@ -52,6 +52,21 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Says so if it adds up the elements of an `unnest` key, under each of which an event has counted.
+    pub fn repeats_warning(&self) -> Option<String> {
+        let key = self.view.unnested_key()?;
+        let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(key));
+        let is_apart = values.is_some_and(|values| values.len() <= 1)
+            || self.group_by.iter().any(|by| by.as_column() == Some(key));
+        let minds = |state: &usize| !self.view.states[*state].call().ignores_repeats();
+        (!is_apart && self.states.iter().any(minds)).then(|| {
+            let name = &self.view.keys[key].name;
+            format!(
+                "an event counts once for each {name} that it has; group by {name}, or pick one"
+            )
+        })
+    }
+
     fn key_types(&self) -> Vec<DataType> {
         self.view.keys.iter().map(|key| key.expr.data_type()).collect()
     }

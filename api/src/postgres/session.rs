@@ -141,6 +141,7 @@ impl Session {
             TransactionStatus::Transaction
         } else {
             self.portals.clear();
+            self.settings.end_transaction();
             TransactionStatus::Idle
         };
         self.wire.send(&ReadyForQuery::new(status))?;
@@ -415,9 +416,13 @@ impl Session {
             }
             Command::End(tag) => {
                 self.is_in_transaction = false;
+                self.settings.end_transaction();
                 tag
             }
-            Command::Set { name, value } => {
+            Command::Set { name, value, is_local: true } => {
+                self.settings.set_local(name, value.as_deref()).map(|()| "SET")?
+            }
+            Command::Set { name, value, .. } => {
                 self.settings.set(name, value.as_deref()).map(|()| "SET")?
             }
             Command::Reset(Some(name)) => self.settings.set(name, None).map(|()| "RESET")?,

@@ -26,6 +26,8 @@ const MAX_VALUE_BYTES: usize = 256;
 #[derive(Default)]
 pub(super) struct Settings {
     changed: BTreeMap<&'static str, String>,
+    /// What each that SET LOCAL has changed goes back to.
+    outside: BTreeMap<&'static str, Option<String>>,
 }
 
 impl Settings {
@@ -61,6 +63,7 @@ impl Settings {
     /// With no value, it goes back to the default.
     pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), Failure> {
         let (name, _) = self.get(name)?;
+        self.outside.remove(name);
         match (value, setting(name)) {
             (None, _) => drop(self.changed.remove(name)),
             (Some(value), Some((_, fixed))) => check_fixed(name, fixed, value)?,
@@ -73,6 +76,21 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    pub fn set_local(&mut self, name: &str, value: Option<&str>) -> Result<(), Failure> {
+        let (name, _) = self.get(name)?;
+        let outside = self.outside.remove(name).unwrap_or_else(|| self.changed.get(name).cloned());
+        let outcome = self.set(name, value);
+        self.outside.insert(name, outside);
+        outcome
+    }
+
+    pub fn end_transaction(&mut self) {
+        for (name, value) in std::mem::take(&mut self.outside) {
+            self.changed.remove(name);
+            self.changed.extend(value.map(|value| (name, value)));
+        }
     }
 
     pub fn statement_timeout(&self) -> Option<Duration> {

@@ -114,6 +114,10 @@ fn simple_queries_run_in_turn_until_one_fails() {
         ("SAVEPOINT a; ROLLBACK TO a", "SAVEPOINT, ROLLBACK, Transaction"),
         ("COMMIT", "COMMIT, Idle"),
         ("SET application_name = 'a''b'; SHOW application_name", r"SET, a\'b, SHOW, Idle"),
+        (
+            "BEGIN; SET LOCAL jit = on; SHOW jit; END; SHOW jit",
+            "BEGIN, SET, on, SHOW, COMMIT, off, SHOW, Idle",
+        ),
         ("SET TIME ZONE 'Etc/UTC'; SET timezone TO 'Europe/Paris'", "SET, error 0A000, Idle"),
         ("SET client_encoding = 'LATIN1'", "error 0A000, Idle"),
         ("SET role admin", "error 42704, Idle"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog, Rows, Table};
 use cougar_ingest::format::{Decoded, decode_table};
-use cougar_sql::batch::Column;
+use cougar_sql::batch::{Column, Values};
 use cougar_sql::lookup::{Columns, MAX_ROWS};
 
 use super::{Host, publish};
@@ -108,5 +108,10 @@ fn warnings(table: &Table, parts: &[Columns], repeats: u64) -> Vec<String> {
         empty.map(|(_, it)| format!("no row has a {}; is its field's name right?", it.name));
     let repeated = (repeats > 0)
         .then(|| format!("{repeats} of the rows had the key of an earlier one, and replaced it"));
-    repeated.into_iter().chain(empty).collect()
+    let is_garbled = parts.iter().flatten().any(|column| {
+        matches!(&column.values, Values::Text(it) if it.dictionary.parts().0.contains('\u{fffd}'))
+    });
+    let garbled = is_garbled
+        .then(|| "some text has \u{fffd} in place of a letter; save the file as UTF-8".into());
+    repeated.into_iter().chain(empty).chain(garbled).collect()
 }

@@ -48,7 +48,7 @@ pub struct NodeArgs {
     #[arg(long, value_name = "SPAN", default_value = "10s", value_parser = interval)]
     pub checkpoint_every: Duration,
 
-    /// The memory budget. The process stays under 1.5 times this
+    /// The memory budget. The process stays under 1.5 times this, with the exceptions in docs/operations.md
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     pub memory: u64,
 

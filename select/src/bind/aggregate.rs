@@ -17,17 +17,6 @@ use crate::operator::{AggregateCall, AggregateFunction};
 const OWN: [&str; 4] = ["measure", "agg", "grouping", "string_agg"];
 /// PostgreSQL's that follow from `stddev`.
 const SPREADS: [&str; 5] = ["stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"];
-const IGNORE_REPEATS: [&str; 9] = [
-    "min",
-    "max",
-    "first",
-    "last",
-    "arg_min",
-    "arg_max",
-    "bool_or",
-    "bool_and",
-    "approx_count_distinct",
-];
 
 pub(super) fn is_function(name: &str) -> bool {
     OWN.contains(&name) || SPREADS.contains(&name) || measure::names().any(|known| known == name)
@@ -174,7 +163,7 @@ fn ordinary(scope: &mut Expressions<'_, '_>, call: &Call<'_>) -> Result<Expr, Sq
     {
         return merge(scope, (column, measure), true, call);
     }
-    let ignores_repeats = is_counted || IGNORE_REPEATS.contains(&name);
+    let ignores_repeats = bound.ignores_repeats();
     let function = AggregateFunction::Rows { aggregate: bound.aggregate, ignores_repeats };
     add(
         scope,
@@ -217,7 +206,7 @@ pub(super) fn result_column(
         |id: Id| is_direct(id) && columns[id].measure.as_ref().is_some_and(|it| !it.adds_up());
     if let ("sum" | "avg", [input]) = (&*name.text, &inputs[..])
         && let Some(id) = input.columns().into_iter().find(|id| is_apart(*id))
-        && input.is_linear_in(|id| columns[id].measure.is_some())
+        && input.passes_on(is_apart)
     {
         return Err(name.error(format!(
             "{measure} does not add up across rows, so {}({measure}) would mislead; write \

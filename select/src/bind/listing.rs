@@ -64,6 +64,8 @@ pub(super) fn show(binder: &mut Binder<'_>, what: &Name) -> Result<Relation, Sql
             }),
         ),
         "rules" => texts(columns, ["name"], catalog.rules().map(|rule| [rule.name.clone()])),
+        // No statement defines one, so there are none.
+        "alerts" => texts(columns, ["name"], std::iter::empty()),
         "tables" => rows(
             columns,
             [("name", Type::Text), ("rows", Type::Bigint)],

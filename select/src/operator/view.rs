@@ -11,7 +11,7 @@ use cougar_aggregator::calendar::Steps;
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::scan::{Groups, QueryError, Scan, Stream};
 use cougar_sql::batch::{Column, Values};
-use cougar_sql::expr::{Expr, Grain, TimeUse, Width};
+use cougar_sql::expr::{Expr, Grain, Width};
 use cougar_sql::span::Span;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 use jiff::tz::TimeZone;
@@ -45,8 +45,8 @@ pub(crate) struct ViewScan {
     pub is_total: bool,
     /// How many leading keys decide where its boundaries may fall.
     pub keys_together: Option<usize>,
-    /// All that the statement does with `time`.
-    pub time_uses: Vec<TimeUse>,
+    /// All of the statement's expressions that read `time`.
+    pub over_time: Vec<Expr>,
 }
 
 /// A column of one measure's results.
@@ -81,7 +81,7 @@ impl ViewScan {
             keeps_states: false,
             is_total: false,
             keys_together: None,
-            time_uses: Vec::new(),
+            over_time: Vec::new(),
         }
     }
 

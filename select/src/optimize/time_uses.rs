@@ -15,7 +15,8 @@ use crate::plan::{Operator, Plan};
 pub(super) fn note(plan: &mut Plan, seen: Vec<Expr>) {
     let seen = below(&mut plan.operator, seen);
     if let Operator::View(scan) = &mut plan.operator {
-        scan.time_uses = of(&seen, scan.time);
+        scan.over_time =
+            seen.iter().filter(|it| it.columns().contains(&scan.time)).cloned().collect();
     }
     plan.inputs.iter_mut().for_each(|input| note(input, seen.clone()));
 }
@@ -51,7 +52,7 @@ pub(super) fn below(operator: &mut Operator, mut seen: Vec<Expr>) -> Vec<Expr> {
 pub(super) fn common_grain(uses: &[TimeUse], bucket_seconds: i64) -> Option<Grain> {
     let in_utc = |seconds| Grain { width: Width::Seconds(seconds), zone: TimeZone::UTC };
     let grains = uses.iter().map(|used| match used {
-        TimeUse::Exact => in_utc(bucket_seconds),
+        TimeUse::Exact | TimeUse::AnyZone => in_utc(bucket_seconds),
         TimeUse::Step(grain) => grain.clone(),
         TimeUse::Bound { micros, .. } => {
             let second = span::ceil(*micros, MICROS_PER_SECOND) / MICROS_PER_SECOND;

@@ -41,6 +41,12 @@ impl Measure {
         (&self.name, self.distinct)
     }
 
+    /// Whether its result is the same however often a row comes.
+    pub fn ignores_repeats(&self) -> bool {
+        let others = "min max first last arg_min arg_max bool_or bool_and approx_count_distinct";
+        self.distinct || others.split(' ').any(|name| name == self.name)
+    }
+
     /// The kind of its result, if that is a time.
     pub fn time_kind(&self) -> TimeKind {
         TimeKind::common(self.arguments.first())

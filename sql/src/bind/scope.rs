@@ -34,6 +34,11 @@ pub trait Scope {
     fn is_select(&self) -> bool {
         false
     }
+
+    /// Whether a constant that cannot be cast is an error. In stored definitions it has always been NULL.
+    fn checks_casts(&self) -> bool {
+        self.is_select()
+    }
 }
 
 /// The fields of one relation, and no special forms.

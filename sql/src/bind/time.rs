@@ -83,7 +83,10 @@ pub(super) fn cast(
         Node::TypedString(typed) => (literal(&typed.value.value), &typed.data_type, true),
         _ => return Ok(None),
     };
+    let is_checked =
+        scope.checks_casts() && !matches!(node, Node::Cast { kind: ast::CastKind::TryCast, .. });
     Ok(Some(operand.and_then(|operand| {
+        let constant = operand.as_constant().filter(|it| is_checked && !it.is_null()).cloned();
         let kind = match written {
             ast::DataType::Date if as_postgresql || !is_constant => TimeKind::Date,
             ast::DataType::Timestamp(_, TimezoneInfo::None)
@@ -93,10 +96,18 @@ pub(super) fn cast(
             }
             _ => TimeKind::Instant,
         };
-        match dialect::data_type(written) {
+        let cast = match dialect::data_type(written) {
             wanted if is_constant => operand.coerce_as(wanted, kind),
             DataType::Time => operand.cast_time(kind),
             wanted => operand.cast(wanted),
+        }?;
+        match constant.filter(|_| cast.as_constant() == Some(&Value::Null)) {
+            Some(value) if cast.data_type() == DataType::Time => Err(format!(
+                "'{:.60}' is not a time; write one like '2026-03-01 12:00:00Z', no later than 9999-12-30",
+                value.to_string()
+            )),
+            Some(value) => Err(format!("'{:.60}' is not a {}", value.to_string(), cast.data_type())),
+            None => Ok(cast),
         }
     })))
 }

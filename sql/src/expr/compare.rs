@@ -68,7 +68,7 @@ impl Expr {
 
 impl Comparison {
     /// The same test with its sides swapped.
-    fn mirrored(self) -> Self {
+    pub(super) fn mirrored(self) -> Self {
         match self {
             Self::Equal | Self::NotEqual => self,
             Self::Less => Self::Greater,

@@ -190,6 +190,42 @@ impl Expr {
         fact == Linear
     }
 
+    /// Whether the value of a field that `is_marked` reaches its result: not only through a condition, and not
+    /// multiplied by another field, as a weight.
+    pub fn passes_on(&self, is_marked: impl Fn(usize) -> bool) -> bool {
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        enum Fact {
+            Constant,
+            Other,
+            Marked,
+        }
+        let fact = self.run(
+            |index, _| if is_marked(index) { Fact::Marked } else { Fact::Other },
+            |_, _| Fact::Constant,
+            |operation, operands, data_type| match operation {
+                _ if data_type == DataType::Bool => Fact::Other,
+                Operation::Arithmetic(Arithmetic::Multiply) if operands.contains(&Fact::Other) => {
+                    Fact::Other
+                }
+                _ => operands.iter().copied().max().unwrap_or(Fact::Constant),
+            },
+        );
+        fact == Fact::Marked
+    }
+
+    /// The times that it compares anything with.
+    pub fn compared_times(&self) -> impl Iterator<Item = i64> {
+        let constants = self.steps.iter().flat_map(|step| match step {
+            Step::Apply { operation: Operation::CompareWith(_, value), .. } => {
+                std::slice::from_ref(value)
+            }
+            Step::Apply { operation: Operation::In(values), .. } => values,
+            _ => &[],
+        });
+        constants
+            .filter_map(|value| if let Value::Time(micros) = value { Some(*micros) } else { None })
+    }
+
     /// For people to read. It is like SQL, but need not parse.
     pub fn describe(&self, name: impl Fn(usize) -> String) -> String {
         const MAX_LISTED: usize = 10;

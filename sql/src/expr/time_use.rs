@@ -18,6 +18,8 @@ const DAY: i64 = 86_400;
 #[derive(Debug, Clone, PartialEq)]
 pub enum TimeUse {
     Exact,
+    /// It is read in a zone that is not known until the statement runs.
+    AnyZone,
     /// The result is the same throughout a step.
     Step(Grain),
     /// A comparison with `written`. `micros` is the first instant on its later side.
@@ -123,7 +125,16 @@ fn deduce(operation: &Operation, operands: &[Fact], uses: &mut Vec<TimeUse>) -> 
     let whole =
         |value: &Value| value.as_f64().filter(|it| (1.0..1e12).contains(it) && it.fract() == 0.0);
     match (operation, operands) {
-        (Operation::Call(call), _) => deduce_call(call, operands, uses),
+        (Operation::Call(call), _) => {
+            let deduced = deduce_call(call, operands, uses);
+            let is_zoned = matches!(
+                (call.name, operands),
+                ("to_zone" | "from_zone", [Reading(_), _]) | ("date_trunc", [_, Reading(_), _])
+            );
+            let is_unknown = deduced.is_none() && is_zoned && call.zone != Some(TimeZone::UTC);
+            uses.extend(is_unknown.then_some(TimeUse::AnyZone));
+            deduced
+        }
         (
             Operation::Arithmetic(Arithmetic::Add),
             [Reading(clock), Constant(Value::Int(micros))],
@@ -141,8 +152,12 @@ fn deduce(operation: &Operation, operands: &[Fact], uses: &mut Vec<TimeUse>) -> 
         (Operation::Arithmetic(Arithmetic::Multiply), [NamesSteps, Constant(by)]) => {
             whole(by).map(|_| NamesSteps)
         }
-        (Operation::CompareWith(how, Value::Time(micros)), [Reading(clock)]) => {
+        (Operation::CompareWith(how, Value::Time(micros)), [Reading(clock)])
+        | (Operation::Compare(how), [Reading(clock), Constant(Value::Time(micros))]) => {
             clock.bound(*how, *micros, uses)
+        }
+        (Operation::Compare(how), [Constant(Value::Time(micros)), Reading(clock)]) => {
+            clock.bound(how.mirrored(), *micros, uses)
         }
         (Operation::CompareWith(how, number), [Epoch(clock, 1)]) => {
             clock.bound(*how, whole(number)? as i64 * MICROS_PER_SECOND, uses)

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::{Columns, Rows};
 use crate::batch::Column;
+use crate::expr::Expr;
 use crate::stream::{Stream, StreamColumn};
 use crate::syntax::statement::Statement;
 use crate::syntax::table::{CreateTable, Delete, Insert};
 use crate::value::{DataType, Field, Value};
-use crate::{Fields, Name, SqlError, ast, bind, condition, each_statement, start};
+use crate::{Fields, Name, Scope, SqlError, ast, bind, condition, each_statement, start};
 
 const MAX_COLUMNS: usize = 1_000;
 /// Those of a stream's options that say how a file is written.
@@ -145,12 +146,29 @@ impl Table {
     }
 }
 
+/// What VALUES may have.
+struct Constants;
+
+impl Scope for Constants {
+    fn column(
+        &mut self,
+        qualifier: Option<&ast::Ident>,
+        name: &ast::Ident,
+    ) -> Result<Expr, SqlError> {
+        Fields { fields: &[], relation: None }.column(qualifier, name)
+    }
+
+    fn checks_casts(&self) -> bool {
+        true
+    }
+}
+
 fn constant(node: &ast::Expr, column: &StreamColumn) -> Result<Value, SqlError> {
     let error = |cause: String| SqlError::at(start(node), format!("{}: {cause}", column.name));
     if let ast::Expr::Identifier(word) = node {
         return Err(error(format!("text goes in single quotes: '{:.60}'", word.value)));
     }
-    let bound = bind(node, &mut Fields { fields: &[], relation: None })?;
+    let bound = bind(node, &mut Constants)?;
     let bound = bound.coerce(column.data_type).map_err(error)?;
     match bound.eval_row(&[]) {
         Value::Int(number) if i64::try_from(number).is_err() => {

@@ -197,7 +197,10 @@ fn read_type(parser: &mut Parser) -> Result<ast::DataType, ParserError> {
         "timestamp" | "timestamptz" | "datetime" | "date" => time_type(word.keyword, parser),
         "interval" => ast::DataType::Interval { fields: None, precision: None },
         other => {
-            let hint = hint(other, ["TEXT", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP"]);
+            let hint = match other {
+                "json" | "jsonb" => "; keep it as TEXT, and read it with json_extract".into(),
+                _ => hint(other, ["TEXT", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP"]),
+            };
             return Err(refusal(&token, format!("there is no type \"{other:.60}\"{hint}")));
         }
     };

@@ -10,7 +10,7 @@ use super::tokens::TokenReader;
 use super::{Name, SqlError};
 
 /// What SHOW lists.
-pub const LISTS: [&str; 4] = ["views", "streams", "rules", "tables"];
+pub const LISTS: [&str; 5] = ["views", "streams", "rules", "tables", "alerts"];
 const QUERY_WORDS: [&str; 3] = ["SELECT", "WITH", "VALUES"];
 const OTHER_WORDS: [&str; 4] = ["EXPLAIN", "SHOW", "DESCRIBE", "DESC"];
 

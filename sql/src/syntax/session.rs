@@ -24,10 +24,11 @@ pub enum Command {
     SetTransaction {
         wants_snapshot: bool,
     },
-    /// With no value, for the default.
+    /// With no value, for the default. A local one lasts until its transaction ends.
     Set {
         name: String,
         value: Option<String>,
+        is_local: bool,
     },
     /// Of one setting, or of all.
     Reset(Option<String>),
@@ -74,12 +75,13 @@ fn read(reader: &mut TokenReader) -> Result<Option<Command>, SqlError> {
         Command::Deallocate(Some(reader.name("a prepared statement's name")?.text))
     } else if takes(&["RESET"]) {
         Command::Reset(Some(setting(reader)?))
-    } else if takes(&["SET SESSION", "SET LOCAL", "SET"]) {
+    } else if takes(&["SET SESSION", "SET"]) {
+        let is_local = reader.takes("LOCAL");
         let name = setting(reader)?;
         let _ = reader.takes("TO") || reader.takes_token(&Token::Eq);
         let is_default = reader.takes("DEFAULT");
         let values = (!is_default).then(|| reader.list(|it| it.setting("a value"))).transpose()?;
-        Command::Set { name, value: values.map(|all| all.join(", ")) }
+        Command::Set { name, value: values.map(|all| all.join(", ")), is_local }
     } else if takes(&["SHOW"]) {
         if LISTS.iter().any(|list| reader.sees(list)) {
             return Ok(None);
