@@ -82,8 +82,20 @@ impl<'a> Reader<'a> {
         self.array().map(|[byte]| byte)
     }
 
-    #[inline]
+    /// Most are one byte, and a call for each took a sixth of a scan's time.
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Corrupt> {
+        match self.rest {
+            [byte @ ..0x80, rest @ ..] => {
+                self.rest = rest;
+                Ok((*byte).into())
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    #[inline]
+    fn long_varint(&mut self) -> Result<u64, Corrupt> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

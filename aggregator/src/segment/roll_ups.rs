@@ -16,9 +16,13 @@ const WIDTHS: [i64; 2] = [3_600, 86_400];
 const ROW_COST: u64 = 16;
 /// A roll-up must be this many times cheaper to read than what it would be made from.
 const MIN_GAIN: u64 = 4;
+/// For the one sketch that a roll-up still lacks. Without it, a question for all the measures reads every row.
+const MIN_GAIN_TO_COMPLETE: u64 = 2;
+/// For a sketch in buckets under each of `WIDTHS`. Those are large, and seldom asked for over a long range.
+const MIN_GAINS_OF_FINE_SKETCHES: [u64; 2] = [16, 8];
 /// Reading this much to make a roll-up is priced as one byte stored.
 const READ_PER_BYTE: u64 = 32;
-const MAX_ROLL_UPS: usize = 12;
+const MAX_ROLL_UPS: usize = 18;
 
 /// A roll-up that could be made, and the question that it would answer with no merging.
 struct Node {
@@ -57,7 +61,8 @@ pub fn choose<E: From<ReadError>>(
             nodes.push(sizes.node(shape, &sample));
         }
     }
-    let mut room = index.packed_bytes();
+    // Values repeat within a merged sketch, so the estimates come to about twice the bytes really stored.
+    let mut room = index.packed_bytes().saturating_mul(2);
     while let Some((at, part)) = best(&nodes, room, min_saving) {
         room -= nodes[at].added_bytes(part);
         for part in [0, part] {
@@ -104,7 +109,8 @@ fn best(nodes: &[Node], room: u64, min_saving: u64) -> Option<(usize, usize)> {
         (may_add || node.is_chosen[0])
             && !node.is_chosen[part]
             && node.added_bytes(part) <= room
-            && node.cost[part] >= cost.saturating_mul(MIN_GAIN).max(cost.saturating_add(min_saving))
+            && node.cost[part]
+                >= cost.saturating_mul(node.min_gain(part)).max(cost.saturating_add(min_saving))
     });
     let valued = worthy.map(|(at, part)| {
         let (node, cost) = (&nodes[at], nodes[at].own_cost(part));
@@ -121,6 +127,17 @@ fn best(nodes: &[Node], room: u64, min_saving: u64) -> Option<(usize, usize)> {
 }
 
 impl Node {
+    fn min_gain(&self, part: usize) -> u64 {
+        let lacking = self.is_chosen.iter().filter(|is_chosen| !**is_chosen).count();
+        match part {
+            0 => MIN_GAIN,
+            _ if self.shape.bucket_seconds < WIDTHS[0] => MIN_GAINS_OF_FINE_SKETCHES[0],
+            _ if lacking == 1 => MIN_GAIN_TO_COMPLETE,
+            _ if self.shape.bucket_seconds < WIDTHS[1] => MIN_GAINS_OF_FINE_SKETCHES[1],
+            _ => MIN_GAIN,
+        }
+    }
+
     fn own_cost(&self, part: usize) -> u64 {
         self.rows.saturating_mul(ROW_COST).saturating_add(self.bytes[part])
     }
