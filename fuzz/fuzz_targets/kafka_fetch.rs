@@ -20,10 +20,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 /// Offsets must only grow, and the position must pass every message that was visited.
 fn read(batches: &[u8]) {
     let (mut next, mut visited_to) = (1, 1);
-    let _ = reply::read_batches(batches, &mut next, &mut Vec::new(), |reply::Message { offset, .. }| {
-        assert!(offset >= visited_to);
-        visited_to = offset + 1;
-        std::ops::ControlFlow::Continue(())
-    });
+    let _ = reply::read_batches(
+        batches,
+        &mut next,
+        &mut Vec::new(),
+        |reply::Message { offset, .. }| {
+            assert!(offset >= visited_to);
+            visited_to = offset + 1;
+            std::ops::ControlFlow::Continue(())
+        },
+    );
     assert!(next >= visited_to);
 }

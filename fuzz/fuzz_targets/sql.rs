@@ -45,7 +45,9 @@ fn select(sql: &str) {
     // A series may be endless, so it must heed its cancellation.
     let (cancellation, (running, ended)) = (Cancellation::default(), mpsc::channel::<()>());
     let timer = cancellation.clone();
-    std::thread::spawn(move || ended.recv_timeout(Duration::from_millis(200)).map_err(|_| timer.cancel()));
+    std::thread::spawn(move || {
+        ended.recv_timeout(Duration::from_millis(200)).map_err(|_| timer.cancel())
+    });
     let outcome = ScanMemory::new(memory().limit()).run(&cancellation, |it| query.run(&inputs, it));
     drop(running);
     if let Ok(selection) = outcome {

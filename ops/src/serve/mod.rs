@@ -27,6 +27,11 @@ const HOOK_GRACE: Duration = Duration::from_secs(5);
 /// The code, the threads and the allocator take so much that a smaller budget cannot be kept under load.
 const MEMORY_FLOOR_BYTES: u64 = 64 << 20;
 
+/// mimalloc keeps freed memory for four seconds, to use it again. That is more than a smaller budget has room
+/// for: the soak at 128 MiB peaks a quarter higher with it.
+const ROOMY_MEMORY_BYTES: u64 = 512 << 20;
+const SHORT_PURGE_DELAY_MILLIS: std::ffi::c_long = 10;
+
 const EXAMPLES: &str = "\
 Examples:
   cougar serve --sql site.sql
@@ -127,6 +132,9 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
             MEMORY_FLOOR_BYTES >> 20,
             (MEMORY_FLOOR_BYTES / 2 * 3) >> 20,
         );
+    }
+    if args.memory < ROOMY_MEMORY_BYTES {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, SHORT_PURGE_DELAY_MILLIS);
     }
     config.log_bytes = args.log_size;
     config.webhook_authorities = args.webhook_authorities()?;
