@@ -197,7 +197,8 @@ describe("honest answers", () => {
     node.visit("?view=daily&range=7d", async (page) => {
       await shows(tile(page, "Hits").locator("strong"), "13");
       await shows(tile(page, "Hits").locator(".change"), "level vs previous 7d");
-      await shows(page.locator(".notice.warning"));
+      // A panel that is borrowed from `grown` has that view's own warning.
+      await shows(page.locator(".notice.warning", { hasNotText: /^\s*common is/ }));
     }));
 
   test("a view with nothing to show still says what it missed", () =>

@@ -57,7 +57,12 @@ pub(super) fn rule(caller: &Caller, ticks: &Tally) -> Result<u64> {
         let rule = caller.nodes[0].rule("recent")?;
         ensure!(rule.error.is_none(), "the rule is held up: {}", rule.error.unwrap_or_default());
         same("the rule's rows and late ticks", rule.emitted + rule.late, ticks.all.n)?;
-        let rows = sums(&whole_answer(&caller.nodes[0], "emitted", &[])?["rows"][0]);
+        // The view warns for good once the rule has dropped a late tick.
+        let reply: Value = match rule.late {
+            0 => whole_answer(&caller.nodes[0], "emitted", &[])?,
+            _ => caller.nodes[0].query("emitted", &[])?,
+        };
+        let rows = sums(&reply["rows"][0]);
         same("the view of the rule's rows", rows.n, rule.emitted)?;
         if rule.late == 0 {
             same("the view of the rule's rows", rows, ticks.all)?;

@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-/// The rule emits a row for every tick that is not late, so its rows can be counted exactly.
+/// The rule emits a row for every tick that is not late, so its rows can be counted exactly. After a kill
+/// at the very end, its last rows wait out `max_wait` for a sender that has finished.
 pub(super) const SCHEMA: &str = "
     CREATE STREAM events
         (ts TIMESTAMP, tenant BIGINT, user_id TEXT, url TEXT, bytes BIGINT, ms DOUBLE)
@@ -17,7 +18,7 @@ pub(super) const SCHEMA: &str = "
         SELECT count(*) AS n, sum(bytes) AS bytes, count(DISTINCT url) AS pages FROM events;
 
     CREATE STREAM ticks (ts TIMESTAMP, tenant BIGINT, bytes BIGINT) WITH (format = 'json', time = 'ts');
-    CREATE RULE recent WITH (lateness = '1s', idle = '1s') AS
+    CREATE RULE recent WITH (lateness = '1s', idle = '1s', max_wait = '20s') AS
         SELECT ts, tenant, bytes AS size,
             avg(bytes) OVER (PARTITION BY tenant ORDER BY ts RANGE INTERVAL '5' MINUTE PRECEDING) AS mean
         FROM ticks;

@@ -61,5 +61,5 @@ fn nodes_know_each_other_under_tokens_and_tls_and_nobody_else() {
     // The broker speaks only plain text, so the settings show in how they fail.
     let secured = "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nsasl.username=a\nsasl.password=b";
     let args = ["serve", "--kafka", &service("KAFKA"), "--kafka-config", &file("kafka", secured)];
-    serve(&args).failed_with(1, "SSL handshake");
+    serve(&args).failed_with(1, "sasl_ssl://");
 }
