@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use cougar_aggregator::catalog::Catalog;
-use cougar_aggregator::query::Now;
+use cougar_aggregator::query::{MAX_ROWS, Now};
 use cougar_aggregator::scan::{Allowance, QueryError};
 use cougar_sql::SqlError;
 use cougar_sql::batch::Batch;
@@ -20,8 +20,6 @@ use crate::{
     Error, OutputColumn, Request, Selection, Source, SourceInput, Type, explain, warnings,
 };
 
-/// As on the query route.
-const MAX_ROWS: usize = 1_000_000;
 /// Chunks go up the tree by calls from the bottom of it. This is twice what a debug build needs.
 const STACK_BYTES_PER_OPERATOR: usize = 16 << 10;
 const BASE_STACK_BYTES: usize = 256 << 10;

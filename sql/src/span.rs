@@ -129,6 +129,11 @@ pub fn ceil(value: i64, unit: i64) -> i64 {
     floor(value.saturating_add(unit - 1), unit)
 }
 
+/// A time or a length in whole seconds, rounded up.
+pub fn ceil_seconds(micros: i64) -> i64 {
+    ceil(micros, MICROS_PER_SECOND) / MICROS_PER_SECOND
+}
+
 /// The greatest common divisor, of which zero is a multiple like any other number.
 pub fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a.abs() } else { gcd(b, a % b) }

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 /// Times are microseconds since the Unix epoch.
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
 /// A key or top-k value is cut to this many bytes, at a character's end.
 pub const MAX_KEY_BYTES: usize = 8 << 10;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cougar_sql::ast::{self, Ident};
 use cougar_sql::expr::Expr;
-use cougar_sql::lookup::{JoinScope, Joined, Lookup, Table};
+use cougar_sql::lookup::{JoinScope, Joined, Lookup, MAX_JOINS, Table};
 use cougar_sql::syntax::select::{GroupBy, Item, Select, own_name};
 use cougar_sql::syntax::statement::{CreateView, Setting, Statement};
 use cougar_sql::{self as sql, Call, Name, Scope, SqlError, bind, condition, start};
@@ -16,7 +16,6 @@ use super::{Named, State, Stream, View};
 
 const DAY_SECONDS: i64 = 86_400;
 const DEFAULT_BUCKET_SECONDS: i64 = 60;
-const MAX_JOINS: usize = 16;
 
 /// Finds a lookup table by its name.
 type FindTable<'a> = &'a dyn Fn(&Name) -> Result<Arc<Table>, SqlError>;

@@ -21,4 +21,5 @@ pub use window::Rolling;
 pub use crate::scan::{Coverage, LookUp, QueryError};
 pub use crate::segment::Source;
 
-const MAX_ROWS: usize = 1_000_000;
+/// In one reply, to a query or a SELECT.
+pub const MAX_ROWS: usize = 1_000_000;

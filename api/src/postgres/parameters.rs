@@ -3,8 +3,9 @@
 use bytes::Buf;
 use cougar_select::{Parameter, Type};
 use cougar_sql::TimeKind;
+use cougar_sql::value::MICROS_PER_DAY;
 
-use super::rows::{DAY_MICROS, EPOCH_MICROS};
+use super::rows::EPOCH_MICROS;
 
 // Types' oids.
 const BOOL: u32 = 16;
@@ -62,7 +63,9 @@ fn text(oid: u32, mut bytes: &[u8]) -> Option<String> {
         FLOAT4 => bytes.try_get_f32().ok()?.to_string(),
         FLOAT8 => bytes.try_get_f64().ok()?.to_string(),
         NUMERIC => numeric(&mut bytes)?,
-        DATE => time(TimeKind::Date, DAY_MICROS.checked_mul(bytes.try_get_i32().ok()?.into())?)?,
+        DATE => {
+            time(TimeKind::Date, MICROS_PER_DAY.checked_mul(bytes.try_get_i32().ok()?.into())?)?
+        }
         TIMESTAMP => time(TimeKind::Local, bytes.try_get_i64().ok()?)?,
         TIMESTAMPTZ => time(TimeKind::Instant, bytes.try_get_i64().ok()?)?,
         INTERVAL => interval(&mut bytes)?,
@@ -93,7 +96,7 @@ fn numeric(bytes: &mut &[u8]) -> Option<String> {
 
 fn interval(bytes: &mut &[u8]) -> Option<String> {
     let (micros, days) = (bytes.try_get_i64().ok()?, i64::from(bytes.try_get_i32().ok()?));
-    let micros = micros.checked_add(days.checked_mul(DAY_MICROS)?)?;
+    let micros = micros.checked_add(days.checked_mul(MICROS_PER_DAY)?)?;
     Some(match bytes.try_get_i32().ok()? {
         0 => format!("{micros} microseconds"),
         months if micros == 0 => format!("{months} months"),

@@ -4,16 +4,15 @@ use std::fmt::Write;
 
 use bytes::{BufMut, BytesMut};
 use cougar_select::{Cell, OutputColumn, Row, Type};
-use cougar_sql::value::{MICROS_PER_SECOND, Value};
+use cougar_sql::value::{MICROS_PER_DAY, Value};
 use jiff::SignedDuration;
 use jiff::civil::date;
 use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
 
 use super::failure::without_nul;
 
-pub(super) const DAY_MICROS: i64 = 86_400 * MICROS_PER_SECOND;
 /// The start of 2000, from which PostgreSQL counts.
-pub(super) const EPOCH_MICROS: i64 = 10_957 * DAY_MICROS;
+pub(super) const EPOCH_MICROS: i64 = 10_957 * MICROS_PER_DAY;
 
 /// Which values are binary: none, all by one code, or each by its own.
 #[derive(Default)]
@@ -64,7 +63,9 @@ fn binary(cell: &Cell, out: &mut BytesMut) {
         Value::Int(number) => out.put_i64(number as i64),
         Value::Float(number) => out.put_f64(number),
         Value::Time(micros) => match micros.saturating_sub(EPOCH_MICROS) {
-            since if cell.of_type == Type::Date => out.put_i32(since.div_euclid(DAY_MICROS) as i32),
+            since if cell.of_type == Type::Date => {
+                out.put_i32(since.div_euclid(MICROS_PER_DAY) as i32)
+            }
             since => out.put_i64(since),
         },
         _ => text(cell, out),

@@ -11,8 +11,7 @@ use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::Outcome;
 use cougar_ingest::record::Events;
 use cougar_sql::batch::Batch;
-use cougar_sql::span::ceil;
-use cougar_sql::value::MICROS_PER_SECOND;
+use cougar_sql::span::ceil_seconds;
 
 use super::memtables::{Immutable, Memtables};
 use super::metadata::{Backfill, Metadata, StreamMetadata};
@@ -135,9 +134,7 @@ impl Head {
             let rule = catalog.rule(&stream.name);
             let inputs = rule.into_iter().flat_map(|rule| rule.streams());
             // Its windows go without those events for as long as they would have held them.
-            let reach = rule.map_or(0, |it| {
-                ceil(it.plan.timed_reach_micros(), MICROS_PER_SECOND) / MICROS_PER_SECOND
-            });
+            let reach = rule.map_or(0, |it| ceil_seconds(it.plan.timed_reach_micros()));
             for input in inputs.filter_map(|input| streams.get(&input)) {
                 let earlier = input.time_index.lost(u64::MAX);
                 let earlier = earlier.iter().chain(input.missed.iter());

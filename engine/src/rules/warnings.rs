@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_rules::Gaps;
-use cougar_sql::span::{Span, SpanSet, ceil};
+use cougar_sql::span::{Span, SpanSet, ceil_seconds};
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
 use crate::RuleReport;
@@ -41,7 +41,7 @@ pub(super) fn chain(catalog: &Catalog, stream: u64, range: Span) -> BTreeMap<u64
 
 /// The times of the events that the rule's rows in `range` can depend on, through a window or a join.
 fn events_for(rule: &Rule, range: Span) -> Span {
-    let reach = ceil(rule.plan.timed_reach_micros(), MICROS_PER_SECOND) / MICROS_PER_SECOND;
+    let reach = ceil_seconds(rule.plan.timed_reach_micros());
     // A frame that counts rows, or a pattern, may go back to any age.
     let start =
         rule.plan.reach_micros().map_or(Span::ALL.start, |_| range.start.saturating_sub(reach));

@@ -2,7 +2,7 @@
 
 use cougar_sql::ast;
 use cougar_sql::expr::{Built, Comparison, Expr};
-use cougar_sql::value::{MICROS_PER_SECOND, Value};
+use cougar_sql::value::{MICROS_PER_DAY, Value};
 use cougar_sql::{Call, Name, SqlError, span};
 
 use super::scope::Expressions;
@@ -10,7 +10,6 @@ use super::{Binder, aggregate};
 use crate::Type;
 use crate::settings::{DATABASE, setting};
 
-const DAY_MICROS: i64 = 86_400 * MICROS_PER_SECOND;
 /// Clients read the version of the protocol and the catalog from its start.
 const VERSION: &str = concat!("PostgreSQL 15.0 (Cougar ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -24,7 +23,7 @@ pub(super) fn constant(binder: &Binder<'_>, name: &str) -> Option<Expr> {
     Some(match name {
         "current_timestamp" => Type::Timestamp.constant(Value::Time(now)),
         "localtimestamp" => Type::LocalTimestamp.constant(Value::Time(now)),
-        "current_date" => Type::Date.constant(Value::Time(span::floor(now, DAY_MICROS))),
+        "current_date" => Type::Date.constant(Value::Time(span::floor(now, MICROS_PER_DAY))),
         "current_catalog" | "current_user" | "session_user" => text(DATABASE),
         "current_schema" => text("public"),
         _ => return None,

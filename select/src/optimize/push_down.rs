@@ -2,7 +2,7 @@
 
 use cougar_sql::expr::{Comparison, Expr};
 use cougar_sql::span::{self, Span};
-use cougar_sql::value::{MICROS_PER_SECOND, Value};
+use cougar_sql::value::Value;
 
 use super::substituted;
 use crate::columns::Id;
@@ -113,12 +113,9 @@ fn seconds(condition: &Expr, time: Id) -> Option<(Span, Span)> {
         Comparison::LessOrEqual => (None, Some(micros + 1)),
         Comparison::NotEqual => return None,
     };
-    let rounded = |round: fn(i64, i64) -> i64| Span {
-        start: from.map_or(Span::ALL.start, |it| round(it, MICROS_PER_SECOND) / MICROS_PER_SECOND),
-        end: until
-            .map_or(Span::ALL.end, |it| span::ceil(it, MICROS_PER_SECOND) / MICROS_PER_SECOND),
-    };
-    Some((rounded(span::floor), rounded(span::ceil)))
+    let end = until.map_or(Span::ALL.end, span::ceil_seconds);
+    let touched = Span { start: from.map_or(Span::ALL.start, |it| Span::of_micros(it).start), end };
+    Some((touched, Span { start: from.map_or(Span::ALL.start, span::ceil_seconds), end }))
 }
 
 /// Sorts a join's conditions into those for one input alone, its keys, and the rest.

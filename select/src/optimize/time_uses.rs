@@ -4,7 +4,6 @@
 use cougar_aggregator::calendar::DAY;
 use cougar_sql::expr::{Expr, Grain, TimeUse, Width};
 use cougar_sql::span;
-use cougar_sql::value::MICROS_PER_SECOND;
 use jiff::tz::TimeZone;
 
 use super::substituted;
@@ -55,7 +54,7 @@ pub(super) fn common_grain(uses: &[TimeUse], bucket_seconds: i64) -> Option<Grai
         TimeUse::Exact | TimeUse::AnyZone => in_utc(bucket_seconds),
         TimeUse::Step(grain) => grain.clone(),
         TimeUse::Bound { micros, .. } => {
-            let second = span::ceil(*micros, MICROS_PER_SECOND) / MICROS_PER_SECOND;
+            let second = span::ceil_seconds(*micros);
             in_utc(span::gcd(span::ceil(second, bucket_seconds), DAY))
         }
     });

@@ -8,10 +8,10 @@ use jiff::civil::DateTime;
 use jiff::fmt::temporal::Pieces;
 
 use super::cast::{example, text_to_time};
-use super::function::calendar::{DAY_MICROS, micros_of, reading_of};
+use super::function::calendar::{micros_of, reading_of};
 use super::function::{Arguments, Call, Run, Scalar};
 use super::{Built, Expr, Operation};
-use crate::value::{DataType, Value};
+use crate::value::{DataType, MICROS_PER_DAY, Value};
 use crate::written_time;
 
 /// In order from the kind that the others are converted to when they meet.
@@ -106,7 +106,7 @@ fn write<'a>(kind: TimeKind, arguments: Arguments<'a>, out: &'a mut String) -> O
 }
 
 fn midnight<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
-    Some(Scalar::Time(crate::span::floor(arguments.time(0)?, DAY_MICROS)))
+    Some(Scalar::Time(crate::span::floor(arguments.time(0)?, MICROS_PER_DAY)))
 }
 
 /// As in PostgreSQL, an offset or a zone in the text is ignored.

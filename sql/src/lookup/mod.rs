@@ -25,6 +25,9 @@ pub use table::Table;
 
 use crate::batch::Column;
 
+/// How many tables one view or rule may join.
+pub const MAX_JOINS: usize = 16;
+
 /// Some tables' rows at one moment, by table id.
 pub type Tables = BTreeMap<u64, Arc<Rows>>;
 

@@ -5,6 +5,7 @@ mod minute;
 #[cfg(test)]
 mod tests;
 
+pub use cougar_sql::value::MICROS_PER_DAY;
 use cougar_sql::value::MICROS_PER_SECOND;
 use cougar_sql::written_time::{self, Civil};
 use jiff::fmt::strtime::BrokenDownTime;
@@ -14,8 +15,6 @@ pub use self::epoch::compact_date_pattern;
 use self::minute::Minute;
 use crate::format::field::Field;
 use crate::format::rows::quoted;
-
-pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
 /// A stream's `timezone` and `time_format`.
 #[derive(Debug, Clone)]

@@ -1,7 +1,7 @@
 //! Plans joins to lookup tables. They belong to the input, so each event is joined when it is read from the
 //! log, and not when the watermark releases it.
 
-use cougar_sql::lookup::Lookup;
+use cougar_sql::lookup::{Lookup, MAX_JOINS};
 use cougar_sql::syntax::table::{Join, JoinOn};
 use cougar_sql::value::{DataType, Field};
 use cougar_sql::{Name, SqlError};
@@ -10,8 +10,6 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 use super::{Planner, refusal};
 use crate::plan::scope::{Relation, RowScope, require};
 use crate::plan::{OperatorPlan, Plan};
-
-const MAX_JOINS: usize = 16;
 
 /// `None` unless the FROM of `select` joins a table.
 pub(super) fn plan(

@@ -8,9 +8,7 @@ use super::{Arguments, Call, Scalar};
 use crate::expr::{Arithmetic, Built, Expr, TimeKind};
 use crate::syntax::Interval;
 use crate::value::DataType::{Float, Int, Text, Time};
-use crate::value::{MICROS_PER_SECOND, Value};
-
-pub(in crate::expr) const DAY_MICROS: i64 = 86_400 * MICROS_PER_SECOND;
+use crate::value::{MICROS_PER_DAY, Value};
 
 /// What a clock in UTC reads at this time.
 pub(in crate::expr) fn reading_of(micros: i64) -> Option<DateTime> {
@@ -69,7 +67,7 @@ impl Expr {
     pub(in crate::expr) fn date_arithmetic(self, arithmetic: Arithmetic, right: Self) -> Built {
         // In a view, `DATE '...'` is an instant.
         let is_day = |operand: &Self| match operand.as_constant() {
-            Some(Value::Time(micros)) => micros % DAY_MICROS == 0,
+            Some(Value::Time(micros)) => micros % MICROS_PER_DAY == 0,
             Some(Value::Text(text)) => text.trim().parse::<i64>().is_err(),
             _ => operand.is_date(),
         };
@@ -91,7 +89,7 @@ impl Expr {
             (Arithmetic::Add, ..) if right.is_date() => (right, self.coerce(Int)?),
             _ => return self.into_number().and(right.into_number()),
         };
-        let moved = date.plus(Interval { months: 0, micros: DAY_MICROS }, Some(days))?;
+        let moved = date.plus(Interval { months: 0, micros: MICROS_PER_DAY }, Some(days))?;
         Ok(moved.with_time_kind(TimeKind::Date))
     }
 
@@ -127,7 +125,7 @@ fn plus<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
 }
 
 fn days_since<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
-    Some(Scalar::Int((arguments.time(0)?.checked_sub(arguments.time(1)?)? / DAY_MICROS).into()))
+    Some(Scalar::Int((arguments.time(0)?.checked_sub(arguments.time(1)?)? / MICROS_PER_DAY).into()))
 }
 
 fn bin<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {

@@ -3,14 +3,14 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use super::calendar::{DAY_MICROS, micros_of, reading_of, time};
+use super::calendar::{micros_of, reading_of, time};
 use super::zone::{instant_of, offset_micros};
 use super::{Arguments, Call, Scalar};
 use crate::expr::{Built, Expr, TimeKind};
 use crate::span::floor;
 use crate::suggest::hint;
 use crate::value::DataType::{Float, Int, Text, Time};
-use crate::value::{MICROS_PER_SECOND, Value};
+use crate::value::{MICROS_PER_DAY, MICROS_PER_SECOND, Value};
 
 #[rustfmt::skip]
 const UNITS: [&str; 13] = [
@@ -101,7 +101,7 @@ fn start_of(unit: &str, micros: i64) -> Option<i64> {
         "second" => return Some(floor(micros, MICROS_PER_SECOND)),
         "minute" => return Some(floor(micros, 60 * MICROS_PER_SECOND)),
         "hour" => return Some(floor(micros, 3_600 * MICROS_PER_SECOND)),
-        "day" => return Some(floor(micros, DAY_MICROS)),
+        "day" => return Some(floor(micros, MICROS_PER_DAY)),
         "week" => date()?.checked_sub(date()?.weekday().to_monday_zero_offset().days()).ok()?,
         "month" => date()?.first_of_month(),
         "quarter" => {
