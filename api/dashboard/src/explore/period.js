@@ -83,14 +83,15 @@ function lengthOf(range) {
 }
 
 /**
- * Recent data opens on its last week at most, and older data whole.
+ * Recent data opens on its last week at most, and older data whole. So does an empty view, whose
+ * warnings of what it missed are for any time.
  * @param {View} view
  * @param {string[]} ranges
  */
 function usualRange({ data_from, data_to }, ranges) {
-  if (secondsBetween(data_to, null) > DAY) return "all";
+  if (!data_from || secondsBetween(data_to, null) > DAY) return "all";
   // Local times that were read as UTC can all lie ahead.
-  if (data_from && Date.parse(data_from) > Date.now()) return "all";
+  if (Date.parse(data_from) > Date.now()) return "all";
   const age = secondsBetween(data_from, null);
   return ranges.find((range) => lengthOf(range) > age || range === "7d") ?? "all";
 }

@@ -11,6 +11,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::rig::{new_name, service};
+use crate::support::eventually;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -77,9 +78,16 @@ impl Topic {
         topic
     }
 
+    /// The controller answers before the broker has heard. Until then, a producer would still write to a
+    /// deleted topic of the same name.
     pub fn create(&self, partitions: i32) {
         let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
         wait(self.admin.create_topics([&new], &options())).unwrap().remove(0).unwrap();
+        eventually("the broker has the new topic", || {
+            let asker: BaseProducer = client(&[("allow.auto.create.topics", "false")]);
+            let ends = |it| asker.client().fetch_watermarks(&self.name, it, Duration::from_secs(2));
+            (0..partitions).all(|partition| ends(partition) == Ok((0, 0))).then_some(())
+        });
     }
 
     pub fn grow(&self, partitions: usize) {
