@@ -17,7 +17,7 @@ use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::value::{DataType, MAX_KEY_BYTES, Value};
 use prefetch_index::prefetch_index;
 
-const NULL: u8 = 0xff;
+pub(crate) const NULL: u8 = 0xff;
 const SIGN: u64 = 1 << 63;
 
 /// Many byte strings in one allocation.

@@ -2,6 +2,8 @@
 
 pub mod calendar;
 pub mod catalog;
+pub mod downsample;
+pub mod erasure;
 mod key;
 pub mod memory;
 pub mod query;

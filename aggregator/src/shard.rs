@@ -68,6 +68,7 @@ enum Message {
     Add(Vec<Queued>),
     Freeze { view: u64, to: Ticket },
     Copy { wanted: Arc<LookUp>, shards: usize, to: Ticket },
+    Measure(Sender<Vec<(u64, usize)>>),
 }
 
 type Ticket = Arc<Sender<Option<Table>>>;
@@ -168,6 +169,16 @@ impl Shards {
         Ok(Copied { tables, count: shards, memory: self.sealed_memory.clone() })
     }
 
+    /// Asks each shard for the memory of its tables, by view. The answers come as the iterator is read.
+    pub fn measure(&mut self) -> Result<impl Iterator<Item = (u64, usize)> + use<>, ShardLost> {
+        let (to, sizes) = channel::bounded(self.shards.len());
+        for shard in &mut self.shards {
+            shard.send_batches()?;
+            shard.queue.send(Message::Measure(to.clone())).map_err(|_| ShardLost)?;
+        }
+        Ok(sizes.into_iter().flatten())
+    }
+
     fn ask(&mut self, message: impl Fn(Ticket) -> Message) -> Result<(Replies, Ticket), ShardLost> {
         let (to, tables) = channel::bounded(self.shards.len());
         let ticket = Arc::new(to);
@@ -233,6 +244,10 @@ fn run(number: usize, messages: &Receiver<Message>, memory: &Pool) {
                     None => Some(Table::of(&wanted.view)),
                 };
                 let _ = to.send(copy);
+            }
+            Message::Measure(to) => {
+                let _ =
+                    to.send(tables.iter().map(|(view, it)| (*view, it.memory.bytes())).collect());
             }
         }
     }

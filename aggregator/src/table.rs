@@ -46,7 +46,7 @@ pub(crate) struct Schema {
 impl Schema {
     pub fn of(view: &View) -> Self {
         Self {
-            keys: view.keys.iter().map(|key| key.expr.data_type()).enumerate().collect(),
+            keys: view.key_types().into_iter().enumerate().collect(),
             bucket_seconds: view.bucket_seconds,
             states: view.states.iter().map(|state| (state.id, state.aggregate.clone())).collect(),
         }

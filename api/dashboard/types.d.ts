@@ -37,6 +37,9 @@ interface View {
   data_from: string | null;
   data_to: string | null;
   truncated: number;
+  stored_bytes: number;
+  stored_rows: number;
+  memory_bytes: number;
 }
 
 interface Stream {

@@ -21,7 +21,7 @@ mod server;
 mod wire;
 
 pub use access::{Auth, Role, Tokens};
-pub use client::{Client, ClientError, Events, Pushed, Subscription};
+pub use client::{Backfill, Client, ClientError, Events, Pushed, Subscription};
 pub use latency::LatencyReport;
 pub use limits::Limits;
 pub use server::{Server, ServerConfig, StartError, Tls};

@@ -101,6 +101,8 @@ pub struct StatusReply {
     pub streams: Vec<StreamReport>,
     #[serde(default)]
     pub rules: Vec<RuleReport>,
+    #[serde(default)]
+    pub views: Vec<ViewReport>,
     /// From a body's last byte to its acknowledgement, since the start.
     pub ingest_latency: LatencyReport,
     /// From a query's arrival to its answer, since the start.

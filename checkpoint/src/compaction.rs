@@ -1,4 +1,4 @@
-//! Keeps a view's segments few, rolled up, and within retention.
+//! Keeps a view's segments few, rolled up, amended, downsampled, and within retention.
 //!
 //! Segments of like size are merged four or more at a time, so each row is rewritten a few times
 //! in all. Large ones merge only within a day, so history settles into stretches of time that a query
@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::View;
-use cougar_aggregator::segment::{Merge, Version};
+use cougar_aggregator::downsample::Tiers;
+use cougar_aggregator::segment::{Amendments, Merge, Version};
 use cougar_aggregator::span::Span;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
@@ -29,6 +30,14 @@ pub struct Compactor<'a> {
     pub small_bytes: u64,
     /// A merge is given up when this turns true.
     pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+/// A view as one checkpoint has it. With parts of two, a state that only one of them has would be lost.
+pub struct SavedView<'a> {
+    pub view: &'a View,
+    pub segments: &'a [StoredSegment],
+    pub amendments: &'a Amendments,
+    pub definitions_version: u64,
 }
 
 enum Job<'a> {
@@ -62,21 +71,18 @@ struct Done {
 
 impl Round<'_> {
     /// Does a view's most pressing job, and says whether there was one. Each view may have one a round.
-    /// `view` and `segments` must be of one checkpoint, or a state that only one of them has would be lost.
-    pub fn step(
-        &mut self,
-        view: &View,
-        segments: &[StoredSegment],
-        now_micros: i64,
-    ) -> Result<bool, Error> {
+    pub fn step(&mut self, saved: &SavedView<'_>, now_micros: i64) -> Result<bool, Error> {
+        let &SavedView { view, segments, amendments, definitions_version: as_of } = saved;
         let (compactor, keep, version) =
             (self.compactor, view.retained(now_micros), self.upload.version);
-        let Some(job) = compactor.choose(segments, keep, version) else { return Ok(false) };
+        let (amender, tiers) = (amendments.amender(view, view), view.tiers(now_micros));
         let mut merge = Merge::new(view, compactor.table_bytes);
-        (merge.keep, merge.version) = (keep, version);
+        (merge.keep, merge.version, merge.tiers) = (keep, version, tiers.clone());
         let mut rewrite = Rewrite {
             view,
             merge,
+            amender: &amender,
+            as_of,
             pages: &compactor.checkpoints.pages,
             upload: &mut self.upload,
             min_saving: compactor.min_saving(),
@@ -85,13 +91,34 @@ impl Round<'_> {
                 false => Ok(()),
             },
         };
+        let mut done = |old: Vec<&StoredSegment>, new, expired| {
+            let (old, view_name) = (old.into_iter().cloned().collect(), view.name.clone());
+            self.done.push(Done { view: view.id, view_name, old, new, expired });
+        };
+        // Amendments come first, since erased rows must leave the store soon. Most change few segments.
+        let (due, mut job) =
+            (Vec::from_iter(segments.iter().filter(|it| amender.is_due(it.as_of))), None);
+        for &old in &due {
+            (rewrite.check)()?;
+            if amender.span(old.as_of, old.span()).is_empty() {
+                done(vec![old], None, None);
+            } else if rewrite.merge.would_amend(&*rewrite.amended(old))? {
+                job = Some(Job::Merge(vec![old]));
+                break;
+            } else {
+                done(vec![old], Some(StoredSegment { as_of, ..old.clone() }), None);
+            }
+        }
+        if due.is_empty() {
+            job = compactor.choose(segments, (keep, &tiers), version, now_micros);
+        }
+        let Some(job) = job else { return Ok(!due.is_empty()) };
         let (new, expired, old) = match job {
             Job::Drop(old) => (None, expired(view, &old, keep), old),
             Job::Merge(old) => (rewrite.merge(&old)?, expired(view, &old, keep), old),
             Job::RollUp(old) => (Some(rewrite.roll_up(old.clone(), &[])?), None, vec![old]),
         };
-        let old = old.into_iter().cloned().collect();
-        self.done.push(Done { view: view.id, view_name: view.name.clone(), old, new, expired });
+        done(old, new, expired);
         Ok(true)
     }
 
@@ -120,6 +147,13 @@ impl Round<'_> {
             let [from, to] = [span.start, span.end].map(|it| Value::Time(it * MICROS_PER_SECOND));
             tracing::info!(view, %from, %to, "retention has deleted buckets");
         }
+        for Done { view_name: view, old, new, .. } in &self.done {
+            let is_coarser = |new: &&StoredSegment| old.iter().all(|it| it.tiers != new.tiers);
+            if let Some(new) = new.as_ref().filter(|new| !new.tiers.is_empty()).filter(is_coarser) {
+                let before = Value::Time(new.tiers.end() * MICROS_PER_SECOND);
+                tracing::info!(view, %before, "downsampling has merged buckets");
+            }
+        }
         Ok(self.done.len())
     }
 }
@@ -137,10 +171,11 @@ impl Compactor<'_> {
     fn choose<'a>(
         &self,
         segments: &'a [StoredSegment],
-        keep: Span,
+        (keep, tiers): (Span, &Tiers),
         version: Version,
+        now_micros: i64,
     ) -> Option<Job<'a>> {
-        let span = |segment: &StoredSegment| segment.rows.summary.span;
+        let span = StoredSegment::span;
         let expired: Vec<_> =
             segments.iter().filter(|segment| !span(segment).overlaps(keep)).collect();
         if !expired.is_empty() {
@@ -149,8 +184,12 @@ impl Compactor<'_> {
         let half_expired = |segment: &&StoredSegment| {
             span(segment).intersection(keep).seconds() * 2 < span(segment).seconds()
         };
-        let merge =
-            self.of_like_size(segments).or_else(|| Some(vec![segments.iter().find(half_expired)?]));
+        let too_fine = |segment: &&StoredSegment| {
+            let past = Span { end: Span::of_micros(now_micros).end, ..Span::ALL };
+            tiers.are_due(span(segment).intersection(past), &segment.tiers)
+        };
+        let alone = || segments.iter().find(|it| half_expired(it) || too_fine(it));
+        let merge = self.of_like_size(segments).or_else(|| Some(vec![alone()?]));
         if merge.is_some() || version == Version::One {
             return merge.map(Job::Merge);
         }

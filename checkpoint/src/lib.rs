@@ -21,8 +21,8 @@ mod upload;
 
 pub use blob::Blob;
 pub use checkpoints::{Checkpoints, Owner};
-pub use compaction::{Compactor, Round};
-pub use manifest::{Checkpoint, Contents, LogPosition};
+pub use compaction::{Compactor, Round, SavedView};
+pub use manifest::{Checkpoint, Contents, LogPosition, Staged};
 pub use pages::Traffic;
 pub use segment::StoredSegment;
 pub use shared::SharedBlobs;

@@ -54,6 +54,17 @@ pub struct Contents {
     /// only if the clock has gone back since.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub expired: BTreeMap<u64, i64>,
+    /// By a backfill's id, what it has built. No query reads that until a catalog names the backfill.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub staged: BTreeMap<String, Staged>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Staged {
+    /// Only the next definitions after these can name it.
+    pub definitions_version: u64,
+    /// By view id.
+    pub views: BTreeMap<u64, Vec<StoredSegment>>,
 }
 
 /// The state of a node at one position in its log.
@@ -92,7 +103,10 @@ impl Checkpoint {
     }
 
     pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        let layers = self.segments().flat_map(StoredSegment::layers).map(|layer| &layer.blob);
+        let staged =
+            self.contents.staged.values().flat_map(|staged| staged.views.values().flatten());
+        let layers =
+            self.segments().chain(staged).flat_map(StoredSegment::layers).map(|it| &it.blob);
         self.manifest.contents.iter().chain(self.contents.state.values()).chain(layers)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::View;
-use cougar_aggregator::segment::{Merge, Segment, Shape, Version, roll_ups};
+use cougar_aggregator::segment::{Amender, Merge, Segment, Shape, Version, roll_ups};
 
 use crate::pages::Pages;
 use crate::segment::{Layer, Shaped};
@@ -12,6 +12,9 @@ use crate::{Error, StoredSegment, Upload};
 pub(crate) struct Rewrite<'a, 'u> {
     pub view: &'a View,
     pub merge: Merge,
+    pub amender: &'a Amender,
+    /// The version of the catalog that `amender` brings segments up to.
+    pub as_of: u64,
     pub pages: &'a Arc<Pages>,
     pub upload: &'a mut Upload<'u>,
     /// The least that a roll-up must spare a query, in bytes read.
@@ -27,19 +30,28 @@ pub(crate) fn lacks_roll_ups(segment: &StoredSegment, min_saving: u64) -> bool {
 }
 
 impl Rewrite<'_, '_> {
-    /// `None` if retention leaves no row.
+    /// `None` if no row is left.
     pub fn merge(&mut self, old: &[&StoredSegment]) -> Result<Option<StoredSegment>, Error> {
-        let inputs = Vec::from_iter(old.iter().map(|it| it.open(&it.rows, self.pages)));
+        let inputs = Vec::from_iter(old.iter().map(|it| self.amended(it)));
         let newest = old.iter().map(|segment| segment.newest()).max().unwrap_or_default();
         let mut new = StoredSegment::new(self.write(&self.merge.clone(), &inputs, newest)?.0);
-        new.position = old.iter().map(|segment| segment.position).max().unwrap_or_default();
+        (new.as_of, new.tiers) = (self.as_of, self.merge.tiers.within(new.span()));
+        let is_coarser = !new.tiers.is_empty();
+        old.iter().for_each(|segment| new.tiers.merge(&segment.tiers));
         if lacks_roll_ups(&new, self.min_saving) {
-            // The old roll-ups cannot give up the buckets that retention has just taken.
+            // The old roll-ups still have what retention, downsampling or an amendment has just taken.
             let keep = self.merge.keep;
-            let is_whole = old.iter().all(|it| it.rows.summary.span.union(keep) == keep);
+            let is_whole = !is_coarser
+                && old
+                    .iter()
+                    .all(|it| it.span().union(keep) == keep && !self.amender.is_due(it.as_of));
             new = self.roll_up(new, if is_whole { old } else { &[] })?;
         }
         Ok((new.rows.summary.rows > 0).then_some(new))
+    }
+
+    pub fn amended(&self, segment: &StoredSegment) -> Arc<dyn Segment> {
+        self.amender.segment(segment.as_of, segment.open(&segment.rows, self.pages))
     }
 
     /// Makes each roll-up from the fewest rows that cover it: the segment's own, or those of its `parts`.

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cougar_aggregator::downsample::Tiers;
 use cougar_aggregator::segment::{
     Index, ReadError, RollUp, Segment, Shape, Source, Summary, Version,
 };
+use cougar_aggregator::span::Span;
 use serde::{Deserialize, Serialize};
 
 use crate::Blob;
@@ -22,9 +24,12 @@ pub struct StoredSegment {
     /// Those of version 2, fewest rows first. `None` until they have been chosen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shaped: Option<Arc<[Shaped]>>,
-    /// All its events are before this position in the log. It is 0 if the first release stored them.
+    /// It has had the amendments up to this version of the catalog.
     #[serde(default)]
-    pub position: u64,
+    pub as_of: u64,
+    /// What downsampling has done to it.
+    #[serde(default, skip_serializing_if = "Tiers::is_empty")]
+    pub tiers: Tiers,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,7 +46,7 @@ pub(crate) struct Shaped {
 
 impl StoredSegment {
     pub(crate) fn new(rows: Arc<Layer>) -> Self {
-        Self { rows, roll_ups: BTreeMap::new(), shaped: None, position: 0 }
+        Self { rows, roll_ups: BTreeMap::new(), shaped: None, as_of: 0, tiers: Tiers::default() }
     }
 
     pub(crate) fn shaped(&self) -> &[Shaped] {
@@ -58,6 +63,16 @@ impl StoredSegment {
         self.layers().map(|layer| layer.blob.bytes).sum()
     }
 
+    /// Without those of its roll-ups.
+    pub fn row_count(&self) -> u64 {
+        self.rows.summary.rows
+    }
+
+    /// Holds the start of every row's bucket.
+    pub fn span(&self) -> Span {
+        self.rows.summary.span
+    }
+
     pub fn version(&self) -> Version {
         self.rows.summary.version
     }
@@ -67,8 +82,9 @@ impl StoredSegment {
         self.rows.summary.span.end
     }
 
+    /// A backfill that is committed twice brings the same blobs again, as of another version.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.rows.blob.name == other.rows.blob.name
+        (&self.rows.blob.name, self.as_of) == (&other.rows.blob.name, other.as_of)
     }
 
     /// One of its layers.

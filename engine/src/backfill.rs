@@ -7,23 +7,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cougar_aggregator::catalog::View;
-use cougar_aggregator::memory::Pool;
-use cougar_aggregator::route::Routed;
-use cougar_aggregator::shard::Shards;
-use cougar_aggregator::span::Span;
+use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::span::{Span, SpanSet};
 use cougar_checkpoint::Checkpoints;
 use cougar_ingest::record::{Entry, Record};
 use cougar_sql::lookup::Tables;
 use parking_lot::Mutex;
 
+use crate::builder::{Builder, Built};
 use crate::checkpointer::Checkpointer;
 use crate::committer::{Committer, Write};
 use crate::context::Context;
 use crate::history::{History, break_if};
-use crate::partition::{Backfill, Backfilled, Head, Immutable, Missed};
+use crate::partition::{Backfill, Backfilled, Head, Missed, batches_as_in};
 use crate::past_tables::{self, PastTables};
-use crate::{Error, ErrorKind, no_thread};
+use crate::{Error, ErrorKind};
 
 /// The log is read in so many parts, the newest first.
 const PARTS: u64 = 32;
@@ -44,10 +42,22 @@ pub(crate) struct Backfiller {
 /// One pass over the log.
 struct Pass<'a> {
     backfiller: &'a Backfiller,
-    built: Vec<Backfilled>,
-    shards: Shards,
-    /// For its live tables, which it seals when that is full.
-    memory: Pool,
+    /// As it was when the pass began.
+    catalog: Arc<Catalog>,
+    targets: Vec<Target>,
+    builder: Builder,
+}
+
+/// One view's backfill. It must put each event in the group where the view's other states have it.
+struct Target {
+    /// With only the states that it is for.
+    view: Arc<View>,
+    backfill: Backfill,
+    /// What to read the records up to each position by, since some of the keys were not there yet.
+    earlier: Vec<(u64, Arc<View>)>,
+    /// Events in these seconds are no longer in the view.
+    replaced: SpanSet,
+    missed: Missed,
 }
 
 impl Backfiller {
@@ -91,39 +101,39 @@ impl Backfiller {
 
 impl<'a> Pass<'a> {
     fn start(backfiller: &'a Backfiller) -> Result<Self, Error> {
-        let built = backfiller.history.partition.read(|head| {
-            let views = head.metadata.catalog.views();
-            let backfills = |view: &Arc<View>| {
-                Vec::from_iter(
-                    head.metadata.views[&view.id]
-                        .backfills()
-                        .iter()
-                        .map(|it| nothing_yet(view, it)),
-                )
-            };
-            views.flat_map(backfills).collect()
+        let (catalog, targets) = backfiller.history.partition.read(|head| {
+            // A shard has one table for each view, so a view's later backfills wait for the next pass.
+            let targets = head.metadata.catalog.views().filter_map(|view| {
+                let known = &head.metadata.views[&view.id];
+                let backfill = known.backfills().first()?.clone();
+                let view = Arc::new(view.with_only(&backfill.states));
+                let earlier = known.keys_since.iter();
+                let earlier =
+                    earlier.map(|(key, since)| (*since, Arc::new(view.with_null_keys_from(*key))));
+                let (earlier, replaced) = (earlier.collect(), known.replaced.clone());
+                Some(Target { view, backfill, earlier, replaced, missed: Missed::default() })
+            });
+            (head.metadata.catalog.clone(), targets.collect())
         });
-        let budget = &backfiller.context.budget;
-        let memory = Pool::new(budget.live.limit() / 4);
-        let shards = Shards::start(1, &memory, &budget.sealed).map_err(no_thread)?;
-        Ok(Self { backfiller, built: one_for_each_view(built), shards, memory })
+        let builder = Builder::start(&backfiller.context.budget)?;
+        Ok(Self { backfiller, catalog: catalog.without_rows(), targets, builder })
     }
 
     fn run(mut self) -> Result<Vec<Backfilled>, Error> {
         let Backfiller { context, history, .. } = self.backfiller;
-        let names = Vec::from_iter(self.built.iter().map(|built| built.view.name.as_str()));
+        let names = Vec::from_iter(self.targets.iter().map(|it| it.view.name.as_str()));
         let job = context.jobs.start("backfill", names.join(", "));
-        let end = self.built.iter().map(|built| built.backfill.until).max().unwrap_or(0);
+        let end = self.targets.iter().map(|it| it.backfill.until).max().unwrap_or(0);
         let total = end.saturating_sub(history.log.start());
         // All the records after this have been read.
         let mut read_from = end;
-        let joined = self.built.iter().flat_map(|built| built.view.tables());
+        let joined = self.targets.iter().flat_map(|it| it.view.tables());
         let mut past = history.partition.read(|head| PastTables::now(head, joined));
-        while read_from > history.log.start() && !self.built.is_empty() {
+        while read_from > history.log.start() && !self.targets.is_empty() {
             let mut reader =
                 history.unpinned_reader(read_from.saturating_sub(total.div_ceil(PARTS).max(1)));
             let (mut from, mut tables) = (reader.position(), None);
-            while reader.position() < read_from && !self.built.is_empty() {
+            while reader.position() < read_from && !self.targets.is_empty() {
                 let mut bytes = 0;
                 let read = past.rewind(history, from).and_then(|()| {
                     let tables = tables.get_or_insert_with(|| past.rows.clone());
@@ -140,7 +150,7 @@ impl<'a> Pass<'a> {
                     {
                         from = history.log.start().min(read_from);
                         reader.skip_to(from);
-                        let joined = self.built.iter().flat_map(|built| built.view.tables());
+                        let joined = self.targets.iter().flat_map(|it| it.view.tables());
                         (past, tables) =
                             (history.partition.read(|head| PastTables::now(head, joined)), None);
                     }
@@ -151,99 +161,69 @@ impl<'a> Pass<'a> {
             read_from = from;
         }
         history.partition.read(|head| {
-            for built in &mut self.built {
-                let stream = head.metadata.streams.get(&built.view.stream);
+            for target in &mut self.targets {
+                let stream = head.metadata.streams.get(&target.view.stream);
                 stream.iter().for_each(|it| {
-                    built.missed.lost = it.time_index.lost(read_from.min(built.backfill.until))
+                    target.missed.lost = it.time_index.lost(read_from.min(target.backfill.until))
                 });
             }
         });
-        self.seal()?;
-        Ok(self.built)
+        self.builder.seal()?;
+        let as_of = self.catalog.definitions_version();
+        let built = self.targets.into_iter().map(|Target { view, backfill, missed, .. }| {
+            let Built { span, truncated, tables } =
+                self.builder.built.remove(&view.id).unwrap_or_default();
+            Backfilled { view, backfill, as_of, span, truncated, missed, tables }
+        });
+        Ok(built.collect())
     }
 
     /// Gives up the views that have been dropped, and everything if the node is stopping.
     fn keep_wanted(&mut self) -> Result<(), Error> {
         self.backfiller.history.partition.read(|head| {
-            self.built.retain(|built| head.metadata.views.contains_key(&built.view.id));
+            self.targets.retain(|it| head.metadata.views.contains_key(&it.view.id));
         });
         if self.backfiller.context.tasks.is_running() { Ok(()) } else { Err(Error::stopping()) }
     }
 
     /// `tables` are as they were before the record.
     fn add(&mut self, record: Record<'_>, tables: &mut Tables) -> Result<(), Error> {
-        let partition = &self.backfiller.history.partition;
+        let Backfiller { context, history, checkpoints, .. } = self.backfiller;
+        let partition = &history.partition;
         let Some(stream) = record.events()?.map(|events| events.stream) else {
             let changes = record.row_changes()?;
             return changes
                 .map_or(Ok(()), |it| past_tables::follow(tables, record, &it, partition));
         };
-        let reads =
-            |built: &Backfilled| built.view.stream == stream && record.end <= built.backfill.until;
-        if !self.built.iter().any(reads) {
+        let reads = |it: &Target| it.view.stream == stream && record.end <= it.backfill.until;
+        if !self.targets.iter().any(reads) {
             return Ok(());
         }
-        for batch in record.batches() {
-            let batch = batch?;
-            // A view at a time, so that many views do not multiply the batch.
-            for place in 0..self.built.len() {
-                let built = &mut self.built[place];
-                if !reads(built) {
-                    continue;
-                }
-                built.missed.add_narrow(&built.view, &batch);
-                if !built.view.lookups.is_empty()
-                    && record.end
-                        < partition.read(|head| past_tables::created(head, built.view.tables()))
+        for batch in batches_as_in(&self.catalog, stream, record) {
+            let whole = batch?;
+            for Target { view, earlier, replaced, missed, .. } in
+                self.targets.iter_mut().filter(|it| reads(it))
+            {
+                let then = earlier.iter().find(|(since, _)| record.end <= *since);
+                let view = then.map_or(&*view, |(_, view)| view);
+                let is_kept = |row: usize| {
+                    replaced.within(Span::of_micros(whole.micros()[row])).next().is_none()
+                };
+                let batch =
+                    if replaced.is_empty() { whole.clone() } else { whole.clone().retain(is_kept) };
+                missed.add_narrow(view, &batch);
+                if !view.lookups.is_empty()
+                    && record.end < partition.read(|head| past_tables::created(head, view.tables()))
                 {
-                    built.missed.add_unjoined(&built.view, &batch);
+                    missed.add_unjoined(view, &batch);
                 }
-                for routed in Routed::parts(&built.view, &batch, tables, 1) {
-                    let built = &mut self.built[place];
-                    built.span = built.span.union(routed.span);
-                    built.truncated += routed.truncated;
-                    self.shards.add(&Arc::from([routed]))?;
-                    if self.memory.used() > self.memory.limit() {
-                        self.seal()?;
-                    }
+                self.builder.add(view, &batch, tables)?;
+                // Before its sealed tables could crowd out ingest's.
+                if context.budget.sealed.used() > context.budget.sealed.limit() / 2 {
+                    self.builder.upload(checkpoints)?;
                 }
             }
         }
         Ok(())
     }
-
-    /// Seals the live tables. Before they could crowd out ingest's, it moves them to the store, where no
-    /// checkpoint refers to them yet.
-    fn seal(&mut self) -> Result<(), Error> {
-        let Backfiller { context, checkpoints, .. } = self.backfiller;
-        for built in self.built.iter_mut().filter(|built| !built.span.is_empty()) {
-            let frozen = self.shards.freeze(built.view.id)?;
-            if frozen.seal()?.summary().rows > 0 {
-                built.tables.push(Immutable::Frozen(Arc::new(frozen)));
-            }
-        }
-        if context.budget.sealed.used() <= context.budget.sealed.limit() / 2 {
-            return Ok(());
-        }
-        let mut upload = checkpoints.upload();
-        for table in self.built.iter_mut().flat_map(|built| &mut built.tables) {
-            if let Immutable::Frozen(frozen) = table {
-                *table = Immutable::Uploaded(upload.segment(&*frozen.seal()?)?);
-            }
-        }
-        upload.finish()?;
-        Ok(())
-    }
-}
-
-fn nothing_yet(view: &View, backfill: &Backfill) -> Backfilled {
-    let (view, backfill, missed) =
-        (Arc::new(view.with_only(&backfill.states)), backfill.clone(), Missed::default());
-    Backfilled { view, backfill, span: Span::NONE, truncated: 0, missed, tables: Vec::new() }
-}
-
-/// A shard has one table for each view, so a view's later backfills wait for the next pass.
-fn one_for_each_view(mut built: Vec<Backfilled>) -> Vec<Backfilled> {
-    built.dedup_by_key(|built| built.view.id);
-    built
 }

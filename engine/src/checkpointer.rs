@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::compactor::merge_in_memory;
 use crate::context::Context;
 use crate::history::{History, Pin};
-use crate::partition::{Capture, Immutable, Metadata, SavedRunner};
+use crate::partition::{AsOf, Capture, Immutable, Metadata, SavedRunner};
 use crate::{Error, saved};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -97,14 +97,14 @@ impl Checkpointer {
         }
     }
 
-    /// Whether memory or the log calls for a checkpoint before its time.
+    /// Whether memory, the log or a repair calls for a checkpoint before its time.
     pub fn is_urgent(&self) -> bool {
         let Context { config, budget, health, .. } = &*self.context;
         let unsaved_bytes = self.history.log.bytes_after(self.saved_position());
         unsaved_bytes > MAX_REPLAY_BYTES.min(config.log_bytes / 4)
             || budget.sealed.used() > budget.sealed.limit() / 2
             || (unsaved_bytes > 0 && health.is_log_full())
-            || self.history.partition.has_overflowed()
+            || self.history.partition.needs_checkpoint()
     }
 
     /// Returns once every record that was applied before the call is in the store. With nothing to
@@ -119,6 +119,7 @@ impl Checkpointer {
         let released = recovery.pin.move_to(recovery.rules_from.min(self.saved_position()));
         let saved = saved.and_then(|bytes| released.map(|()| bytes));
         let saved = saved.map_err(|error| context.tasks.note(error));
+        context.wake.janitor.notify();
         context.health.note_checkpoint(&saved, began_micros, context.now_micros());
         saved.map(drop)
     }
@@ -153,16 +154,23 @@ impl Checkpointer {
         }
         let mut segments = BTreeMap::new();
         for view in metadata.catalog.views() {
-            segments.insert(view.id, self.upload_tables(&mut upload, view, &tables[&view.id])?);
+            segments.insert(
+                view.id,
+                self.upload_tables(&mut upload, view, &metadata, &tables[&view.id])?,
+            );
         }
         let (copy, formats) = (Metadata::clone(&metadata), &self.context.formats);
         blobs.extend(saved::store_metadata(copy, formats, &mut upload, stored)?);
         let bytes = self.checkpoints.commit(upload, |contents, saved_position| {
             (*saved_position, contents.state) = (position, blobs);
-            contents.expired.retain(|view, _| segments.contains_key(view));
+            // Once the view's own coverage has the bound, a backfill can move it.
+            contents.expired.retain(|view, bound| {
+                metadata.views.get(view).is_some_and(|it| it.coverage.view < Some(*bound))
+            });
+            let version = metadata.catalog.definitions_version();
+            contents.staged.retain(|_, staged| staged.definitions_version >= version);
             contents.views.retain(|view, _| segments.contains_key(view));
-            for (view, mut new) in segments {
-                new.iter_mut().for_each(|segment| segment.position = position);
+            for (view, new) in segments {
                 contents.views.entry(view).or_default().extend(new);
             }
         })?;
@@ -176,22 +184,29 @@ impl Checkpointer {
         &self,
         upload: &mut Upload<'_>,
         view: &View,
-        tables: &[Immutable],
+        metadata: &Metadata,
+        tables: &[AsOf<Immutable>],
     ) -> Result<Vec<StoredSegment>, Error> {
         let (mut stored, mut in_memory) = (Vec::new(), Vec::new());
-        for table in tables {
+        let mut add = |as_of, mut segment: StoredSegment| {
+            segment.as_of = as_of;
+            stored.push(segment);
+        };
+        for (as_of, table) in tables {
             match table {
-                Immutable::Uploaded(segment) => stored.push(segment.clone()),
-                Immutable::Frozen(frozen) => in_memory.push(frozen.seal()?),
+                Immutable::Uploaded(segment) => add(*as_of, segment.clone()),
+                Immutable::Frozen(frozen) => in_memory.push((*as_of, frozen.seal()?)),
             }
         }
-        let is_small = |segment: &Arc<MemorySegment>| segment.bytes().len() < SMALL_TABLE_BYTES;
+        let is_small = |(_, it): &AsOf<Arc<MemorySegment>>| it.bytes().len() < SMALL_TABLE_BYTES;
         if in_memory.iter().filter(|segment| is_small(segment)).count() > 1 {
             let small: Vec<_> = in_memory.extract_if(.., |segment| is_small(segment)).collect();
-            in_memory.push(Arc::new(merge_in_memory(&self.context.budget, view, &small)?));
+            let amender = metadata.views[&view.id].amendments.amender(view, view);
+            let merged = merge_in_memory(&self.context.budget, view, &amender, &small)?;
+            in_memory.push((metadata.catalog.definitions_version(), Arc::new(merged)));
         }
-        for segment in in_memory.iter().filter(|segment| segment.summary().rows > 0) {
-            stored.push(upload.segment(segment)?);
+        for (as_of, segment) in in_memory.iter().filter(|(_, it)| it.summary().rows > 0) {
+            add(*as_of, upload.segment(segment)?);
         }
         Ok(stored)
     }

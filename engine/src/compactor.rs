@@ -3,16 +3,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use cougar_aggregator::catalog::View;
-use cougar_aggregator::segment::{MemorySegment, Merge, Segment};
-use cougar_checkpoint::{Checkpoints, Round};
+use cougar_aggregator::catalog::{RepairKind, View};
+use cougar_aggregator::segment::{Amender, MemorySegment, Merge};
+use cougar_checkpoint::{Checkpoints, Round, SavedView};
 
 use crate::Error;
 use crate::config::Budget;
 use crate::context::Context;
-use crate::partition::Partition;
+use crate::partition::{AsOf, Mergeable, Partition};
 
 const FIND_ORPHANS_EVERY: Duration = Duration::from_secs(3_600);
 
@@ -21,6 +22,8 @@ pub(crate) struct Compactor {
     pub partition: Arc<Partition>,
     pub checkpoints: Arc<Checkpoints>,
     pub small_segment_bytes: u64,
+    /// The version of the last DELETE whose pages have all gone.
+    pub erased_to: AtomicU64,
 }
 
 impl Compactor {
@@ -59,18 +62,19 @@ impl Compactor {
     pub fn merge_memtables(&self) -> Result<(), Error> {
         const MIN_MERGED: usize = 4;
         const SMALL_BYTES: usize = 16 << 10;
-        let views = self.partition.mergeable().into_iter();
-        for (view, tables) in views.filter(|(_, tables)| tables.len() >= MIN_MERGED) {
+        let views =
+            self.partition.mergeable().into_iter().filter(|it| it.tables.len() >= MIN_MERGED);
+        for Mergeable { view, amender: (version, amender), tables } in views {
             let mut classes = BTreeMap::<u32, (Vec<_>, Vec<_>)>::new();
-            for frozen in tables {
+            for (as_of, frozen) in tables {
                 let segment = frozen.seal()?;
                 let class = (segment.bytes().len() / SMALL_BYTES).max(1).ilog(4);
-                classes.entry(class).or_default().extend([(frozen, segment)]);
+                classes.entry(class).or_default().extend([(frozen, (as_of, segment))]);
             }
             for (old, segments) in classes.into_values().filter(|(old, _)| old.len() >= MIN_MERGED)
             {
-                let merged = merge_in_memory(&self.context.budget, &view, &segments)?;
-                self.partition.replace_memtables(view.id, &old, merged.into());
+                let merged = merge_in_memory(&self.context.budget, &view, &amender, &segments)?;
+                self.partition.replace_memtables(view.id, &old, (version, merged.into()));
             }
         }
         Ok(())
@@ -85,6 +89,15 @@ impl Compactor {
             small_bytes: self.small_segment_bytes,
             is_cancelled: &|| !tasks.is_running(),
         };
+        // Pages with deleted events get no grace, for as long as there may be any.
+        let deleted_at = self.partition.compactable().and_then(|(_, saved)| {
+            let repairs = saved.catalog.repairs_after(self.erased_to.load(Relaxed));
+            repairs
+                .filter(|it| matches!(it.kind, RepairKind::Delete(_)))
+                .map(|it| it.version)
+                .last()
+        });
+        let grace = if deleted_at.is_some() { Duration::ZERO } else { self.grace() };
         let mut busy =
             VecDeque::from_iter(self.checkpoints.current().contents.views.keys().copied());
         while !busy.is_empty() && tasks.is_running() {
@@ -97,30 +110,39 @@ impl Compactor {
                     Err(error) => outcome = Err(error),
                 }
             }
-            match self.commit(round) {
+            match self.commit(round, grace) {
                 Ok(()) => busy.extend(stepped),
                 Err(error) => outcome = Err(error),
             }
         }
-        outcome.and(self.clean_up()).map_err(|error| tasks.note(error))
+        outcome.and(self.clean_up(grace)).map_err(|error| tasks.note(error))?;
+        self.erased_to.fetch_max(deleted_at.unwrap_or(0), Relaxed);
+        Ok(())
     }
 
     /// Says whether it found work.
-    fn step(&self, round: &mut Round<'_>, view: u64) -> Result<bool, Error> {
-        let Some((checkpoint, view)) = self.partition.compactable(view) else { return Ok(false) };
-        let Some(segments) = checkpoint.contents.views.get(&view.id) else { return Ok(false) };
+    fn step(&self, round: &mut Round<'_>, id: u64) -> Result<bool, Error> {
+        let Some((checkpoint, saved)) = self.partition.compactable() else { return Ok(false) };
+        let (Some(view), Some(segments)) =
+            (saved.catalog.view_by_id(id), checkpoint.contents.views.get(&id))
+        else {
+            return Ok(false);
+        };
         let _job = self.context.jobs.start("compaction", view.name.clone());
-        Ok(round.step(&view, segments, self.context.retention_micros())?)
+        let (amendments, definitions_version) =
+            (&saved.views[&id].amendments, saved.catalog.definitions_version());
+        let saved = SavedView { view, segments, amendments, definitions_version };
+        Ok(round.step(&saved, self.context.retention_micros())?)
     }
 
-    fn commit(&self, round: Round<'_>) -> Result<(), Error> {
+    fn commit(&self, round: Round<'_>, grace: Duration) -> Result<(), Error> {
         let jobs = round.commit()?;
         (0..jobs).for_each(|_| self.context.health.note_compaction());
-        if jobs > 0 { self.clean_up() } else { Ok(()) }
+        if jobs > 0 { self.clean_up(grace) } else { Ok(()) }
     }
 
-    fn clean_up(&self) -> Result<(), Error> {
-        Ok(self.checkpoints.clean_up(self.context.now_micros(), self.grace().as_micros() as i64)?)
+    fn clean_up(&self, grace: Duration) -> Result<(), Error> {
+        Ok(self.checkpoints.clean_up(self.context.now_micros(), grace.as_micros() as i64)?)
     }
 
     /// How long an unused blob stays, for `store copy` and other readers outside this process.
@@ -136,9 +158,11 @@ impl Compactor {
 pub(crate) fn merge_in_memory(
     budget: &Budget,
     view: &View,
-    segments: &[Arc<MemorySegment>],
+    amender: &Amender,
+    segments: &[AsOf<Arc<MemorySegment>>],
 ) -> Result<MemorySegment, Error> {
-    let segments: Vec<&dyn Segment> =
-        segments.iter().map(|segment| segment.as_ref() as _).collect();
+    let amended =
+        Vec::from_iter(segments.iter().map(|(as_of, it)| amender.segment(*as_of, it.clone())));
+    let segments = Vec::from_iter(amended.iter().map(Arc::as_ref));
     Ok(MemorySegment::merged(Merge::new(view, budget.merge_bytes), &segments, &budget.sealed)?)
 }

@@ -20,6 +20,8 @@ pub struct Config {
     pub checkpoint_every: Duration,
     pub memory_bytes: u64,
     pub log_bytes: u64,
+    /// The log keeps no saved event for longer than this after it came.
+    pub log_age: Option<Duration>,
     /// Whether something reads the topics that streams name. If not, such streams are refused.
     pub reads_topics: bool,
     /// Whose certificates webhooks trust.
@@ -37,6 +39,7 @@ impl Config {
             checkpoint_every: Duration::from_secs(10),
             memory_bytes: 1 << 30,
             log_bytes: 4 << 30,
+            log_age: None,
             reads_topics: false,
             webhook_authorities: Authorities::default(),
         }
@@ -52,6 +55,8 @@ impl Config {
             "--memory must be at least 16MiB"
         } else if self.log_bytes < 64 << 10 {
             "--log-size must be at least 64KiB"
+        } else if self.log_age.is_some_and(|age| age < Duration::from_secs(1)) {
+            "--log-age must be at least 1s"
         } else {
             return Ok(());
         };

@@ -39,6 +39,7 @@ pub(crate) struct Wakeups {
     pub minor_compaction: Notify,
     pub compaction: Notify,
     pub backfill: Notify,
+    pub janitor: Notify,
     pub rules: Notify,
     pub webhooks: Notify,
 }
@@ -54,9 +55,16 @@ impl Context {
 
     pub fn stop(&self) {
         self.tasks.stop();
-        let Wakeups { checkpointer, minor_compaction, compaction, backfill, rules, webhooks } =
-            &self.wake;
-        [checkpointer, minor_compaction, compaction, backfill, rules, webhooks]
+        let Wakeups {
+            checkpointer,
+            minor_compaction,
+            compaction,
+            backfill,
+            janitor,
+            rules,
+            webhooks,
+        } = &self.wake;
+        [checkpointer, minor_compaction, compaction, backfill, janitor, rules, webhooks]
             .into_iter()
             .for_each(Notify::notify);
     }

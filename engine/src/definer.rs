@@ -117,8 +117,9 @@ pub fn plan_change(
     statements: &str,
     allow_data_loss: bool,
     config: &Config,
+    now_micros: i64,
 ) -> Result<Applied, Error> {
-    let applied = current.apply(statements, &Formats)?;
+    let applied = current.apply_at(statements, &Formats, now_micros)?;
     if !allow_data_loss && !applied.losses.is_empty() {
         return Err(ErrorKind::Sql { position: None }.because(format!(
             "these statements would lose data: {}; pass --allow-data-loss if that is meant",

@@ -21,10 +21,18 @@ impl StoredFormat {
     pub const RULES_2: Self = Self("rules-2");
     /// Lookup tables in a catalog, and their rows in the log and the store.
     pub const TABLES_1: Self = Self("tables-1");
+    /// Repairs in a catalog and the amendments that they make; streams and views that have been altered.
+    pub const REPAIRS_1: Self = Self("repairs-1");
 
     /// All that this build reads.
-    pub const ALL: &[Self] =
-        &[Self::SEGMENT_2, Self::TABLES_1, Self::BATCH_2, Self::SOURCES_2, Self::RULES_2];
+    pub const ALL: &[Self] = &[
+        Self::SEGMENT_2,
+        Self::TABLES_1,
+        Self::BATCH_2,
+        Self::SOURCES_2,
+        Self::RULES_2,
+        Self::REPAIRS_1,
+    ];
 }
 
 /// Knows what the other nodes read. By default there are none, so every format may be written.

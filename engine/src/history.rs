@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use cougar_ingest::erase::Erased;
 use cougar_ingest::log::Log;
 use cougar_ingest::record::Record;
 use parking_lot::Mutex;
 
 use crate::Error;
-use crate::partition::Partition;
+use crate::partition::{Metadata, Partition};
 
 pub(crate) struct History {
     pub log: Arc<dyn Log>,
@@ -41,15 +42,24 @@ impl History {
 
     /// For work that must not hold up ingest. A read fails if the log has moved on under it.
     pub fn unpinned_reader(self: &Arc<Self>, from: u64) -> LogReader {
-        LogReader { history: self.clone(), pin: None, position: from.max(self.log.start()) }
+        let position = from.max(self.log.start());
+        LogReader { history: self.clone(), pin: None, position, as_at: u64::MAX }
+    }
+
+    /// Neither a restart nor a rule needs the records up to this position.
+    pub fn needed_from(&self) -> u64 {
+        self.needed_by(&self.pins.lock()).unwrap_or(0)
+    }
+
+    /// There is no pin only before the node has opened, and after it has gone.
+    fn needed_by(&self, pins: &BTreeMap<u64, u64>) -> Option<u64> {
+        let pinned = *pins.values().min()?;
+        Some(pinned.min(self.partition.read(|head| head.metadata.rules.needed_from())))
     }
 
     /// Lets the log reuse what neither a pin nor a rule needs.
     fn trim(&self, pins: &BTreeMap<u64, u64>) -> Result<(), Error> {
-        // There is no pin only before the node has opened, and after it has gone.
-        let Some(pinned) = pins.values().min() else { return Ok(()) };
-        let for_rules = self.partition.read(|head| head.metadata.rules.needed_from());
-        Ok(self.log.trim(for_rules.min(*pinned))?)
+        Ok(self.needed_by(pins).map_or(Ok(()), |from| self.log.trim(from))?)
     }
 }
 
@@ -76,14 +86,20 @@ impl Drop for Pin {
     }
 }
 
-/// Yields the records that counted, and may pin the log from where it stands.
+/// Yields the records that counted, without the events that have been deleted, and may pin the log from where it stands.
 pub struct LogReader {
     history: Arc<History>,
     pin: Option<Pin>,
     position: u64,
+    as_at: u64,
 }
 
 impl LogReader {
+    /// Heeds no deletion that came after this position. Rules need that, to give the same rows in a replay.
+    pub fn as_at(self, position: u64) -> Self {
+        Self { as_at: position, ..self }
+    }
+
     /// The end of the last record that was visited or passed over.
     pub fn position(&self) -> u64 {
         self.position
@@ -102,11 +118,24 @@ impl LogReader {
         let (History { log, partition, .. }, from) = (&*self.history, self.position);
         let mut flow = ControlFlow::Continue(());
         if from < to {
-            let duplicates: BTreeSet<u64> =
-                partition.read(|head| head.metadata.duplicates.range(from..=to).copied().collect());
+            let (duplicates, deletions) = partition.read(|head| {
+                let Metadata { duplicates, deletions, .. } = &head.metadata;
+                let deletions =
+                    deletions.iter().filter(|it| from < it.until && it.until <= self.as_at);
+                (
+                    BTreeSet::from_iter(duplicates.range(from..=to).copied()),
+                    Vec::from_iter(deletions.cloned()),
+                )
+            });
             flow = read_records(&**log, from, to, |record| {
-                let counted = !duplicates.contains(&record.end);
-                let flow = if counted { visit(record)? } else { ControlFlow::Continue(()) };
+                let mut flow = ControlFlow::Continue(());
+                if !duplicates.contains(&record.end) {
+                    let erased = Erased::new(record, &deletions)?.map(Erased::into_bytes);
+                    flow = visit(Record {
+                        bytes: erased.as_deref().unwrap_or(record.bytes),
+                        ..record
+                    })?;
+                }
                 self.position = record.end;
                 Ok(flow)
             })?;

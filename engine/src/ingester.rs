@@ -24,7 +24,7 @@ const MAX_ID_BYTES: usize = 1 << 10;
 const MAX_NOTE_BYTES: usize = 8 << 10;
 const MAX_SOURCES: usize = 1_000_000;
 /// About what routing one batch for a few views takes, if the body is no smaller.
-const ROUTING_BYTES: usize = 2 << 20;
+pub(crate) const ROUTING_BYTES: usize = 2 << 20;
 /// A larger body's record starts with room for all of it, since growing would hold it twice.
 const MAX_GROWN_BYTES: usize = 4 << 20;
 /// Applying a small record takes far less. A longer wait means that something else has the partition.
@@ -247,26 +247,14 @@ impl Ingester {
                 all.push(group);
             }
         };
-        let decoded = match discard {
-            Some(reason) => discarded(reason, pieces, decoder_state),
-            None => decoder
-                .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), &mut take)
-                .map_err(unreadable)?,
-        };
+        let decoded =
+            decode(&decoder, pieces, (discard, decoder_state), arrival_micros, &mut take)?;
         if !has_room {
             return Ok(None);
         }
 
-        let Decoded { accepted, rejected, skipped, rejects, decoder_state } = decoded;
-        let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
-        receipt.errors.extend(
-            rejects
-                .iter()
-                .map(|reject| LineError { line: reject.line, reason: reject.reason.clone() }),
-        );
-        if let Token::Source { to, .. } = &mut token {
-            (to.decoder_state, receipt.offset) = (decoder_state, Some(to.offset));
-        }
+        let receipt = receipt(&decoded, &mut token);
+        let Decoded { accepted, rejected, skipped, rejects, .. } = decoded;
         let events = Events {
             stream,
             arrival_micros,
@@ -287,7 +275,7 @@ impl Ingester {
 }
 
 /// What the request is deduplicated by, and its reason to be discarded if it has one.
-fn token(
+pub(crate) fn token(
     delivery: Delivery,
     body_bytes: usize,
     updated_micros: i64,
@@ -323,6 +311,35 @@ fn token(
     }
 }
 
+/// Hands a body's events to `take`, unless it has a reason to be discarded.
+pub(crate) fn decode(
+    decoder: &Decoder,
+    pieces: &[&[u8]],
+    (discard, decoder_state): (Option<String>, Option<String>),
+    arrival_micros: i64,
+    take: &mut dyn FnMut(Batch),
+) -> Result<Decoded, Error> {
+    match discard {
+        Some(reason) => Ok(discarded(reason, pieces, decoder_state)),
+        None => decoder
+            .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), take)
+            .map_err(unreadable),
+    }
+}
+
+/// What the sender gets if the body counts. A source's `token` is given what its next body will need.
+pub(crate) fn receipt(decoded: &Decoded, token: &mut Token) -> Receipt {
+    let &Decoded { accepted, rejected, skipped, .. } = decoded;
+    let errors =
+        decoded.rejects.iter().map(|it| LineError { line: it.line, reason: it.reason.clone() });
+    let mut receipt =
+        Receipt { accepted, rejected, skipped, errors: errors.collect(), ..Receipt::default() };
+    if let Token::Source { to, .. } = token {
+        (to.decoder_state, receipt.offset) = (decoded.decoder_state.clone(), Some(to.offset));
+    }
+    receipt
+}
+
 fn discarded(reason: String, pieces: &[&[u8]], decoder_state: Option<String>) -> Decoded {
     let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(1 << 10));
     let text = String::from_utf8_lossy(&head).into_owned();
@@ -337,7 +354,7 @@ fn unreadable(cause: Unreadable) -> Error {
     }
 }
 
-fn answer(effect: Effect, receipt: Receipt) -> Result<Receipt, Error> {
+pub(crate) fn answer(effect: Effect, receipt: Receipt) -> Result<Receipt, Error> {
     match effect {
         Effect::Events(Outcome::New) | Effect::Other => Ok(receipt),
         Effect::Events(Outcome::Duplicate { offset }) => {

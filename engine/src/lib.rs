@@ -11,13 +11,15 @@
 //! | `saved` | Reads and writes a checkpoint's metadata |
 //! | `compactor`, `checkpointer` | Keep the partition's segments few, and save it |
 //! | `committer` | Orders, syncs and applies records |
-//! | `backfill` | Fills new views from the log |
+//! | `builder`, `backfill`, `importer` | Build history aside: from the log for new views, or from files |
+//! | `janitor` | Takes deleted and aged events out of the log |
 //! | `rules` | Runs the rules, as a reader of the log |
 //! | `ingester`, `definer` | Turn a request, or new definitions, into a record |
 //! | `node` | One running partition: all of the above |
 //! | [`coordinator`] | [`Service`], over one partition or a cluster's |
 
 mod backfill;
+mod builder;
 mod checkpointer;
 mod committer;
 mod compactor;
@@ -29,7 +31,9 @@ mod error;
 mod formats;
 mod health;
 mod history;
+mod importer;
 mod ingester;
+mod janitor;
 mod jobs;
 mod member;
 mod node;
@@ -59,6 +63,6 @@ pub use reports::*;
 pub use retention::{Uptime, system_uptime};
 pub use rules::{Inbox, Peers, Shuffle};
 pub use saved::{Deduplication, Saved};
-pub use service::{Delivery, Done, Service, SourceRange, SqlOptions};
+pub use service::{Backfills, Delivery, Done, Service, SourceRange, SqlOptions};
 pub use tasks::{Notify, Tasks, no_thread};
 pub use topics::{TopicProblems, parse_topic_source, topic_source};

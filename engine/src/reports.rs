@@ -16,6 +16,40 @@ pub struct SqlReport {
     pub losses: Vec<String>,
 }
 
+/// What a backfill is to replace.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackfillRequest {
+    pub stream: String,
+    /// Times as a query takes them. The range ends before `to`.
+    pub from: String,
+    pub to: String,
+    /// With none, all of the stream's.
+    #[serde(default)]
+    pub views: Vec<String>,
+}
+
+/// A backfill, and what it has read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BackfillReport {
+    pub id: String,
+    pub stream: String,
+    /// The definition that it reads lines by.
+    pub sql: String,
+    pub from: String,
+    pub to: String,
+    pub views: Vec<String>,
+    /// Events in the range.
+    pub accepted: u64,
+    /// Events outside it, which are passed over.
+    pub outside: u64,
+    pub rejected: u64,
+    pub skipped: u64,
+    /// What its commit destroys.
+    pub losses: Vec<String>,
+}
+
 /// A lookup table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -117,11 +151,14 @@ pub struct ColumnReport {
     pub name: String,
     #[serde(rename = "type")]
     pub data_type: String,
+    /// For a key that its view gained later: it is null for the events before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub complete_from: Option<String>,
 }
 
 impl ColumnReport {
     pub(crate) fn new(name: &str, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type: data_type.to_string() }
+        Self { name: name.into(), data_type: data_type.to_string(), complete_from: None }
     }
 }
 
@@ -136,9 +173,12 @@ pub struct SourceReport {
     pub updated: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ViewReport {
     pub name: String,
+    /// It stays when the view is renamed or replaced.
+    #[serde(default)]
+    pub id: u64,
     pub sql: String,
     pub stream: String,
     pub bucket_seconds: i64,
@@ -152,6 +192,15 @@ pub struct ViewReport {
     pub data_to: Option<String>,
     /// Keys and top-k values that were cut to 8 KiB.
     pub truncated: u64,
+    /// What the latest checkpoint has of it, with roll-ups.
+    #[serde(default)]
+    pub stored_bytes: u64,
+    /// A row is a group in one bucket. It may count several times until compaction has merged its parts.
+    #[serde(default)]
+    pub stored_rows: u64,
+    /// Its aggregates that are not yet in the store.
+    #[serde(default)]
+    pub memory_bytes: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

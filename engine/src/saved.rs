@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::Catalog;
+use cougar_aggregator::catalog::{Catalog, View};
 use cougar_checkpoint::tools::Reader;
 use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, LogPosition, Upload};
 use cougar_ingest::ledger::Ledger;
@@ -182,7 +182,7 @@ impl Saved {
     }
 
     pub fn views(&self, now_micros: i64) -> Vec<ViewReport> {
-        reports::views(&self.metadata, now_micros)
+        reports::views(&self.metadata, &self.checkpoint.contents, &BTreeMap::new(), now_micros)
     }
 
     pub fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {
@@ -190,14 +190,9 @@ impl Saved {
     }
 
     /// `None` if the view is newer than the checkpoint.
-    pub fn snapshot(&self, view_id: u64) -> Option<Snapshot> {
-        let segments = self.checkpoint.contents.views.get(&view_id).into_iter().flatten();
-        let mut coverage = self.metadata.views.get(&view_id)?.coverage.clone();
-        coverage.view = coverage.view.max(self.checkpoint.contents.expired.get(&view_id).copied());
-        Some(Snapshot {
-            view: self.metadata.view_by_id(view_id)?.clone(),
-            sources: segments.map(|segment| self.reader.source(segment)).collect(),
-            coverage,
-        })
+    pub fn snapshot(&self, view: &Arc<View>) -> Option<Snapshot> {
+        let (metadata, contents) = (&self.metadata, &self.checkpoint.contents);
+        let is_known = metadata.views.contains_key(&view.id);
+        is_known.then(|| Snapshot::new(view, metadata, contents, |it| self.reader.source(it)).0)
     }
 }

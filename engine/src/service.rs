@@ -7,8 +7,9 @@ use cougar_select::{Description, Request, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorKind, LoadReport, Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows,
-    SelectError, SourceReport, SqlReport, Status, StreamReport, TableReport, ViewReport,
+    BackfillReport, BackfillRequest, Error, ErrorKind, LoadReport, Receipt, RejectedLine, RowsFrom,
+    RuleReport, RuleRows, SelectError, SourceReport, SqlReport, Status, StreamReport, TableReport,
+    ViewReport,
 };
 
 /// Is told how a request ended. It may run on the log's thread, so it must not block.
@@ -98,6 +99,11 @@ pub trait Service: Send + Sync {
         Err(Error::not_found("table", table, []))
     }
 
+    /// Replacing a range of history with what files say of it.
+    fn backfills(&self) -> Result<&dyn Backfills, Error> {
+        Err(ErrorKind::Invalid.because("this service takes no backfills"))
+    }
+
     fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error>;
 
     fn forget_source(&self, stream: &str, source: &str) -> Result<(), Error>;
@@ -126,6 +132,26 @@ pub trait Service: Send + Sync {
     fn member(&self) -> Option<&dyn crate::Member> {
         None
     }
+}
+
+/// A backfill reads lines aside, and then replaces a range of some views with them in one step. It lasts until it
+/// is committed or cancelled, its node restarts, or it has been left alone for ten minutes.
+pub trait Backfills {
+    fn begin(&self, request: &BackfillRequest) -> Result<BackfillReport, Error>;
+
+    /// What it has read so far.
+    fn report(&self, id: &str) -> Result<BackfillReport, Error>;
+
+    /// The positions of its own sources, which are not the stream's.
+    fn positions(&self, id: &str) -> Result<Vec<SourceReport>, Error>;
+
+    /// As [`Service::ingest_pieces`], but no query counts the events until the commit.
+    fn add(&self, id: &str, pieces: &[&[u8]], delivery: Delivery) -> Result<Receipt, Error>;
+
+    /// Returns once every later query has the new range. After an error, it has changed all or nothing.
+    fn commit(&self, id: &str) -> Result<BackfillReport, Error>;
+
+    fn cancel(&self, id: &str) -> Result<(), Error>;
 }
 
 fn no_select() -> SelectError {

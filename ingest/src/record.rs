@@ -1,13 +1,14 @@
 //! What the log holds. Replaying the records in order rebuilds a node, with no clock and no parsing.
 //!
 //! A record is its batches, then its [`Entry`] as JSON, then the length of that JSON in four bytes.
-//! The entry comes last because its counts are only known once the batches are written.
+//! The entry comes last because its counts are only known once the batches are written. In a record that has
+//! had events [erased](crate::erase), spaces follow the JSON, and a batch may be [`PACKED`].
 
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
 use cougar_sql::batch::{Batch, BatchVersion};
-use cougar_sql::codec::{Corrupt, Reader};
+use cougar_sql::codec::{Corrupt, Put, Reader};
 use cougar_sql::lookup::Delta;
 use cougar_sql::span::{Span, SpanSet};
 use cougar_sql::value::MICROS_PER_SECOND;
@@ -18,6 +19,9 @@ pub use {Shuffled as Relayed, ShuffledEvents as RelayedEvents, Token as Claim};
 
 use crate::format::Reject;
 use crate::log::LogError;
+
+/// No batch has this many rows. Its plain length follows, and then its zstd frame after that one's length.
+const PACKED: [u8; 3] = [0xff, 0xff, 0x7f];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -302,6 +306,31 @@ impl RecordBuilder {
         self.bytes.extend_from_slice(&length.to_le_bytes());
         self.bytes
     }
+
+    /// As [`finish`](Self::finish), in exactly `length` bytes if that is enough.
+    pub(crate) fn finish_padded(&self, entry: &Entry, length: usize) -> Option<Vec<u8>> {
+        let json = serde_json::to_vec(entry).expect("an entry is plain data");
+        let room = length
+            .checked_sub(self.bytes.len() + size_of::<u32>())
+            .filter(|it| *it >= json.len())?;
+        Some(
+            [&self.bytes, &json, &vec![b' '; room - json.len()], &(room as u32).to_le_bytes()[..]]
+                .concat(),
+        )
+    }
+
+    /// The same batches, compressed.
+    pub(crate) fn packed(&self) -> Option<Self> {
+        let (mut rest, mut bytes) = (Reader::new(&self.bytes), Vec::new());
+        while let all @ [_, ..] = rest.rest() {
+            Batch::read(&mut rest).ok()?;
+            let plain = &all[..all.len() - rest.rest().len()];
+            bytes.extend(PACKED);
+            bytes.put_varint(plain.len() as u64);
+            bytes.put_bytes(&zstd::bulk::compress(plain, 0).ok()?);
+        }
+        Some(Self { bytes, version: self.version })
+    }
 }
 
 /// A record as it lies in the log.
@@ -326,6 +355,15 @@ impl Record<'_> {
 
     pub fn events(self) -> Result<Option<Events>, LogError> {
         events(self.bytes).map_err(|cause| self.damaged(cause))
+    }
+
+    /// Its entry, if that can be about events. It passes over definitions.
+    pub(crate) fn entry_unless_catalog(self) -> Result<Option<Entry>, LogError> {
+        Ok(match skim(self.bytes).map_err(|cause| self.damaged(cause))? {
+            Skimmed::Events(events) => Some(Entry::Events(*events)),
+            Skimmed::Rules(note) => Some(Entry::Rules(note)),
+            _ => None,
+        })
     }
 
     /// As [`Entry::row_changes`], without planning any definitions.
@@ -362,7 +400,7 @@ enum Skimmed {
     Catalog { rows: Option<RowChanges> },
     Rows(RowChanges),
     ForgetSource(IgnoredAny),
-    Rules(IgnoredAny),
+    Rules(RuleNote),
 }
 
 fn skim(record: &[u8]) -> Result<Skimmed, Corrupt> {
@@ -378,9 +416,21 @@ pub fn batches(record: &[u8]) -> impl Iterator<Item = Result<Batch, Corrupt>> {
     let mut rest = Some(split(record).map(|(batches, _)| Reader::new(batches)));
     std::iter::from_fn(move || match rest.take()? {
         Ok(reader) if reader.is_empty() => None,
-        Ok(mut reader) => Some(Batch::read(&mut reader).inspect(|_| rest = Some(Ok(reader)))),
+        Ok(mut reader) => Some(read_batch(&mut reader).inspect(|_| rest = Some(Ok(reader)))),
         Err(cause) => Some(Err(cause)),
     })
+}
+
+fn read_batch(reader: &mut Reader<'_>) -> Result<Batch, Corrupt> {
+    /// Decoders cut a batch long before this.
+    const MAX_PLAIN_BYTES: u64 = 256 << 20;
+    if !reader.rest().starts_with(&PACKED) {
+        return Batch::read(reader);
+    }
+    reader.take(PACKED.len())?;
+    let length = reader.varint()?.min(MAX_PLAIN_BYTES) as usize;
+    let plain = zstd::bulk::decompress(reader.bytes()?, length);
+    Batch::read(&mut Reader::new(&plain.map_err(|_| Corrupt("a batch cannot be unpacked"))?))
 }
 
 fn split(record: &[u8]) -> Result<(&[u8], &[u8]), Corrupt> {

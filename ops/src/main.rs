@@ -1,5 +1,6 @@
 //! The `cougar` command. Each subcommand has a file, with its `Args` and its `run`.
 
+mod backfill;
 mod bench;
 mod completions;
 mod connect;
@@ -52,6 +53,7 @@ enum Command {
     Watch(watch::Args),
     Infer(infer::Args),
     Tail(tail::Args),
+    Backfill(backfill::Args),
     Sql(sql::Args),
     Load(load::Args),
     Query(query::Args),
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(args),
         Command::Infer(args) => infer::run(args),
         Command::Tail(args) => tail::run(args),
+        Command::Backfill(args) => backfill::run(args),
         Command::Sql(args) => sql::run(args),
         Command::Load(args) => load::run(args),
         Command::Query(args) => query::run(args),

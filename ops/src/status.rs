@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use cougar_api::{Client, ClientError, LatencyReport, Role, StatusReply};
 use cougar_engine::{
     ClusterReport, JobReport, PartitionState, RuleReport, RuleState, SourceReport, Status,
-    StreamReport, TableReport, parse_topic_source,
+    StreamReport, TableReport, ViewReport, parse_topic_source,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,6 +16,7 @@ use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Table, harmless, thousands};
 
 const MAX_SOURCES_SHOWN: usize = 20;
+const MAX_VIEWS_SHOWN: usize = 20;
 const MAX_RULES_SHOWN: usize = 20;
 
 const EXAMPLES: &str = "\
@@ -54,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let streams: Vec<_> =
         status.streams.iter().filter(|stream| !is_rule(stream)).cloned().collect();
     ledger(&streams).write(out)?;
+    write_views(&status.views, out)?;
     write_rules(&status.rules, out)?;
     // A node of the first release has no such route.
     write_tables(&client.tables().unwrap_or_default(), out)?;
@@ -197,6 +199,27 @@ fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()>
     }
     for (name, cause) in shown.iter().filter_map(|rule| Some((&rule.name, trouble(rule)?))) {
         writeln!(out, "{name}: {}", harmless(&cause))?;
+    }
+    Ok(())
+}
+
+fn write_views(views: &[ViewReport], out: &mut impl Write) -> anyhow::Result<()> {
+    if views.is_empty() {
+        return Ok(());
+    }
+    let mut views = Vec::from_iter(views);
+    views.sort_by_key(|it| std::cmp::Reverse(it.stored_bytes + it.memory_bytes));
+    let mut table =
+        Table::new([("view", Left), ("stored", Right), ("rows", Right), ("memory", Right)]);
+    for it in views.iter().take(MAX_VIEWS_SHOWN) {
+        let [stored, memory] =
+            [it.stored_bytes, it.memory_bytes].map(|bytes| ByteSize(bytes).to_string());
+        table.row([it.name.clone(), stored, thousands(it.stored_rows), memory]);
+    }
+    writeln!(out)?;
+    table.write(out)?;
+    if let smaller @ 1.. = views.len().saturating_sub(MAX_VIEWS_SHOWN) {
+        writeln!(out, "and {smaller} smaller; --json has them all")?;
     }
     Ok(())
 }

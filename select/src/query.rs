@@ -145,7 +145,7 @@ impl Query {
         self.lines().hash(&mut hasher);
         for source in &self.sources {
             match source {
-                Source::View(scan) => (scan.view.id, &scan.view.sql).hash(&mut hasher),
+                Source::View(scan) => scan.view.identity().hash(&mut hasher),
                 Source::Events { stream, .. } => (stream.id, &stream.sql).hash(&mut hasher),
             }
         }

@@ -27,8 +27,7 @@ pub(crate) fn of_view(
     now_micros: i64,
 ) -> Vec<String> {
     let (view, data) = (&scan.view, input.span.intersection(scan.range));
-    let mut warnings = input.coverage.warnings(view, asked.measures(), scan.range, in_utc);
-    warnings.extend(scan.repeats_warning());
+    let mut warnings = scan.warnings(input, asked.measures(), in_utc);
     if asked.range.start < scan.range.start
         && (asked.range.start != Span::ALL.start || picks_times_before(asked, scan.range.start))
     {

@@ -50,6 +50,22 @@ impl Span {
         Self { start: floor(self.start, width), end: ceil(self.end, width) }
     }
 
+    /// The buckets of this width that lie wholly in it.
+    #[must_use]
+    pub fn whole_buckets(self, width: i64) -> Self {
+        Self { start: ceil(self.start, width), end: floor(self.end, width) }
+    }
+
+    /// The least span that holds what is left of it without `other`.
+    #[must_use]
+    pub fn without(self, other: Self) -> Self {
+        let sides = [
+            Self { end: self.end.min(other.start), ..self },
+            Self { start: self.start.max(other.end), ..self },
+        ];
+        sides.into_iter().filter(|side| !side.is_empty()).fold(Self::NONE, Self::union)
+    }
+
     /// The second that holds this time.
     pub fn of_micros(micros: i64) -> Self {
         Self::bucket(micros.div_euclid(MICROS_PER_SECOND), 1)
@@ -103,6 +119,11 @@ impl SpanSet {
             let narrowest = (1..self.0.len()).min_by_key(gap).unwrap_or(1);
             self.0[narrowest - 1].end = self.0.remove(narrowest).end;
         }
+    }
+
+    pub fn remove(&mut self, span: Span) {
+        let around = [Span { end: span.start, ..Span::ALL }, Span { start: span.end, ..Span::ALL }];
+        *self = around.into_iter().flat_map(|side| self.within(side)).collect();
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use crate::batch::{Batch, Column};
 use crate::syntax::statement::ColumnDefinition;
 use crate::value::{DataType, Field};
 
@@ -12,7 +14,7 @@ pub struct Stream {
     pub name: String,
     /// The present definition, as a statement that would create it.
     pub sql: String,
-    /// Columns are only ever added at the end, so an index stays good.
+    /// Columns are added at the end, and one that is dropped keeps its place, so an index stays good.
     pub columns: Vec<StreamColumn>,
     /// The index of the column with the event's time. Without one, it is the time of arrival.
     pub time: Option<usize>,
@@ -45,11 +47,36 @@ impl Stream {
         self.columns.iter().map(field).collect()
     }
 
+    /// The columns that have not been dropped, each with its index.
+    pub fn present_columns(&self) -> impl Iterator<Item = (usize, &StreamColumn)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !column.is_dropped())
+    }
+
+    /// The stream that its SQL would create, where dropped columns have no place.
+    #[must_use]
+    pub fn without_dropped(&self) -> Self {
+        Self {
+            columns: self.present_columns().map(|(_, column)| column.clone()).collect(),
+            time: self.present_columns().position(|(index, _)| Some(index) == self.time),
+            ..self.clone()
+        }
+    }
+
+    /// Gives a batch that was read under another definition the types of this one.
+    pub fn conform(&self, mut batch: Batch) -> Batch {
+        for (column, wanted) in batch.columns.iter_mut().zip(&self.columns) {
+            if column.data_type() != wanted.data_type && !wanted.is_dropped() {
+                *column = Column::cast(column, wanted.data_type);
+            }
+        }
+        batch
+    }
+
     /// A statement that creates a stream with these columns and options.
     pub fn to_sql(&self) -> String {
         let mut sql = format!("CREATE STREAM {}", identifier(&self.name));
         if !self.columns.is_empty() {
-            let columns: Vec<_> = self.columns.iter().map(|column| format!("  {column}")).collect();
+            let columns: Vec<_> = self.present_columns().map(|(_, it)| format!("  {it}")).collect();
             sql += &format!(" (\n{}\n)", columns.join(",\n"));
         }
         if !self.options.is_empty() {
@@ -61,6 +88,24 @@ impl Stream {
         }
         sql
     }
+}
+
+impl StreamColumn {
+    /// What keeps a dropped column's place. No statement can spell its name.
+    pub const DROPPED: Self = Self { name: String::new(), data_type: DataType::Bool, from: None };
+
+    pub fn is_dropped(&self) -> bool {
+        self.name.is_empty()
+    }
+}
+
+/// Gives a batch of a stream's present columns NULL at the indexes of those that are `dropped`.
+pub fn with_dropped(mut batch: Batch, dropped: &[usize]) -> Batch {
+    for index in dropped {
+        let nulls = Column::nulls(StreamColumn::DROPPED.data_type, batch.rows());
+        batch.columns.insert(*index, Arc::new(nulls));
+    }
+    batch
 }
 
 impl From<ColumnDefinition> for StreamColumn {
@@ -81,7 +126,7 @@ fn quoted(text: &str, quote: char) -> String {
 }
 
 /// A name as SQL, in double quotes if it would not read back as itself without them.
-pub(crate) fn identifier(name: &str) -> String {
+pub fn identifier(name: &str) -> String {
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !name.starts_with(|first: char| first.is_ascii_digit());
     if plain { name.to_owned() } else { quoted(name, '"') }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// Times are microseconds since the Unix epoch.
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -13,7 +13,7 @@ pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 /// A key or top-k value is cut to this many bytes, at a character's end.
 pub const MAX_KEY_BYTES: usize = 8 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DataType {
     Bool,
     Int,

@@ -1,17 +1,15 @@
 //! What each statement does to a catalog.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_sql::syntax::statement::{
-    ColumnDefinition, CreateStream, CreateView, IfExists, Statement,
-};
+use cougar_sql::syntax::statement::{CreateStream, IfExists, Setting, Statement};
 use cougar_sql::{Name, SqlError};
 
-use super::{Catalog, Formats, Stream, StreamColumn, View, ViewEntry, view_plan};
+use super::{Catalog, FollowUp, Formats, Stream, StreamColumn, ViewEntry};
 
 const MAX_COLUMNS: usize = 1_000;
-/// The first definition of a view or a rule is always remembered, and the latest up to this many in all.
+/// The first definition of a stream, view or rule is always remembered, and the latest up to this many in all.
 const MAX_EARLIER_DEFINITIONS: usize = 100;
 
 /// A catalog while statements are being applied to it.
@@ -21,14 +19,53 @@ pub(super) struct Change<'a> {
     pub formats: &'a dyn Formats,
     /// The ids of the tables that CREATE OR REPLACE has emptied.
     pub emptied: BTreeSet<u64>,
+    /// Views whose names a RENAME has given away, each with that statement's name for it.
+    pub displaced: BTreeMap<String, (Name, ViewEntry)>,
+    pub now_micros: i64,
+    /// These three are those of [`Applied`](super::Applied).
+    pub outcomes: Vec<String>,
+    pub follow_ups: Vec<(usize, FollowUp)>,
+    pub repairs_history: bool,
 }
 
-impl Change<'_> {
-    /// Runs one statement and says what it did.
-    pub fn run(&mut self, statement: Statement) -> Result<String, SqlError> {
-        match statement {
+impl<'a> Change<'a> {
+    pub fn new(before: &'a Catalog, formats: &'a dyn Formats, now_micros: i64) -> Self {
+        let (emptied, displaced, outcomes, follow_ups, repairs_history) = Default::default();
+        let catalog = before.clone();
+        Self {
+            before,
+            catalog,
+            formats,
+            emptied,
+            displaced,
+            now_micros,
+            outcomes,
+            follow_ups,
+            repairs_history,
+        }
+    }
+
+    /// That of the catalog which it makes.
+    pub fn version(&self) -> u64 {
+        self.before.version + 1
+    }
+
+    /// For the statement that is running.
+    pub fn follow_up(&mut self, follow_up: FollowUp) {
+        self.follow_ups.push((self.outcomes.len(), follow_up));
+    }
+
+    pub fn run(&mut self, statement: Statement) -> Result<(), SqlError> {
+        // Other statements would overlook a view that has no name.
+        if !matches!(statement, Statement::RenameView { .. }) {
+            self.check_renames()?;
+        }
+        let outcome = match statement {
             Statement::CreateStream(definition) => self.create_stream(definition),
-            Statement::AddColumns { stream, columns } => self.add_columns(&stream, columns),
+            Statement::AlterStream { stream, changes } => self.alter_stream(&stream, changes),
+            Statement::RenameView { name, to, if_exists } => {
+                self.rename_view(&name, &to, if_exists)
+            }
             Statement::CreateView(definition) => self.create_view(&definition),
             Statement::CreateRule(definition) => self.create_rule(&definition),
             Statement::DropRule { name, if_exists } => self.drop_rule(&name, if_exists),
@@ -37,8 +74,13 @@ impl Change<'_> {
             Statement::CreateTable(definition) => self.create_table(definition),
             Statement::DropTable { name, if_exists } => self.drop_table(&name, if_exists),
             Statement::Insert(insert) => self.insert(&insert),
-            Statement::Delete(delete) => self.delete(&delete),
-        }
+            Statement::Delete(delete) if self.catalog.table(&delete.from.text).is_some() => {
+                self.delete_rows(&delete)
+            }
+            Statement::Delete(delete) => self.delete_events(&delete),
+        };
+        self.outcomes.push(outcome?);
+        Ok(())
     }
 
     pub fn stream(&self, name: &Name) -> Result<&Arc<Stream>, SqlError> {
@@ -81,25 +123,16 @@ impl Change<'_> {
             ..Stream::default()
         };
         stream.sql = stream.to_sql();
-        self.complete(&mut stream).map_err(|cause| {
-            // A format's refusal is only text, so point at the option that it names first.
-            let named = options
-                .iter()
-                .filter_map(|option| Some((word_position(&cause, &option.name.text)?, option)));
-            named
-                .min_by_key(|(position, _)| *position)
-                .map_or(&name, |(_, option)| &option.name)
-                .error(&cause)
-        })?;
+        self.complete(&mut stream).map_err(|cause| refusal(&cause, &options, &name))?;
         if let (Some(entry), None) =
             (self.catalog.streams.get(&name.text), self.catalog.rule(&name.text))
         {
             let present = &entry.stream;
-            let remedy = if present.options != stream.options {
-                "other options; create a stream under a new name, or DROP this one first"
-            } else if stream.columns.len() < entry.first_columns
-                || !present.columns.starts_with(&stream.columns)
+            let remedy = if present.options != stream.options
+                && !entry.earlier_options.contains(&stream.options)
             {
+                "other options; change them with ALTER STREAM ... SET, or DROP it first"
+            } else if !entry.has_had(&stream.columns) {
                 "other columns; use ALTER STREAM ... ADD COLUMN to add one, or else DROP it first"
             } else {
                 ""
@@ -117,112 +150,19 @@ impl Change<'_> {
         Ok(format!("created stream {}", name.text))
     }
 
-    fn complete(&self, stream: &mut Stream) -> Result<(), String> {
+    /// Has the format check a stream, and give it its own columns and its time.
+    pub fn complete(&self, stream: &mut Stream) -> Result<(), String> {
         if stream.columns.len() > MAX_COLUMNS {
             return Err(format!(
                 "a stream has at most {MAX_COLUMNS} columns; declare only those that views use"
             ));
         }
-        self.formats.complete(stream)
-    }
-
-    fn add_columns(
-        &mut self,
-        name: &Name,
-        columns: Vec<(ColumnDefinition, IfExists)>,
-    ) -> Result<String, SqlError> {
-        if self.catalog.rule(&name.text).is_some() {
-            return Err(name.error(format!(
-                "\"{}\" is a rule, whose output columns cannot change; create a rule under a new name",
-                name.text
-            )));
-        }
-        let mut stream = Stream::clone(self.stream(name)?);
-        let mut added = Vec::new();
-        for (definition, if_exists) in columns {
-            let place = definition.name.clone();
-            let column = StreamColumn::from(definition);
-            match stream.columns.iter().find(|present| present.name == column.name) {
-                Some(present) if *present == column || if_exists == IfExists::Keep => {}
-                Some(present) => {
-                    return Err(place.error(format!(
-                        "stream \"{}\" already has the column {present}; add this one under a new name, \
-                         with FROM for its field",
-                        name.text
-                    )));
-                }
-                None => {
-                    stream.columns.push(column);
-                    // The format may have no way to fill it.
-                    self.complete(&mut Stream { time: None, ..stream.clone() })
-                        .map_err(|cause| place.error(cause))?;
-                    added.push(place.text);
-                }
-            }
-        }
-        if added.is_empty() {
-            return Ok(format!("stream {} is unchanged", name.text));
-        }
-        stream.sql = stream.to_sql();
-        self.catalog
-            .streams
-            .entry(name.text.clone())
-            .and_modify(|entry| entry.stream = Arc::new(stream));
-        Ok(format!("added {} to stream {}", added.join(", "), name.text))
-    }
-
-    fn create_view(&mut self, definition: &CreateView) -> Result<String, SqlError> {
-        let CreateView { name, if_exists, .. } = definition;
-        let stream = self.stream(&definition.select.from)?;
-        let tables = |name: &Name| self.table(name);
-        let mut view = view_plan::view(definition, stream, &tables)?;
-        let Some(entry) = self.catalog.views.get(&name.text) else {
-            self.check_new_name(name)?;
-            view.id = self.catalog.new_id();
-            self.put_view(view, Vec::new());
-            return Ok(format!("created view {}", name.text));
-        };
-        let regrouped = entry.view.regrouped_by(&view);
-        let was_so = |sql: &String| {
-            view_plan::from_sql(sql, stream, &tables).is_ok_and(|earlier| earlier.matches(&view))
-        };
-        let unchanged = match if_exists {
-            IfExists::Keep => true,
-            _ if entry.view.matches(&view) => true,
-            IfExists::MustMatch => regrouped.is_none() && entry.earlier.iter().any(was_so),
-            IfExists::Replace => false,
-        };
-        if unchanged {
-            return Ok(format!("view {} is unchanged", name.text));
-        }
-        if let Some(part) = regrouped {
-            return Err(name.error(format!(
-                "view \"{0}\" already exists, and its {part} cannot change, because its history is grouped that \
-                 way; create a view under a new name, or DROP VIEW {0} first and lose that history",
-                name.text
-            )));
-        }
-        if *if_exists != IfExists::Replace {
-            return Err(name.error(format!(
-                "view \"{}\" already exists with other measures or retention; use CREATE OR REPLACE VIEW",
-                name.text
-            )));
-        }
-        let earlier = remember(&entry.earlier, &entry.view.sql);
-        view.id = entry.view.id;
-        self.put_view(view, earlier);
-        Ok(format!("replaced view {}", name.text))
-    }
-
-    /// Gives each state the id that it had before these statements, if it was there: a file that
-    /// replaces a view twice then loses nothing when it is applied again.
-    fn put_view(&mut self, mut view: View, earlier: Vec<String>) {
-        let old = self.before.view(&view.name).filter(|old| old.id == view.id);
-        for state in &mut view.states {
-            let kept = old.and_then(|old| old.states.iter().find(|old| old.call == state.call));
-            state.id = kept.map_or_else(|| self.catalog.new_id(), |kept| kept.id);
-        }
-        self.catalog.views.insert(view.name.clone(), ViewEntry { view: Arc::new(view), earlier });
+        let mut present = Stream { time: None, ..stream.without_dropped() };
+        self.formats.complete(&mut present)?;
+        let declared = stream.present_columns().count();
+        stream.columns.extend(present.columns.drain(declared..));
+        stream.time = present.time.and_then(|time| Some(stream.present_columns().nth(time)?.0));
+        Ok(())
     }
 
     fn drop_stream(&mut self, name: &Name, if_exists: bool) -> Result<String, SqlError> {
@@ -255,24 +195,13 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn drop_view(&mut self, name: &Name, if_exists: bool) -> Result<String, SqlError> {
-        match (self.catalog.views.remove(&name.text), self.catalog.kind_of(&name.text)) {
-            (Some(_), _) => Ok(format!("dropped view {}", name.text)),
-            (None, Some(kind)) => Err(Self::other_kind(name, kind)),
-            (None, None) if if_exists => Ok(format!("view {} does not exist", name.text)),
-            (None, None) => {
-                Err(name.unknown("view", self.catalog.views.keys().map(String::as_str)))
-            }
-        }
-    }
-
     pub fn other_kind(name: &Name, kind: &str) -> SqlError {
         name.error(format!("\"{}\" is a {kind}; use DROP {}", name.text, kind.to_uppercase()))
     }
 }
 
 /// The `earlier` definitions, with one that is being replaced.
-pub(super) fn remember(earlier: &[String], replaced: &String) -> Vec<String> {
+pub(super) fn remember<T: Clone + PartialEq>(earlier: &[T], replaced: &T) -> Vec<T> {
     let mut earlier = earlier.to_vec();
     if !earlier.contains(replaced) {
         earlier.push(replaced.clone());
@@ -281,6 +210,13 @@ pub(super) fn remember(earlier: &[String], replaced: &String) -> Vec<String> {
         earlier.remove(1);
     }
     earlier
+}
+
+/// A format's refusal is only text, so it points at the option that it names first, or else at `name`.
+pub(super) fn refusal(cause: &str, options: &[Setting], name: &Name) -> SqlError {
+    let named =
+        options.iter().filter_map(|it| Some((word_position(cause, &it.name.text)?, &it.name)));
+    named.min_by_key(|(position, _)| *position).map_or(name, |(_, option)| option).error(cause)
 }
 
 fn word_position(text: &str, word: &str) -> Option<usize> {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use super::table::rows_in_words;
 use super::{Catalog, View};
+use crate::downsample::Downsample;
 
 pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
     let mut losses = Vec::new();
     for old in before.streams() {
-        if after.stream(&old.name).is_none_or(|new| new.id != old.id) {
+        let Some(new) = after.stream_by_id(old.id) else {
             losses.push(match before.rule(&old.name) {
                 Some(_) => format!("dropping rule {} deletes its windows and its rows", old.name),
                 None => format!(
@@ -16,10 +17,28 @@ pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
                     old.name
                 ),
             });
+            continue;
+        };
+        for (_, column) in
+            old.present_columns().filter(|(index, _)| new.columns[*index].is_dropped())
+        {
+            losses.push(format!(
+                "dropping column {} of stream {} hides its values in the log from SELECT and new views",
+                column.name, old.name
+            ));
+        }
+        for repair in after.repairs_after(before.version).filter(|repair| repair.stream == old.id) {
+            let views = repair.erasures().filter_map(|(id, _)| after.view_by_id(id));
+            let views = String::from_iter(views.map(|view| format!(", view {}", view.name)));
+            losses.push(format!(
+                "deleting from stream {} erases the events that match from the log{views}, and all of its \
+                 rejected lines",
+                old.name
+            ));
         }
     }
     for old in before.views() {
-        match after.view(&old.name).filter(|new| new.id == old.id) {
+        match after.view_by_id(old.id) {
             Some(new) => losses.extend(within_view(old, new)),
             None => losses.push(format!("dropping view {} deletes all of its history", old.name)),
         }
@@ -56,6 +75,18 @@ fn within_view(old: &View, new: &View) -> Vec<String> {
             "view {} loses all history older than {kept} (its retention was {was})",
             old.name
         ));
+    }
+    for &Downsample { bucket_seconds, after_seconds } in &new.downsample {
+        let is_implied = |it: &Downsample| {
+            it.bucket_seconds % bucket_seconds == 0 && it.after_seconds <= after_seconds
+        };
+        if !old.downsample.iter().any(is_implied) {
+            let (width, age) = (in_words(bucket_seconds), in_words(after_seconds));
+            losses.push(format!(
+                "view {} keeps only buckets of {width} in history older than {age}",
+                old.name
+            ));
+        }
     }
     losses
 }

@@ -3,14 +3,18 @@
 //! A catalog is a value: applying SQL gives a new one and leaves the old as it was. Ids come from
 //! one counter and are never reused, so data stored under an id cannot be mistaken for another's.
 
+mod alter;
 mod change;
 mod losses;
+mod readers;
+mod repair;
 mod rule;
 mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
 mod view;
+mod view_change;
 mod view_plan;
 
 use std::collections::BTreeMap;
@@ -22,9 +26,13 @@ use cougar_sql::lookup::Tables;
 pub use cougar_sql::lookup::{Rows, Table};
 pub use cougar_sql::stream::{Formats, Stream, StreamColumn};
 use serde::{Deserialize, Serialize};
-pub use view::{State, View};
+pub use view::{Lineage, State, View};
+
+pub use self::repair::{Repair, RepairKind, Replacement};
 
 use cougar_sql::{self as sql, SqlError};
+
+use self::change::Change;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(into = "stored::Stored", try_from = "stored::Stored")]
@@ -37,13 +45,18 @@ pub struct Catalog {
     rules: BTreeMap<String, RuleEntry>,
     tables: BTreeMap<String, table::TableEntry>,
     rows: Tables,
+    /// Those that some partition may have yet to save, oldest first.
+    repairs: Vec<Arc<Repair>>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default)]
 struct StreamEntry {
     stream: Arc<Stream>,
     /// How many columns it was created with. Each count since then is an earlier definition.
     first_columns: usize,
+    /// What ALTER STREAM has replaced, so that a file which has the old definition still applies.
+    earlier_columns: Vec<StreamColumn>,
+    earlier_options: Vec<BTreeMap<String, String>>,
 }
 
 #[derive(Debug, Clone)]
@@ -67,6 +80,24 @@ pub struct Applied {
     pub outcomes: Vec<String>,
     /// A sentence for each piece of history that the change as a whole destroys.
     pub losses: Vec<String>,
+    /// By place among the outcomes, those to which a node has more to add.
+    pub follow_ups: Vec<(usize, FollowUp)>,
+    /// Whether the first release would misread the change.
+    pub repairs_history: bool,
+}
+
+#[derive(Debug)]
+pub enum FollowUp {
+    ReplacedRule(String),
+    Deleted,
+}
+
+impl From<Catalog> for Applied {
+    /// For a change that no statement made.
+    fn from(catalog: Catalog) -> Self {
+        let (outcomes, losses, follow_ups) = Default::default();
+        Self { catalog, outcomes, losses, follow_ups, repairs_history: false }
+    }
 }
 
 impl Catalog {
@@ -82,6 +113,14 @@ impl Catalog {
 
     pub fn stream(&self, name: &str) -> Option<&Arc<Stream>> {
         self.streams.get(name).map(|entry| &entry.stream)
+    }
+
+    pub fn stream_by_id(&self, id: u64) -> Option<&Arc<Stream>> {
+        self.streams().find(|stream| stream.id == id)
+    }
+
+    pub fn view_by_id(&self, id: u64) -> Option<&Arc<View>> {
+        self.views().find(|view| view.id == id)
     }
 
     /// In the order of their names.
@@ -102,16 +141,22 @@ impl Catalog {
         self.rules.get(name).map(|entry| &entry.rule)
     }
 
-    /// Applies all of the statements in `sql`, or none.
+    /// As [`apply_at`](Self::apply_at), for a catalog that has no history and so needs no clock.
     pub fn apply(&self, sql: &str, formats: &dyn Formats) -> Result<Applied, SqlError> {
-        let emptied = Default::default();
-        let mut change = change::Change { before: self, catalog: self.clone(), formats, emptied };
-        let mut outcomes = Vec::new();
-        sql::each_statement(sql, |statement| {
-            outcomes.push(change.run(statement)?);
-            Ok(())
-        })?;
-        let mut catalog = change.catalog;
+        self.apply_at(sql, formats, 0)
+    }
+
+    /// Applies all of the statements in `sql`, or none.
+    pub fn apply_at(
+        &self,
+        sql: &str,
+        formats: &dyn Formats,
+        now_micros: i64,
+    ) -> Result<Applied, SqlError> {
+        let mut change = Change::new(self, formats, now_micros);
+        sql::each_statement(sql, |statement| change.run(statement))?;
+        change.check_renames()?;
+        let Change { mut catalog, emptied, outcomes, follow_ups, repairs_history, .. } = change;
         if catalog.same_definitions(self) {
             let changed = std::mem::replace(&mut catalog, self.clone());
             for table in
@@ -123,19 +168,17 @@ impl Catalog {
             (catalog.version, catalog.definitions_version) = (self.version + 1, self.version + 1);
         }
         let mut losses = losses::between(self, &catalog);
-        losses.extend(losses::of_tables(self, &catalog, &change.emptied));
-        Ok(Applied { losses, catalog, outcomes })
+        losses.extend(losses::of_tables(self, &catalog, &emptied));
+        Ok(Applied { losses, catalog, outcomes, follow_ups, repairs_history })
     }
 
     fn same_definitions(&self, other: &Self) -> bool {
-        fn identity(view: &Arc<View>) -> (u64, &str) {
-            (view.id, &view.sql)
-        }
         let revision = |rule: &Arc<Rule>| rule.revision;
-        self.streams == other.streams
+        self.streams().eq(other.streams())
+            && self.repairs.len() == other.repairs.len()
             && self.tables().eq(other.tables())
             && self.rules().map(revision).eq(other.rules().map(revision))
-            && self.views().map(identity).eq(other.views().map(identity))
+            && self.views().map(|it| it.identity()).eq(other.views().map(|it| it.identity()))
     }
 
     fn kind_of(&self, name: &str) -> Option<&'static str> {
@@ -144,7 +187,8 @@ impl Catalog {
     }
 
     fn put_stream(&mut self, stream: Stream) {
-        let entry = StreamEntry { first_columns: stream.columns.len(), stream: Arc::new(stream) };
+        let (first_columns, stream) = (stream.columns.len(), Arc::new(stream));
+        let entry = StreamEntry { stream, first_columns, ..StreamEntry::default() };
         self.streams.insert(entry.stream.name.clone(), entry);
     }
 

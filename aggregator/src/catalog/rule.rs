@@ -11,7 +11,7 @@ use cougar_sql::syntax::statement::{CreateRule, IfExists};
 use cougar_sql::{Name, SqlError};
 
 use super::change::{Change, remember};
-use super::{Catalog, Rule, RuleEntry, Stream};
+use super::{Catalog, FollowUp, Rule, RuleEntry, Stream};
 
 const MAX_RULES: usize = 10_000;
 
@@ -72,12 +72,13 @@ impl Change<'_> {
         }
         (rule.id, rule.home) = (old.id, old.home);
         self.put_rule(rule, remember(earlier, &old.sql));
+        self.follow_up(FollowUp::ReplacedRule(name.text.clone()));
         Ok(format!("replaced rule {}", name.text))
     }
 
     /// Keeps the revision if the rule means what it did before these statements. So applying a file
     /// again does not restart a rule that the file replaces twice.
-    fn put_rule(&mut self, mut rule: Rule, earlier: Vec<String>) {
+    pub fn put_rule(&mut self, mut rule: Rule, earlier: Vec<String>) {
         let before =
             self.before.rule(&rule.name).filter(|old| old.id == rule.id && old.matches(&rule));
         rule.revision = before.map_or_else(|| self.catalog.new_id(), |before| before.revision);

@@ -4,14 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cougar_rules::plan::Inputs;
-use cougar_sql::Name;
 use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::readers::input_widths;
 use super::table::TableEntry;
 use super::{
-    Catalog, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, Table, ViewEntry, view_plan,
+    Catalog, Lineage, Repair, Rule, RuleEntry, Stream, StreamColumn, StreamEntry, Table, ViewEntry,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +26,8 @@ pub(super) struct Stored {
     /// Only if later versions have changed rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     definitions_version: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    repairs: Vec<Arc<Repair>>,
 }
 
 /// Whoever stores the catalog keeps the runs beside it.
@@ -49,6 +50,10 @@ struct StoredStream {
     first_columns: usize,
     time: Option<usize>,
     options: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_columns: Vec<StoredColumn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_options: Vec<BTreeMap<String, String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +74,8 @@ struct StoredView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     width: Option<usize>,
     earlier: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lineage: Option<Lineage>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,10 +96,21 @@ impl From<Catalog> for Stored {
             data_type: data_type.to_string(),
             from,
         };
-        let stream = |StreamEntry { stream, first_columns }| {
+        let stream = |StreamEntry { stream, first_columns, earlier_columns, earlier_options }| {
             let Stream { id, name, sql, columns, time, options } = Arc::unwrap_or_clone(stream);
-            let columns = columns.into_iter().map(column).collect();
-            StoredStream { id, name, sql, columns, first_columns, time, options }
+            let [columns, earlier_columns] =
+                [columns, earlier_columns].map(|all| all.into_iter().map(column).collect());
+            StoredStream {
+                id,
+                name,
+                sql,
+                columns,
+                first_columns,
+                time,
+                options,
+                earlier_columns,
+                earlier_options,
+            }
         };
         let view = |ViewEntry { view, earlier }| StoredView {
             id: view.id,
@@ -100,6 +118,7 @@ impl From<Catalog> for Stored {
             sql: view.sql.clone(),
             state_ids: view.states.iter().map(|state| state.id).collect(),
             width: view.stream_width,
+            lineage: Some(view.lineage.clone()).filter(|it| *it != Lineage::default()),
             earlier,
         };
         let rule = |RuleEntry { rule, earlier }| StoredRule {
@@ -107,12 +126,7 @@ impl From<Catalog> for Stored {
             revision: rule.revision,
             home: rule.home,
             sql: rule.sql.clone(),
-            widths: rule
-                .plan
-                .inputs
-                .iter()
-                .map(|input| (input.stream, input.stream_width()))
-                .collect(),
+            widths: input_widths(&rule),
             earlier,
         };
         let table = |TableEntry { table, version, len, runs }| StoredTable {
@@ -128,6 +142,7 @@ impl From<Catalog> for Stored {
                 .filter(|it| *it < catalog.version),
             tables: catalog.tables.into_values().map(table).collect(),
             last_id: catalog.last_id,
+            repairs: catalog.repairs,
             streams: catalog.streams.into_values().map(stream).collect(),
             views: catalog.views.into_values().map(view).collect(),
             rules: catalog.rules.into_values().map(rule).collect(),
@@ -142,6 +157,7 @@ impl TryFrom<Stored> for Catalog {
         let mut catalog =
             Self { version: stored.version, last_id: stored.last_id, ..Self::default() };
         catalog.definitions_version = stored.definitions_version.unwrap_or(stored.version);
+        catalog.repairs = stored.repairs;
         for StoredTable { id, sql, version, rows, runs } in stored.tables {
             let table = Table::from_sql(&sql).map_err(|cause| {
                 format!("a stored table cannot be loaded; run the release that wrote it: {cause}")
@@ -150,11 +166,17 @@ impl TryFrom<Stored> for Catalog {
                 TableEntry { table: Arc::new(Table { id, ..table }), version, len: rows, runs };
             catalog.tables.insert(entry.table.name.clone(), entry);
         }
-        for StoredStream { id, name, sql, columns, first_columns, time, options } in stored.streams
-        {
-            let columns = columns.into_iter().map(load_column).collect::<Result<_, _>>()?;
+        for stored in stored.streams {
+            let StoredStream {
+                id, name, sql, first_columns, time, options, earlier_options, ..
+            } = stored;
+            let load = |all: Vec<_>| all.into_iter().map(load_column).collect::<Result<_, _>>();
+            let (columns, earlier_columns) = (load(stored.columns)?, load(stored.earlier_columns)?);
             let stream = Arc::new(Stream { id, name: name.clone(), sql, columns, time, options });
-            catalog.streams.insert(name, StreamEntry { stream, first_columns });
+            catalog.streams.insert(
+                name,
+                StreamEntry { stream, first_columns, earlier_columns, earlier_options },
+            );
         }
         for stored in stored.views {
             let sql = stored.sql.clone();
@@ -184,41 +206,21 @@ fn load_column(
 }
 
 fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String> {
-    let stream = catalog
-        .streams()
-        .find(|stream| stream.id == stored.stream)
-        .ok_or("its stream is missing")?;
-    let mut stream = Stream::clone(stream);
-    stream.columns.truncate(stored.width.unwrap_or(usize::MAX));
-    let tables = |name: &Name| {
-        catalog.table(&name.text).cloned().ok_or_else(|| name.error("its table is missing"))
-    };
-    let mut view =
-        view_plan::from_sql(&stored.sql, &stream, &tables).map_err(|error| error.to_string())?;
+    let mut view = catalog
+        .replan_view(&stored.sql, stored.stream, stored.width)
+        .map_err(|it| it.to_string())?;
     if view.states.len() != stored.state_ids.len() {
         return Err("its measures are not the ones that were stored".into());
     }
     view.id = stored.id;
     view.states.iter_mut().zip(stored.state_ids).for_each(|(state, id)| state.id = id);
+    view.inherit(stored.lineage.unwrap_or_default());
     Ok(ViewEntry { view: Arc::new(view), earlier: stored.earlier })
 }
 
 fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String> {
     let StoredRule { id, revision, home, sql, widths, earlier } = stored;
-    let as_it_was = |name: &Name| {
-        let stream =
-            catalog.stream(&name.text).ok_or_else(|| name.error("its stream is missing"))?;
-        let mut stream = Stream::clone(stream);
-        if let Some((_, width)) = widths.iter().find(|(id, _)| *id == stream.id) {
-            stream.columns.truncate(*width);
-        }
-        Ok(stream)
-    };
-    let rule = Rule::from_sql(
-        &sql,
-        Inputs { streams: &as_it_was, tables: &|name| catalog.table(name).cloned() },
-    )
-    .map_err(|cause| {
+    let rule = catalog.replan_rule(&sql, &widths).map_err(|cause| {
         format!(
             "a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}"
         )

@@ -180,7 +180,7 @@ impl Change<'_> {
         Ok(format!("inserted {} into table {}", rows_in_words(count), table.name))
     }
 
-    pub fn delete(&mut self, delete: &Delete) -> Result<String, SqlError> {
+    pub fn delete_rows(&mut self, delete: &Delete) -> Result<String, SqlError> {
         let table = self.table(&delete.from)?;
         let removed = table.deleted(delete, &self.catalog.rows[&table.id])?;
         let count = removed[0].len();
@@ -214,15 +214,11 @@ impl Change<'_> {
     }
 
     fn change_rows(&mut self, table: &Table, removed: &[Columns], added: &[Columns]) {
-        self.put_rows(self.catalog.rows[&table.id].changed(
-            removed,
-            added,
-            self.before.version + 1,
-        ));
+        self.put_rows(self.catalog.rows[&table.id].changed(removed, added, self.version()));
     }
 
     fn put_rows(&mut self, rows: Rows) {
-        self.catalog.set_rows(Arc::new(rows), self.before.version + 1);
+        self.catalog.set_rows(Arc::new(rows), self.version());
     }
 }
 

@@ -13,6 +13,7 @@ use cougar_sql::syntax::statement::{CreateView, Setting, Statement};
 use cougar_sql::{self as sql, Call, Name, Scope, SqlError, bind, condition, start};
 
 use super::{Named, State, Stream, View};
+use crate::downsample::Downsample;
 
 const DAY_SECONDS: i64 = 86_400;
 const DEFAULT_BUCKET_SECONDS: i64 = 60;
@@ -27,7 +28,7 @@ pub(super) fn view(
     tables: FindTable<'_>,
 ) -> Result<View, SqlError> {
     let CreateView { name, select, .. } = definition;
-    let (bucket_seconds, retention_seconds) = options(&definition.options)?;
+    let (bucket_seconds, retention_seconds, downsample) = options(&definition.options)?;
     let (relations, lookups) = from(select, stream, tables)?;
     let mut events = JoinScope(&relations);
     let mut filter =
@@ -61,12 +62,14 @@ pub(super) fn view(
         stream: stream.id,
         bucket_seconds,
         retention_seconds,
+        downsample,
         stream_width: (!lookups.is_empty()).then_some(stream.columns.len()),
         lookups,
         filter,
         keys: named(keys),
         states: scope.states,
         measures: named(scope.measures),
+        lineage: Default::default(),
     })
 }
 
@@ -115,8 +118,8 @@ pub(super) fn from_sql(
     planned.ok_or_else(|| SqlError::new("expected CREATE VIEW"))
 }
 
-/// The bucket and the retention, in seconds.
-fn options(options: &[Setting]) -> Result<(i64, Option<i64>), SqlError> {
+/// The bucket and the retention, in seconds, and how it is downsampled.
+fn options(options: &[Setting]) -> Result<(i64, Option<i64>, Vec<Downsample>), SqlError> {
     let (mut bucket, mut retention) = (DEFAULT_BUCKET_SECONDS, None);
     for Setting { name, value } in options {
         let seconds = || match sql::parse_duration(value) {
@@ -138,10 +141,15 @@ fn options(options: &[Setting]) -> Result<(i64, Option<i64>), SqlError> {
             "bucket" => bucket = seconds()?,
             "retention" if value == "forever" => {}
             "retention" => retention = Some(seconds()?),
-            _ => return Err(name.unknown("view option", ["bucket", "retention"])),
+            "downsample" => {}
+            _ => return Err(name.unknown("view option", ["bucket", "retention", "downsample"])),
         }
     }
-    Ok((bucket, retention))
+    let downsample = options.iter().find(|it| it.name.text == "downsample").map(|it| {
+        Downsample::parse_all(&it.value, bucket)
+            .map_err(|cause| it.name.error(format!("downsample: {cause}")))
+    });
+    Ok((bucket, retention, downsample.transpose()?.unwrap_or_default()))
 }
 
 fn check_names(mut names: Vec<&Name>) -> Result<(), SqlError> {

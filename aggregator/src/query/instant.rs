@@ -50,6 +50,12 @@ impl Instant {
     }
 }
 
+/// A time as `from` and `to` take it, in UTC unless it has an offset. It is rounded up to a second.
+pub fn parse_time(text: &str, now_micros: i64) -> Result<i64, String> {
+    let now = Timestamp::from_microsecond(now_micros).unwrap_or_default();
+    Instant::parse(text, &TimeZone::UTC, now).map(Instant::second)
+}
+
 fn epoch(text: &str) -> Option<Timestamp> {
     /// As seconds this is the year 5138, and as milliseconds 1973.
     const MIN_MILLIS: f64 = 1e11;

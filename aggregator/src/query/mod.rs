@@ -13,6 +13,7 @@ mod timeline;
 mod window;
 
 pub use answer::{Answer, Approximation, Row};
+pub use instant::parse_time;
 pub use parameters::{Format, Parameters};
 pub use plan::Query;
 pub use timeline::{Now, PRESENT_SECONDS};

@@ -7,7 +7,7 @@ use cougar_sql::value::Value;
 use super::answer::{Approximation, Rows};
 use super::rows::Collector;
 use super::window::Rolling;
-use super::{Answer, Coverage, Query, QueryError};
+use super::{Answer, Query, QueryError};
 use crate::scan::{Allowance, Groups, Input, Stream};
 use crate::{key, table};
 
@@ -41,7 +41,7 @@ impl Query {
             step: self.step.clone(),
             approximate: self.approximate(),
             partial: timeline.partial(input.span, steps.iter().map(|(start, _)| *start)),
-            warnings: [self.warnings(&input.coverage), input.warnings.clone()].concat(),
+            warnings: [self.warnings(input), input.warnings.clone()].concat(),
             rows: Rows {
                 columns: self.columns(),
                 keys: self.by.len(),
@@ -59,12 +59,11 @@ impl Query {
         errors.collect()
     }
 
-    fn warnings(&self, coverage: &Coverage) -> Vec<String> {
-        let (timeline, view) = (&self.timeline, &self.scan.view);
+    fn warnings(&self, input: &Input) -> Vec<String> {
         // A measure that is only tested or sorted by changes the rows too.
         let mut warnings =
-            coverage.warnings(view, self.needed_measures(), timeline.read, |it| timeline.write(it));
-        warnings.extend(timeline.warnings().chain(self.scan.repeats_warning()));
+            self.scan.warnings(input, self.needed_measures(), |it| self.timeline.write(it));
+        warnings.extend(self.timeline.warnings());
         warnings
     }
 }

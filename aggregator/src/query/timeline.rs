@@ -52,7 +52,8 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub fn new(view: &View, asked: &Parameters, now: Now) -> Result<Self, QueryError> {
-        let retained = view.retained(now.retention_micros);
+        let (retained, tiers) =
+            (view.retained(now.retention_micros), view.tiers(now.retention_micros));
         let now = Timestamp::from_microsecond(now.wall_micros).unwrap_or_default();
         let zone = asked.tz.as_deref().map_or(Ok(TimeZone::UTC), zone)?;
         let steps =
@@ -77,10 +78,13 @@ impl Timeline {
             asked.fill && matches!(from, Some(Instant::Relative(..) | Instant::Now(_)));
         let least_end =
             steps.as_ref().filter(|_| fills_to_now).map(|it| it.at(now.as_second()).end);
-        let bucket_start = |time: Timestamp| span::floor(time.as_second(), view.bucket_seconds);
+        let bucket_start =
+            |time: Timestamp| tiers.floor(span::floor(time.as_second(), view.bucket_seconds));
         let start = match (from, &steps) {
             (None | Some(Instant::Absolute(_)), _) => from.map_or(Span::ALL.start, Instant::second),
-            (Some(relative), Some(steps)) => steps.at(relative.time().as_second()).start,
+            (Some(relative), Some(steps)) => {
+                steps.at(tiers.floor(relative.time().as_second())).start
+            }
             (Some(relative), None) => bucket_start(relative.time()),
         };
         if to.is_some_and(|to| start > to.second()) {

@@ -1,10 +1,11 @@
 //! Which of a view's buckets may lack events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Named, View};
+use crate::downsample::Tiers;
 use crate::span::{Span, SpanSet};
 
 /// The default is that every bucket has every event.
@@ -25,6 +26,15 @@ pub struct Coverage {
     /// States that read a column which some events came without. They counted it as NULL, and keep their values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub narrow: BTreeMap<u64, Gaps>,
+    /// Keys that were added later, by place. They are NULL for the events that came before.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub keys: BTreeMap<usize, Gaps>,
+    /// A backfill has closed a range under a bound that was here, and the rest is among the single buckets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split_below: Option<i64>,
+    /// Which buckets are coarser than the view's own.
+    #[serde(default, skip_serializing_if = "Tiers::is_empty")]
+    pub tiers: Tiers,
 }
 
 /// What a view, or one of its measures, may lack.
@@ -38,6 +48,11 @@ impl Coverage {
     /// Becomes the coverage of its own data and `other`'s together.
     pub fn merge(&mut self, other: &Self) {
         self.miss_in_view(&other.of_view());
+        self.tiers.merge(&other.tiers);
+        self.split_below = self.split_below.max(other.split_below);
+        for (key, gaps) in &other.keys {
+            self.keys.entry(*key).or_default().merge(gaps);
+        }
         for (state, gaps) in &other.narrow {
             self.narrow.entry(*state).or_default().merge(gaps);
         }
@@ -60,6 +75,35 @@ impl Coverage {
         if !gaps.buckets.is_empty() {
             self.state_buckets.entry(state).or_default().extend(gaps.buckets.iter());
         }
+    }
+
+    /// Notes that the buckets in `span` have every event, in a view whose others start in `rest`.
+    pub fn fill(&mut self, span: Span, rest: Span) {
+        let mut view = self.of_view();
+        self.split_below = self.split_below.max(view.fill(span));
+        (self.view, self.view_buckets) = (view.complete_from, view.buckets);
+        // A key or a state lacks nothing where the view itself has nothing.
+        let span =
+            if rest.start >= span.start { Span { start: Span::ALL.start, ..span } } else { span };
+        let mut states = BTreeMap::<u64, Gaps>::new();
+        for (id, bound) in std::mem::take(&mut self.states) {
+            states.entry(id).or_default().complete_from = Some(bound);
+        }
+        for (id, buckets) in std::mem::take(&mut self.state_buckets) {
+            states.entry(id).or_default().buckets = buckets;
+        }
+        for gaps in
+            states.values_mut().chain(self.narrow.values_mut()).chain(self.keys.values_mut())
+        {
+            self.split_below = self.split_below.max(gaps.fill(span));
+        }
+        states.iter().for_each(|(id, gaps)| self.miss_in_state(*id, gaps));
+    }
+
+    /// From when nothing is missing, but for events that were dated ahead.
+    pub fn complete_from(&self, gaps: &Gaps) -> Option<i64> {
+        let left = gaps.buckets.iter().rfind(|span| Some(span.start) < self.split_below);
+        gaps.complete_from.max(left.map(|span| span.end))
     }
 
     /// Forgets the states that `view` no longer has.
@@ -85,26 +129,27 @@ impl Coverage {
         [null, narrow]
     }
 
-    /// What may be lacking in `range` from `view`, and from its measures at these places. `write` gives
-    /// a second as text.
-    pub fn warnings(
+    /// What may be lacking in `range` from `view`, and from its keys and measures at these places.
+    pub(super) fn warnings(
         &self,
         view: &View,
-        measures: impl IntoIterator<Item = usize>,
+        (keys, measures): (BTreeSet<usize>, impl IntoIterator<Item = usize>),
         range: Span,
         write: impl Fn(i64) -> String,
     ) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut warn = |name: &str, gaps: Gaps, [before, within]: [&str; 2]| {
             if let Some(bound) = gaps.complete_from.filter(|bound| range.start < *bound) {
-                let time = write(bound);
+                let time = write(self.complete_from(&gaps).unwrap_or(bound));
                 warnings.push(format!("{name} is complete from {time} (complete_from); {before}"));
             }
             if let Some(buckets) = gaps.buckets_in(range).reduce(Span::union) {
                 let [from, to] = [buckets.start, buckets.end].map(&write);
-                warnings.push(format!(
-                    "{name} missed events that were dated ahead, between {from} and {to}; {within}"
-                ));
+                warnings.push(if Some(buckets.start) < self.split_below {
+                    format!("{name} is incomplete between {from} and {to}, which no backfill has covered")
+                } else {
+                    format!("{name} missed events that were dated ahead, between {from} and {to}; {within}")
+                });
             }
         };
         let of_view = ["earlier buckets may lack events", "their buckets lack them"];
@@ -117,6 +162,12 @@ impl Coverage {
             "they came without a column that it reads",
         ];
         warn("the view", self.of_view(), of_view);
+        for (key, gaps) in
+            keys.into_iter().filter_map(|it| Some((&view.keys[it], self.keys.get(&it)?)))
+        {
+            let of_key = ["it is null for earlier events", "it is null for them"];
+            warn(&format!("the key {}", key.name), gaps.clone(), of_key);
+        }
         for measure in measures.into_iter().map(|place| &view.measures[place]) {
             let [null, narrow] = self.of_measure(view, measure);
             warn(&measure.name, null, of_null);
@@ -144,6 +195,17 @@ impl Gaps {
     pub fn merge(&mut self, other: &Self) {
         self.complete_from = self.complete_from.max(other.complete_from);
         self.buckets.extend(other.buckets.iter());
+    }
+
+    /// Closes them in `span`. Returns the bound, if that leaves some of what was under it.
+    fn fill(&mut self, span: Span) -> Option<i64> {
+        let bound = self.complete_from.take_if(|bound| span.start < *bound);
+        if let Some(end) = bound {
+            self.complete_from = Some(span.start).filter(|start| *start > Span::ALL.start);
+            self.buckets.insert(Span { start: span.end, end });
+        }
+        self.buckets.remove(span);
+        bound.filter(|bound| span.end < *bound)
     }
 
     /// The single buckets in `range` that the bound does not cover.

@@ -28,18 +28,18 @@ pub enum Data {
 impl Input {
     pub fn new(sources: Vec<Source>, coverage: Coverage) -> Self {
         let span = sources.iter().map(|source| source.span).fold(Span::NONE, Span::union);
+        let span = Span { start: coverage.tiers.floor(span.start), ..span };
         Self { data: Data::Sources(sources), span, coverage, warnings: Vec::new() }
     }
 }
 
-/// Covers the scan's range with the smallest copies that can answer it: their buckets lie whole in one
+/// Covers `read` with the smallest copies that can answer the scan: their buckets lie whole in one
 /// step, in the range, and on one side of each of `cuts`.
 pub(super) fn choose_ranges<'a>(
     sources: &'a [Source],
-    scan: &Scan,
+    (scan, read): (&Scan, Span),
     cuts: impl Iterator<Item = i64>,
 ) -> Result<Vec<SegmentRange<'a>>, QueryError> {
-    let read = scan.range;
     let mut edges: Vec<i64> =
         cuts.filter(|cut| read.contains(*cut)).chain([read.start, read.end]).collect();
     edges.sort_unstable();

@@ -12,12 +12,12 @@ mod merged;
 mod parallel;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use allowance::{Allowance, Cancellation, ScanMemory};
 use cougar_sql::batch::Column;
 use cougar_sql::expr::Expr;
-use cougar_sql::value::DataType;
 pub use coverage::{Coverage, Gaps};
 pub use error::QueryError;
 pub(crate) use error::REMEDY;
@@ -28,12 +28,13 @@ pub use stream::{Groups, Stream};
 
 use crate::calendar::Steps;
 use crate::catalog::View;
+use crate::downsample::Tiers;
 use crate::key;
 use crate::segment::Shape;
 use crate::segment::fold::Fold;
 use crate::segment::regroup::{Buckets, Regroup};
 use crate::segment::slice::Slice;
-use crate::span::Span;
+use crate::span::{self, Span};
 
 /// A slice's table stays about this small, so that it works in the CPU's cache.
 const MAX_SLICE_BYTES: usize = 32 << 20;
@@ -52,8 +53,37 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// How its groups fall short of the events, for a reader of the measures at these places. `write` gives
+    /// a second as text.
+    pub fn warnings(
+        &self,
+        input: &Input,
+        measures: impl IntoIterator<Item = usize>,
+        write: impl Fn(i64) -> String,
+    ) -> Vec<String> {
+        let (coverage, keys) = (&input.coverage, BTreeSet::from_iter(self.keys_read()));
+        let mut warnings = coverage.warnings(&self.view, (keys, measures), self.range, &write);
+        let ranges = (self.buckets(), input.span);
+        warnings.extend(coverage.tiers.warnings(ranges, self.steps.as_ref(), &write));
+        warnings.extend(self.repeats_warning());
+        warnings
+    }
+
+    /// The seconds of the buckets that it reads.
+    pub fn buckets(&self) -> Span {
+        let ceil = |second| match second {
+            open if open <= Span::ALL.start => open,
+            _ => span::ceil(second, self.view.bucket_seconds),
+        };
+        Span { start: ceil(self.range.start), end: ceil(self.range.end) }
+    }
+
+    fn keys_read(&self) -> impl Iterator<Item = usize> {
+        self.filter.iter().chain(&self.group_by).flat_map(Expr::columns)
+    }
+
     /// Says so if it adds up the elements of an `unnest` key, under each of which an event has counted.
-    pub fn repeats_warning(&self) -> Option<String> {
+    fn repeats_warning(&self) -> Option<String> {
         let key = self.view.unnested_key()?;
         let values = self.filter.as_ref().and_then(|filter| filter.allowed_values(key));
         let is_apart = values.is_some_and(|values| values.len() <= 1)
@@ -67,14 +97,10 @@ impl Scan {
         })
     }
 
-    fn key_types(&self) -> Vec<DataType> {
-        self.view.keys.iter().map(|key| key.expr.data_type()).collect()
-    }
-
     /// Ranges of keys whose rows never merge with another's, each of which fits in memory if any does. No
     /// more than so many `keys` decide where one ends.
     fn slices(&self, fold: &Fold<'_>, keys: usize, memory_bytes: usize) -> Vec<Slice> {
-        match &self.key_types()[..self.streamed_keys().min(keys)] {
+        match &self.view.key_types()[..self.streamed_keys().min(keys)] {
             [] => vec![Slice::all()],
             leading => fold.slices(MAX_SLICE_BYTES.min(memory_bytes / 4), |(key, _)| {
                 (key::prefix(key, leading).unwrap_or_default(), i64::MIN)
@@ -91,8 +117,7 @@ impl Scan {
 
     /// Whether a roll-up has the keys and states that the scan needs.
     fn is_answered_by(&self, shape: &Shape) -> bool {
-        let mut keys = self.filter.iter().chain(&self.group_by).flat_map(Expr::columns);
-        keys.all(|key| shape.keys.contains(&key))
+        self.keys_read().all(|key| shape.keys.contains(&key))
             && self.states.iter().all(|it| !shape.left_out.contains(&self.view.states[*it].id))
     }
 
@@ -123,11 +148,12 @@ impl Scan {
         (prefixes, true)
     }
 
-    fn regroup(&self) -> Regroup {
+    fn regroup(&self, tiers: &Tiers) -> Regroup {
         Regroup {
-            key_types: self.key_types(),
+            key_types: self.view.key_types(),
             filter: self.filter.clone(),
             by: self.group_by.clone(),
+            tiers: tiers.clone(),
             buckets: self.steps.clone().map_or(Buckets::One, Buckets::Steps),
         }
     }
@@ -137,7 +163,7 @@ impl Scan {
     fn partial_keys(&self) -> Vec<Expr> {
         let streamed = self.streamed_keys();
         let in_order = (0..streamed).all(|place| self.group_by[place].as_column() == Some(place));
-        let added = self.key_types().into_iter().take(if in_order { 0 } else { streamed });
+        let added = self.view.key_types().into_iter().take(if in_order { 0 } else { streamed });
         let added = added.enumerate().map(|(place, data_type)| Expr::column(place, data_type));
         added.chain(self.group_by.iter().cloned()).collect()
     }
@@ -147,6 +173,12 @@ impl Scan {
         let key_types = Vec::from_iter(self.partial_keys().iter().map(Expr::data_type));
         let kept = key_types.iter().enumerate().skip(key_types.len() - self.group_by.len());
         let by = kept.map(|(place, data_type)| Expr::column(place, *data_type)).collect();
-        Regroup { key_types, filter: None, by, buckets: Buckets::Seconds(1) }
+        Regroup {
+            key_types,
+            filter: None,
+            by,
+            tiers: Tiers::default(),
+            buckets: Buckets::Seconds(1),
+        }
     }
 }

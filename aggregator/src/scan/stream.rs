@@ -96,15 +96,16 @@ impl<'a> Stream<'a> {
             })
         };
         let (mut columns, mut cuts, mut flagged) = (Vec::new(), Vec::new(), Vec::new());
+        let (tiers, read) = (&coverage.tiers, coverage.tiers.starting_in(scan.range));
         for place in &scan.states {
             let (id, mut short_before) = (state(place).id, Vec::new());
             if let Some(bound) = coverage.states.get(&id) {
                 short_before.push((first_bucket(BUCKET_STATE), *bound));
                 cuts.push(*bound);
             }
-            for buckets in
-                coverage.state_buckets.get(&id).into_iter().flat_map(|it| it.within(scan.range))
-            {
+            let buckets =
+                coverage.state_buckets.get(&id).into_iter().flat_map(|it| it.within(read));
+            for buckets in buckets.map(|it| tiers.around(it)) {
                 short_before.push((first_bucket(flag_of(id)), i64::MAX));
                 cuts.extend([buckets.start, buckets.end]);
                 flagged.push((flag_of(id), buckets));
@@ -114,12 +115,12 @@ impl<'a> Stream<'a> {
         }
         let (ranges, regroup) = match data {
             Data::Sources(sources) => {
-                let mut ranges = choose_ranges(sources, scan, cuts.into_iter())?;
+                let mut ranges = choose_ranges(sources, (scan, read), cuts.into_iter())?;
                 for range in &mut ranges {
                     let flags = flagged.iter().filter(|(_, buckets)| buckets.overlaps(range.span));
                     range.flags = flags.map(|(flag, _)| *flag).collect();
                 }
-                (ranges, scan.regroup())
+                (ranges, scan.regroup(tiers))
             }
             Data::Partials(partials) => {
                 let (all, regroup) =

@@ -20,6 +20,7 @@ use cougar_sql::codec::{Corrupt, Put, Reader};
 use cougar_sql::value::DataType;
 
 use super::index::Place;
+use super::slice::Slice;
 use crate::key::{self, Keys};
 use crate::slots::Slots;
 use crate::table::GroupHasher;
@@ -183,12 +184,24 @@ impl Block {
         if rows.is_empty() { 0..0 } else { started_by(rows.start) - 1..started_by(rows.end - 1) }
     }
 
-    pub fn rows_before(&self, (wanted, bucket): Place<'_>) -> usize {
+    /// Puts a whole key in `name`.
+    pub fn name(&self, key: usize, name: &mut Vec<u8>) {
+        name.clear();
+        self.columns.iter().for_each(|column| name.extend_from_slice(column.cell(key)));
+    }
+
+    /// With no slice, all of them.
+    pub fn rows_in(&self, slice: Option<&Slice>) -> Range<usize> {
+        let (start, end) = (slice.map(Slice::start), slice.and_then(Slice::end));
+        start.map_or(0, |it| self.rows_before(it))
+            ..end.map_or(self.buckets.len(), |it| self.rows_before(it))
+    }
+
+    fn rows_before(&self, (wanted, bucket): Place<'_>) -> usize {
         let (mut low, mut high, mut name) = (0, self.key_count(), Vec::new());
         while low < high {
             let key = low.midpoint(high);
-            name.clear();
-            self.columns.iter().for_each(|column| name.extend_from_slice(column.cell(key)));
+            self.name(key, &mut name);
             match name.as_slice().cmp(wanted) {
                 std::cmp::Ordering::Less => low = key + 1,
                 std::cmp::Ordering::Greater => high = key,

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use cougar_sql::batch::Values;
 use cougar_sql::codec::Corrupt;
 use cougar_sql::measure::{Growth, HashRange, Hit, SKIP};
+use cougar_sql::value::DataType;
 
 use super::block::Block;
 use super::index::{Index, Place};
 use super::packing::{unpack, unpack_lz4};
 use super::regroup::Regroup;
 use super::slice::Slice;
-use super::{ReadError, Segment};
+use super::{Amendment, ReadError, Segment};
 use crate::span::Span;
 use crate::table::{Schema, Table};
 
@@ -41,11 +42,49 @@ impl<'a> SegmentRange<'a> {
     /// A segment that does not name its keys has all `key_count` of them.
     pub fn new(segment: &'a dyn Segment, span: Span, key_count: usize) -> Result<Self, ReadError> {
         let index = segment.index()?;
-        let keys = match &index.header {
-            Some(header) => header.keys.iter().map(|(place, _)| *place).collect(),
-            None => (0..key_count).collect(),
-        };
+        let keys = index.key_places(key_count);
         Ok(Self { segment, index, span, flags: Vec::new(), keys, wanted: [Slice::all()].into() })
+    }
+
+    /// Whether its amendment changes any row. `key_types` are the view's.
+    pub fn is_amended(&self, key_types: &[DataType]) -> Result<bool, ReadError> {
+        let Some(amendment) = self.segment.amendment() else { return Ok(false) };
+        if amendment.stored_key_types().is_some() {
+            return Ok(true);
+        }
+        let (mut buffer, mut whole) = (Vec::new(), Vec::new());
+        for (number, entry) in self.index.blocks.iter().enumerate() {
+            if amendment.may_erase_in(entry.span) {
+                let (block, _) = self.read_keys(number, key_types, &mut buffer, &mut whole)?;
+                let erased = amendment.erased_rows(&block, &self.keys, key_types);
+                if !erased.map_err(|cause| self.corrupt(cause))?.is_empty() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// A block's rows, by the `key_types` that the view had then. Version 1 also gives its states, in `whole`.
+    fn read_keys<'b>(
+        &self,
+        block: usize,
+        key_types: &[DataType],
+        buffer: &mut Vec<u8>,
+        whole: &'b mut Vec<u8>,
+    ) -> Result<(Block, Vec<&'b [u8]>), ReadError> {
+        let (bytes, plain_bytes) = self.index.column(block, 0);
+        let packed = self.segment.read(bytes)?;
+        match &self.index.header {
+            Some(header) => unpack(&packed, plain_bytes, buffer).and_then(|plain| {
+                let keys = self.keys.partition_point(|place| *place < key_types.len());
+                let origin = self.index.blocks[block].span.start;
+                Ok((Block::read(plain, keys, origin, header.bucket_seconds)?, vec![]))
+            }),
+            None => unpack_lz4(&packed, plain_bytes, whole)
+                .and_then(|plain| Block::read_version_1(plain, key_types)),
+        }
+        .map_err(|cause| self.corrupt(cause))
     }
 
     fn corrupt(&self, cause: Corrupt) -> ReadError {
@@ -222,36 +261,31 @@ impl<'a> Folder<'a> {
         let (range, regroup) = (&self.fold.ranges[visit.range], &self.fold.regroup);
         let (index, corrupt) = (&range.index, |cause| range.corrupt(cause));
         let (mut buffer, mut whole) = (std::mem::take(&mut self.buffer), Vec::new());
-        let (bytes, plain_bytes) = index.column(visit.block, 0);
-        let packed = range.segment.read(bytes)?;
-        let (block, sections) = match &index.header {
-            Some(header) => unpack(&packed, plain_bytes, &mut buffer).and_then(|plain| {
-                let origin = index.blocks[visit.block].span.start;
-                Ok((Block::read(plain, header.keys.len(), origin, header.bucket_seconds)?, vec![]))
-            }),
-            None => unpack_lz4(&packed, plain_bytes, &mut whole)
-                .and_then(|plain| Block::read_version_1(plain, &regroup.key_types)),
-        }
-        .map_err(corrupt)?;
-        drop(packed);
-        let all = block.buckets.len();
-        let rows = visit.only.as_ref().map_or(0..all, |slice| {
-            block.rows_before(slice.start())..slice.end().map_or(all, |end| block.rows_before(end))
-        });
+        let (amendment, only) = (range.segment.amendment(), visit.only.as_ref());
+        let types = amendment.and_then(Amendment::stored_key_types).unwrap_or(&regroup.key_types);
+        let (mut block, sections) = range.read_keys(visit.block, types, &mut buffer, &mut whole)?;
+        let rows = match amendment {
+            Some(it) => it.apply(&mut block, (&range.keys, types), only).map_err(corrupt)?,
+            None => block.rows_in(only),
+        };
         let groups =
             regroup.find_groups((&block, &range.keys), (rows, range.span), &mut self.table);
         let groups = groups.map_err(corrupt)?;
         for (state, (id, _)) in self.fold.schema.states.iter().enumerate() {
+            let merge = |table: &mut Table, stored: &[u8]| match amendment {
+                Some(it) => table.merge_stored(state, &it.states(*id, stored)?, &groups),
+                None => table.merge_stored(state, stored, &groups),
+            };
             match self.stored_at(visit, state) {
                 _ if groups.is_empty() => {}
                 Some(at) if index.header.is_some() => {
                     let (bytes, plain_bytes) = index.column(visit.block, at + 1);
                     unpack(&range.segment.read(bytes)?, plain_bytes, &mut buffer)
-                        .and_then(|stored| self.table.merge_stored(state, stored, &groups))
+                        .and_then(|stored| merge(&mut self.table, stored))
                         .map_err(corrupt)?;
                 }
                 Some(at) => (sections.get(at).ok_or(Corrupt("a block lacks a state")))
-                    .and_then(|stored| self.table.merge_stored(state, stored, &groups))
+                    .and_then(|stored| merge(&mut self.table, stored))
                     .map_err(corrupt)?,
                 None if adds_groups && (*id == BUCKET_STATE || range.flags.contains(id)) => {
                     let hits = (0..).zip(&groups).filter(|(_, group)| **group != SKIP);

@@ -30,7 +30,7 @@ const TYPES: [Option<DataType>; 7] = {
 /// A row's place in a segment's order: its key, then its bucket.
 pub(crate) type Place<'a> = (&'a [u8], i64);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Index {
     /// Version 1 has none: its keys are the view's, and it does not say what its states were made of.
     pub(crate) header: Option<Header>,
@@ -43,7 +43,7 @@ pub struct Index {
     edge_buckets: Vec<i64>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Header {
     pub bucket_seconds: i64,
     pub keys: Vec<(usize, DataType)>,
@@ -103,6 +103,27 @@ impl Index {
     pub(super) fn push_column(&mut self, packed_bytes: u64, plain_bytes: u64) {
         let end = self.packed_bytes().saturating_add(packed_bytes);
         self.columns.push(ColumnEntry { end, plain_bytes });
+    }
+
+    /// Which of the view's keys it has. Version 1 has all `key_count` of them.
+    pub(crate) fn key_places(&self, key_count: usize) -> Vec<usize> {
+        match &self.header {
+            Some(header) => header.keys.iter().map(|(place, _)| *place).collect(),
+            None => (0..key_count).collect(),
+        }
+    }
+
+    /// `rewrite` is given each edge's key, and whether it is a block's last. It appends the new one.
+    pub(super) fn rewrite_edges(
+        &mut self,
+        rewrite: impl Fn(&[u8], bool, &mut Vec<u8>) -> Result<(), Corrupt>,
+    ) -> Result<(), Corrupt> {
+        for (number, edge) in std::mem::take(&mut self.edge_keys).iter().enumerate() {
+            rewrite(edge, number % 2 == 1, &mut self.edge_keys.bytes)?;
+            self.edge_keys.finish();
+        }
+        self.note_reach();
+        Ok(())
     }
 
     /// Of all the blocks.

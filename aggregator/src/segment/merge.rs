@@ -11,8 +11,9 @@ use super::packing::Codec;
 use super::regroup::{Buckets, Regroup};
 use super::slice::Slice;
 use super::writer::{Write, Writer};
-use super::{ReadError, Segment, Shape, Summary, Version};
+use super::{Amendment, ReadError, Segment, Shape, Summary, Version};
 use crate::catalog::View;
+use crate::downsample::Tiers;
 use crate::key;
 use crate::span::{self, Span};
 use crate::table::{Schema, Table};
@@ -27,6 +28,7 @@ pub struct Merge {
     pub(super) sketch_codec: Codec,
     /// Buckets that start outside this are dropped.
     pub keep: Span,
+    pub tiers: Tiers,
     /// About how much memory to work in.
     pub table_bytes: usize,
     /// Version 1 has no room for a roll-up.
@@ -49,7 +51,8 @@ impl Merge {
     pub(super) fn of(schema: Arc<Schema>, table_bytes: usize) -> Self {
         let (key_types, bucket_seconds) = (schema.key_types(), schema.bucket_seconds);
         let (sketch_codec, keep, version) = (Codec::Zstd, Span::ALL, Version::Two);
-        Self { schema, key_types, bucket_seconds, sketch_codec, keep, table_bytes, version }
+        let tiers = Tiers::default();
+        Self { schema, key_types, bucket_seconds, sketch_codec, keep, tiers, table_bytes, version }
     }
 
     /// The same, into a coarser shape. Each segment that it is given must cover that.
@@ -61,7 +64,12 @@ impl Merge {
             bucket_seconds: shape.bucket_seconds,
             states: kept.cloned().collect(),
         };
-        Self { schema: Arc::new(schema), keep: Span::ALL, ..self.clone() }
+        Self { schema: Arc::new(schema), keep: Span::ALL, tiers: Tiers::default(), ..self.clone() }
+    }
+
+    /// Whether the segment's amendment changes any of its rows. It reads only keys to find out.
+    pub fn would_amend(&self, segment: &dyn Segment) -> Result<bool, ReadError> {
+        SegmentRange::new(segment, Span::ALL, self.key_types.len())?.is_amended(&self.key_types)
     }
 
     /// Hands the merged segment's bytes to `write`, a piece at a time. While it has none, it hands over an
@@ -80,6 +88,7 @@ impl Merge {
         let leading = &self.schema.key_types()[..(0..keys.len()).take_while(is_kept).count()];
         let has_same_keys = ranges.iter().all(|range| range.keys.len() == leading.len());
         let has_same_groups = has_same_keys
+            && !segments.iter().filter_map(|it| it.amendment()).any(Amendment::reorders)
             && ranges.iter().all(|range| {
                 let header = range.index.header.as_ref();
                 header.map_or(self.bucket_seconds, |header| header.bucket_seconds) == width
@@ -88,11 +97,12 @@ impl Merge {
             key_types: self.key_types.clone(),
             filter: None,
             by: keys.iter().map(|(place, data_type)| Expr::column(*place, *data_type)).collect(),
+            tiers: self.tiers.clone(),
             buckets: Buckets::Seconds(width),
         };
         let fold = Fold::new(ranges, regroup, self.schema.clone())?;
         let slices = fold.slices(self.table_bytes, |(key, bucket)| match has_same_keys {
-            true => (key, span::floor(bucket, width)),
+            true => (key, span::floor(self.tiers.floor(bucket), width)),
             false => (key::prefix(key, leading).unwrap_or_default(), i64::MIN),
         });
         let mut writer = Writer::new(&self.schema, self.version, self.sketch_codec);

@@ -3,6 +3,7 @@
 //! A segment is a run of [blocks](block) and then their [index](Index). It has the same bytes in
 //! memory and in a store. The same group may be in many segments, or twice in one: readers merge.
 
+pub(crate) mod amend;
 mod block;
 pub(crate) mod fold;
 mod index;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use cougar_sql::codec::Corrupt;
 use serde::{Deserialize, Serialize};
 
+pub use self::amend::{Amender, Amendment, Amendments};
 pub use self::index::Index;
 pub use self::memory::MemorySegment;
 pub use self::merge::{Merge, Merged};
@@ -34,6 +36,11 @@ pub trait Segment: Send + Sync {
     fn index(&self) -> Result<Arc<Index>, ReadError>;
 
     fn read(&self, bytes: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError>;
+
+    /// What a reader has yet to do to its blocks. Its index has had that done.
+    fn amendment(&self) -> Option<&Amendment> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

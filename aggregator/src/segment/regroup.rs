@@ -11,6 +11,7 @@ use cougar_sql::value::DataType;
 
 use super::block::{Block, KeyColumn};
 use crate::calendar::Steps;
+use crate::downsample::Tiers;
 use crate::key;
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
@@ -20,6 +21,8 @@ pub(crate) struct Regroup {
     pub key_types: Vec<DataType>,
     pub filter: Option<Expr>,
     pub by: Vec<Expr>,
+    /// A row goes where the start of its coarse bucket does.
+    pub tiers: Tiers,
     pub buckets: Buckets,
 }
 
@@ -87,6 +90,7 @@ impl Regroup {
         let (hasher, mut groups) = (GroupHasher::new(), vec![SKIP; rows.end]);
         let (mut name, mut key_bytes, mut named) = (Vec::new(), 0, None);
         let (mut bucket, mut group, mut end) = (Span::NONE, SKIP, 0);
+        let fine_from = self.tiers.end();
         for (row, key) in keys.enumerate() {
             if filter.as_ref().is_some_and(|filter| !filter.is_true(row)) {
                 continue;
@@ -113,6 +117,7 @@ impl Regroup {
                 if !span.contains(second) {
                     continue;
                 }
+                let second = if second < fine_from { self.tiers.floor(second) } else { second };
                 if !bucket.contains(second) {
                     (bucket, group) = (self.buckets.at(second), SKIP);
                 }

@@ -1,5 +1,6 @@
 //! A blocking client for every route. It keeps connections alive, and never retries by itself.
 
+mod backfill;
 mod error;
 mod events;
 mod member;
@@ -21,6 +22,7 @@ use ureq::http::{HeaderValue, Method, Request, Response, Uri, header, request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body, Proxy};
 
+pub use self::backfill::Backfill;
 pub use self::error::ClientError;
 pub use self::events::Events;
 pub use self::rules::{Pushed, Subscription};
@@ -112,7 +114,16 @@ impl Client {
         body: &[u8],
         delivery: &Delivery,
     ) -> Result<Receipt, ClientError> {
-        let mut request = self.request(Method::POST, &format!("/v1/ingest/{}", escape(stream)));
+        self.send_lines(&format!("/v1/ingest/{}", escape(stream)), body, delivery)
+    }
+
+    fn send_lines(
+        &self,
+        path: &str,
+        body: &[u8],
+        delivery: &Delivery,
+    ) -> Result<Receipt, ClientError> {
+        let mut request = self.request(Method::POST, path);
         for (name, value) in delivery_headers(delivery) {
             // As bytes, since a header made from a string must be ASCII.
             request = request.header(name, value.as_bytes());

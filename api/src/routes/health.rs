@@ -29,15 +29,16 @@ pub(super) async fn readyz(State(app): Shared) -> Result<Json<Done>, ApiError> {
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The status", body = StatusReply)))]
 pub(super) async fn status(State(app): Shared) -> Result<Json<StatusReply>, ApiError> {
     // At once, since each may have to wait for the same silent node.
-    let (mut node, streams, rules, cluster) = tokio::try_join!(
+    let (mut node, streams, rules, views, cluster) = tokio::try_join!(
         app.call(Lane::Report, |service| Ok(service.status())),
         app.call(Lane::Report, |service| service.streams()),
         app.call(Lane::Report, |service| service.rules()),
+        app.call(Lane::Report, |service| service.views()),
         app.call(Lane::Report, |service| Ok(service.member().map(Member::report))),
     )?;
     app.refusals.show_in(&mut node);
     let (ingest_latency, query_latency) = (app.ingest_latency.report(), app.query_latency.report());
-    Ok(Json(StatusReply { node, streams, rules, ingest_latency, query_latency, cluster }))
+    Ok(Json(StatusReply { node, streams, rules, views, ingest_latency, query_latency, cluster }))
 }
 
 /// Returns once all that was acknowledged before it is in the store.

@@ -128,7 +128,7 @@ fn all_rejected(Receipt { accepted, rejected, skipped, errors, .. }: Receipt) ->
     error
 }
 
-fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
+pub(super) fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
     let key = name(headers, IDEMPOTENCY_KEY)?;
     let Some(id) = name(headers, SOURCE)? else {
         let stray =

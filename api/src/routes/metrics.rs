@@ -113,7 +113,21 @@ impl Snapshot {
         page.family("topic_lag_messages", "What a topic has yet to give.", by_topic(|it| it.lag))?;
         let help = "1 while a topic cannot be read, or has lately lost messages.";
         page.family("topic_problem", help, by_topic(|it| it.problem.is_some().into()))?;
-        let truncated = self.views.iter().map(|it| ([("view", &*it.name)], it.truncated));
+        let by_view = |figure: fn(&ViewReport) -> u64| {
+            self.views.iter().map(move |it| ([("view", &*it.name)], figure(it)))
+        };
+        page.family(
+            "view_stored_bytes",
+            "A view's part of the store.",
+            by_view(|it| it.stored_bytes),
+        )?;
+        page.family("view_stored_rows", "Its rows in the store.", by_view(|it| it.stored_rows))?;
+        page.family(
+            "view_memory_bytes",
+            "Its aggregates that are not yet there.",
+            by_view(|it| it.memory_bytes),
+        )?;
+        let truncated = by_view(|it| it.truncated);
         page.family("truncated_total", "Keys and top-k values cut to 8 KiB.", truncated)
     }
 

@@ -1,5 +1,6 @@
 //! The routes. To add one, describe its handler with `#[utoipa::path]` and list it here.
 
+mod backfills;
 mod catalog;
 mod cluster;
 mod dashboard;
@@ -41,6 +42,12 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Admin, catalog::__path_rejects, catalog::rejects)
         .add(Read, catalog::__path_views, catalog::views)
         .add(Read, catalog::__path_view, catalog::view)
+        .add(Admin, backfills::__path_begin_backfill, backfills::begin_backfill)
+        .add(Admin, backfills::__path_backfill, backfills::backfill)
+        .add(Admin, backfills::__path_backfill_sources, backfills::backfill_sources)
+        .add(Admin, backfills::__path_backfill_lines, backfills::backfill_lines)
+        .add(Admin, backfills::__path_commit_backfill, backfills::commit_backfill)
+        .add(Admin, backfills::__path_cancel_backfill, backfills::cancel_backfill)
         .add(Read, tables::__path_tables, tables::tables)
         .add(Read, tables::__path_table, tables::table)
         .add(Admin, tables::__path_load, tables::load)

@@ -296,6 +296,18 @@ impl Log for KafkaLog {
         Ok(())
     }
 
+    fn discard(&self, position: u64) -> Result<(), LogError> {
+        let LogTopic { kafka, name, .. } = &*self.topic;
+        let setup = LogSetup::new(kafka, name, 0).map_err(|cause| self.unavailable(cause))?;
+        let runtime = tokio::runtime::Builder::new_current_thread().build();
+        let runtime = runtime.map_err(|cause| self.unavailable(cause))?;
+        let deleted = runtime.block_on(setup.delete_before(self.partition, position));
+        deleted
+            .map_err(|cause| self.unavailable(format!("it did not delete old records: {cause}")))?;
+        self.start.fetch_max(position, SeqCst);
+        Ok(())
+    }
+
     fn bytes(&self) -> u64 {
         self.sizes.lock().total.min(self.topic.kept_bytes)
     }

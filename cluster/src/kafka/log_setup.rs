@@ -6,9 +6,10 @@ use cougar_engine::{Error, ErrorKind};
 use rdkafka::Offset;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaError;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::{Kafka, LastError, MAX_REQUEST_BYTES, QUICK_TIMEOUT, SLOW_TIMEOUT, client};
+use super::{Kafka, LastError, MAX_REQUEST_BYTES, QUICK_TIMEOUT, SLOW_TIMEOUT, client, list};
 use crate::unavailable;
 
 /// The least that Confluent Cloud takes.
@@ -33,6 +34,13 @@ fn options() -> AdminOptions {
 }
 
 impl<'a> LogSetup<'a> {
+    /// Deletes a partition's records before this offset.
+    pub async fn delete_before(&self, partition: u32, offset: u64) -> Result<(), KafkaError> {
+        let before = list(self.topic, [(partition, Offset::Offset(offset as i64))]);
+        let deleted = self.admin.delete_records(&before, &options()).await?;
+        deleted.elements().iter().try_for_each(|it| it.error())
+    }
+
     pub fn new(kafka: &'a Kafka, topic: &'a str, partitions: u32) -> Result<Self, Error> {
         let admin = client(&kafka.config, &[], LastError::default())?;
         Ok(Self { kafka, topic, partitions, admin })

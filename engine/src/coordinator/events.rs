@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use cougar_aggregator::catalog::Stream;
 use cougar_aggregator::scan::{Cancellation, QueryError};
 use cougar_select::EventLog;
 use cougar_sql::batch::Batch;
@@ -18,7 +19,7 @@ type Visit<'a> = &'a mut dyn FnMut(Batch) -> ControlFlow<()>;
 
 /// It pins no log, since ingest must not wait for a query. What leaves meanwhile counts as lost.
 pub struct LocalEvents {
-    stream: u64,
+    stream: Arc<Stream>,
     range: Span,
     /// Each with the positions that it is read from and to.
     logs: Vec<(Arc<History>, Cell<u64>, u64)>,
@@ -29,7 +30,7 @@ pub struct LocalEvents {
 impl LocalEvents {
     /// `logs` come with the positions to read to.
     pub(super) fn new(
-        stream: u64,
+        stream: Arc<Stream>,
         range: Span,
         logs: impl Iterator<Item = (Arc<History>, u64)>,
         warnings: Vec<String>,
@@ -50,11 +51,11 @@ impl LocalEvents {
                 self.cancellation.check()?;
                 let latest = record
                     .events()?
-                    .filter(|it| it.stream == self.stream)
+                    .filter(|it| it.stream == self.stream.id)
                     .and_then(|it| it.latest_micros);
                 let is_wanted = latest.is_some_and(|it| Span::of_micros(it).end > self.range.start);
                 for batch in is_wanted.then(|| record.batches()).into_iter().flatten() {
-                    if visit(batch?).is_break() {
+                    if visit(self.stream.conform(batch?)).is_break() {
                         return Ok(ControlFlow::Break(()));
                     }
                 }
@@ -89,7 +90,13 @@ impl EventLog for LocalEvents {
         let mut lost = SpanSet::default();
         for (history, start, _) in &self.logs {
             let index = history.partition.read(|head| {
-                Some(head.metadata.streams.get(&self.stream)?.time_index.lost(start.get()))
+                let stream = head.metadata.streams.get(&self.stream.id)?;
+                // A rule's own gaps are among the warnings.
+                let is_rule = head.metadata.catalog.rule_by_id(self.stream.id).is_some();
+                let backfilled = stream.missed.iter().filter(|_| !is_rule);
+                Some(SpanSet::from_iter(
+                    stream.time_index.lost(start.get()).iter().chain(backfilled),
+                ))
             });
             lost.extend(index.unwrap_or_default().iter());
         }

@@ -37,11 +37,18 @@ pub fn streams(parts: Vec<Vec<StreamReport>>, catalog: &Catalog) -> Vec<StreamRe
 }
 
 pub fn views(parts: Vec<Vec<ViewReport>>, catalog: &Catalog) -> Vec<ViewReport> {
-    let mut by_name = group(parts, |part| part.name.clone());
+    // A node of release 0.1.0 gives no id, and no view is renamed while there is one.
+    let id =
+        |it: &ViewReport| catalog.view(&it.name).filter(|_| it.id == 0).map_or(it.id, |it| it.id);
+    let mut by_id = group(parts, id);
     let reports = catalog.views().filter_map(|view| {
-        let mut parts = by_name.remove(&view.name)?;
+        let mut parts = by_id.remove(&view.id)?;
         parts.sort_by_key(|part| part.sql != view.sql);
-        parts.into_iter().reduce(merge_views)
+        Some(ViewReport {
+            name: view.name.clone(),
+            id: view.id,
+            ..parts.into_iter().reduce(merge_views)?
+        })
     });
     reports.collect()
 }
@@ -69,6 +76,12 @@ fn merge_views(mut all: ViewReport, part: ViewReport) -> ViewReport {
     all.data_from = both(all.data_from, part.data_from).min_by_key(|time| instant(time));
     all.data_to = latest(all.data_to, part.data_to);
     all.truncated += part.truncated;
+    all.stored_bytes += part.stored_bytes;
+    all.stored_rows += part.stored_rows;
+    all.memory_bytes += part.memory_bytes;
+    for (same, key) in all.keys.iter_mut().zip(part.keys) {
+        same.complete_from = latest(same.complete_from.take(), key.complete_from);
+    }
     for measure in part.measures {
         if let Some(same) = all.measures.iter_mut().find(|each| each.name == measure.name) {
             same.complete_from = latest(same.complete_from.take(), measure.complete_from);

@@ -5,6 +5,7 @@
 //!
 //! To add an operation, give it a type in `operations`, a line in [`serve`], and a method here.
 
+mod backfills;
 mod events;
 mod gather;
 mod host;
@@ -15,17 +16,18 @@ mod scan;
 mod select;
 mod spool;
 mod standalone;
+mod statements;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Applied, Catalog, View};
+use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Now, Parameters, Query};
 use cougar_aggregator::scan::Cancellation;
 use cougar_select::{Description, Selection};
 
+use self::backfills::{BeginImport, DescribeImport, EndImport, ImportLines, StageImport};
 pub use self::gather::in_parallel;
 use self::gather::{all_partitions, gather};
 pub use self::host::{Change, CoverageHints, Host, NodeRef, Remotes};
@@ -35,10 +37,8 @@ pub use self::request::{Request, Response, to_json};
 use self::scan::PartialScan;
 use self::select::PartialSelect;
 use crate::reports::*;
-use crate::rules::describe_replacements;
 use crate::{
-    Delivery, Done, Error, Member, Placement, SelectError, Service, Sink, SqlOptions, StoredFormat,
-    plan_change,
+    Backfills, Delivery, Done, Error, Member, Placement, SelectError, Service, Sink, SqlOptions,
 };
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
@@ -64,6 +64,12 @@ pub fn serve(
         Define::NAME => run::<Define>,
         AwaitBackfill::NAME => run::<AwaitBackfill>,
         Checkpoint::NAME => run::<Checkpoint>,
+        SavedVersion::NAME => run::<SavedVersion>,
+        BeginImport::NAME => run::<BeginImport>,
+        DescribeImport::NAME => run::<DescribeImport>,
+        ImportLines::NAME => run::<ImportLines>,
+        StageImport::NAME => run::<StageImport>,
+        EndImport::NAME => run::<EndImport>,
         Streams::NAME => run::<Streams>,
         Views::NAME => run::<Views>,
         Sources::NAME => run::<Sources>,
@@ -107,49 +113,13 @@ fn with_catalog<T, E>(host: &dyn Host, work: impl Fn(&Catalog) -> Result<T, E>) 
     work(&catalog)
 }
 
-/// Takes a change that has been made to every partition. One that is out of reach takes it before it next
-/// answers.
-fn publish(host: &dyn Host) {
-    if let Err(error) = gather(host, all_partitions(host), &Define, &[]).and_then(|it| it.all()) {
-        tracing::warn!(%error, "not every partition has the new definitions yet");
-    }
-}
-
 impl<H: Host> Service for H {
     fn sql(&self, statements: &str, allow_data_loss: bool) -> Result<Vec<String>, Error> {
         Ok(self.execute(statements, SqlOptions { allow_data_loss, dry_run: false })?.results)
     }
 
     fn execute(&self, statements: &str, options: SqlOptions) -> Result<SqlReport, Error> {
-        let plan = |current: &Catalog| {
-            let applied = plan_change(current, statements, options.allow_data_loss, self.config())?;
-            if self.remotes().is_some_and(|it| !it.all_read(StoredFormat::RULES_2))
-                && applied.catalog.rules().any(|rule| rule.sets_max_wait)
-            {
-                return Err(other_release("max_wait can be set once every node is upgraded"));
-            }
-            Ok(applied)
-        };
-        let report = |Applied { outcomes, losses, .. }| SqlReport { results: outcomes, losses };
-        if options.dry_run {
-            return plan(&*self.latest_catalog()?).map(report);
-        }
-        let (before, mut applied) = (self.known_catalog(), self.change_catalog(&plan)?);
-        publish(self);
-        let is_changed = |view: &&Arc<View>| {
-            before.view(&view.name).is_none_or(|old| !old.has_tables_like(view))
-        };
-        let views =
-            BTreeSet::from_iter(applied.catalog.views().filter(is_changed).map(|view| view.id));
-        // Until it ends the views warn, and a backfill that fails is tried again in the background.
-        if !views.is_empty()
-            && let Err(error) = gather(self, all_partitions(self), &AwaitBackfill { views }, &[])
-                .and_then(|it| it.all())
-        {
-            tracing::warn!(%error, "not every partition is known to have filled the new views yet");
-        }
-        describe_replacements(&mut applied.outcomes, || self.rules().unwrap_or_default());
-        Ok(report(applied))
+        statements::execute(self, statements, options, || self.rules().unwrap_or_default())
     }
 
     fn reserve(&self) -> Reservation {
@@ -249,6 +219,10 @@ impl<H: Host> Service for H {
 
     fn load_table(&self, table: &str, file: &[u8], dry_run: bool) -> Result<LoadReport, Error> {
         tables::load(self, table, file, dry_run)
+    }
+
+    fn backfills(&self) -> Result<&dyn Backfills, Error> {
+        Ok(self)
     }
 
     fn sources(&self, stream: &str) -> Result<Vec<SourceReport>, Error> {

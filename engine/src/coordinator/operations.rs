@@ -65,6 +65,19 @@ impl Operation for Checkpoint {
     }
 }
 
+/// The version of the catalog in each partition's latest checkpoint.
+#[derive(Serialize, Deserialize)]
+pub struct SavedVersion;
+
+impl Operation for SavedVersion {
+    const NAME: &str = "saved_version";
+    type Output = Vec<u64>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.each(|_, node| Ok(node.partition.saved_version()))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Streams;
 
@@ -98,7 +111,8 @@ impl Operation for Views {
         local.catch_up();
         local.each(|_, node| {
             let metadata = node.partition.read(|head| head.metadata.clone());
-            Ok(reports::views(&metadata, node.context.retention_micros()))
+            let (memory, saved) = (node.partition.memory_by_view()?, node.checkpoints.current());
+            Ok(reports::views(&metadata, &saved.contents, &memory, node.context.retention_micros()))
         })
     }
 }

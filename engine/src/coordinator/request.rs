@@ -130,11 +130,18 @@ impl<'a> Local<'a> {
         self.stale.as_ref().map_or(Ok(()), |cause| Err(Error::unavailable(cause)))
     }
 
-    /// Brings a partition's definitions up to date, if this stream or a lookup table has changed.
+    /// Whether a partition whose catalog is `own` has yet to carry out a repair.
+    pub fn has_repairs_for(&self, own: &Catalog) -> bool {
+        self.catalog.repairs_after(own.version()).next().is_some()
+    }
+
+    /// Brings a partition's definitions up to date, if this stream or a lookup table has changed, or history
+    /// has been repaired.
     pub fn sync_stream(&self, node: &Node, stream: &str) -> Result<(), Error> {
         let own = node.catalog();
         let is_current = own.version() >= self.catalog.version()
             || own.stream(stream) == self.catalog.stream(stream)
+                && !self.has_repairs_for(&own)
                 && own.tables().all(|it| self.catalog.rows_version(it) <= Some(own.version()));
         if is_current { Ok(()) } else { node.install(&self.catalog) }
     }

@@ -30,6 +30,8 @@ pub const MAX_ATTEMPTS: usize = 5;
 pub struct PartialScan {
     view_id: u64,
     view_sql: String,
+    #[serde(default)]
+    view_amended: u64,
     parameters: Parameters,
     now_micros: i64,
     /// The first release does not send it, and goes by `now_micros`.
@@ -58,7 +60,8 @@ impl Operation for PartialScan {
 
     fn run(&self, local: &mut Local<'_>, bulk: Sink<'_>) -> Result<Partial, Error> {
         local.catch_up();
-        let view = find(&local.catalog, self.view_id, &self.view_sql).ok_or_else(changed)?;
+        let view = find(&local.catalog, (self.view_id, &self.view_sql, self.view_amended))
+            .ok_or_else(changed)?;
         let retention_micros = self.retention_micros.unwrap_or(self.now_micros);
         let now = Now { wall_micros: self.now_micros, retention_micros };
         let scan = Query::plan(view.clone(), &self.parameters, now)?.scan;
@@ -90,7 +93,7 @@ impl PartialScan {
         for partition in missing.keys() {
             partials.extend(with_saved(host, *partition, |saved| {
                 let mut bulk = Spool::new(&host.config().data, host.query_memory().shared());
-                let input = input_of(&scan.view, saved.snapshot(self.view_id));
+                let input = input_of(&scan.view, saved.snapshot(&scan.view));
                 let write = &mut |piece: &[u8]| bulk.write(piece);
                 Ok((write_partial(host, (scan, &input), self.asked(), write, cancellation)?, bulk))
             })?);
@@ -157,6 +160,7 @@ pub fn with_input<T>(
     let mut request = PartialScan {
         view_id: scan.view.id,
         view_sql: scan.view.sql.clone(),
+        view_amended: scan.view.lineage.amended,
         parameters: parameters.clone(),
         now_micros: now.wall_micros,
         retention_micros: Some(now.retention_micros),
@@ -208,8 +212,8 @@ pub fn confirm_coverage(
 }
 
 /// The view, if the catalog has it with this definition.
-fn find<'a>(catalog: &'a Catalog, id: u64, sql: &str) -> Option<&'a Arc<View>> {
-    catalog.views().find(|view| view.id == id && view.sql == sql)
+fn find<'a>(catalog: &'a Catalog, identity: (u64, &str, u64)) -> Option<&'a Arc<View>> {
+    catalog.views().find(|view| view.identity() == identity)
 }
 
 pub fn changed() -> Error {
@@ -229,13 +233,15 @@ pub(super) fn local_inputs<T>(
 ) -> Result<(Vec<Input>, Vec<T>), Error> {
     let taken = local.each(|local, node| {
         let own = node.catalog();
-        if scans.iter().any(|scan| find(&own, scan.view.id, &scan.view.sql).is_none()) {
+        if local.has_repairs_for(&own)
+            || scans.iter().any(|it| find(&own, it.view.identity()).is_none())
+        {
             node.install(&local.catalog)?;
         }
         let wanted = Vec::from_iter(scans.iter().map(|scan| (&*scan.view.name, Some(*scan))));
         let (snapshots, found) = node.snapshots(&wanted, committed, &read)?;
         let fits = snapshots.iter().zip(scans).all(|(Snapshot { view, .. }, scan)| {
-            view.id == scan.view.id && (committed || view.sql == scan.view.sql)
+            view.id == scan.view.id && (committed || view.identity() == scan.view.identity())
         });
         if fits { Ok((snapshots.into_iter(), found)) } else { Err(changed()) }
     })?;
@@ -259,8 +265,9 @@ pub(super) fn rule_warnings(local: &Local<'_>, stream: u64, times: Span) -> Vec<
 }
 
 pub fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {
-    let (mut sources, mut coverage) = (Vec::new(), Coverage::default());
+    let (mut sources, mut coverage, mut is_outdated) = (Vec::new(), Coverage::default(), false);
     for mut snapshot in snapshots {
+        is_outdated |= snapshot.view.lineage.amended < view.lineage.amended;
         // A checkpoint from before a measure was added must give NULL for it, not a short number.
         if let Some(end) = snapshot
             .sources
@@ -278,7 +285,14 @@ pub fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> I
         coverage.merge(&snapshot.coverage);
         sources.extend(snapshot.sources);
     }
-    Input::new(sources, coverage)
+    let mut input = Input::new(sources, coverage);
+    input.warnings.extend(is_outdated.then(|| {
+        format!(
+            "the last checkpoint is from before the latest repair of view {}, or its latest key",
+            view.name
+        )
+    }));
+    input
 }
 
 /// In a cluster, pages that are missing are no damage if a successor has cleaned them up.

@@ -115,7 +115,7 @@ impl PartialSelect {
             nodes.extend(with_saved(host, *partition, |saved| {
                 let inputs = Vec::from_iter(query.sources().iter().map(|source| match source {
                     Source::View(scan) => {
-                        SourceInput::View(scan::input_of(&scan.view, saved.snapshot(scan.view.id)))
+                        SourceInput::View(scan::input_of(&scan.view, saved.snapshot(&scan.view)))
                     }
                     Source::Events { .. } => SourceInput::Events(Box::new(SentEvents::default())),
                 }));
@@ -220,7 +220,7 @@ fn local_inputs(local: &mut Local<'_>, query: &Query) -> Result<Vec<SourceInput<
                 .zip(positions.iter().copied());
             let warnings = scan::rule_warnings(local, stream.id, *range);
             SourceInput::Events(Box::new(LocalEvents::new(
-                stream.id,
+                stream.clone(),
                 *range,
                 logs,
                 warnings,

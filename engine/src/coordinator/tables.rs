@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Applied, Catalog, Rows, Table};
+use cougar_aggregator::catalog::{Catalog, Rows, Table};
 use cougar_ingest::format::{Decoded, decode_table};
 use cougar_sql::batch::{Column, Values};
 use cougar_sql::lookup::{Columns, MAX_ROWS};
 
-use super::{Host, publish};
+use super::Host;
+use super::statements::publish;
 use crate::config::{table_bytes, tables_too_large};
 use crate::definer::check_table_memory;
 use crate::{ColumnReport, Error, ErrorKind, LoadReport, TableReport};
@@ -72,13 +73,13 @@ pub(super) fn load(
         }
         check_table_memory(current, &catalog, host.config())
             .map_err(|cause| ErrorKind::BodyTooLarge.because(cause))?;
-        Ok(Applied { catalog, outcomes: Vec::new(), losses: Vec::new() })
+        Ok(catalog.into())
     };
     if dry_run {
         replace(&catalog)?;
     } else {
         host.change_catalog(&replace)?;
-        publish(host);
+        publish(host).ok();
     }
     let (rows, rows_before) = counts.get();
     Ok(LoadReport { rows, rows_before, warnings: warnings(table, &parts, decoded.accepted - rows) })

@@ -18,7 +18,9 @@ use crate::compactor::Compactor;
 use crate::context::Context;
 use crate::definer::Definer;
 use crate::history::History;
+use crate::importer::Importer;
 use crate::ingester::Ingester;
+use crate::janitor::Janitor;
 use crate::partition::{Head, Partition, Snapshot};
 use crate::rules::Scheduler;
 use crate::{Error, LogStatus, MemoryStatus, Status, StoreStatus, TopicProblems};
@@ -34,10 +36,12 @@ pub struct Node {
     pub(crate) ingester: Ingester,
     pub(crate) definer: Definer,
     pub(crate) backfiller: Arc<Backfiller>,
+    pub(crate) importer: Arc<Importer>,
     pub(crate) rules: Arc<Scheduler>,
     pub topic_problems: TopicProblems,
     committer: Arc<Committer>,
     compactor: Arc<Compactor>,
+    janitor: Arc<Janitor>,
     /// Keeps other processes out of the data folder.
     folder_lock: Option<std::fs::File>,
 }
@@ -114,6 +118,7 @@ impl Node {
         self.backfiller.finish(|_| true)?;
         while self.rules.step()?.is_zero() {}
         self.compactor.merge_memtables()?;
+        self.janitor.sweep()?;
         self.checkpoints.find_orphans()?;
         self.compactor.compact()
     }

@@ -22,7 +22,9 @@ use crate::context::{Clock, Context, system_clock};
 use crate::definer::Definer;
 use crate::health::Health;
 use crate::history::History;
+use crate::importer::Importer;
 use crate::ingester::Ingester;
+use crate::janitor::Janitor;
 use crate::partition::{Partition, Placement};
 use crate::retention::{RetentionClock, Uptime, system_uptime};
 use crate::rules::{Deliverer, Peers, Runner, Scheduler};
@@ -147,7 +149,10 @@ impl Node {
         let rules = Arc::new(Scheduler::new(runner.clone(), committer.clone(), parts.peers));
         // If the log has no room, the rules' thread tries again.
         rules.note_start().or_else(|_| context.tasks.check())?;
+        let importer = Arc::new(Importer::new(&context, &partition, &checkpoints));
         let node = Self {
+            janitor: Arc::new(Janitor::new(&context, &history, &importer)),
+            importer,
             ingester: Ingester {
                 context: context.clone(),
                 partition: partition.clone(),
@@ -175,6 +180,7 @@ impl Node {
                 partition: partition.clone(),
                 checkpoints: checkpoints.clone(),
                 small_segment_bytes: parts.small_segment_bytes,
+                erased_to: 0.into(),
             }),
             context,
             partition,
@@ -193,6 +199,7 @@ impl Node {
             tasks.spawn_on("merge", &node.compactor, Compactor::run_minor)?;
             tasks.spawn_on("compact", &node.compactor, Compactor::run_major)?;
             tasks.spawn_on("backfill", &node.backfiller, Backfiller::run)?;
+            tasks.spawn_on("janitor", &node.janitor, Janitor::run)?;
             tasks.spawn_on("rules", &node.rules, Scheduler::run)?;
             let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
             let deliverer = Deliverer::new(node.rules.clone(), notifier);

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, View};
+use cougar_aggregator::erasure::Deletion;
 use cougar_aggregator::route::Routed;
 use cougar_aggregator::scan::{Coverage, Gaps};
 use cougar_aggregator::span::{Span, SpanSet};
+use cougar_ingest::erase::LogDeletion;
 use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::Outcome;
 use cougar_ingest::record::Events;
@@ -16,6 +18,7 @@ use cougar_sql::span::ceil_seconds;
 use super::memtables::{Immutable, Memtables};
 use super::metadata::{Backfill, Metadata, StreamMetadata};
 use super::missed::Missed;
+use super::repairs::{self, Site};
 use super::rules::{Placement, RuleRecord};
 use crate::{Error, ErrorKind};
 
@@ -35,6 +38,8 @@ pub struct Backfilled {
     /// With only the states that it was for.
     pub view: Arc<View>,
     pub backfill: Backfill,
+    /// The version of the definitions that `view` is from.
+    pub as_of: u64,
     pub span: Span,
     pub truncated: u64,
     pub missed: Missed,
@@ -83,7 +88,7 @@ impl Head {
     /// For a request that was read before its stream gained a column, and is applied after.
     pub(super) fn note_if_narrow(&mut self, events: &Events, batch: &Batch) {
         let Metadata { catalog, views, .. } = &mut self.metadata;
-        let stream = catalog.streams().find(|stream| stream.id == events.stream);
+        let stream = catalog.stream_by_id(events.stream);
         if stream.is_none_or(|stream| batch.columns.len() >= stream.columns.len()) {
             return;
         }
@@ -101,19 +106,42 @@ impl Head {
         &mut self,
         catalog: Arc<Catalog>,
         now_micros: i64,
+        site: &Site<'_>,
         memtables: &mut Memtables,
     ) -> Result<(), Error> {
-        let Metadata { catalog: current, streams, views, .. } = &mut self.metadata;
-        for old in current.views() {
+        let earlier = std::mem::replace(&mut self.metadata.catalog, catalog.clone());
+        self.decoders = decoders(&catalog)?;
+        self.change_views(&earlier, now_micros, memtables)?;
+        memtables.version = catalog.definitions_version();
+        self.change_streams();
+        for repair in catalog.repairs_after(earlier.version()) {
+            repairs::carry_out(repair, site, &mut self.metadata, memtables);
+        }
+        catalog
+            .views()
+            .for_each(|view| self.note_gaps(view, earlier.view_by_id(view.id), now_micros));
+        Ok(())
+    }
+
+    /// Follows what the present catalog has done to the views of an `earlier` one.
+    fn change_views(
+        &mut self,
+        earlier: &Catalog,
+        now_micros: i64,
+        memtables: &mut Memtables,
+    ) -> Result<(), Error> {
+        let Metadata { catalog, views, .. } = &mut self.metadata;
+        for old in earlier.views() {
             // A table has the states of the definition that it was made under.
             memtables.freeze(old.id)?;
-            let Some(new) = catalog.views().find(|new| new.id == old.id) else {
+            let Some(new) = catalog.view_by_id(old.id) else {
                 memtables.drop_view(old.id);
                 views.remove(&old.id);
                 continue;
             };
             let known = views.entry(old.id).or_default();
             known.change_coverage(|coverage| coverage.retain_states(new));
+            known.amendments.redefine(catalog.definitions_version(), old, new);
             // A longer retention cannot bring back what the shorter one let go.
             let expired =
                 Span { start: new.retained(now_micros).start, end: old.retained(now_micros).start };
@@ -123,8 +151,19 @@ impl Head {
                 });
             }
         }
-        self.decoders = decoders(&catalog)?;
-        streams.retain(|id, _| self.decoders.contains_key(id));
+        Ok(())
+    }
+
+    /// Forgets the streams that the catalog has dropped, and starts those that it has made.
+    fn change_streams(&mut self) {
+        let Metadata { catalog, streams, deletions, .. } = &mut self.metadata;
+        for (stream, _) in streams.extract_if(.., |id, _| !self.decoders.contains_key(id)) {
+            deletions.push(LogDeletion {
+                stream,
+                until: self.position,
+                deletion: Arc::new(Deletion::EVERYTHING),
+            });
+        }
         // In order of creation, so that a rule comes after those that it reads.
         let mut created =
             Vec::from_iter(catalog.streams().filter(|it| !streams.contains_key(&it.id)));
@@ -144,42 +183,53 @@ impl Head {
             }
             streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
         }
-        for view in catalog.views() {
-            let (stream, old) =
-                (&streams[&view.stream], current.view(&view.name).filter(|it| it.id == view.id));
-            let known = views.entry(view.id).or_default();
-            if old.is_none() {
-                known.coverage.miss_in_view(&Gaps::new(&stream.missed, view, now_micros));
-            }
-            let is_added =
-                |id: &u64| old.is_none_or(|old| old.states.iter().all(|state| state.id != *id));
-            let states = Vec::from_iter(view.states.iter().map(|state| state.id).filter(is_added));
-            let seen = if states.is_empty() {
-                SpanSet::default()
-            } else {
-                stream.time_index.lost(u64::MAX)
-            };
-            if !seen.is_empty() {
-                let (mut missed, is_new) = (Missed::default(), old.is_none());
-                missed.lost = seen;
-                let gaps = missed.gaps(&view.with_only(&states), is_new, now_micros);
-                known.begin_backfill(Backfill {
-                    until: self.position,
-                    states,
-                    is_new,
-                    now_micros,
-                    gaps,
-                });
+    }
+
+    /// Notes what a view lacks that was `old`, or is new, and the backfill that can make up for some of it.
+    fn note_gaps(&mut self, view: &View, old: Option<&Arc<View>>, now_micros: i64) {
+        let (stream, is_new) = (&self.metadata.streams[&view.stream], old.is_none());
+        let known = self.metadata.views.entry(view.id).or_default();
+        let gaps_of = |seconds: &SpanSet| Gaps::new(seconds, view, now_micros);
+        let is_added =
+            |id: &u64| old.is_none_or(|old| old.states.iter().all(|state| state.id != *id));
+        let states = Vec::from_iter(view.states.iter().map(|state| state.id).filter(is_added));
+        let added_keys = old.map_or(0..0, |old| old.keys.len()..view.keys.len());
+        if states.is_empty() && added_keys.is_empty() {
+            return;
+        }
+        let (logged, replaced) = (stream.time_index.lost(u64::MAX), gaps_of(&known.replaced));
+        if is_new {
+            known.coverage.miss_in_view(&gaps_of(&stream.missed));
+        }
+        for state in &states {
+            known.change_coverage(|coverage| coverage.miss_in_state(*state, &replaced));
+        }
+        if !known.span.is_empty() || known.filling.is_some() {
+            let mut gaps = gaps_of(&logged);
+            gaps.merge(&replaced);
+            for key in added_keys.clone() {
+                known.change_coverage(|coverage| drop(coverage.keys.insert(key, gaps.clone())));
             }
         }
-        *current = catalog;
-        Ok(())
+        known.keys_since.extend(added_keys.map(|key| (key, self.position)));
+        if !states.is_empty() && !logged.is_empty() {
+            let mut missed = Missed::default();
+            missed.lost = logged;
+            let gaps = missed.gaps(&view.with_only(&states), is_new, now_micros);
+            known.begin_backfill(Backfill {
+                until: self.position,
+                states,
+                is_new,
+                now_micros,
+                gaps,
+            });
+        }
     }
 
     /// Gives a view its history, unless it has been dropped meanwhile.
     pub(super) fn end_backfill(&mut self, built: Backfilled, memtables: &mut Memtables) {
-        let Backfilled { view, backfill, span, truncated, missed, tables } = built;
-        let Some(current) = self.metadata.view_by_id(view.id).cloned() else { return };
+        let Backfilled { view, backfill, as_of, span, truncated, missed, tables } = built;
+        let Some(current) = self.metadata.catalog.view_by_id(view.id).cloned() else { return };
         let known = self.metadata.views.entry(view.id).or_default();
         if !known.end_backfill(&backfill) {
             return;
@@ -196,7 +246,7 @@ impl Head {
         });
         known.span = known.span.union(span);
         known.truncated += if backfill.is_new { truncated } else { 0 };
-        tables.into_iter().for_each(|table| memtables.push(view.id, table));
+        tables.into_iter().for_each(|table| memtables.push(view.id, as_of, table));
     }
 
     /// Follows the change of rules in the next record, which ends at `end`.

@@ -17,9 +17,12 @@ use crate::{Error, no_thread};
 #[derive(Clone)]
 pub enum Immutable {
     Frozen(Arc<Frozen>),
-    /// Written to the store early, by a backfill that would not fit in memory.
+    /// Written to the store early, by a backfill.
     Uploaded(StoredSegment),
 }
+
+/// With the version of the definitions that it was made under.
+pub type AsOf<T> = (u64, T);
 
 pub struct Memtables {
     pub shards: Shards,
@@ -29,26 +32,30 @@ pub struct Memtables {
     immutable: Vec<Entry>,
     /// What was in memory at the last freeze of all views.
     last_frozen: Vec<Weak<Frozen>>,
-    /// The live tables have filled since the last checkpoint began.
-    pub has_overflowed: bool,
+    /// That of the definitions which the live tables are made under.
+    pub version: u64,
+    /// Since the last checkpoint began, the live tables have filled or history has been repaired.
+    pub needs_checkpoint: bool,
 }
 
 struct Entry {
     view: u64,
+    as_of: u64,
     table: Immutable,
     /// A checkpoint that has it is under way. It must stay as it is until that is decided.
     is_captured: bool,
 }
 
 impl Memtables {
-    pub fn start(shards: usize, budget: &Budget) -> Result<Self, Error> {
+    pub fn start(shards: usize, budget: &Budget, version: u64) -> Result<Self, Error> {
         Ok(Self {
             shards: Shards::start(shards, &budget.live, &budget.sealed).map_err(no_thread)?,
             live_memory: budget.live.clone(),
             live: BTreeMap::new(),
             immutable: Vec::new(),
             last_frozen: Vec::new(),
-            has_overflowed: false,
+            version,
+            needs_checkpoint: false,
         })
     }
 
@@ -69,7 +76,7 @@ impl Memtables {
             // Normally a checkpoint has sealed these long since. If not, ingest must wait for it.
             earlier.iter().try_for_each(|frozen| frozen.seal().map(drop))?;
             self.freeze_all()?;
-            self.has_overflowed = true;
+            self.needs_checkpoint = true;
         }
         Ok(())
     }
@@ -78,7 +85,7 @@ impl Memtables {
     pub fn freeze(&mut self, view: u64) -> Result<(), Error> {
         if self.live.remove(&view).is_some() {
             let frozen = Arc::new(self.shards.freeze(view)?);
-            self.push(view, Immutable::Frozen(frozen));
+            self.push(view, self.version, Immutable::Frozen(frozen));
         }
         Ok(())
     }
@@ -96,34 +103,34 @@ impl Memtables {
         LookUp::new(scan, live).map(|wanted| Ok((self.shards.copy(wanted)?, live))).transpose()
     }
 
-    pub fn push(&mut self, view: u64, table: Immutable) {
-        self.immutable.push(Entry { view, table, is_captured: false });
+    pub fn push(&mut self, view: u64, as_of: u64, table: Immutable) {
+        self.immutable.push(Entry { view, as_of, table, is_captured: false });
     }
 
-    pub fn of(&self, view: u64) -> Vec<Immutable> {
-        self.entries(view).map(|entry| entry.table.clone()).collect()
+    pub fn of(&self, view: u64) -> Vec<AsOf<Immutable>> {
+        self.entries(view).map(|entry| (entry.as_of, entry.table.clone())).collect()
     }
 
     /// The memtables that a minor compaction may replace.
-    pub fn mergeable(&self, view: u64) -> Vec<Arc<Frozen>> {
-        self.entries(view).filter_map(Entry::mergeable).cloned().collect()
+    pub fn mergeable(&self, view: u64) -> Vec<AsOf<Arc<Frozen>>> {
+        self.entries(view).filter_map(|it| Some((it.as_of, it.mergeable()?.clone()))).collect()
     }
 
     /// Puts `merged` in place of `old`, unless a checkpoint or a drop has taken any of those meanwhile.
-    pub fn replace(&mut self, view: u64, old: &[Arc<Frozen>], merged: Frozen) {
+    pub fn replace(&mut self, view: u64, old: &[Arc<Frozen>], (as_of, merged): AsOf<Frozen>) {
         let is_old = |entry: &Entry| {
             entry.mergeable().is_some_and(|own| old.iter().any(|old| Arc::ptr_eq(old, own)))
         };
         if self.immutable.iter().filter(|entry| is_old(entry)).count() == old.len() {
             self.immutable.retain(|entry| !is_old(entry));
-            self.push(view, Immutable::Frozen(Arc::new(merged)));
+            self.push(view, as_of, Immutable::Frozen(Arc::new(merged)));
         }
     }
 
     /// Sets everything aside for a checkpoint.
     pub fn capture(&mut self) -> Result<(), Error> {
         self.freeze_all()?;
-        self.has_overflowed = false;
+        self.needs_checkpoint = false;
         self.immutable.iter_mut().for_each(|entry| entry.is_captured = true);
         Ok(())
     }

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_aggregator::catalog::{Catalog, Stream, View};
+use cougar_aggregator::catalog::{Catalog, Stream};
 use cougar_aggregator::scan::Coverage;
+use cougar_aggregator::segment::Amendments;
 use cougar_aggregator::span::{Span, SpanSet};
+use cougar_ingest::erase::LogDeletion;
 use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,9 @@ pub struct Metadata {
     /// The wall clock when the latest request came.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock_micros: Option<i64>,
+    /// Those whose events the log still has, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deletions: Vec<LogDeletion>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -40,7 +45,7 @@ pub struct StreamMetadata {
     pub ledger: Ledger,
     #[serde(rename = "reach")]
     pub time_index: TimeIndex,
-    /// For a rule's output: the seconds of the events that came before the rule.
+    /// The seconds of events that were never in the log: those of a backfill, or from before a rule.
     #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
     pub missed: SpanSet,
 }
@@ -54,6 +59,15 @@ pub struct ViewMetadata {
     /// The buckets that have had an event.
     pub span: Span,
     pub truncated: u64,
+    /// Those that some segment may still lack.
+    #[serde(default, skip_serializing_if = "Amendments::is_empty")]
+    pub amendments: Amendments,
+    /// The seconds that backfills have replaced. The log's events in them are not the view's.
+    #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
+    pub replaced: SpanSet,
+    /// By place, for each key that was added: it is NULL for the records up to this position.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub keys_since: BTreeMap<usize, u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -113,6 +127,8 @@ impl Metadata {
     /// Notes that the records up to `start` have left the log.
     pub fn forget_log(&mut self, start: u64) {
         self.duplicates.retain(|end| *end > start);
+        self.deletions.retain(|deletion| deletion.until > start);
+        self.views.values_mut().for_each(|view| view.keys_since.retain(|_, since| *since > start));
         let now_micros = self.clock_micros.unwrap_or(0);
         self.streams.values_mut().for_each(|stream| stream.time_index.forget(start, now_micros));
         self.rules.shuffled_times.values_mut().for_each(|index| index.forget(start, now_micros));
@@ -138,9 +154,5 @@ impl Metadata {
 
     pub fn ledger_bytes(&self) -> usize {
         self.streams.values().map(|stream| stream.ledger.heap_bytes()).sum()
-    }
-
-    pub fn view_by_id(&self, id: u64) -> Option<&Arc<View>> {
-        self.catalog.views().find(|view| view.id == id)
     }
 }

@@ -8,8 +8,10 @@ mod head;
 mod memtables;
 mod metadata;
 mod missed;
+mod repairs;
 pub mod reports;
 mod rules;
+mod snapshot;
 mod tables;
 mod time_index;
 
@@ -20,20 +22,24 @@ use std::time::Duration;
 
 use cougar_aggregator::catalog::{Catalog, View};
 use cougar_aggregator::route::Routed;
-use cougar_aggregator::scan::{Coverage, Scan};
-use cougar_aggregator::segment::Source;
+use cougar_aggregator::scan::Scan;
+use cougar_aggregator::segment::{Amender, Source};
 use cougar_aggregator::shard::Frozen;
 use cougar_checkpoint::{Checkpoint, Checkpoints};
 use cougar_ingest::ledger::{Ledger, Outcome};
+use cougar_ingest::log::LogError;
 use cougar_ingest::record::{Entry, Record, RuleNote};
+use cougar_sql::batch::Batch;
 use parking_lot::Mutex;
 
 pub use self::head::{Backfilled, Head, decoders};
-pub use self::memtables::Immutable;
 use self::memtables::Memtables;
+pub use self::memtables::{AsOf, Immutable};
 pub use self::metadata::{Backfill, Metadata};
 pub use self::missed::Missed;
+use self::repairs::Site;
 pub use self::rules::{Place, Placement, RecentRecords, SavedRunner, version_at};
+pub use self::snapshot::Snapshot;
 use crate::Error;
 use crate::context::Context;
 
@@ -73,19 +79,20 @@ pub enum Effect {
     Other,
 }
 
-/// All of a view's data at one position in the log.
-pub struct Snapshot {
-    pub view: Arc<View>,
-    pub sources: Vec<Source>,
-    pub coverage: Coverage,
-}
-
 /// Everything at one position that the current checkpoint lacks.
 pub struct Capture {
     pub position: u64,
     pub metadata: Arc<Metadata>,
     /// By view id, for every view.
-    pub tables: BTreeMap<u64, Vec<Immutable>>,
+    pub tables: BTreeMap<u64, Vec<AsOf<Immutable>>>,
+}
+
+/// A view's memtables that a minor compaction may replace.
+pub struct Mergeable {
+    pub view: Arc<View>,
+    /// Brings them up to this version of the definitions.
+    pub amender: AsOf<Amender>,
+    pub tables: Vec<AsOf<Arc<Frozen>>>,
 }
 
 impl Partition {
@@ -96,10 +103,11 @@ impl Partition {
         metadata: Metadata,
         placement: Placement,
     ) -> Result<Self, Error> {
+        let version = metadata.catalog.definitions_version();
         let state = State {
             saved: metadata.without_rows(),
             head: Head::new(metadata, checkpoints.current().log().position)?,
-            memtables: Memtables::start(context.config.shards, &context.budget)?,
+            memtables: Memtables::start(context.config.shards, &context.budget, version)?,
             captured: None,
         };
         let (context, checkpoints) = (context.clone(), checkpoints.clone());
@@ -124,6 +132,11 @@ impl Partition {
         self.read(|head| head.metadata.catalog.clone())
     }
 
+    /// That of the catalog in the current checkpoint, or in one just before.
+    pub fn saved_version(&self) -> u64 {
+        self.state.lock().saved.catalog.version()
+    }
+
     pub fn ledger(&self, stream: &str) -> Result<Ledger, Error> {
         self.read(|head| Ok(head.metadata.stream(stream)?.1.clone()))
     }
@@ -142,8 +155,33 @@ impl Partition {
         self.state.lock().memtables.shards.events()
     }
 
-    pub fn has_overflowed(&self) -> bool {
-        self.state.lock().memtables.has_overflowed
+    pub fn needs_checkpoint(&self) -> bool {
+        self.state.lock().memtables.needs_checkpoint
+    }
+
+    /// By view id, the bytes of its tables that no checkpoint has yet.
+    pub fn memory_by_view(&self) -> Result<BTreeMap<u64, u64>, Error> {
+        let mut state = self.state.lock();
+        state.observe(&self.checkpoints);
+        let State { head, memtables, .. } = &mut *state;
+        let tables = Vec::from_iter(head.metadata.views.keys().map(|id| (*id, memtables.of(*id))));
+        let live = memtables.shards.measure()?;
+        drop(state);
+        let mut sizes = BTreeMap::new();
+        live.for_each(|(view, bytes)| *sizes.entry(view).or_default() += bytes as u64);
+        for (view, tables) in tables {
+            for (_, table) in tables {
+                if let Immutable::Frozen(frozen) = table {
+                    *sizes.entry(view).or_default() += frozen.seal()?.bytes().len() as u64;
+                }
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// Notes that the log's records up to `until` no longer have any deleted events.
+    pub fn forget_deletions(&self, until: u64) {
+        self.state.lock().head.metadata.deletions.retain(|deletion| deletion.until > until);
     }
 
     /// Applies the next record of a log that now begins at `log_start`.
@@ -166,7 +204,7 @@ impl Partition {
                         batches.into_iter().try_for_each(|batch| head.add(&batch, memtables))?;
                     }
                     _ => {
-                        for batch in record.batches() {
+                        for batch in batches_as_in(&catalog, events.stream, record) {
                             let (batch, shards) = (batch?, self.context.config.shards);
                             head.note_if_narrow(&events, &batch);
                             Routed::in_groups(&catalog, events.stream, &batch, shards)
@@ -182,7 +220,10 @@ impl Partition {
                 };
                 if let Some(next) = next {
                     head.install_rules(self.placement, &next, record.end, warm_from);
-                    head.install(next, now_micros, memtables)?;
+                    let (partition, saved) = (self.placement.partition, self.checkpoints.current());
+                    let site =
+                        Site { partition, position: head.position, contents: &saved.contents };
+                    head.install(next, now_micros, &site, memtables)?;
                     self.context.wake.backfill.notify();
                 }
             }
@@ -224,55 +265,62 @@ impl Partition {
         read: impl Fn(&Head) -> T,
     ) -> Result<(Vec<Snapshot>, T), Error> {
         self.context.tasks.check()?;
-        let mut state = self.state.lock();
+        let (now_micros, mut state) = (self.context.retention_micros(), self.state.lock());
         let checkpoint = state.observe(&self.checkpoints);
         let State { head, memtables, saved, .. } = &mut *state;
         let (catalog, mut taken) = (&head.metadata.catalog, Vec::new());
         for (name, scan) in views {
             let unknown =
                 || Error::not_found("view", name, catalog.views().map(|it| it.name.as_str()));
-            let (mut view, mut copied) = (catalog.view(name).cloned().ok_or_else(unknown)?, None);
-            let (metadata, tables) = if committed {
-                view = saved.view_by_id(view.id).cloned().unwrap_or(view);
-                (&**saved, Vec::new())
-            } else {
-                if let Some(scan) = scan.filter(|scan| scan.view.has_tables_like(&view)) {
+            let view = catalog.view(name).ok_or_else(unknown)?;
+            let (metadata, contents) =
+                (if committed { &**saved } else { &head.metadata }, &checkpoint.contents);
+            let (mut snapshot, amender) =
+                Snapshot::new(view, metadata, contents, |it| self.checkpoints.source(it));
+            snapshot.coverage.tiers.merge(&view.tiers(now_micros));
+            let (mut tables, mut copied) = (Vec::new(), None);
+            if !committed {
+                // A coarse bucket may have rows beyond the scan's range.
+                let is_plain =
+                    |it: &&Scan| snapshot.coverage.tiers.starting_in(it.range) == it.range;
+                if let Some(scan) =
+                    scan.filter(|scan| scan.view.has_tables_like(view)).filter(is_plain)
+                {
                     copied = memtables.look_up(scan)?;
                 }
                 if copied.is_none() {
                     memtables.freeze(view.id)?;
                 }
-                (&head.metadata, memtables.of(view.id))
-            };
-            let mut coverage =
-                metadata.views.get(&view.id).map(|it| it.coverage.clone()).unwrap_or_default();
-            coverage.view = coverage.view.max(checkpoint.contents.expired.get(&view.id).copied());
-            taken.push((view, coverage, tables, copied));
+                tables = memtables.of(view.id);
+            }
+            taken.push((snapshot, amender, tables, copied));
         }
         let (found, mut snapshots) = (read(head), Vec::new());
         drop(state);
 
-        for (view, coverage, tables, copied) in taken {
-            let mut sources = Vec::new();
-            for table in tables {
-                sources.push(match table {
+        for (mut snapshot, amender, tables, copied) in taken {
+            for (as_of, table) in tables {
+                let source = match table {
                     Immutable::Uploaded(segment) => self.checkpoints.source(&segment),
                     Immutable::Frozen(frozen) => {
                         let segment = frozen.seal()?;
                         Source { span: segment.summary().span, segment, roll_ups: Vec::new() }
                     }
-                });
+                };
+                snapshot.sources.push(amender.source(as_of, source));
             }
             if let Some((groups, span)) = copied {
                 let Some(segment) = groups.seal()? else {
                     let whole = Vec::from_iter(views.iter().map(|(name, _)| (*name, None)));
                     return self.snapshots(&whole, committed, read);
                 };
-                sources.push(Source { span, segment: Arc::new(segment), roll_ups: Vec::new() });
+                snapshot.sources.push(Source {
+                    span,
+                    segment: Arc::new(segment),
+                    roll_ups: Vec::new(),
+                });
             }
-            let saved = checkpoint.contents.views.get(&view.id).into_iter().flatten();
-            sources.extend(saved.map(|segment| self.checkpoints.source(segment)));
-            snapshots.push(Snapshot { view, sources, coverage });
+            snapshots.push(snapshot);
         }
         self.context.wake.minor_compaction.notify();
         Ok((snapshots, found))
@@ -281,11 +329,18 @@ impl Partition {
     /// Starts a checkpoint. No earlier one may be in doubt.
     pub fn capture(&self, log_start: u64) -> Result<Capture, Error> {
         let mut state = self.state.lock();
-        state.observe(&self.checkpoints);
+        let checkpoint = state.observe(&self.checkpoints);
         let State { head, memtables, captured, .. } = &mut *state;
         head.metadata.forget_log(log_start);
         head.metadata.streams.values_mut().for_each(|stream| stream.ledger.sources.pack());
         memtables.capture()?;
+        // A backfill under way may bring tables as of any version since it was noted.
+        for (id, view) in head.metadata.views.iter_mut().filter(|(_, view)| view.filling.is_none())
+        {
+            let stored = checkpoint.contents.views.get(id).into_iter().flatten().map(|it| it.as_of);
+            let oldest = stored.chain(memtables.of(*id).into_iter().map(|(as_of, _)| as_of)).min();
+            view.amendments.forget_up_to(oldest.unwrap_or(u64::MAX));
+        }
         let metadata = Arc::new(head.metadata.clone());
         *captured = Some((head.position, metadata.without_rows()));
         let tables =
@@ -308,26 +363,42 @@ impl Partition {
         }
     }
 
-    /// Each view with the memtables that a minor compaction may replace.
-    pub fn mergeable(&self) -> Vec<(Arc<View>, Vec<Arc<Frozen>>)> {
-        let state = self.state.lock();
-        let views = state.head.metadata.catalog.views();
-        views.map(|view| (view.clone(), state.memtables.mergeable(view.id))).collect()
+    pub fn mergeable(&self) -> Vec<Mergeable> {
+        let State { head, memtables, .. } = &*self.state.lock();
+        let views = head.metadata.catalog.views().map(|view| Mergeable {
+            view: view.clone(),
+            amender: (
+                memtables.version,
+                head.metadata.views[&view.id].amendments.amender(view, view),
+            ),
+            tables: memtables.mergeable(view.id),
+        });
+        views.collect()
     }
 
-    pub fn replace_memtables(&self, view: u64, old: &[Arc<Frozen>], merged: Frozen) {
+    pub fn replace_memtables(&self, view: u64, old: &[Arc<Frozen>], merged: AsOf<Frozen>) {
         self.state.lock().memtables.replace(view, old, merged);
     }
 
-    /// The current checkpoint, and a view as it has it. `None` while a change of definitions is not
+    /// The current checkpoint, and its metadata. `None` while a change of definitions is not
     /// saved, since compaction must not act on an old retention.
-    pub fn compactable(&self, view: u64) -> Option<(Arc<Checkpoint>, Arc<View>)> {
+    pub fn compactable(&self) -> Option<(Arc<Checkpoint>, Arc<Metadata>)> {
         let mut state = self.state.lock();
         let checkpoint = state.observe(&self.checkpoints);
         let is_saved = state.saved.catalog.definitions_version()
             == state.head.metadata.catalog.definitions_version();
-        Some((checkpoint, state.saved.view_by_id(view).filter(|_| is_saved)?.clone()))
+        is_saved.then(|| (checkpoint, state.saved.clone()))
     }
+}
+
+/// A record's events, in the types that `catalog` gives their stream.
+pub fn batches_as_in<'a>(
+    catalog: &Catalog,
+    stream: u64,
+    record: Record<'a>,
+) -> impl Iterator<Item = Result<Batch, LogError>> + use<'a> {
+    let stream = catalog.stream_by_id(stream).cloned();
+    record.batches().map(move |batch| Ok(stream.iter().fold(batch?, |batch, it| it.conform(batch))))
 }
 
 impl State {

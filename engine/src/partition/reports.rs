@@ -1,6 +1,9 @@
 //! What a partition's metadata says of its streams and views.
 
+use std::collections::BTreeMap;
+
 use cougar_aggregator::catalog::View;
+use cougar_checkpoint::{Contents, StoredSegment};
 use cougar_ingest::ledger::Ledger;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
@@ -30,9 +33,8 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             epoch,
             sql: stream.sql.clone(),
             columns: stream
-                .columns
-                .iter()
-                .map(|each| ColumnReport::new(&each.name, each.data_type))
+                .present_columns()
+                .map(|(_, each)| ColumnReport::new(&each.name, each.data_type))
                 .collect(),
             accepted: ledger.accepted,
             rejected: ledger.rejected,
@@ -49,8 +51,23 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
     reports.collect()
 }
 
-pub fn views(metadata: &Metadata, now_micros: i64) -> Vec<ViewReport> {
-    metadata.catalog.views().map(|view| view_report(metadata, view, now_micros)).collect()
+/// `memory` has the bytes of each view's tables, by its id.
+pub fn views(
+    metadata: &Metadata,
+    contents: &Contents,
+    memory: &BTreeMap<u64, u64>,
+    now_micros: i64,
+) -> Vec<ViewReport> {
+    let reports = metadata.catalog.views().map(|view| {
+        let stored = || contents.views.get(&view.id).into_iter().flatten();
+        ViewReport {
+            stored_bytes: stored().map(StoredSegment::bytes).sum(),
+            stored_rows: stored().map(StoredSegment::row_count).sum(),
+            memory_bytes: memory.get(&view.id).copied().unwrap_or(0),
+            ..view_report(metadata, view, now_micros)
+        }
+    });
+    reports.collect()
 }
 
 pub fn rejects(ledger: &Ledger) -> Vec<RejectedLine> {
@@ -69,31 +86,38 @@ fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport 
     let at = |second: i64| time(second.saturating_mul(MICROS_PER_SECOND));
     let data =
         Some(held.span.intersection(view.retained(now_micros))).filter(|data| !data.is_empty());
-    let stream = metadata.catalog.streams().find(|stream| stream.id == view.stream);
+    let (stream, coverage) = (metadata.catalog.stream_by_id(view.stream), &held.coverage);
+    let complete_from = coverage.complete_from(&coverage.of_view());
     let measures = view.measures.iter().map(|measure| MeasureReport {
         name: measure.name.clone(),
         data_type: measure.expr.data_type().to_string(),
         relative_error: view.relative_error(measure),
-        complete_from: (held.coverage.of_measure(view, measure).iter())
-            .fold(held.coverage.view, |bound, gaps| bound.max(gaps.complete_from))
+        complete_from: (coverage.of_measure(view, measure).iter())
+            .fold(complete_from, |bound, gaps| bound.max(coverage.complete_from(gaps)))
             .map(at),
+    });
+    let keys = view.keys.iter().enumerate().map(|(place, key)| ColumnReport {
+        complete_from: coverage
+            .keys
+            .get(&place)
+            .and_then(|gaps| coverage.complete_from(gaps))
+            .map(at),
+        ..ColumnReport::new(&key.name, key.expr.data_type())
     });
     ViewReport {
         name: view.name.clone(),
+        id: view.id,
         sql: view.sql.clone(),
         stream: stream.map(|stream| stream.name.clone()).unwrap_or_default(),
         bucket_seconds: view.bucket_seconds,
         retention_seconds: view.retention_seconds,
-        keys: view
-            .keys
-            .iter()
-            .map(|key| ColumnReport::new(&key.name, key.expr.data_type()))
-            .collect(),
+        keys: keys.collect(),
         measures: measures.collect(),
-        complete_from: held.coverage.view.map(at),
+        complete_from: complete_from.map(at),
         data_from: data.map(|data| at(data.start)),
         data_to: data.map(|data| at(data.end)),
         truncated: held.truncated,
+        ..ViewReport::default()
     }
 }
 

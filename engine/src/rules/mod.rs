@@ -32,4 +32,4 @@ pub(crate) use rows::read_rows;
 pub(crate) use runner::Runner;
 pub(crate) use scheduler::Scheduler;
 pub(crate) use status::RuleStatuses;
-pub(crate) use warnings::describe_replacements;
+pub(crate) use warnings::describe_replacement;

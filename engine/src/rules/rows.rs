@@ -103,13 +103,20 @@ pub(crate) fn read_rows(
     name: &str,
     from: &RowsFrom,
 ) -> Result<RuleRows, Error> {
-    let (rule, since, end, listed) = history.partition.read(|head| {
+    let (rule, since, end, listed, deleted_to) = history.partition.read(|head| {
         let catalog = &head.metadata.catalog;
         let known = catalog.rules().map(|rule| rule.name.as_str());
         let rule = catalog.rule(name).ok_or_else(|| Error::not_found("rule", name, known))?;
         let since = head.metadata.rules.since.get(&rule.id).copied().unwrap_or(head.position);
         let listed = head.metadata.rules.recent.get(&rule.id).cloned().unwrap_or_default();
-        Ok::<_, Error>((rule.clone(), since, head.position, listed))
+        let deleted = head.metadata.deletions.iter().rfind(|it| it.stream == rule.id);
+        Ok::<_, Error>((
+            rule.clone(),
+            since,
+            head.position,
+            listed,
+            deleted.map_or(0, |it| it.until),
+        ))
     })?;
     let unlisted_to = listed.forgotten;
     let (log, start) = (RowId::log_tag(&*history.log), history.log.start());
@@ -132,6 +139,9 @@ pub(crate) fn read_rows(
     if page.position() < start.min(unlisted_to) {
         (page.cursor, gap) = (at(start), true);
     }
+    // A row's number in its record may have changed under a cursor that stands inside one.
+    gap |=
+        matches!(from, RowsFrom::After(_)) && page.cursor.row > 0 && page.cursor.end <= deleted_to;
     let wanted_from = page.position();
     let mut reader = history.unpinned_reader(wanted_from);
     let (first, mut scanned_bytes) = (reader.position(), 0);

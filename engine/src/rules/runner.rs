@@ -16,7 +16,7 @@ use super::status::RuleStatuses;
 use super::warm::{Change, RECORD_STEP, STEP, Warming};
 use crate::context::Context;
 use crate::history::{History, break_if};
-use crate::partition::Place;
+use crate::partition::{Place, batches_as_in};
 use crate::past_tables::{self, PastTables};
 use crate::{Error, RuleReport};
 
@@ -121,7 +121,8 @@ impl Runner {
         if let Some(warming) = state.warming.as_mut().filter(|warming| !warming.is_done()) {
             return warming.step(&state.rules, &self.history, &self.context);
         }
-        let (mut reader, began) = (self.history.reader(state.place.position)?, Instant::now());
+        let (mut reader, began) =
+            (self.history.reader(state.place.position)?.as_at(0), Instant::now());
         if reader.position() > state.place.position {
             state.warming = None;
             self.adopt(state, catalog, None);
@@ -161,7 +162,9 @@ impl Runner {
         let told = state.feed.tell(&mut state.rules, &entry, record.end);
         if let Told::Events(request) = told {
             let mut first_pushed = None;
-            for batch in record.batches().skip(state.place.batches) {
+            for batch in
+                batches_as_in(&state.catalog, request.stream, record).skip(state.place.batches)
+            {
                 if state.unwritten_bytes > max_unwritten_bytes
                     || first_pushed.get_or_insert_with(Instant::now).elapsed() >= RECORD_STEP
                 {

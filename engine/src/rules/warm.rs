@@ -15,7 +15,7 @@ use crate::Error;
 use crate::context::Context;
 use crate::history::{History, Pin, break_if};
 use crate::jobs::Job;
-use crate::partition::{Head, Place};
+use crate::partition::{Head, Place, batches_as_in};
 use crate::past_tables::{self, PastTables};
 
 /// How long rules read at a time, before they let their rows out and a checkpoint in.
@@ -53,6 +53,8 @@ pub(super) fn choose_start(
 
 /// The replacements of one change of definitions, which are warmed one after another.
 pub(super) struct Warming {
+    /// After the change.
+    catalog: Arc<Catalog>,
     feed: Feed,
     /// The position just before the change.
     end: u64,
@@ -70,7 +72,7 @@ struct Task {
 
 /// A change of definitions, at the point where the runner meets it.
 pub(super) struct Change<'a> {
-    pub catalog: &'a Catalog,
+    pub catalog: &'a Arc<Catalog>,
     pub warm_from: Option<u64>,
     pub position: u64,
     pub version: Version,
@@ -105,7 +107,12 @@ impl Warming {
             let place = Place { position: from.max(since), batches: 0 };
             Some(Task { rule: rule.clone(), replacement, from: place.position, place, job: None })
         });
-        Self { tasks: tasks.collect(), end: change.position, feed }
+        Self {
+            catalog: change.catalog.clone().without_rows(),
+            tasks: tasks.collect(),
+            end: change.position,
+            feed,
+        }
     }
 
     pub fn cancel(&mut self, rule: u64) {
@@ -142,7 +149,7 @@ impl Warming {
         let job = job.get_or_insert_with(|| context.jobs.start("warming", rule.name.clone()));
         job.advance(place.position - *from, self.end - *from);
 
-        let (mut reader, began) = (history.reader(place.position)?, Instant::now());
+        let (mut reader, began) = (history.reader(place.position)?.as_at(self.end), Instant::now());
         if reader.position() > place.position {
             *place = Place { position: reader.position(), batches: 0 };
             let lost = |head: &Head| lost_micros(rule, place.position, &self.feed, head, context);
@@ -167,7 +174,9 @@ impl Warming {
                     replacement.lack(request.latest_micros);
                 }
                 let mut first_pushed = None;
-                for batch in record.batches().skip(place.batches) {
+                for batch in
+                    batches_as_in(&self.catalog, request.stream, record).skip(place.batches)
+                {
                     if first_pushed.get_or_insert_with(Instant::now).elapsed() >= RECORD_STEP {
                         return Ok(break_if(true));
                     }

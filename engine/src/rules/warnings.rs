@@ -82,27 +82,19 @@ pub(super) fn about(rule: &Rule, shortfall: &Shortfall<'_>, range: Span) -> Vec<
     warnings.into_iter().flatten().collect()
 }
 
-/// Adds to the result of each statement that replaced a rule whether the rule's state is whole.
-pub(crate) fn describe_replacements(
-    results: &mut [String],
-    reports: impl FnOnce() -> Vec<RuleReport>,
-) {
-    const REPLACED: &str = "replaced rule ";
-    let reports = std::cell::LazyCell::new(reports);
-    for result in results {
-        let Some(name) = result.strip_prefix(REPLACED) else { continue };
-        *result += &match reports.iter().find(|report| report.name == name) {
-            Some(RuleReport { whole_from: Some(time), .. }) => format!(
-                "; the log no longer has all the events of its state, so it is whole from {time}"
-            ),
-            Some(RuleReport { replacing: false, clock, error, .. })
-                if clock.is_some() || error.is_none() =>
-            {
-                continue;
-            }
-            _ => {
-                "; it has yet to take over, and /v1/rules will say if its state is not whole".into()
-            }
-        };
+/// What to add to the result of a statement that has replaced a rule, if its state is not known to be whole.
+pub(crate) fn describe_replacement(report: Option<&RuleReport>) -> Option<String> {
+    match report {
+        Some(RuleReport { whole_from: Some(time), .. }) => Some(format!(
+            "the log no longer has all the events of its state, so it is whole from {time}"
+        )),
+        Some(RuleReport { replacing: false, clock, error, .. })
+            if clock.is_some() || error.is_none() =>
+        {
+            None
+        }
+        _ => {
+            Some("it has yet to take over, and /v1/rules will say if its state is not whole".into())
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! A reply equals a naive count of the raw events, or it warns; and it does not warn without cause.
 //!
-//! Definitions, their changes, late and early events, zones and bounds are all drawn at random.
+//! Definitions, their changes, repairs, late and early events, zones and bounds are all drawn at random.
 //! `HONEST_SEEDS=1000` tries more of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cougar_engine::{Delivery, Service};
+use cougar_engine::{BackfillRequest, Delivery, Service};
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -40,6 +40,10 @@ struct View {
     /// Where it has an excuse to be incomplete: before a second, and in single buckets.
     excused_before: i64,
     excused: BTreeSet<i64>,
+    /// If it has gained a second key: before when that may be NULL.
+    split_before: Option<i64>,
+    /// It keeps only days, after two days.
+    is_downsampled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,13 +57,20 @@ struct Game {
     rng: Rng,
     world: World,
     now: i64,
+    /// As repairs have left them.
     events: Vec<Event>,
+    /// All that there have ever been. The log remembers their times.
+    sent: Vec<Event>,
     views: Vec<View>,
     has_w: bool,
     /// How many events had come when the rule was made.
     rule_since: Option<usize>,
     late: Vec<i64>,
     is_log_small: bool,
+    /// Rules are not repaired, so a game has one or the other.
+    has_repairs: bool,
+    /// The end of the latest range that a backfill has replaced.
+    replaced_until: i64,
 }
 
 fn floor(second: i64, width: i64) -> i64 {
@@ -81,9 +92,11 @@ impl View {
         let Self { bucket, key, .. } = self;
         let retention = self.retention.map_or("forever".into(), |seconds| format!("{seconds}s"));
         let sums = String::from_iter(self.sums.iter().map(|it| format!(", sum({it}) AS sum_{it}")));
+        let downsample = if self.is_downsampled { ", downsample = '1d after 2d'" } else { "" };
+        let split = if self.split_before.is_some() { ", v > 4 AS big" } else { "" };
         format!(
-            "CREATE OR REPLACE VIEW v{number} WITH (bucket = '{bucket}s', retention = '{retention}') AS
-             SELECT {key} AS k, count(*) AS n{sums} FROM {} WHERE {} GROUP BY k",
+            "CREATE OR REPLACE VIEW v{number} WITH (bucket = '{bucket}s', retention = '{retention}'{downsample}) AS
+             SELECT {key} AS k{split}, count(*) AS n{sums} FROM {} WHERE {} GROUP BY ALL",
             if self.reads_rule { "r" } else { "s" },
             if self.has_filter { "w > 0" } else { "true" },
         )
@@ -100,7 +113,13 @@ impl View {
     }
 
     fn retained_from(&self, now: i64) -> i64 {
-        self.retention.map_or(0, |kept| floor(now - kept, self.bucket))
+        self.retention.map_or(0, |kept| {
+            floor(now - kept, if self.is_downsampled { DAY } else { self.bucket })
+        })
+    }
+
+    fn width_at(&self, second: i64, now: i64) -> i64 {
+        if self.is_downsampled && second < floor(now - 2 * DAY, DAY) { DAY } else { self.bucket }
     }
 }
 
@@ -114,17 +133,20 @@ impl Game {
         let world =
             if seed % 3 == 2 { World::new(2, 2, configure) } else { World::new(1, 1, configure) };
         let now = START + rng.i64(0..DAY);
-        let (events, views, late) = Default::default();
+        let (events, sent, views, late) = Default::default();
         let game = Self {
             rng,
             world,
             now,
             events,
+            sent,
             views,
             has_w: false,
             rule_since: None,
             late,
             is_log_small,
+            has_repairs: seed % 5 >= 3,
+            replaced_until: 0,
         };
         game.set_clock();
         game.sql(
@@ -148,7 +170,8 @@ impl Game {
         self.world.partitions.iter().for_each(|rig| rig.set_clock(&time(self.now).to_string()));
     }
 
-    fn send(&mut self, seconds: Vec<i64>) {
+    /// Makes up events for these seconds, and gives them as lines.
+    fn happen(&mut self, seconds: Vec<i64>) -> String {
         let mut lines = String::new();
         for second in seconds {
             let [a, v, w] = [0..3, 1..9, 0..3].map(|range| self.rng.i64(range));
@@ -158,8 +181,14 @@ impl Game {
             self.late
                 .extend(self.rule_since.filter(|_| second < self.now - LATENESS).map(|_| second));
             self.events.push(Event { second, a, v, w });
+            self.sent.push(Event { second, a, v, w });
         }
-        let key = Delivery::IdempotencyKey(self.events.len().to_string());
+        lines
+    }
+
+    fn send(&mut self, seconds: Vec<i64>) {
+        let (lines, key) =
+            (self.happen(seconds), Delivery::IdempotencyKey(self.rng.u64(..).to_string()));
         assert_eq!(self.with(|it| it.ingest("s", lines.as_bytes(), key)).unwrap().rejected, 0);
         self.world.partitions.iter().for_each(|rig| rig.node().upkeep().unwrap());
         if self.is_log_small || self.rng.bool() {
@@ -167,7 +196,65 @@ impl Game {
         }
     }
 
+    fn repair(&mut self) {
+        let start = floor(self.now - self.rng.i64(0..5 * DAY), DAY);
+        let days = start..start + self.rng.i64(1..4) * DAY;
+        let [from, to] = [days.start, days.end].map(|second| time(second).to_string());
+        let Some(number) = self.rng.choice(0..self.views.len()) else { return };
+        match self.rng.u8(..10) {
+            0..2 => {
+                let has_key = self.views.iter().all(|view| view.key == "a");
+                let a = Some(self.rng.i64(0..3)).filter(|_| has_key && self.rng.bool());
+                let of_key = a.map(|a| format!("AND a = {a}")).unwrap_or_default();
+                self.sql(&format!("DELETE FROM s WHERE ts >= '{from}' AND ts < '{to}' {of_key}"));
+                self.events
+                    .retain(|it| !(days.contains(&it.second) && a.is_none_or(|a| it.a == a)));
+            }
+            2..5 => {
+                self.events.retain(|event| !days.contains(&event.second));
+                let seconds = (0..20).map(|_| self.rng.i64(days.clone())).collect();
+                let lines = self.happen(seconds);
+                let asked = BackfillRequest { stream: "s".into(), from, to, views: Vec::new() };
+                self.with(|service| crate::repairs::backfill(service, &asked, &lines)).unwrap();
+                self.replaced_until = self.replaced_until.max(days.end);
+                for view in &mut self.views {
+                    view.excused.retain(|bucket| !days.contains(bucket));
+                    for before in
+                        [&mut view.excused_before].into_iter().chain(&mut view.split_before)
+                    {
+                        *before = if *before <= days.end { start.min(*before) } else { *before };
+                    }
+                }
+            }
+            5 => self.sql(&format!(
+                "ALTER STREAM s ALTER {} TYPE DOUBLE",
+                self.rng.clone().choice(["a", "v"]).unwrap()
+            )),
+            6 => {
+                self.sql(&format!(
+                    "ALTER VIEW v0 RENAME TO v{number}; ALTER VIEW v{number} RENAME TO v0"
+                ));
+                self.views.swap(0, number);
+            }
+            7 => {
+                let (latest, view) = (
+                    self.sent.iter().map(|it| it.second).fold(self.replaced_until, i64::max),
+                    &mut self.views[number],
+                );
+                view.split_before.get_or_insert(floor(latest, view.bucket) + view.bucket);
+                self.sql(&self.views[number].sql(number));
+            }
+            _ => {
+                self.views[number].is_downsampled = self.views[number].bucket < DAY;
+                self.sql(&self.views[number].sql(number));
+            }
+        }
+    }
+
     fn step(&mut self) {
+        if self.has_repairs && self.rng.u8(..3) == 0 {
+            return self.repair();
+        }
         match self.rng.u8(..16) {
             0..7 => {
                 self.now += self.rng.i64(60..DAY / 2);
@@ -188,7 +275,10 @@ impl Game {
                 self.sql("ALTER STREAM s ADD COLUMN w BIGINT");
                 self.has_w = true;
             }
-            9 if self.rule_since.is_none() && self.world.partitions.len() == 1 => {
+            9 if self.rule_since.is_none()
+                && !self.has_repairs
+                && self.world.partitions.len() == 1 =>
+            {
                 self.sql(&format!("CREATE RULE r WITH (lateness = '{LATENESS}s', idle = '1h') AS SELECT ts, a, v FROM s"));
                 self.rule_since = Some(self.events.len());
             }
@@ -209,8 +299,9 @@ impl Game {
         let mut view =
             View { reads_rule, bucket, retention, key, has_filter, sums, ..View::default() };
         if self.is_log_small || reads_rule || key == "w" || has_filter || !view.sums.is_empty() {
-            view.excuse(&self.events, self.now);
+            view.excuse(&self.sent, self.now);
         }
+        view.excused_before = view.excused_before.max(self.replaced_until);
         self.sql(&view.sql(self.views.len()));
         self.views.push(view);
     }
@@ -227,8 +318,9 @@ impl Game {
         } else {
             view.sums.push(column);
             if self.is_log_small || column == "w" {
-                view.excuse(&self.events, self.now);
+                view.excuse(&self.sent, self.now);
             }
+            view.excused_before = view.excused_before.max(self.replaced_until);
         }
         self.sql(&view.sql(number));
         self.views[number] = view;
@@ -264,8 +356,13 @@ impl Game {
         };
 
         // What the manual says that the bounds mean.
-        let is_whole =
-            |bound| !matches!(bound, Bound::At(it) | Bound::Ago(it) if it % view.bucket != 0);
+        let is_whole = |bound| match bound {
+            Bound::Open => true,
+            Bound::At(second) => second % view.width_at(second, now) == 0,
+            Bound::Ago(seconds) => seconds % view.bucket == 0,
+        };
+        let start_of = |second| floor(second, view.width_at(second, now));
+        let is_split = view.split_before.is_some() && self.rng.bool();
         let meant = |bound, is_from: bool| match bound {
             Bound::Open => {
                 if is_from {
@@ -276,8 +373,8 @@ impl Game {
             }
             Bound::At(second) => second,
             Bound::Ago(seconds) if !is_whole(bound) => now - seconds,
-            Bound::Ago(seconds) if is_from && is_daily => day(now - seconds),
-            Bound::Ago(seconds) => floor(now - seconds, view.bucket),
+            Bound::Ago(seconds) if is_from && is_daily => day(start_of(now - seconds)),
+            Bound::Ago(seconds) => start_of(now - seconds),
         };
         let range = meant(from, true)..meant(to, false);
         let text = |bound| match bound {
@@ -286,19 +383,22 @@ impl Game {
             Bound::Ago(seconds) => format!("-{seconds}s"),
         };
         let step = if is_daily { "1d" } else { "" };
+        let by = if is_split { "k,big" } else { "k" };
         let question =
-            format!("v{number}?by=k&tz={zone}&step={step}&from={}&to={}", text(from), text(to));
+            format!("v{number}?by={by}&tz={zone}&step={step}&from={}&to={}", text(from), text(to));
         if range.is_empty() {
             return None;
         }
 
-        let mut expected = BTreeMap::<(i64, i64), Vec<i64>>::new();
+        let mut expected = BTreeMap::<(i64, Vec<i64>), Vec<i64>>::new();
         for event in self
             .events
             .iter()
             .filter(|it| range.contains(&it.second) && (it.w > 0 || !view.has_filter))
         {
-            let group = (if is_daily { day(event.second) } else { 0 }, event.get(view.key));
+            let keys =
+                [event.get(view.key)].into_iter().chain(is_split.then_some((event.v > 4).into()));
+            let group = (if is_daily { day(event.second) } else { 0 }, keys.collect());
             let totals = expected.entry(group).or_insert(vec![0; 1 + view.sums.len()]);
             let values = [1].into_iter().chain(view.sums.iter().map(|column| event.get(column)));
             totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
@@ -311,12 +411,19 @@ impl Game {
             .unwrap_or_else(|it| panic!("{question}: {it}"));
         let found: Vec<Value> = Vec::from_iter(answer.rows().map(|row| {
             let day = row.time.map_or(0, |time| time.parse::<Timestamp>().unwrap().as_second());
-            json!([day, row.values[0], row.values[1..]])
+            let numbers = row.values.iter().map(|value| match value {
+                cougar_sql::value::Value::Bool(is_big) => Some(i64::from(*is_big)),
+                other => other.as_f64().map(|number| number as i64),
+            });
+            let numbers = Vec::from_iter(numbers);
+            json!([day, numbers[..answer.keys()], numbers[answer.keys()..]])
         }));
 
         let late = self.late.iter().filter(|_| view.reads_rule).map(|it| floor(*it, view.bucket));
         let has_excuse = !is_whole(from)
             || !is_whole(to)
+            || is_split && Some(range.start) < view.split_before
+            || is_daily && zone != "UTC" && view.width_at(range.start, now) > view.bucket
             || range.start < view.excused_before.max(view.retained_from(now))
             || view.excused.iter().copied().chain(late).any(|bucket| range.contains(&bucket));
         let context = format!("{question} at {now} of {}: {:?}", view.sql(number), answer.warnings);
@@ -330,7 +437,7 @@ impl Game {
 
 #[test]
 fn every_reply_is_right_or_says_that_it_may_not_be() {
-    let seeds = std::env::var("HONEST_SEEDS").map_or(18, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("HONEST_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
     let (mut exact, mut warned) = (0, 0);
     for seed in 0..seeds {
         println!("seed {seed}");

@@ -1,5 +1,6 @@
 //! A node's answers, held to golden scripts and to a naive model.
 
+mod altered;
 mod bounds;
 mod fixture;
 mod golden;
@@ -8,6 +9,7 @@ mod jobs;
 mod model;
 mod partitions;
 mod released;
+mod repairs;
 mod rig;
 mod rule_gaps;
 mod rules;

@@ -29,6 +29,11 @@ pub fn needed_pages(server: &Server) -> BTreeSet<String> {
     server.0.lock().read.clone()
 }
 
+/// Whether or not its column has become a DOUBLE.
+fn number(value: &Value) -> Option<i64> {
+    value.as_f64().map(|number| number as i64)
+}
+
 pub fn second(time: &str) -> i64 {
     time.parse::<jiff::Timestamp>().unwrap().as_second()
 }
@@ -45,25 +50,32 @@ impl World {
     /// A row is exact from the `complete_from` that the node reports, and never too large before it.
     fn check_view(&mut self, name: &str, read: &str) {
         let now = self.now_second();
-        let step = self.random.choice([60, 3_600, 86_400, ALL_TIME]).unwrap();
-        let from =
-            if self.random.bool() { 60 } else { (now - self.random.i64(0..9_000)) / 60 * 60 };
+        let view = self.model().views[name].clone();
+        let width = view.widest();
+        let step = self.random.choice([width, 3_600, 86_400, ALL_TIME]).unwrap();
+        let from = if self.random.bool() {
+            width
+        } else {
+            (now - self.random.i64(0..9_000)) / width * width
+        };
         let step_text = if step == ALL_TIME { String::new() } else { format!("{step}s") };
         let from_text = jiff::Timestamp::from_second(from).unwrap().to_string();
         let parameters = [("by", "k"), ("from", &from_text), ("step", &step_text), ("read", read)];
         let Some(found) = self.ask(name, &parameters) else { return };
 
-        let view = self.model().views[name].clone();
-        let from = from.max(view.retention_seconds.map_or(0, |kept| (now - kept) / 60 * 60));
+        let from = from.max(view.retention_seconds.map_or(0, |kept| (now - kept) / width * width));
         let mut expected = self.model().rows(from, step);
         let complete_from = self.complete_from(name);
         for row in &found {
             let group = (row["time"].as_str().map_or(0, second), row["k"].as_u64().unwrap() as u8);
+            if Some(group.0.max(from)) < view.unrepaired_until.min(complete_from["n"]) {
+                continue;
+            }
             let truth =
                 expected.remove(&group).unwrap_or_else(|| panic!("{row} should not be there"));
             for ((measure, _), truth) in MEASURES.into_iter().zip(truth) {
                 let (Some(complete_from), value) =
-                    (complete_from.get(measure), row[measure].as_i64())
+                    (complete_from.get(measure), number(&row[measure]))
                 else {
                     continue;
                 };
@@ -86,6 +98,7 @@ impl World {
         let view = self.model().views[name].clone();
         let log_is_short = self.has_lost_a_log || self.process().log.start() > 0;
         let latest = view.backfilled_until.filter(|_| log_is_short).max(view.expired_until);
+        let latest = latest.max(self.model().replaced_until);
         let bounds = report.measures.into_iter().map(|measure| {
             let bound = measure.complete_from.as_deref().map(second);
             assert!(bound <= latest, "{} is complete only from {bound:?}", measure.name);
@@ -98,9 +111,9 @@ impl World {
     /// What is committed is one moment of the history, which from then on is known to be in the store.
     pub fn check_committed(&mut self) {
         let Some(found) = self.ask(FIXED_VIEW, &[("read", "committed")]) else { return };
-        let found = ["n", "total"].map(|measure| found[0][measure].as_i64().unwrap_or(0));
+        let found = ["n", "total"].map(|measure| number(&found[0][measure]).unwrap_or(0));
         let totals = |model: &Model| {
-            [model.events.len() as i64, model.events.iter().map(|event| event.size).sum()]
+            [model.counted.len() as i64, model.counted.iter().map(|event| event.size).sum()]
         };
         let moment = self.history.iter().position(|model| totals(model) == found);
         self.history.drain(..moment.unwrap_or_else(|| panic!("{found:?} was never the truth")));

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cougar_ingest::log::{Disk, LocalLog, Log, LogError, MemoryDisk, Span};
+use cougar_ingest::log::{Disk, Edit, LocalLog, Log, LogError, MemoryDisk, Span};
 
 pub struct RacingLog {
     pub inner: LocalLog,
@@ -44,6 +44,10 @@ impl Log for RacingLog {
 
     fn trim(&self, needed_from: u64) -> Result<(), LogError> {
         self.inner.trim(needed_from)
+    }
+
+    fn rewrite(&self, to: u64, edit: Edit<'_>) -> Result<bool, LogError> {
+        self.inner.rewrite(to, edit)
     }
 
     fn bytes(&self) -> u64 {

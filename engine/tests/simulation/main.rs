@@ -8,6 +8,7 @@ mod check;
 mod log;
 mod model;
 mod pause;
+mod repairs;
 mod rules;
 mod starts;
 mod steps;
@@ -28,24 +29,29 @@ use crate::world::{Flaw, World};
 const ORDINARY_SEEDS: u64 = 200;
 
 /// What the simulation is there to meet. If a change makes any of it unreachable, the test says so.
-const SITUATIONS: [&str; 24] = [
+const SITUATIONS: [&str; 29] = [
     "a backfill from a trimmed log",
+    "a backfill from files",
     "a backup restored under its log",
     "a backup too old for the log",
     "a checkpoint that failed",
     "a compaction",
+    "a crash in a backfill's commit",
     "a crash in a checkpoint",
     "a crash in a definition",
+    "a crash in a repair",
     "a crash in a rule's definition",
     "a crash in a table's change",
     "a crash in recovery",
     "a crash in upkeep",
+    "a deletion",
     "a former owner fenced",
     "a lost disk that lost events",
     "a refusal for want of room",
     "a repeat that raced",
     "a rule dropped",
     "a stale log refused",
+    "a swap of views",
     "an unanswered request that counted",
     "an unanswered request that did not count",
     "rows of a join",

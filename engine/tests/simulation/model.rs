@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cougar_engine::{Delivery, Service};
+use cougar_engine::{Delivery, Node, Service};
 
 use crate::rules::model::Rule;
 use crate::tables::{self, Table};
@@ -58,6 +58,12 @@ pub struct View {
     pub backfilled_until: Option<i64>,
     /// The same, because a shorter retention let them go.
     pub expired_until: Option<i64>,
+    /// Its history before this is what the log had, and not what a backfill has made of that.
+    pub unrepaired_until: Option<i64>,
+    /// It has gained a second key.
+    pub is_split: bool,
+    /// It keeps only hours, after an hour.
+    pub is_downsampled: bool,
 }
 
 impl View {
@@ -65,17 +71,31 @@ impl View {
         let measures = MEASURES.iter().filter(|(name, _)| self.measures.contains(name));
         let measures =
             String::from_iter(measures.map(|(name, call)| format!(", {call} AS {name}")));
-        let retention = self.retention_seconds.map(|kept| format!("WITH (retention = '{kept}s')"));
-        let retention = retention.unwrap_or_default();
+        let retention = self.retention_seconds.map(|kept| format!("retention = '{kept}s'"));
+        let downsample = self.is_downsampled.then(|| "downsample = '1h after 1h'".into());
+        let options = Vec::from_iter(retention.into_iter().chain(downsample)).join(", ");
+        let options = if options.is_empty() { options } else { format!("WITH ({options})") };
+        let keys = if self.is_split { "k, size" } else { "k" };
         format!(
-            "CREATE OR REPLACE VIEW {name} {retention} AS SELECT k{measures} FROM {STREAM} GROUP BY k"
+            "CREATE OR REPLACE VIEW {name} {options} AS SELECT k{measures} FROM {STREAM} GROUP BY {keys}"
         )
+    }
+
+    /// The width of its widest buckets.
+    pub fn widest(&self) -> i64 {
+        if self.is_downsampled { 3_600 } else { 60 }
     }
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Model {
     pub events: Vec<Event>,
+    /// Those as repairs have left them.
+    pub counted: Vec<Event>,
+    /// The version of the catalog that last amended the fixed view.
+    pub amended: u64,
+    /// The end of the latest range that a backfill has replaced.
+    pub replaced_until: Option<i64>,
     pub sources: BTreeMap<String, u64>,
     pub views: BTreeMap<String, View>,
     pub rules: BTreeMap<&'static str, Rule>,
@@ -113,6 +133,7 @@ impl Model {
         }
         self.table.iter_mut().for_each(|table| table.join(&request.events));
         self.events.extend(&request.events);
+        self.counted.extend(&request.events);
         self.rejected += request.bad_lines;
         Verdict::New
     }
@@ -123,7 +144,7 @@ impl Model {
 
     pub fn rows(&self, from_second: i64, step_seconds: i64) -> Rows {
         let mut groups = BTreeMap::<_, Vec<i64>>::new();
-        for event in self.events.iter().filter(|event| event.second >= from_second) {
+        for event in self.counted.iter().filter(|event| event.second >= from_second) {
             let step = event.second - event.second % step_seconds;
             groups.entry((step, event.key)).or_default().push(event.size);
         }
@@ -137,7 +158,12 @@ impl Model {
 
     pub fn outline(&self) -> Outline {
         let view = |view: &View| {
-            (view.retention_seconds, view.measures.iter().map(|name| name.to_string()).collect())
+            let changes = [("split", view.is_split), ("downsampled", view.is_downsampled)];
+            let changes = changes.iter().filter(|(_, is_so)| *is_so).map(|(word, _)| word);
+            (
+                view.retention_seconds,
+                view.measures.iter().chain(changes).map(|name| name.to_string()).collect(),
+            )
         };
         let views = self.views.iter().map(|(name, each)| (name.clone(), view(each)));
         let over_rules = (self.rules.values())
@@ -145,6 +171,7 @@ impl Model {
         let joined =
             self.table.iter().map(|_| (tables::VIEW.into(), (None, ["total".into()].into())));
         Outline {
+            amended: self.amended,
             factors: self.table.iter().flat_map(|table| table.factors.clone()).collect(),
             lines: (self.events.len() as u64, self.rejected),
             sources: self.sources.clone(),
@@ -164,17 +191,26 @@ pub struct Outline {
     /// What follows the name in each definition.
     rules: BTreeSet<String>,
     factors: BTreeMap<u8, i64>,
+    amended: u64,
 }
 
 impl Outline {
-    pub fn of(node: &dyn Service) -> Self {
+    pub fn of(node: &Node) -> Self {
         let stream = node.streams().unwrap().into_iter().find(|stream| stream.name == STREAM);
         let (sources, rules) = (node.sources(STREAM), node.rules().unwrap());
         let views = node.views().unwrap().into_iter().map(|view| {
-            let measures = view.measures.into_iter().map(|measure| measure.name).collect();
+            let changes = [
+                ("split", view.sql.ends_with("k, size")),
+                ("downsampled", view.sql.contains("downsample")),
+            ];
+            let changes =
+                changes.into_iter().filter(|(_, is_so)| *is_so).map(|(word, _)| word.into());
+            let measures =
+                view.measures.into_iter().map(|measure| measure.name).chain(changes).collect();
             (view.name, (view.retention_seconds, measures))
         });
         Self {
+            amended: node.catalog().view(FIXED_VIEW).map_or(0, |view| view.lineage.amended),
             factors: Table::factors_of(node),
             lines: stream.map_or((0, 0), |stream| (stream.accepted, stream.rejected)),
             sources: sources.into_iter().flatten().map(|it| (it.id, it.offset)).collect(),

@@ -175,6 +175,10 @@ impl World {
         if self.random.bool() {
             view.retention_seconds = self.random.choice([None, Some(1_800), Some(86_400)]).unwrap();
         }
+        if self.has_repairs {
+            view.is_split |= self.one_in(4);
+            view.is_downsampled |= self.one_in(4);
+        }
         let is_dropped = old.is_some() && self.one_in(4);
         let statement = if is_dropped { format!("DROP VIEW {name}") } else { view.sql(&name) };
         self.tell(&statement);
@@ -184,6 +188,9 @@ impl World {
         let outcome = self.overlapped(Point::Clock, define, Self::ingest);
         let mut next = self.model().clone();
         view.backfilled_until = next.events.iter().map(|event| event.second + 60).max();
+        if old.is_none() {
+            view.unrepaired_until = next.replaced_until;
+        }
         let old_retention = old.and_then(|old| old.retention_seconds);
         view.expired_until = view.expired_until.max(old_retention.map(|it| self.now_second() - it));
         next.views.insert(name.clone(), view);

@@ -149,14 +149,14 @@ fn a_reader_that_clean_up_overtakes_starts_again_from_the_newest_checkpoint() {
     let server = Server::default();
     let process = start(&Machine::new(&server), "bucket = '1m'");
     process.run_hours(1);
-    let view = process.node.catalog().view("sizes").unwrap().id;
+    let view = process.node.catalog().view("sizes").unwrap().clone();
     let (reader, mut starts) = (Arc::new(Reader::new(server.connect_plainly(), 0)), 0);
     let accepted = Saved::with_newest(&reader, |saved| {
         starts += 1;
         if starts == 1 {
             process.run_hours(20);
         }
-        for source in saved.snapshot(view).unwrap().sources {
+        for source in saved.snapshot(&view).unwrap().sources {
             source.segment.index()?;
         }
         Ok(saved.streams()[0].accepted)

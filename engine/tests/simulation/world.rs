@@ -90,6 +90,7 @@ pub struct World {
     pub random: Rng,
     pub flaw: Option<Flaw>,
     pub has_rules: bool,
+    pub has_repairs: bool,
     pub server: Server,
     /// What the owner runs on, or will.
     pub machine: Machine,
@@ -133,6 +134,7 @@ impl World {
             random,
             flaw,
             has_rules,
+            has_repairs: !has_rules && seed.is_multiple_of(3),
             server,
             machine,
             owner: None,
@@ -155,7 +157,8 @@ impl World {
         self.restart();
         let measures = MEASURES.iter().map(|(name, _)| *name).collect();
         let view = View { measures, ..View::default() };
-        let has_table = self.machine.config.log_bytes > 6 << 10 && self.random.bool();
+        let has_table =
+            self.machine.config.log_bytes > 6 << 10 && self.random.bool() && !self.has_repairs;
         let statements = format!(
             "CREATE STREAM {STREAM} (ts TIMESTAMP, k BIGINT, size BIGINT) \
              WITH (format = 'csv', time = 'ts'); {}; {}",
@@ -173,6 +176,9 @@ impl World {
             // Each definition is planned again at every start, so more would make the long runs slow.
             if self.has_rules && step < 30 {
                 self.take(Self::rule_step);
+            }
+            if self.has_repairs {
+                self.take(Self::repair_step);
             }
             if has_table {
                 self.take(Self::table_step);

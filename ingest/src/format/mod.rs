@@ -152,10 +152,15 @@ pub struct Decoder {
     envelope: Option<Envelope>,
     schema: Schema,
     row_width: usize,
+    /// The indexes of the stream's dropped columns, which are not in `schema`.
+    dropped: Vec<usize>,
 }
 
 impl Decoder {
     pub fn new(stream: &Stream) -> Result<Self, String> {
+        let dropped =
+            (0..stream.columns.len()).filter(|it| stream.columns[*it].is_dropped()).collect();
+        let stream = &stream.without_dropped();
         let (options, build) = registry::find(stream)?;
         let mut projection = Projection::default();
         let columns = stream.columns.iter().map(|column| ColumnPlan {
@@ -177,6 +182,7 @@ impl Decoder {
             envelope: options.get("unwrap").map(Envelope::new).transpose()?,
             schema,
             row_width: projection.width(),
+            dropped,
         })
     }
 
@@ -232,6 +238,7 @@ impl Decoder {
             _ => SplitPoints::Nowhere,
         };
         let (mut counts, mut next_line) = (Decoded::default(), 1);
+        let emit = &mut |batch| emit(cougar_sql::stream::with_dropped(batch, &self.dropped));
         let mut batches = BatchBuilder::new(&self.schema, arrival_micros, emit);
         let read = |part: &[u8]| {
             let mended = self.envelope.as_ref().and_then(|it| it.with_whole_characters(part));

@@ -5,13 +5,15 @@ use std::io::{self, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-/// One flat folder. A file's creation or removal survives a power loss only after [`Disk::sync`].
+/// One flat folder. A file's creation, removal or new name survives a power loss only after [`Disk::sync`].
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     /// Makes an empty file, and fails if it exists.
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Whoever has the file `to` open goes on reading the one that it was.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     /// What messages call the file.
     fn describe(&self, name: &str) -> String {
@@ -67,6 +69,10 @@ impl Disk for FolderDisk {
 
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path.join(name))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 
 use super::frame::{self, HEADER_BYTES, Header, MAX_RECORD_BYTES, PREFIX_BYTES};
 use super::recover::{Found, Tail, failed, link, note_begun, recover};
+use super::rewrite::{COPY_FILE, copy_edited};
 use super::scan::{Frame, Scanner, damaged};
 use super::writer::WriteError;
-use super::{Disk, Log, LogError, Span};
+use super::{Disk, Edit, Log, LogError, Span};
 
 /// Old records are deleted a file at a time, so a file is this fraction of the size limit.
 const FILES_PER_LIMIT: u64 = 16;
@@ -97,6 +98,8 @@ impl LocalLog {
             },
         };
         note_begun(&*disk)?;
+        // There seldom is one.
+        disk.remove(COPY_FILE).ok();
         let mut index = Index { files: VecDeque::new(), bytes: 0, needed_from: 0 };
         let ends = older.iter().skip(1).map(|&(first, _)| first).chain([last.header.first]);
         for (&(first, size), end) in older.iter().zip(ends) {
@@ -139,14 +142,8 @@ impl LocalLog {
     ) -> Result<Vec<Span>, LogError> {
         let file_bytes = (self.bytes() / 4).clamp(FIRST_FILE_BYTES, MAX_FILE_BYTES);
         let file_bytes = file_bytes.min(self.size_limit / FILES_PER_LIMIT);
-        if tail.end > tail.header.first && tail.size() + bytes > file_bytes {
-            let header = Header { log_id: self.id, first: tail.end };
-            let next = self.freeing_space(|| Tail::create(&*self.disk, header))?;
-            let size = link(&*self.disk, &mut *tail.file, tail.header, tail.end)?;
-            *tail = next;
-            let mut index = self.index.lock();
-            index.grow(tail.end, size);
-            index.push(tail.end, tail.end, tail.size());
+        if tail.size() + bytes > file_bytes {
+            self.begin_file(tail)?;
         }
         // Always leaves room for a new file's header. Otherwise the last file could never be deleted.
         if !self.shrink_to(self.size_limit - bytes - HEADER_BYTES)? {
@@ -159,6 +156,41 @@ impl LocalLog {
         let spans = self.freeing_space(|| tail.append(&*self.disk, records))?;
         self.index.lock().grow(tail.end, tail.size());
         Ok(spans)
+    }
+
+    /// Does nothing if the last file has no records.
+    fn begin_file(&self, tail: &mut Tail) -> Result<(), LogError> {
+        if tail.end == tail.header.first {
+            return Ok(());
+        }
+        let header = Header { log_id: self.id, first: tail.end };
+        let next = self.freeing_space(|| Tail::create(&*self.disk, header))?;
+        let size = link(&*self.disk, &mut *tail.file, tail.header, tail.end)?;
+        *tail = next;
+        let mut index = self.index.lock();
+        index.grow(tail.end, size);
+        index.push(tail.end, tail.end, tail.size());
+        Ok(())
+    }
+
+    /// Makes sure that the records up to `position` are in files that no longer grow.
+    fn finish_files_to(&self, position: u64) -> Result<(), LogError> {
+        Self::write(&mut self.tail.lock(), |tail| match tail.header.first < position {
+            true => self.begin_file(tail),
+            false => Ok(()),
+        })
+    }
+
+    /// Puts the copy in the place of the file that starts at `first`, unless that has gone.
+    fn take_copy(&self, first: u64) -> Result<(), LogError> {
+        let name = frame::file_name(first);
+        Self::write(&mut self.tail.lock(), |_| {
+            if self.start() > first {
+                return Ok(());
+            }
+            let renamed = self.disk.rename(COPY_FILE, &name).and_then(|()| self.disk.sync());
+            renamed.map_err(|error| failed(&*self.disk, &name, error))
+        })
     }
 
     /// Runs `step`, deleting old files while the disk is full: new records matter more than history.
@@ -331,6 +363,32 @@ impl Log for LocalLog {
             Self::write(&mut tail, |_| self.shrink_to(self.size_limit))?;
         }
         Ok(())
+    }
+
+    fn discard(&self, position: u64) -> Result<(), LogError> {
+        self.finish_files_to(position)?;
+        let remove = |_: &mut Tail| Ok(self.start() < position && self.remove_oldest()?);
+        while Self::write(&mut self.tail.lock(), remove)? {}
+        Ok(())
+    }
+
+    fn roll(&self) -> Result<(), LogError> {
+        self.finish_files_to(u64::MAX)
+    }
+
+    /// It does not count as a reader, since an append must be free to delete the file meanwhile.
+    fn rewrite(&self, to: u64, edit: Edit<'_>) -> Result<bool, LogError> {
+        self.finish_files_to(to)?;
+        let files = Vec::from_iter(self.index.lock().files.iter().map(|it| (it.first, it.end)));
+        for (first, end) in files.into_iter().take_while(|(first, _)| *first < to) {
+            let copied =
+                copy_edited(&*self.disk, Header { log_id: self.id, first }, (end, to), edit);
+            let taken =
+                copied.and_then(|is_copied| if is_copied { self.take_copy(first) } else { Ok(()) });
+            self.disk.remove(COPY_FILE).ok();
+            taken?;
+        }
+        Ok(true)
     }
 
     fn bytes(&self) -> u64 {

@@ -190,6 +190,13 @@ impl Disk for MemoryDisk {
         self.step()?.names.remove(name).map(drop).ok_or(ErrorKind::NotFound.into())
     }
 
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut state = self.step()?;
+        let file = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
+        state.names.insert(to.to_owned(), file);
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
         let mut state = self.step()?;
         state.synced_names = state.names.clone();

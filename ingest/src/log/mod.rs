@@ -6,6 +6,7 @@ mod local;
 #[cfg(any(test, feature = "fake-disk"))]
 mod memory;
 mod recover;
+mod rewrite;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -50,12 +51,32 @@ pub trait Log: Send + Sync {
     /// is needed. Each call replaces the one before, so `trim(0)` pins all that is left.
     fn trim(&self, needed_from: u64) -> Result<(), LogError>;
 
+    /// Deletes the records that end at or before `position`, which nothing may need any more. Some later
+    /// ones may go with them, as far as [`trim`](Log::trim) allows, and until it does those stay too.
+    fn discard(&self, _position: u64) -> Result<(), LogError> {
+        Ok(())
+    }
+
+    /// Keeps later records apart from those so far, so that [`discard`](Log::discard) need not take both.
+    fn roll(&self) -> Result<(), LogError> {
+        Ok(())
+    }
+
+    /// Durably replaces each record up to `to` for which `edit` gives other bytes, of the same length. False
+    /// for a log whose records cannot change.
+    fn rewrite(&self, _to: u64, _edit: Edit<'_>) -> Result<bool, LogError> {
+        Ok(false)
+    }
+
     /// The space taken now.
     fn bytes(&self) -> u64;
 
     /// The space taken by the records that end after `position`.
     fn bytes_after(&self, position: u64) -> u64;
 }
+
+/// Is given a record's end and its bytes.
+pub type Edit<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<Option<Vec<u8>>, LogError>;
 
 /// Where a record went: it ends at `end`, and no other record ends in `after + 1 ..= end`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -56,6 +56,10 @@ pub struct NodeArgs {
     #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = size)]
     pub log_size: u64,
 
+    /// The log keeps no saved event for longer than this after it came [default: only --log-size applies]
+    #[arg(long, value_name = "SPAN", value_parser = interval)]
+    pub log_age: Option<Duration>,
+
     /// The longest that a query may take, waiting included
     #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = interval)]
     pub query_timeout: Duration,

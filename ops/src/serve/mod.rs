@@ -136,7 +136,7 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
     if args.memory < ROOMY_MEMORY_BYTES {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, SHORT_PURGE_DELAY_MILLIS);
     }
-    config.log_bytes = args.log_size;
+    (config.log_bytes, config.log_age) = (args.log_size, args.log_age);
     config.webhook_authorities = args.webhook_authorities()?;
     args.cluster.open(config)
 }

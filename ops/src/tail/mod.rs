@@ -1,4 +1,4 @@
-//! `cougar tail`, and the loop that it shares with `cougar watch`.
+//! `cougar tail`, and the loop that it shares with `cougar watch` and `cougar backfill`.
 
 mod input;
 mod node;
@@ -99,6 +99,19 @@ impl Job {
         target: impl Destination + Clone,
         stopping: &AtomicBool,
     ) -> anyhow::Result<()> {
+        match self.deliver(target, stopping)? {
+            0 => Ok(()),
+            1 => bail!("1 path could not be read; all the rest was delivered"),
+            paths => bail!("{paths} paths could not be read; all the rest was delivered"),
+        }
+    }
+
+    /// As [`run`](Self::run), but it returns how many paths could not be read.
+    pub fn deliver(
+        self,
+        target: impl Destination + Clone,
+        stopping: &AtomicBool,
+    ) -> anyhow::Result<usize> {
         let Self { patterns, mut input, host, once } = self;
         let has_files = !patterns.is_empty();
         let mut pipe = Pipe::new(target.clone(), &host, fastrand::u64(..));
@@ -112,7 +125,7 @@ impl Job {
 
         while (files, piped) != (Step::Done, Step::Done) {
             if stopping.load(Ordering::Relaxed) {
-                return Ok(());
+                return Ok(0);
             }
             if files != Step::Done {
                 files = tailer.step(start + started.elapsed()).map_err(explain)?;
@@ -135,10 +148,8 @@ impl Job {
         report.finish(tailer.totals() + pipe.totals());
         input.map_or(Ok(()), Input::finish).context("cannot read standard input")?;
         match (tailer.failures(), pipe.lost_bytes()) {
-            (0, 0) => Ok(()),
-            (0, bytes) => bail!("the node lost {bytes} bytes of standard input"),
-            (1, _) => bail!("1 path could not be read; all the rest was delivered"),
-            (paths, _) => bail!("{paths} paths could not be read; all the rest was delivered"),
+            (0, bytes @ 1..) => bail!("the node lost {bytes} bytes of standard input"),
+            (paths, _) => Ok(paths),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The tailer's destination: a node over HTTP, or the one in this process.
+//! The tailer's destination: a node over HTTP, the one in this process, or a backfill.
 
 use std::sync::Arc;
 
-use cougar_api::{Client, ClientError};
+use cougar_api::{Backfill, Client, ClientError};
 use cougar_engine::{Delivery, Error, ErrorKind, Service, SourceRange};
 use cougar_tail::{Counted, Destination, Failure, Parcel, Position, StreamState};
 
@@ -19,6 +19,7 @@ pub struct Target {
 enum Node {
     Remote(Client),
     Local(Arc<dyn Service>),
+    Backfill(Backfill),
 }
 
 impl Target {
@@ -28,6 +29,10 @@ impl Target {
 
     pub fn local(service: Arc<dyn Service>, stream: String) -> Self {
         Self { node: Node::Local(service), stream }
+    }
+
+    pub fn backfill(backfill: Backfill) -> Self {
+        Self { node: Node::Backfill(backfill), stream: String::new() }
     }
 
     fn send_each(&self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
@@ -59,6 +64,7 @@ impl Target {
             Node::Local(service) => {
                 service.ingest(&self.stream, &parcel.body, delivery).map_err(local)
             }
+            Node::Backfill(backfill) => backfill.add(&parcel.body, &delivery).map_err(of_backfill),
         }?;
         if receipt.duplicate {
             return Err(Failure::Misplaced);
@@ -81,6 +87,11 @@ impl Destination for Target {
                 let stream = streams.into_iter().find(|stream| stream.name == self.stream);
                 stream.ok_or_else(|| local(Error::not_found("stream", &self.stream, [])))?
             }
+            Node::Backfill(backfill) => {
+                let it = backfill.report().map_err(of_backfill)?;
+                let lines = it.accepted + it.outside + it.rejected + it.skipped;
+                return Ok(StreamState { sql: it.sql, id: 0, epoch: 0, lines });
+            }
         };
         let lines = stream.accepted + stream.rejected + stream.skipped;
         Ok(StreamState { sql: stream.sql, id: stream.id, epoch: stream.epoch, lines })
@@ -90,6 +101,7 @@ impl Destination for Target {
         let sources = match &self.node {
             Node::Remote(client) => client.sources(&self.stream).map_err(remote),
             Node::Local(service) => service.sources(&self.stream).map_err(local),
+            Node::Backfill(backfill) => backfill.sources().map_err(of_backfill),
         }?;
         let positions = sources.into_iter();
         Ok(positions
@@ -99,7 +111,9 @@ impl Destination for Target {
 
     fn send(&mut self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
         let target = &*self;
-        let mut shares = parcels.chunks(parcels.len().div_ceil(SENDERS).max(1));
+        // A backfill has no log, and reads one body at a time.
+        let senders = if matches!(self.node, Node::Backfill(_)) { 1 } else { SENDERS };
+        let mut shares = parcels.chunks(parcels.len().div_ceil(senders).max(1));
         let own_share = shares.next().unwrap_or_default();
         std::thread::scope(|scope| {
             let others: Vec<_> =
@@ -123,6 +137,16 @@ fn remote(error: ClientError) -> Failure {
         ClientError::Refused { status: 404, .. } => Failure::NoStream(message),
         ClientError::Refused { .. } => Failure::Refused(message),
         _ => Failure::Unusable(message),
+    }
+}
+
+/// A backfill does not outlive its node, so there is nothing to wait for once either has gone.
+fn of_backfill(error: ClientError) -> Failure {
+    let is_gone = matches!(error, ClientError::Unreachable(_));
+    match remote(error) {
+        Failure::NoStream(message) => Failure::Unusable(message),
+        Failure::Unavailable(message) if is_gone => Failure::Unusable(message),
+        other => other,
     }
 }
 

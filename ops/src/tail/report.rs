@@ -15,7 +15,7 @@ const REJECTS_PER_WINDOW: u64 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 /// A smaller backlog is sent before anyone could read a progress bar.
 const BAR_FROM_BYTES: u64 = 32 << 20;
-const BAR: &str = "catching up {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+const BAR: &str = "sending {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 
 pub struct Report {
     wants_bar: bool,

@@ -32,13 +32,21 @@ pub struct Plan {
     pub stages: Vec<Stage>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Input {
     pub stream: u64,
     /// The stream's columns when the rule was defined, and then those that `lookups` fill.
     pub fields: Vec<Field>,
     pub lookups: Vec<Lookup>,
     pub filter: Option<Expr>,
+}
+
+/// Expressions hold the types of the fields that they read. The other fields may change, or be dropped.
+impl PartialEq for Input {
+    fn eq(&self, other: &Self) -> bool {
+        (self.stream, self.fields.len(), &self.lookups, &self.filter)
+            == (other.stream, other.fields.len(), &other.lookups, &other.filter)
+    }
 }
 
 impl Input {

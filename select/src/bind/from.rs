@@ -411,7 +411,8 @@ pub(super) fn stream_columns(columns: &mut Columns, stream: &Arc<Stream>) -> Rel
     let time = stream.time.map_or_else(|| columns.add("time", Type::Timestamp), |place| ids[place]);
     columns[time].is_time = true;
     let shows_arrival = stream.time.is_none() && stream.columns.iter().all(|it| it.name != "time");
-    let shown = shows_arrival.then_some(&time).into_iter().chain(&ids);
+    let present = stream.present_columns().map(|(place, _)| &ids[place]);
+    let shown = shows_arrival.then_some(&time).into_iter().chain(present);
     let outputs = shown.map(|id| Output::new(&columns[*id].name, *id)).collect();
     let scan = EventScan {
         stream: stream.clone(),

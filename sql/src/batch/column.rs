@@ -1,6 +1,9 @@
 //! One typed column, with its NULLs.
 
+use std::sync::Arc;
+
 use super::Strings;
+use crate::expr::Expr;
 use crate::value::{DataType, Value};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -145,6 +148,37 @@ impl Column {
     #[must_use]
     pub fn gather(self, picks: &[u32]) -> Self {
         crate::expr::kernel::gather(self, picks)
+    }
+
+    /// As [`gather`](Self::gather), and no text of any other row stays in its dictionary.
+    #[must_use]
+    pub fn only(self, picks: &[u32]) -> Self {
+        const UNUSED: u32 = u32::MAX;
+        let Self { mut values, valid } = self.gather(picks);
+        if let Values::Text(Texts { dictionary, codes }) = &mut values {
+            let (mut kept, mut renamed) = (Strings::default(), vec![UNUSED; dictionary.len()]);
+            for (row, code) in codes.iter_mut().enumerate() {
+                if valid.as_ref().is_some_and(|valid| !valid[row]) {
+                    *code = 0;
+                    continue;
+                }
+                let new = &mut renamed[*code as usize];
+                if *new == UNUSED {
+                    *new = kept.push(dictionary.get(*code));
+                }
+                *code = *new;
+            }
+            *dictionary = if kept.is_empty() { Strings::from_iter([""]) } else { kept };
+        }
+        Self { values, valid }
+    }
+
+    /// As CAST makes it, or NULL if there is no such cast.
+    pub fn cast(column: &Arc<Self>, wanted: DataType) -> Arc<Self> {
+        match Expr::column(0, column.data_type()).cast(wanted) {
+            Ok(cast) => cast.eval(std::slice::from_ref(column), column.len()),
+            Err(_) => Arc::new(Self::nulls(wanted, column.len())),
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {

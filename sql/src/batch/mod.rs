@@ -35,6 +35,21 @@ impl Batch {
         }
     }
 
+    /// The rows for which `keep` holds, with nothing left of the others.
+    #[must_use]
+    pub fn retain(self, keep: impl Fn(usize) -> bool) -> Self {
+        let rows = Vec::from_iter((0..self.rows() as u32).filter(|row| keep(*row as usize)));
+        if rows.len() == self.rows() {
+            return self;
+        }
+        let only = |column| Arc::new(Arc::<Column>::unwrap_or_clone(column).only(&rows));
+        let times = only(self.times.clone());
+        let columns = self.columns.into_iter().map(|column| {
+            if Arc::ptr_eq(&column, &self.times) { times.clone() } else { only(column) }
+        });
+        Self { columns: columns.collect(), times }
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.columns.iter().chain([&self.times]).map(|column| column.heap_bytes()).sum()
     }

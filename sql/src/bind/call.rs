@@ -47,6 +47,11 @@ impl Measure {
         self.distinct || others.split(' ').any(|name| name == self.name)
     }
 
+    /// Whether it counts different values.
+    pub fn counts_distinct(&self) -> bool {
+        self.distinct || self.name == "approx_count_distinct"
+    }
+
     /// The kind of its result, if that is a time.
     pub fn time_kind(&self) -> TimeKind {
         TimeKind::common(self.arguments.first())

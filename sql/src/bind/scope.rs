@@ -64,7 +64,10 @@ impl Scope for Fields<'_> {
                     "there is no column \"{}\"; did you mean \"{}\"? It needs the double quotes",
                     name.text, field.name
                 )),
-                None => name.unknown("column", self.fields.iter().map(|field| field.name.as_str())),
+                None => {
+                    let names = self.fields.iter().map(|field| field.name.as_str());
+                    name.unknown("column", names.filter(|name| !name.is_empty()))
+                }
             }),
         }
     }

@@ -94,6 +94,12 @@ impl Expr {
         };
         Self::apply(operation, [self], wanted)
     }
+
+    /// For telling DOUBLEs apart in a state that began with BIGINTs: a whole number is that BIGINT, and
+    /// any other stands as its bits.
+    pub fn into_identity(self) -> Built {
+        Self::apply(Operation::Call(Call::new("identity", identity)), [self], DataType::Int)
+    }
 }
 
 pub(super) fn example(data_type: DataType) -> &'static str {
@@ -155,6 +161,12 @@ pub(super) fn text_to_time<'a>(arguments: Arguments<'a>, _: &'a mut String) -> O
 fn to_text<'a>(arguments: Arguments<'a>, out: &'a mut String) -> Option<Scalar<'a>> {
     write!(out, "{}", Value::from(arguments.values[0])).ok()?;
     Some(Scalar::Text(out))
+}
+
+fn identity<'a>(arguments: Arguments<'a>, _: &'a mut String) -> Option<Scalar<'a>> {
+    let number = Value::from(arguments.values[0]).as_f64()?;
+    let whole = nearest_integer(number).filter(|_| number.fract() == 0.0);
+    Some(Scalar::Int(whole.unwrap_or(number.to_bits() as i64).into()))
 }
 
 /// Halves go to the even neighbour, as PostgreSQL casts a double.

@@ -72,6 +72,27 @@ impl Expr {
         }
     }
 
+    /// If it tests a field by `=` or IN against constants alone: which field, and those values.
+    pub fn as_membership(&self) -> Option<(usize, &[Value])> {
+        let [Step::Column(index, _), Step::Apply { operation, .. }] = &self.steps[..] else {
+            return None;
+        };
+        match operation {
+            Operation::CompareWith(Comparison::Equal, value) => {
+                Some((*index, std::slice::from_ref(value)))
+            }
+            Operation::In(values) => Some((*index, values)),
+            _ => None,
+        }
+    }
+
+    /// How many of its divisions drop their remainder.
+    pub fn integer_divisions(&self) -> usize {
+        let divide = Operation::Arithmetic(Arithmetic::Divide);
+        let is_one = |step: &&Step| matches!(step, Step::Apply { operation, data_type: DataType::Int, .. } if *operation == divide);
+        self.steps.iter().filter(is_one).count()
+    }
+
     /// With field `index` wherever it has `part`.
     #[must_use]
     pub fn replacing(&self, part: &Self, index: usize) -> Self {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::input::{Input, each_valid};
 use super::number::load_flag;
 use super::sliding::{from_word, sortable};
-use super::{Aggregate, Argument, Hit, Measure, exactly};
+use super::{Aggregate, Argument, Hit, Measure, Widened, exactly};
 use crate::batch::{Column, Values};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
@@ -129,6 +129,18 @@ impl<const MAX: bool> Measure for ArgExtreme<MAX> {
         if load_flag(stored)? {
             self.add(best, [Sortable::load(self.by, stored)?, Sortable::load(self.x, stored)?]);
         }
+        Ok(())
+    }
+
+    fn widen(&self, widened: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        let mut best = None;
+        self.load(&mut best, stored)?;
+        for (part, input) in best.iter_mut().flatten().zip([1, 0]) {
+            if let (Sortable::Word(word), Some(true)) = (part, widened.get(input)) {
+                *word = sortable((*word as f64).to_bits() as i64);
+            }
+        }
+        self.store(&best, out);
         Ok(())
     }
 

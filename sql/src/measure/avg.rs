@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use super::number::{Number, Scalar, not_a_number};
-use super::{Aggregate, Argument, Measure, Running, exactly, sum};
+use super::{Aggregate, Argument, Measure, Running, Widened, exactly, sum};
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
 
@@ -66,6 +66,13 @@ impl<N: Number> Measure for Avg<N> {
         if count > 0 {
             self.merge(mean, &Mean { count, total: Scalar::load(stored)? });
         }
+        Ok(())
+    }
+
+    fn widen(&self, _: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        let mut mean = Mean::default();
+        Avg::<i64>(PhantomData).load(&mut mean, stored)?;
+        Avg::<f64>(PhantomData).store(&Mean { count: mean.count, total: mean.total as f64 }, out);
         Ok(())
     }
 

@@ -20,21 +20,29 @@ impl Input for Encoded {
     #[inline]
     fn each(hits: &[Hit], columns: &[Arc<Column>], mut visit: impl FnMut(Hit, &[u8])) {
         let column = &columns[0];
-        let mut visit_word = |hit, word: u64| {
-            visit(hit, &word.to_le_bytes()[..8 - word.leading_zeros() as usize / 8]);
-        };
+        let mut visit_word = |hit, word| with_bytes(word, |bytes| visit(hit, bytes));
         match &column.values {
             Values::Text(texts) => each_valid(hits, column, |hit, row| {
                 visit(hit, texts.dictionary.bytes(texts.codes[row]));
             }),
             Values::Float(_) => f64::each(hits, columns, |hit, number| {
-                visit_word(hit, (number + 0.0).to_bits().swap_bytes());
+                visit_word(hit, double_word(number));
             }),
             _ => i64::each(hits, columns, |hit, number| {
                 visit_word(hit, ((number << 1) ^ (number >> 63)) as u64);
             }),
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn with_bytes(word: u64, visit: impl FnOnce(&[u8])) {
+    visit(&word.to_le_bytes()[..8 - word.leading_zeros() as usize / 8]);
+}
+
+#[inline(always)]
+pub(super) fn double_word(number: f64) -> u64 {
+    (number + 0.0).to_bits().swap_bytes()
 }
 
 /// As [`Encoded`], with a count of the rows that a visit stands for.

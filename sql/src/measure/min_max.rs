@@ -10,9 +10,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::encoded::{Encoded, decode, from_integer};
-use super::number::{Number, load_flag};
+use super::number::{Number, load_flag, widen_optional};
 use super::sliding::{Accumulator, Cell, Fold, Ring, TwoStacks, cell_column, from_word, words};
-use super::{Aggregate, Argument, Measure, Running, Tally, exactly};
+use super::{Aggregate, Argument, Measure, Running, Tally, Widened, exactly};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, Value};
@@ -85,6 +85,10 @@ impl<N: Number, const MAX: bool> Measure for Extreme<N, MAX> {
             self.add(best, N::load(stored)?);
         }
         Ok(())
+    }
+
+    fn widen(&self, _: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        widen_optional::<i64>(stored, out)
     }
 
     fn finish(&self, best: &Option<N>) -> Value {

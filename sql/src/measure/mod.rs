@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 pub use sets::{HashRange, Sets};
 use sliding::Sliding;
-use states::{AnyMeasure, Measure};
+use states::{AnyMeasure, Measure, Widened};
 
 use crate::batch::Column;
 use crate::codec::Corrupt;
@@ -218,6 +218,13 @@ impl Aggregate {
     /// States for no groups yet.
     pub fn states(&self) -> Box<dyn States> {
         self.measure.states()
+    }
+
+    /// Rewrites states that were stored end to end while the inputs that are `widened` were BIGINT, for the
+    /// DOUBLEs that they are now. A distinct count stays as it is, and is fed
+    /// [identities](crate::expr::Expr::into_identity) from then on.
+    pub fn widen(&self, widened: &[bool], stored: &[u8]) -> Result<Vec<u8>, Corrupt> {
+        self.measure.widen_all(widened, stored)
     }
 }
 

@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::fmt::Debug;
 
+use super::Widened;
 use super::input::Input;
 use crate::batch::Values;
 use crate::codec::{Corrupt, Put, Reader};
@@ -194,6 +195,16 @@ pub(super) fn load_flag(stored: &mut Reader) -> Result<bool, Corrupt> {
         1 => Ok(true),
         _ => Err(Corrupt("a measure's flag is neither 0 nor 1")),
     }
+}
+
+/// Copies a flag, and the integer that it announces as a DOUBLE.
+pub(super) fn widen_optional<Integer: Scalar>(stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+    let is_there = load_flag(stored)?;
+    out.push(is_there.into());
+    if is_there {
+        Integer::load(stored)?.to_f64().store(out);
+    }
+    Ok(())
 }
 
 pub(super) fn not_a_number(data_type: DataType) -> String {

@@ -35,11 +35,22 @@ pub(super) trait Measure: Clone + Debug + Send + Sync + 'static {
         self.load(&mut Self::State::default(), stored)
     }
 
+    /// Rewrites one state that was stored while the inputs that are `widened` were BIGINT, for the DOUBLEs
+    /// that they are now. The default is for a measure that stores both alike.
+    fn widen(&self, _widened: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        let before = stored.rest();
+        self.skip(stored)?;
+        out.extend_from_slice(&before[..before.len() - stored.rest().len()]);
+        Ok(())
+    }
+
     /// Memory beyond the state's own size. It is asked around every change, so it must be cheap.
     fn heap_bytes(_state: &Self::State) -> usize {
         0
     }
 }
+
+pub(super) type Widened = Result<(), Corrupt>;
 
 /// Writes a state after its length as a varint, so that `skip` can jump over it.
 pub(super) fn put_with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
@@ -54,11 +65,20 @@ pub(super) fn put_with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>
 /// A measure with its types erased.
 pub(super) trait AnyMeasure: Debug + Send + Sync {
     fn states(&self) -> Box<dyn States>;
+    fn widen_all(&self, widened: &[bool], stored: &[u8]) -> Result<Vec<u8>, Corrupt>;
 }
 
 impl<M: Measure> AnyMeasure for M {
     fn states(&self) -> Box<dyn States> {
         Box::new(Groups { measure: self.clone(), states: Vec::new(), held_bytes: 0 })
+    }
+
+    fn widen_all(&self, widened: &[bool], stored: &[u8]) -> Result<Vec<u8>, Corrupt> {
+        let (mut stored, mut out) = (Reader::new(stored), Vec::new());
+        while !stored.is_empty() {
+            self.widen(widened, &mut stored, &mut out)?;
+        }
+        Ok(out)
     }
 }
 

@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 
 use super::number::{Number, Scalar, not_a_number};
 use super::sliding::{Fold, TwoStacks, double_column, from_word, words};
-use super::{Aggregate, Argument, Measure, exactly};
+use super::{Aggregate, Argument, Measure, Widened, exactly};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::stored::stored_fields;
@@ -82,6 +82,15 @@ impl<N: Number> Measure for Stddev<N> {
             other.squared_deviations = stored.f64()?;
         }
         self.merge(moments, &other);
+        Ok(())
+    }
+
+    fn widen(&self, _: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        let mut moments = Moments::default();
+        Stddev::<i64>(PhantomData).load(&mut moments, stored)?;
+        let Moments { count, origin, mean_offset, squared_deviations } = moments;
+        let widened = Moments { count, origin: origin as f64, mean_offset, squared_deviations };
+        Stddev::<f64>(PhantomData).store(&widened, out);
         Ok(())
     }
 

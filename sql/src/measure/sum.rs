@@ -5,9 +5,9 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::number::{Number, Scalar, load_flag, not_a_number};
+use super::number::{Number, Scalar, load_flag, not_a_number, widen_optional};
 use super::sliding::{Accumulator, Fold, Ring, Sliding, TwoStacks, double_column, doubles, words};
-use super::{Aggregate, Argument, Measure, Running, exactly};
+use super::{Aggregate, Argument, Measure, Running, Widened, exactly};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Reader};
 use crate::value::{DataType, Value};
@@ -93,6 +93,10 @@ impl<N: Number> Measure for Sum<N> {
             total.add(Scalar::load(stored)?);
         }
         Ok(())
+    }
+
+    fn widen(&self, _: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        widen_optional::<i128>(stored, out)
     }
 
     fn finish(&self, total: &Total<N>) -> Value {

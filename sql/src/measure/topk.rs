@@ -23,13 +23,13 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::encoded::{Encoded, decode, each_counted};
+use super::encoded::{Encoded, decode, double_word, each_counted, with_bytes};
 use super::input::Input;
 use super::number::{Number, Scalar};
 use super::sliding::{Accumulator, Cell, Ring};
 use super::states::put_with_length;
 use super::value_list::{Payload, ValueList};
-use super::{Aggregate, Argument, Growth, Hit, Measure, wrong_count};
+use super::{Aggregate, Argument, Growth, Hit, Measure, Widened, wrong_count};
 use crate::batch::Column;
 use crate::codec::{Corrupt, Put, Reader};
 use crate::value::{DataType, MAX_KEY_BYTES, TopItem, Value};
@@ -270,6 +270,30 @@ impl<W: Weighing> Measure for TopK<W> {
 
     fn skip(&self, stored: &mut Reader) -> Result<(), Corrupt> {
         stored.bytes().map(drop)
+    }
+
+    fn widen(&self, widened: &[bool], stored: &mut Reader, out: &mut Vec<u8>) -> Widened {
+        let (stored, mut copy) = (&mut Reader::new(stored.bytes()?), Vec::new());
+        // Says whether the weight is zero.
+        let copy_weight = |stored: &mut Reader, copy: &mut Vec<u8>| match widened.get(1) {
+            Some(true) => {
+                i128::load(stored).inspect(|it| it.to_f64().store(copy)).map(|it| it == 0)
+            }
+            _ => W::Weight::load(stored).inspect(|it| it.store(copy)).map(|it| it.to_f64() == 0.0),
+        };
+        let has_losses = !stored.is_empty() && !copy_weight(stored, &mut copy)?;
+        while !stored.is_empty() {
+            let value = stored.bytes()?;
+            match decode(DataType::Int, value).as_f64().filter(|_| widened[0]) {
+                Some(number) => with_bytes(double_word(number), |bytes| copy.put_bytes(bytes)),
+                None => copy.put_bytes(value),
+            }
+            for _ in 0..=u8::from(has_losses) {
+                copy_weight(stored, &mut copy)?;
+            }
+        }
+        out.put_bytes(&copy);
+        Ok(())
     }
 
     /// Equal counts are in the order of their values.

@@ -3,6 +3,7 @@
 //! `script` checks the limits and splits the text, `statement` and `select` read Cougar's own
 //! statements, and `sqlparser` reads the expressions in them.
 
+pub mod alter;
 pub(crate) mod dialect;
 mod duration;
 mod interval;

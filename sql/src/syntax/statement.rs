@@ -4,6 +4,7 @@ use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::alter::{self, StreamChange};
 use super::select::Select;
 use super::table::{CreateTable, Delete, Insert};
 use super::tokens::{Cursor, TokenReader};
@@ -12,8 +13,9 @@ use crate::value::DataType;
 
 pub enum Statement {
     CreateStream(CreateStream),
-    AddColumns { stream: Name, columns: Vec<(ColumnDefinition, IfExists)> },
+    AlterStream { stream: Name, changes: Vec<StreamChange> },
     CreateView(Box<CreateView>),
+    RenameView { name: Name, to: Name, if_exists: bool },
     CreateRule(CreateRule),
     DropRule { name: Name, if_exists: bool },
     DropStream { name: Name, if_exists: bool },
@@ -39,6 +41,7 @@ pub struct CreateStream {
     pub options: Vec<Setting>,
 }
 
+#[derive(Clone)]
 pub struct ColumnDefinition {
     pub name: Name,
     pub data_type: DataType,
@@ -86,7 +89,7 @@ impl Statement {
             "INSERT" => Self::Insert(Insert::read(reader)?),
             "DELETE" => Self::Delete(Box::new(Delete::read(reader)?)),
             "CREATE" => create(reader, source)?,
-            "ALTER" => alter(reader)?,
+            "ALTER" => alter::read(reader)?,
             _ => drop(reader)?,
         };
         if !reader.at_end() {
@@ -100,7 +103,7 @@ fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement
     let replaces = reader.takes("OR REPLACE");
     if replaces && reader.sees("STREAM") {
         return Err(reader.error(
-            "a stream cannot be replaced; use ALTER STREAM ... ADD COLUMN, or DROP it and create it again",
+            "a stream cannot be replaced; use ALTER STREAM, or DROP it and create it again",
         ));
     }
     let kind = reader.one_of(&["STREAM", "VIEW", "RULE", "TABLE"])?;
@@ -139,22 +142,28 @@ fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement
     }))
 }
 
-fn if_not_exists(reader: &mut TokenReader) -> IfExists {
+pub(super) fn if_not_exists(reader: &mut TokenReader) -> IfExists {
     if reader.takes("IF NOT EXISTS") { IfExists::Keep } else { IfExists::MustMatch }
 }
 
 pub(super) fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
     let name = reader.name("a column's name")?;
     let data_type = reader.column_type()?;
-    let from =
-        reader.takes("FROM").then(|| reader.setting("a field's name or a JSON Pointer, in quotes"));
+    let from = reader.takes("FROM").then(|| field(reader));
     Ok(ColumnDefinition { name, data_type, from: from.transpose()? })
 }
 
+/// What follows a column's FROM.
+pub(super) fn field(reader: &mut TokenReader) -> Result<String, SqlError> {
+    reader.setting("a field's name or a JSON Pointer, in quotes")
+}
+
 pub(super) fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
-    if !reader.takes("WITH") {
-        return Ok(Vec::new());
-    }
+    if reader.takes("WITH") { settings(reader) } else { Ok(Vec::new()) }
+}
+
+/// A list of them in parentheses.
+pub(super) fn settings(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
     reader.expect_token(&Token::LParen, "(")?;
     let options = reader.list(|reader| {
         let mut name = reader.name("an option's name")?;
@@ -165,31 +174,6 @@ pub(super) fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError
     reader.expect_token(&Token::RParen, "a comma or ), after a value in single quotes")?;
     Name::all_different(options.iter().map(|option| &option.name), "option", "remove one")?;
     Ok(options)
-}
-
-fn alter(reader: &mut TokenReader) -> Result<Statement, SqlError> {
-    if reader.sees("VIEW") {
-        return Err(reader.error("a view cannot be altered; use CREATE OR REPLACE VIEW"));
-    }
-    if reader.sees("RULE") {
-        return Err(reader.error("a rule cannot be altered; use CREATE OR REPLACE RULE"));
-    }
-    if reader.sees("TABLE") {
-        return Err(reader.error("a table cannot be altered; use CREATE OR REPLACE TABLE"));
-    }
-    reader.one_of(&["STREAM"])?;
-    let stream = reader.name("a stream's name")?;
-    let columns = reader.list(|reader| {
-        if !reader.takes("ADD") {
-            return Err(reader.error(
-                "a stream can only ADD COLUMN; for any other change, create a stream under a new name",
-            ));
-        }
-        reader.takes("COLUMN");
-        let if_exists = if_not_exists(reader);
-        Ok((column(reader)?, if_exists))
-    })?;
-    Ok(Statement::AddColumns { stream, columns })
 }
 
 fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {

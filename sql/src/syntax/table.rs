@@ -97,7 +97,7 @@ impl Insert {
 impl Delete {
     pub(super) fn read(reader: &mut TokenReader) -> Result<Self, SqlError> {
         reader.one_of(&["FROM"])?;
-        let from = reader.name("a table's name")?;
+        let from = reader.name("the name of a stream or a table")?;
         Ok(Self { from, filter: reader.takes("WHERE").then(|| reader.expr()).transpose()? })
     }
 }

@@ -2,7 +2,7 @@
 
 import { freshLink } from "../address.js";
 import { h } from "../dom.js";
-import { exact, span } from "../format.js";
+import { bytes, exact, span } from "../format.js";
 import { card, table } from "../widgets.js";
 import { editButton } from "./editor.js";
 
@@ -20,6 +20,9 @@ export function viewCard(views) {
           "Bucket",
           "Retention",
           "Data, in UTC",
+          "#Stored",
+          "#Rows",
+          "#In memory",
           "#Cut values",
           "#Definition",
         ],
@@ -32,6 +35,9 @@ export function viewCard(views) {
           view.data_from
             ? `${view.data_from.slice(0, 10)} to ${view.data_to?.slice(0, 10)}`
             : "none yet",
+          bytes(view.stored_bytes),
+          exact(view.stored_rows),
+          bytes(view.memory_bytes),
           exact(view.truncated),
           editButton(view),
         ]),

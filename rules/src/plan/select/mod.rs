@@ -279,6 +279,8 @@ fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Exp
         let fields =
             relation.columns.iter().map(move |column| offset + column).zip(&relation.fields);
         let is_qualified = !matches!(item, SelectItem::Wildcard(_));
+        // A stream's dropped column has no name.
+        let fields = fields.filter(|(_, field)| !field.name.is_empty());
         fields.filter(move |(_, field)| is_qualified || !relation.has_merged(&field.name))
     });
     let column = |(index, field): (usize, &cougar_sql::value::Field)| {

@@ -129,3 +129,39 @@ fn memory_is_accounted_for_and_empty_states_are_small() {
         assert_eq!(states.finish(0), empty.finish(0));
     });
 }
+
+#[test]
+fn a_state_of_integers_that_is_widened_merges_with_doubles() {
+    use crate::value::{DataType, Value};
+    for_each_case(&[0, 3, 400], |wide, later, rng| {
+        let is_double = |at: &usize| wide.arguments[*at].data_type == DataType::Float;
+        let is_column = |at: &usize| wide.arguments[*at].constant.is_none();
+        let inputs = wide.aggregate.inputs();
+        let widened = Vec::from_iter(
+            inputs.iter().map(|at| is_double(at) && is_column(at) && rng.u8(..4) > 0),
+        );
+        if !widened.contains(&true) || wide.distinct || wide.name == "approx_count_distinct" {
+            return;
+        }
+        let mut arguments = wide.arguments.clone();
+        for (at, _) in inputs.iter().zip(&widened).filter(|(_, is_widened)| **is_widened) {
+            arguments[*at].data_type = DataType::Int;
+        }
+        let narrow = Call::new(wide.name, wide.distinct, &arguments).unwrap();
+        let mut rows = narrow.rows(later.len(), GROUPS, rng);
+        // Above 2^53 the integers differ where their DOUBLEs do not.
+        rows.retain(|row| row.values.iter().all(|it| it.as_f64().is_none_or(|it| it < 1e15)));
+        let before = stored(&*narrow.states_of(&rows, GROUPS), 0..GROUPS);
+        let mut states = wide.states_of(later, GROUPS);
+        let after = wide.aggregate.widen(&widened, &before).unwrap();
+        states.merge_stored(&after, &Vec::from_iter(0..GROUPS)).unwrap();
+        for (value, is_widened) in rows.iter_mut().flat_map(|it| it.values.iter_mut().zip(&widened))
+        {
+            if let Some(number) = value.as_f64().filter(|_| *is_widened) {
+                *value = Value::Float(number);
+            }
+        }
+        rows.extend(later.iter().map(|row| Row { group: row.group, values: row.values.clone() }));
+        check_groups(wide, &*states, &rows);
+    });
+}
