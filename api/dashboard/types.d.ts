@@ -46,6 +46,8 @@ interface Stream {
   accepted: number;
   rejected: number;
   skipped: number;
+  nulled: Record<string, number>;
+  hints: string[];
   sources: number;
   lag: Numeric;
   topic?: { name: string; lag: Numeric; problem: string | null };

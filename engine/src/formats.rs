@@ -21,10 +21,18 @@ impl StoredFormat {
     pub const RULES_2: Self = Self("rules-2");
     /// Lookup tables in a catalog, and their rows in the log and the store.
     pub const TABLES_1: Self = Self("tables-1");
+    /// Streams with what [`version_2_feature`](cougar_ingest::format::version_2_feature) names.
+    pub const STREAMS_2: Self = Self("streams-2");
 
     /// All that this build reads.
-    pub const ALL: &[Self] =
-        &[Self::SEGMENT_2, Self::TABLES_1, Self::BATCH_2, Self::SOURCES_2, Self::RULES_2];
+    pub const ALL: &[Self] = &[
+        Self::SEGMENT_2,
+        Self::TABLES_1,
+        Self::BATCH_2,
+        Self::SOURCES_2,
+        Self::RULES_2,
+        Self::STREAMS_2,
+    ];
 }
 
 /// Knows what the other nodes read. By default there are none, so every format may be written.

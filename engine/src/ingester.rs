@@ -49,6 +49,8 @@ struct Admitted {
     catalog: Arc<Catalog>,
     decoder: Arc<Decoder>,
     decoder_state: Option<String>,
+    /// The columns that have never had a value.
+    empty: Vec<usize>,
     token: Token,
     discard: Option<String>,
     arrival_micros: i64,
@@ -155,6 +157,7 @@ impl Ingester {
             catalog: head.metadata.catalog.clone(),
             decoder: head.decoders[&stream.id].clone(),
             decoder_state: self.decoder_state(head, ledger, &token)?,
+            empty: ledger.empty.keys().copied().collect(),
             token,
             discard,
             arrival_micros,
@@ -201,6 +204,7 @@ impl Ingester {
             catalog,
             decoder,
             decoder_state,
+            mut empty,
             mut token,
             discard,
             arrival_micros,
@@ -234,6 +238,7 @@ impl Ingester {
             }
             record.add(&batch);
             times.add(&batch, arrival_micros);
+            empty.retain(|index| batch.columns.get(*index).is_none_or(|it| it.is_all_null()));
             let Some(all) = &mut routed else { return };
             routed_bytes += batch_bytes;
             for group in Routed::in_groups(&catalog, stream, &batch, config.shards) {
@@ -257,7 +262,7 @@ impl Ingester {
             return Ok(None);
         }
 
-        let Decoded { accepted, rejected, skipped, rejects, decoder_state } = decoded;
+        let Decoded { accepted, rejected, skipped, rejects, nulled, decoder_state } = decoded;
         let mut receipt = Receipt { accepted, rejected, skipped, ..Receipt::default() };
         receipt.errors.extend(
             rejects
@@ -277,6 +282,8 @@ impl Ingester {
             rejected,
             skipped,
             rejects,
+            nulled,
+            empty,
         };
         let mut write = Write::new(record, Entry::Events(events));
         write.prepared.routed = routed.map(|batches| (catalog.version(), batches));
@@ -327,7 +334,7 @@ fn discarded(reason: String, pieces: &[&[u8]], decoder_state: Option<String>) ->
     let head = Vec::from_iter(pieces.iter().copied().flatten().copied().take(1 << 10));
     let text = String::from_utf8_lossy(&head).into_owned();
     let rejects = Vec::from_iter((!reason.is_empty()).then_some(Reject { line: 1, reason, text }));
-    Decoded { accepted: 0, rejected: rejects.len() as u64, skipped: 0, rejects, decoder_state }
+    Decoded { rejected: rejects.len() as u64, rejects, decoder_state, ..Decoded::default() }
 }
 
 fn unreadable(cause: Unreadable) -> Error {

@@ -1,5 +1,7 @@
 //! What a node says about itself, in the shape that the HTTP API serves. Times are RFC 3339.
 
+use std::collections::BTreeMap;
+
 use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
@@ -88,6 +90,12 @@ pub struct StreamReport {
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
+    /// For each column that has any, the values that did not fit it and became NULL.
+    #[serde(default)]
+    pub nulled: BTreeMap<String, u64>,
+    /// Likely mistakes in the definition, such as a column that no event has filled.
+    #[serde(default)]
+    pub hints: Vec<String>,
     pub sources: u64,
     /// How far the sources are behind their reported ends, in all: bytes, and any topic's messages.
     pub lag: u64,

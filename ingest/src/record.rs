@@ -3,6 +3,7 @@
 //! A record is its batches, then its [`Entry`] as JSON, then the length of that JSON in four bytes.
 //! The entry comes last because its counts are only known once the batches are written.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
@@ -189,6 +190,12 @@ pub struct Events {
     pub rejected: u64,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
+    /// By a column's index, the values that did not fit it and became NULL.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub nulled: BTreeMap<usize, u64>,
+    /// Those of the ledger's empty columns that these events leave so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub empty: Vec<usize>,
 }
 
 impl Events {

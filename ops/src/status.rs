@@ -54,6 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let streams: Vec<_> =
         status.streams.iter().filter(|stream| !is_rule(stream)).cloned().collect();
     ledger(&streams).write(out)?;
+    streams.iter().try_for_each(|stream| write_doubts(stream, out))?;
     write_rules(&status.rules, out)?;
     // A node of the first release has no such route.
     write_tables(&client.tables().unwrap_or_default(), out)?;
@@ -159,6 +160,15 @@ fn ledger(streams: &[StreamReport]) -> Table {
         table.row([it.name.clone()].into_iter().chain(counts).chain([lag]));
     }
     table
+}
+
+/// What may be wrong with a stream although its lines are accepted.
+fn write_doubts(stream: &StreamReport, out: &mut impl Write) -> io::Result<()> {
+    let nulled = stream.nulled.iter().map(|(column, count)| {
+        format!("values of {column} that did not fit and became NULL: {}", thousands(*count))
+    });
+    let mut doubts = nulled.chain(stream.hints.iter().cloned());
+    doubts.try_for_each(|doubt| writeln!(out, "{}: {}", stream.name, harmless(&doubt)))
 }
 
 fn messages(count: u64) -> String {

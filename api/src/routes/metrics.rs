@@ -99,6 +99,15 @@ impl Snapshot {
                 .map(|(outcome, lines)| ([("stream", &*it.name), ("outcome", outcome)], lines))
         });
         page.family("lines_total", "Lines received, by what became of them.", lines)?;
+        let nulled = self.streams.iter().flat_map(|it| {
+            let columns = it.nulled.iter();
+            columns.map(|(column, count)| ([("stream", &*it.name), ("column", &**column)], *count))
+        });
+        page.family(
+            "nulled_total",
+            "Values that did not fit their column and became NULL.",
+            nulled,
+        )?;
         let by_stream = |figure: fn(&StreamReport) -> u64| {
             self.streams.iter().map(move |it| ([("stream", &*it.name)], figure(it)))
         };

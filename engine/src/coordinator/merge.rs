@@ -22,8 +22,18 @@ pub fn streams(parts: Vec<Vec<StreamReport>>, catalog: &Catalog) -> Vec<StreamRe
             let (lag, problem) = (all.lag.saturating_add(part.lag), all.problem.or(part.problem));
             TopicReport { lag, problem, ..all }
         });
+        let mut nulled = BTreeMap::new();
+        for (column, count) in parts.iter().flat_map(|part| &part.nulled) {
+            *nulled.entry(column.clone()).or_default() += count;
+        }
+        // A hint is true of the stream if it is of every partition that has events.
+        let mut all_hints = parts.iter().filter(|part| part.accepted > 0).map(|part| &part.hints);
+        let mut hints = all_hints.next().cloned().unwrap_or_default();
+        all_hints.for_each(|others| hints.retain(|hint| others.contains(hint)));
         Some(StreamReport {
             topic,
+            nulled,
+            hints,
             epoch: sum(|part| part.epoch),
             accepted: sum(|part| part.accepted),
             rejected: sum(|part| part.rejected),
@@ -79,4 +89,33 @@ fn merge_views(mut all: ViewReport, part: ViewReport) -> ViewReport {
 
 fn instant(time: &str) -> Option<Timestamp> {
     time.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use cougar_ingest::format::Formats;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nulled_values_add_up_and_a_hint_needs_every_partition_with_events() {
+        let catalog = Catalog::default().apply("CREATE STREAM s (a BIGINT)", &Formats);
+        let catalog = catalog.unwrap().catalog;
+        let part = |accepted: u64, nulled, hints: &[&str]| {
+            let report = json!({
+                "name": "s", "id": catalog.stream("s").unwrap().id, "epoch": 1, "sql": "",
+                "columns": [], "accepted": accepted, "rejected": 0, "skipped": 0, "sources": 0,
+                "lag": 0, "nulled": nulled, "hints": hints,
+            });
+            vec![serde_json::from_value(report).unwrap()]
+        };
+        let parts = vec![
+            part(0, json!({}), &[]),
+            part(5, json!({"a": 2}), &["x", "y"]),
+            part(5, json!({"a": 1, "b": 4}), &["y"]),
+        ];
+        let merged = streams(parts, &catalog).remove(0);
+        assert_eq!(json!([merged.nulled, merged.hints]), json!([{"a": 3, "b": 4}, ["y"]]));
+    }
 }

@@ -24,6 +24,7 @@ use cougar_aggregator::catalog::{Applied, Catalog, View};
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Now, Parameters, Query};
 use cougar_aggregator::scan::Cancellation;
+use cougar_ingest::format::version_2_feature;
 use cougar_select::{Description, Selection};
 
 pub use self::gather::in_parallel;
@@ -127,6 +128,13 @@ impl<H: Host> Service for H {
                 && applied.catalog.rules().any(|rule| rule.sets_max_wait)
             {
                 return Err(other_release("max_wait can be set once every node is upgraded"));
+            }
+            if self.remotes().is_some_and(|it| !it.all_read(StoredFormat::STREAMS_2))
+                && let Some(what) = applied.catalog.streams().find_map(|it| version_2_feature(it))
+            {
+                return Err(other_release(format!(
+                    "{what} can be used once every node is upgraded"
+                )));
             }
             Ok(applied)
         };

@@ -144,6 +144,11 @@ impl Head {
             }
             streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
         }
+        for stream in catalog.streams() {
+            let old = current.stream(&stream.name).filter(|it| it.id == stream.id);
+            let added = old.map_or(0, |it| it.columns.len())..stream.columns.len();
+            streams.entry(stream.id).or_default().ledger.empty.extend(added.map(|it| (it, 0)));
+        }
         for view in catalog.views() {
             let (stream, old) =
                 (&streams[&view.stream], current.view(&view.name).filter(|it| it.id == view.id));

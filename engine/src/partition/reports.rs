@@ -1,6 +1,7 @@
 //! What a partition's metadata says of its streams and views.
 
 use cougar_aggregator::catalog::View;
+use cougar_ingest::format::hint_for_empty;
 use cougar_ingest::ledger::Ledger;
 use cougar_sql::value::{MICROS_PER_SECOND, Value};
 
@@ -24,6 +25,10 @@ pub fn sources(ledger: &Ledger) -> Vec<SourceReport> {
 pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
     let reports = metadata.catalog.streams().map(|stream| {
         let ledger = &metadata.streams[&stream.id].ledger;
+        let nulled = (ledger.nulled.iter())
+            .filter_map(|(index, count)| Some((stream.columns.get(*index)?.name.clone(), *count)));
+        let empty = ledger.empty.iter().filter(|(_, events)| **events > 0);
+        let empty = empty.filter_map(|(index, _)| stream.columns.get(*index));
         StreamReport {
             name: stream.name.clone(),
             id: stream.id,
@@ -37,6 +42,8 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             accepted: ledger.accepted,
             rejected: ledger.rejected,
             skipped: ledger.skipped,
+            nulled: nulled.collect(),
+            hints: empty.map(|column| hint_for_empty(stream, column)).collect(),
             sources: ledger.sources.len() as u64,
             lag: ledger.sources.lag(),
             topic: stream.options.get("topic").map(|name| TopicReport {

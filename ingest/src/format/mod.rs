@@ -12,6 +12,7 @@ mod compression;
 pub(crate) mod csv;
 mod encoding;
 mod field;
+mod hint;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod logfmt;
@@ -31,6 +32,8 @@ pub(crate) mod tests;
 pub(crate) mod time;
 pub(crate) mod unwrap;
 
+use std::collections::BTreeMap;
+
 use cougar_aggregator::catalog::Stream;
 use cougar_sql::batch::Batch;
 use cougar_sql::value::DataType;
@@ -39,10 +42,11 @@ use serde::{Deserialize, Serialize};
 use self::column::{BatchBuilder, ColumnPlan, Schema};
 pub use self::compression::Compression;
 pub use self::encoding::Encoding;
+pub use self::hint::hint_for_empty;
 use self::lines::Lines;
 use self::names::Projection;
 use self::pieces::SplitPoints;
-pub use self::registry::Formats;
+pub use self::registry::{Formats, version_2_feature};
 use self::rows::Rows;
 pub use self::table::decode_table;
 use self::unwrap::Envelope;
@@ -64,6 +68,8 @@ pub struct Decoded {
     pub skipped: u64,
     /// The first 100 rejected lines, in order.
     pub rejects: Vec<Reject>,
+    /// By a column's index, how many values of accepted lines did not fit it and became NULL.
+    pub nulled: BTreeMap<usize, u64>,
     /// The state to pass in with the next body of the same source.
     pub decoder_state: Option<String>,
 }
@@ -169,6 +175,7 @@ impl Decoder {
             columns,
             time: stream.time,
             required: Vec::new(),
+            nulls_bad_values: options.is_second("on_bad_value", ["reject", "null"])?,
             time_rules: options.time_rules(format.time_pattern())?,
             spelling: options.spelling()?,
         };

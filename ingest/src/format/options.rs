@@ -19,6 +19,15 @@ impl<'a> Options<'a> {
         self.stream.options.get(name).map(String::as_str)
     }
 
+    /// Whether an option with two values, of which the first is the default, has the second.
+    pub fn is_second(&self, name: &str, [first, second]: [&str; 2]) -> Result<bool, String> {
+        match self.get(name).unwrap_or(first) {
+            value if value.eq_ignore_ascii_case(first) => Ok(false),
+            value if value.eq_ignore_ascii_case(second) => Ok(true),
+            other => Err(format!("{name} is '{first}' or '{second}', not {}", quoted(other))),
+        }
+    }
+
     /// A pattern that the format knows comes before `time_format`, if it can be read by.
     pub fn time_rules(&self, own_pattern: Option<&str>) -> Result<TimeRules, String> {
         let rules = |pattern| TimeRules::new(self.get("timezone"), pattern, self.is_spreadsheet());

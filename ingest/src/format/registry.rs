@@ -24,6 +24,13 @@ const FORMATS: [(&str, &[&str], Build); 7] = [
 
 const COMMON_OPTIONS: [&str; 7] =
     ["format", "time", "timezone", "time_format", "decimal", "unwrap", "topic"];
+/// Also for every format, but unknown to release 0.1.0.
+const VERSION_2_OPTIONS: [&str; 1] = ["on_bad_value"];
+
+/// Something in the stream's definition that release 0.1.0 cannot read.
+pub fn version_2_feature(stream: &Stream) -> Option<&'static str> {
+    VERSION_2_OPTIONS.into_iter().find(|option| stream.options.contains_key(*option))
+}
 
 /// Finds the stream's format, and checks that it takes all the options that are given.
 pub(super) fn find(stream: &Stream) -> Result<(Options<'_>, Build), String> {
@@ -32,7 +39,7 @@ pub(super) fn find(stream: &Stream) -> Result<(Options<'_>, Build), String> {
         let hint = hint(asked, FORMATS.map(|(name, ..)| name));
         return Err(format!("unknown format {}{hint}", quoted(asked)));
     };
-    let known = || COMMON_OPTIONS.iter().chain(own).copied();
+    let known = || COMMON_OPTIONS.iter().chain(&VERSION_2_OPTIONS).chain(own).copied();
     let Some(option) = stream.options.keys().find(|name| !known().any(|it| it == *name)) else {
         return Ok((Options { stream, format_name }, build));
     };

@@ -38,6 +38,7 @@ pub fn infer(
     let sample = Sample { text: &text, now_micros };
     let mut draft = detect::detect(sample);
     let profiles = profile::settle_types(&mut draft, sample)?;
+    draft = draft.with("on_bad_value", "null");
     if let Some(zone) = local_zone.filter(|zone| draft.depends_on_zone(zone, sample)) {
         draft = draft.with("timezone", zone);
         draft

@@ -3,7 +3,10 @@ use cougar_aggregator::catalog::Catalog;
 use super::*;
 use crate::format::tests::NOW;
 
-/// Runs the inferred SQL, reads the sample with it, and gives the SQL on one line.
+const LENIENT: &str = ", on_bad_value = 'null'";
+
+/// Runs the inferred SQL, reads the sample with it, and gives the SQL on one line, without the option
+/// that every stream gets.
 #[track_caller]
 fn inferred(sample: &str, accepted: u64) -> String {
     let sql = infer("log", sample.as_bytes(), NOW, None).unwrap();
@@ -13,7 +16,8 @@ fn inferred(sample: &str, accepted: u64) -> String {
     let counts = decoder.decode(sample.as_bytes(), NOW, None, &mut drop).unwrap();
     assert_eq!(counts.accepted, accepted, "{sql}");
     assert!(applied.catalog.views().count() > 0);
-    sql.split_whitespace().collect::<Vec<_>>().join(" ")
+    assert!(sql.contains(LENIENT), "{sql}");
+    sql.replace(LENIENT, "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod keys;
 mod sources;
 mod topic;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 #[doc(hidden)]
@@ -28,6 +28,12 @@ pub struct Ledger {
     pub accepted: u64,
     pub rejected: u64,
     pub skipped: u64,
+    /// By a column's index, the values that did not fit it and became NULL.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nulled: BTreeMap<usize, u64>,
+    /// The columns that have never had a value, each with the number of events since it was made.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub empty: BTreeMap<usize, u64>,
     pub sources: Sources,
     /// Oldest first.
     pub rejects: VecDeque<Arc<KeptReject>>,
@@ -75,6 +81,13 @@ impl Ledger {
         self.accepted += events.accepted;
         self.rejected += events.rejected;
         self.skipped += events.skipped;
+        for (column, count) in &events.nulled {
+            *self.nulled.entry(*column).or_default() += count;
+        }
+        if events.accepted > 0 {
+            self.empty.retain(|column, _| events.empty.binary_search(column).is_ok());
+            self.empty.values_mut().for_each(|count| *count += events.accepted);
+        }
         let mut source = None;
         match &events.token {
             Token::None => {}

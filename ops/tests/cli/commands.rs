@@ -165,3 +165,36 @@ fn a_token_file_opens_a_guarded_node() {
     assert!(node.run(&["status", "--token-file", &token]).ok().contains("No streams yet"));
     assert!(!node.log().contains("sesame"));
 }
+
+#[test]
+fn nulled_values_and_empty_columns_are_reported_through_restarts() {
+    let mut node = Node::start(&[]);
+    let stream = "CREATE STREAM s (ms BIGINT, user TEXT FROM 'user.id', city TEXT) \
+        WITH (on_bad_value = 'null')";
+    node.client.sql(stream).unwrap();
+    assert!(node.client.stream("s").unwrap().hints.is_empty());
+    let line = br#"{"ms":"slow","user":{"id":7}}"#;
+    for _ in 0..2 {
+        node.client.ingest("s", line, &Delivery::IdempotencyKey("once".into())).unwrap();
+    }
+    assert_eq!(node.client.stream("s").unwrap().hints.len(), 3);
+    node.client.checkpoint().unwrap();
+    node.client.sql("ALTER STREAM s ADD COLUMN later TEXT").unwrap();
+    node.ingest("s", "{\"ms\":3,\"city\":\"Porto\"}\n{\"ms\":true}\n");
+    node.ingest("s", "{}");
+    node.restart(&[]);
+
+    let report = node.client.stream("s").unwrap();
+    assert_eq!((report.accepted, report.nulled), (4, [("ms".into(), 2)].into()));
+    let hints = [
+        "column user has been NULL in every event so far; for a field inside an object, write \
+         FROM '/user/id'",
+        "column later has been NULL in every event so far; check that the lines have the field \
+         \"later\"",
+    ];
+    assert_eq!(report.hints, hints);
+    assert_eq!(node.metrics()[r#"cougar_nulled_total{stream="s",column="ms"}"#], 2.0);
+    let shown = node.run(&["status"]).ok();
+    assert!(shown.contains("s: values of ms that did not fit and became NULL: 2"), "{shown}");
+    assert!(shown.contains(hints[0]), "{shown}");
+}

@@ -124,6 +124,10 @@ impl Column {
         self.valid.as_ref().is_none_or(|valid| valid[row])
     }
 
+    pub fn is_all_null(&self) -> bool {
+        self.valid.as_ref().is_some_and(|valid| !valid.contains(&true))
+    }
+
     /// Whether a predicate holds in `row`: true, and not NULL.
     #[inline]
     pub fn is_true(&self, row: usize) -> bool {

@@ -61,6 +61,10 @@ export async function streamCards(streams, signal) {
         ({ name, topic }) => !!topic?.problem && notice("error", `${name}: ${topic.problem}`),
       ),
       ledger,
+      Object.entries(opened.nulled).map(([column, count]) =>
+        notice("info", `Values of ${column} that did not fit and became NULL: ${exact(count)}`),
+      ),
+      opened.hints.map((hint) => notice("info", `${opened.name}: ${hint}`)),
       h(
         "details",
         {},

@@ -25,6 +25,8 @@ pub struct Schema {
     pub time: Option<usize>,
     /// A line that leaves one of these columns NULL is rejected.
     pub required: Vec<usize>,
+    /// Whether a value that does not fit its column is NULL. A bad time always rejects its line.
+    pub nulls_bad_values: bool,
     pub time_rules: TimeRules,
     pub spelling: Spelling,
 }
@@ -60,6 +62,8 @@ struct Builder<'a> {
     values: Building<'a>,
     /// The rows that are NULL, ascending.
     nulls: Vec<u32>,
+    /// How many of the latest chunk's values did not fit, and became NULL.
+    nulled: u64,
 }
 
 enum Building<'a> {
@@ -85,7 +89,7 @@ impl<'a> BatchBuilder<'a> {
                     Building::Time(Vec::new(), TimeReader::new(&schema.time_rules, arrival_micros))
                 }
             };
-            Builder { values, nulls: Vec::new() }
+            Builder { values, nulls: Vec::new(), nulled: 0 }
         };
         let builders = schema.columns.iter().map(builder).collect();
         Self { schema, arrival_micros, builders, rows: 0, line_bytes: 0, emit }
@@ -116,8 +120,11 @@ impl<'a> BatchBuilder<'a> {
             let builder = &mut self.builders[index];
             builder.truncate(self.rows);
             let nulls_before = builder.nulls.len();
-            let Builder { values, nulls } = builder;
-            let mut pass = Pass { chunk, plan, nulls, faults: &mut faults };
+            let Builder { values, nulls, nulled } = builder;
+            *nulled = 0;
+            let is_lenient = self.schema.nulls_bad_values && self.schema.time != Some(index);
+            let nulled = is_lenient.then_some(nulled);
+            let mut pass = Pass { chunk, plan, nulls, nulled, faults: &mut faults };
             pass.run(values, spelling);
             if self.schema.required.contains(&index) {
                 pass.check_present();
@@ -154,7 +161,11 @@ impl Sink for BatchBuilder<'_> {
         counts.accepted += chunk.lines.len() as u64;
         let row_bytes = self.builders.len().max(1) * size_of::<i64>();
         let mut bytes = self.rows * row_bytes;
-        for (builder, plan) in self.builders.iter_mut().zip(&self.schema.columns) {
+        for (index, plan) in self.schema.columns.iter().enumerate() {
+            let builder = &mut self.builders[index];
+            if builder.nulled > 0 {
+                *counts.nulled.entry(index).or_default() += builder.nulled;
+            }
             if let Building::Text(dictionary) = &mut builder.values {
                 dictionary.extend(chunk, plan.slot, &mut builder.nulls);
                 bytes += dictionary.text_bytes();
@@ -206,6 +217,8 @@ struct Pass<'a> {
     chunk: &'a Chunk<'a>,
     plan: &'a ColumnPlan,
     nulls: &'a mut Vec<u32>,
+    /// Counts the values that do not fit, if they are to be NULL.
+    nulled: Option<&'a mut u64>,
     faults: &'a mut Vec<Fault>,
 }
 
@@ -293,7 +306,13 @@ impl Pass<'_> {
             return T::default();
         }
         general(text).unwrap_or_else(|problem| {
-            self.fault(row, format!("{} {problem}", quoted(text)));
+            match &mut self.nulled {
+                Some(count) => {
+                    **count += 1;
+                    self.nulls.push((before + row) as u32);
+                }
+                None => self.fault(row, format!("{} {problem}", quoted(text))),
+            }
             T::default()
         })
     }

@@ -19,6 +19,7 @@ fn a_faulty_option_is_refused_with_its_remedy() {
         ("(a TEXT) WITH (time_format = 'yyyy-MM-dd')", "strftime"),
         ("(a TEXT) WITH (unwrap = 'message')", "'/message'"),
         ("(a TEXT) WITH (decimal = 'x')", "'.' or ','"),
+        ("(a TEXT) WITH (on_bad_value = 'skip')", "'reject' or 'null'"),
         ("(a TEXT FROM '/a~b')", "~0"),
         ("(a TEXT) WITH (format = 'csv', delimiter = '||')", "one ASCII character"),
         ("(a TEXT) WITH (format = 'csv', header = 'maybe')", "true or false"),
@@ -83,6 +84,23 @@ fn a_bad_line_goes_alone() {
     let counts = check(TIMED, body.join("\n"), &wanted);
     assert_eq!((counts.accepted, counts.rejected, counts.skipped), (2, 5, 2));
     assert_eq!(counts.rejects[4].text.len(), 1 << 10);
+}
+
+#[test]
+fn a_bad_value_other_than_the_time_may_be_null() {
+    let definition = "(ts TIMESTAMP, n BIGINT, ok BOOLEAN, due TIMESTAMP) \
+        WITH (time = 'ts', on_bad_value = 'null')";
+    let body = r#"{"ts":1,"n":"slow","ok":true,"due":"soon"}
+{"ts":"never","n":"slow"}
+{"ts":1,"n":1.5,"ok":"-"}
+{"ts":1,"n":2}"#;
+    let wanted = [
+        "1970-01-01T00:00:01Z|NULL|true|NULL",
+        "1970-01-01T00:00:01Z|NULL|NULL|NULL",
+        "1970-01-01T00:00:01Z|2|NULL|NULL",
+        r#"line 2: ts: "never" is not"#,
+    ];
+    assert_eq!(check(definition, body, &wanted).nulled, [(1, 2), (3, 1)].into());
 }
 
 #[test]
