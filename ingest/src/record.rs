@@ -4,6 +4,7 @@
 //! The entry comes last because its counts are only known once the batches are written. In a record that has
 //! had events [erased](crate::erase), spaces follow the JSON, and a batch may be [`PACKED`].
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
@@ -193,6 +194,12 @@ pub struct Events {
     pub rejected: u64,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
+    /// By a column's index, the values that did not fit it and became NULL.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub nulled: BTreeMap<usize, u64>,
+    /// Those of the ledger's empty columns that these events leave so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub empty: Vec<usize>,
 }
 
 impl Events {

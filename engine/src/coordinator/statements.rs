@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog, FollowUp, View};
+use cougar_ingest::format::version_2_feature;
 
 use super::gather::{all_partitions, gather};
 use super::operations::{AwaitBackfill, Define, SavedVersion};
@@ -28,6 +29,9 @@ pub(super) fn execute(
             plan_change(current, statements, allow_data_loss, host.config(), host.now_micros())?;
         if applied.catalog.rules().any(|rule| rule.sets_max_wait) {
             check_upgraded(host, StoredFormat::RULES_2, "max_wait can be set")?;
+        }
+        if let Some(what) = applied.catalog.streams().find_map(|it| version_2_feature(it)) {
+            check_upgraded(host, StoredFormat::STREAMS_2, &format!("{what} can be used"))?;
         }
         if applied.catalog.definitions_version() > current.definitions_version() {
             if applied.repairs_history {

@@ -114,6 +114,7 @@ impl Head {
         self.change_views(&earlier, now_micros, memtables)?;
         memtables.version = catalog.definitions_version();
         self.change_streams();
+        self.change_columns(&earlier);
         for repair in catalog.repairs_after(earlier.version()) {
             repairs::carry_out(repair, site, &mut self.metadata, memtables);
         }
@@ -182,6 +183,23 @@ impl Head {
                 );
             }
             streams.insert(stream.id, StreamMetadata { missed, ..StreamMetadata::default() });
+        }
+    }
+
+    /// A column that is new, or is read in a new way, has had no value yet.
+    fn change_columns(&mut self, earlier: &Catalog) {
+        let Metadata { catalog, streams, .. } = &mut self.metadata;
+        for stream in catalog.streams() {
+            let old = earlier.stream(&stream.name).filter(|it| it.id == stream.id);
+            let ledger = &mut streams.entry(stream.id).or_default().ledger;
+            for (index, column) in stream.columns.iter().enumerate() {
+                if column.is_dropped() {
+                    ledger.empty.remove(&index);
+                    ledger.nulled.remove(&index);
+                } else if old.and_then(|it| it.columns.get(index)) != Some(column) {
+                    ledger.empty.insert(index, 0);
+                }
+            }
         }
     }
 
