@@ -118,11 +118,6 @@ impl Change<'_> {
         let mut view = view
             .filter(|it| it.states.len() == old.states.len() && it.keys.len() == old.keys.len())
             .ok_or("needs this column's present type")?;
-        let divisions =
-            |view: &View| view.expressions().map(Expr::integer_divisions).sum::<usize>();
-        if divisions(old) != divisions(&view) {
-            return Err("divides by whole numbers, and would divide later events otherwise".into());
-        }
         let mut lineage = old.lineage.clone();
         view.id = old.id;
         for (state, old) in view.states.iter_mut().zip(&old.states) {

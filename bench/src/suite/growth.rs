@@ -79,7 +79,11 @@ impl Suite<'_> {
 }
 
 /// Returns the number of events, once the node has stored them and gone quiet.
-fn send_laps(session: &mut Session, bodies: &Bodies, laps: std::ops::Range<u64>) -> Result<u64> {
+pub(super) fn send_laps(
+    session: &mut Session,
+    bodies: &Bodies,
+    laps: std::ops::Range<u64>,
+) -> Result<u64> {
     let first_request = laps.start * bodies.requests();
     let load = Load { first_request, ..until((laps.end - laps.start) * bodies.lines()) };
     let report = load::send(session, bodies, &load, None)?;

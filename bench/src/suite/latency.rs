@@ -133,7 +133,7 @@ impl Suite<'_> {
     }
 
     /// Finds the full load on a node of its own. Gives half of it, and the figure.
-    fn half_load(
+    pub(super) fn half_load(
         &self,
         workload: &Workload,
         bodies: &Bodies,

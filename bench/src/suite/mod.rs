@@ -7,6 +7,7 @@ mod growth;
 mod latency;
 mod memory;
 mod puma2;
+mod repairs;
 mod rules;
 mod throughput;
 mod ticks;
@@ -43,6 +44,10 @@ pub enum Benchmark {
     History,
     /// Ingest with ten times the stored groups
     StoredGroups,
+    /// A backfill against ingest of the same lines, and acknowledgements beside one
+    Backfill,
+    /// Erasing one key of ten million groups
+    Delete,
     /// Memory for a group
     Memory,
     /// A node with nothing to do
@@ -66,7 +71,7 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u8).range(1..))]
     pub rounds: u8,
 
-    /// The view for cores and latency
+    /// The view for cores, latency and backfill
     #[arg(long, default_value = "insights")]
     pub view: Shape,
 }
@@ -89,6 +94,8 @@ impl Benchmark {
             Self::SmallQueries => suite.small_queries(),
             Self::History => suite.history(),
             Self::StoredGroups => suite.stored_groups(),
+            Self::Backfill => suite.backfill(),
+            Self::Delete => suite.delete(),
             Self::Memory => suite.memory(),
             Self::Idle => suite.idle(),
             Self::Rules => suite.rules(),

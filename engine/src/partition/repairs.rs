@@ -49,19 +49,16 @@ pub(super) fn carry_out(
         let rest = known.span;
         known.replaced.insert(*span);
         known.change_coverage(|coverage| coverage.fill(*span, rest));
-        if *partition != site.partition {
-            continue;
-        }
-        let Some(staged) = site.contents.staged.get(backfill) else {
+        let staged = site.contents.staged.get(backfill);
+        if staged.is_none() && *partition == site.partition {
             tracing::warn!(
                 view = view.name,
                 "the store has lost what a backfill built; run it again"
             );
             let gaps = Gaps { complete_from: Some(span.end), buckets: SpanSet::default() };
             known.change_coverage(|coverage| coverage.miss_in_view(&gaps));
-            continue;
-        };
-        for segment in staged.views.get(&id).into_iter().flatten() {
+        }
+        for segment in staged.and_then(|it| it.views.get(&id)).into_iter().flatten() {
             known.span = Span::union(known.span, segment.span().in_buckets(view.bucket_seconds));
             memtables.push(id, repair.version, Immutable::Uploaded(segment.clone()));
         }

@@ -91,12 +91,12 @@ fn a_change_that_a_reader_would_mind_is_refused_by_its_name() {
     let rig = Rig::new(|_| {});
     rig.sql(
         "CREATE STREAM s (ts TIMESTAMP, a BIGINT, b BIGINT, c BIGINT, d DOUBLE, e TEXT) WITH (time = 'ts');
-         CREATE VIEW tens AS SELECT a / 10 AS ten, count(DISTINCT b) AS bs FROM s GROUP BY ten;
+         CREATE VIEW tens AS SELECT substr(e, a) AS ten, count(DISTINCT b) AS bs FROM s GROUP BY ten;
          CREATE VIEW other AS SELECT d, count(*) AS n FROM s GROUP BY d;
          CREATE RULE r AS SELECT ts, c FROM s",
     );
     for (change, cause) in [
-        ("STREAM s ALTER a TYPE DOUBLE", "view tens divides by whole numbers"),
+        ("STREAM s ALTER a TYPE DOUBLE", "view tens needs this column's present type"),
         ("STREAM s ALTER b TYPE TEXT", "view tens has history"),
         ("STREAM s ALTER d TYPE TEXT", "view other has history"),
         ("STREAM s ALTER c TYPE TEXT", "rule r reads this column"),
@@ -105,7 +105,7 @@ fn a_change_that_a_reader_would_mind_is_refused_by_its_name() {
         ("STREAM s ALTER f TYPE TEXT", "no column \"f\""),
         ("STREAM s DROP ts", "the stream's time"),
         ("STREAM s DROP COLUMN b", "view tens reads this column"),
-        ("STREAM s DROP e, DROP c", "rule r reads this column"),
+        ("STREAM s ADD f TEXT, DROP c", "rule r reads this column"),
         ("STREAM s SET (topic = 'x')", "topic cannot change"),
         ("STREAM s SET (timezone = 'Mars')", "Mars"),
         ("STREAM s SET (pattern = 'x')", "is for format = 'regex'"),

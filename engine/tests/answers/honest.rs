@@ -1,7 +1,7 @@
 //! A reply equals a naive count of the raw events, or it warns; and it does not warn without cause.
 //!
 //! Definitions, their changes, repairs, late and early events, zones and bounds are all drawn at random.
-//! `HONEST_SEEDS=1000` tries more of them.
+//! `HONEST_SEEDS=1000` tries more of them, and `HONEST_SEED=N` one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -163,6 +163,7 @@ impl Game {
     }
 
     fn sql(&self, statements: &str) {
+        println!("{statements}");
         self.with(|service| service.sql(statements, true)).unwrap();
     }
 
@@ -187,6 +188,7 @@ impl Game {
     }
 
     fn send(&mut self, seconds: Vec<i64>) {
+        println!("send {} events at {}", seconds.len(), time(self.now));
         let (lines, key) =
             (self.happen(seconds), Delivery::IdempotencyKey(self.rng.u64(..).to_string()));
         assert_eq!(self.with(|it| it.ingest("s", lines.as_bytes(), key)).unwrap().rejected, 0);
@@ -214,6 +216,7 @@ impl Game {
                 self.events.retain(|event| !days.contains(&event.second));
                 let seconds = (0..20).map(|_| self.rng.i64(days.clone())).collect();
                 let lines = self.happen(seconds);
+                println!("backfill {from} to {to}");
                 let asked = BackfillRequest { stream: "s".into(), from, to, views: Vec::new() };
                 self.with(|service| crate::repairs::backfill(service, &asked, &lines)).unwrap();
                 self.replaced_until = self.replaced_until.max(days.end);
@@ -439,7 +442,8 @@ impl Game {
 fn every_reply_is_right_or_says_that_it_may_not_be() {
     let seeds = std::env::var("HONEST_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
     let (mut exact, mut warned) = (0, 0);
-    for seed in 0..seeds {
+    let only = std::env::var("HONEST_SEED").ok().map(|seed| seed.parse().unwrap());
+    for seed in only.map_or(0..seeds, |seed| seed..seed + 1) {
         println!("seed {seed}");
         let mut game = Game::new(seed);
         for _ in 0..40 {
@@ -449,7 +453,10 @@ fn every_reply_is_right_or_says_that_it_may_not_be() {
             }
         }
     }
-    assert!(exact > seeds * 5 && warned > seeds * 5, "{exact} exact, {warned} with a warning");
+    assert!(
+        only.is_some() || exact.min(warned) > seeds * 5,
+        "{exact} exact, {warned} with a warning"
+    );
 }
 
 #[test]

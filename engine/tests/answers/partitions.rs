@@ -12,6 +12,7 @@ use cougar_checkpoint::store::{self, Store};
 use cougar_engine::coordinator::{self, Change, CoverageHints, Host, NodeRef, Remotes};
 use cougar_engine::{
     CallError, ClusterReport, Config, Delivery, Error, Member, Service, Sink, Status, StoredFormat,
+    ViewReport,
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -230,7 +231,12 @@ fn several_partitions_answer_as_one_does() {
                 );
             }
         }
-        assert_eq!(world.node(1).views(), single.node().views());
+        let described = |service: &dyn Service| {
+            let without_sizes =
+                |view| ViewReport { stored_bytes: 0, stored_rows: 0, memory_bytes: 0, ..view };
+            Vec::from_iter(service.views().unwrap().into_iter().map(without_sizes))
+        };
+        assert_eq!(described(&world.node(1)), described(single.node()));
         assert_eq!(world.node(2).streams().unwrap()[0].accepted, events.len() as u64);
     }
 }

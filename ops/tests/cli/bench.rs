@@ -126,6 +126,8 @@ fn every_benchmark_gives_its_findings() {
         "small-queries",
         "history",
         "stored-groups",
+        "backfill",
+        "delete",
         "memory",
         "idle",
         "rules",

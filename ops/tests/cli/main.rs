@@ -1,5 +1,6 @@
 //! The real `cougar` binary, run as a user would run it.
 
+mod backfill;
 mod bench;
 #[cfg(feature = "cluster")]
 mod cluster;

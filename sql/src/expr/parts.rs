@@ -86,13 +86,6 @@ impl Expr {
         }
     }
 
-    /// How many of its divisions drop their remainder.
-    pub fn integer_divisions(&self) -> usize {
-        let divide = Operation::Arithmetic(Arithmetic::Divide);
-        let is_one = |step: &&Step| matches!(step, Step::Apply { operation, data_type: DataType::Int, .. } if *operation == divide);
-        self.steps.iter().filter(is_one).count()
-    }
-
     /// With field `index` wherever it has `part`.
     #[must_use]
     pub fn replacing(&self, part: &Self, index: usize) -> Self {

@@ -70,7 +70,7 @@ fn run(catalog: &mut Catalog, sql: &str) -> Result<String, std::fmt::Error> {
     for stream in after.streams().filter(|stream| catalog.stream(&stream.name) != Some(stream)) {
         writeln!(report, "stream #{}, time {:?}: {}", stream.id, stream.time, stream.sql)?;
         let again = apply(&Catalog::default(), &stream.sql).unwrap().catalog;
-        assert_eq!(again.stream(&stream.name).unwrap().columns, stream.columns);
+        assert_eq!(again.stream(&stream.name).unwrap().columns, stream.without_dropped().columns);
     }
     for view in after
         .views()

@@ -8,6 +8,7 @@ mod failures;
 mod kafka;
 mod load;
 mod metrics;
+mod repairs;
 mod rig;
 mod rules;
 mod select;

@@ -62,7 +62,7 @@ view #2 of #1, bucket 60, retention None, states [5, 3, 6]
 
 CREATE OR REPLACE VIEW v AS SELECT count(*) AS hits FROM e
 ----
-error: view "v" already exists, and its keys cannot change, because its history is grouped that way; create a view under a new name, or DROP VIEW v first and lose that history (line 1, column 24)
+error: view "v" already exists, and its keys cannot change but for a further one, last, because its history is grouped that way; create a view under a new name, or DROP VIEW v first and lose that history (line 1, column 24)
   CREATE OR REPLACE VIEW v AS SELECT count(*) AS hits FROM e
                          ^
 
@@ -80,9 +80,9 @@ error: view "v" already exists, and its WHERE cannot change, because its history
 
 ALTER VIEW v ADD COLUMN x TEXT
 ----
-error: a view cannot be altered; use CREATE OR REPLACE VIEW (line 1, column 7)
+error: ALTER VIEW can only RENAME TO; for any other change, use CREATE OR REPLACE VIEW (line 1, column 14)
   ALTER VIEW v ADD COLUMN x TEXT
-        ^
+               ^
 
 -- A new column does not capture an alias.
 CREATE VIEW w AS SELECT n % 2 AS odd, count(*) FROM e GROUP BY odd;

@@ -40,7 +40,7 @@ error: stream "web" already exists with other columns; use ALTER STREAM ... ADD 
 
 CREATE STREAM web WITH (format = 'access', timezone = 'Europe/Paris')
 ----
-error: stream "web" already exists with other options; create a stream under a new name, or DROP this one first (line 1, column 15)
+error: stream "web" already exists with other options; change them with ALTER STREAM ... SET, or DROP it first (line 1, column 15)
   CREATE STREAM web WITH (format = 'access', timezone = 'Europe/Paris')
                 ^
 
@@ -52,15 +52,20 @@ same version
 
 ALTER STREAM web ADD COLUMN took TEXT
 ----
-error: stream "web" already has the column took DOUBLE; add this one under a new name, with FROM for its field (line 1, column 29)
+error: stream "web" already has the column took DOUBLE; use ALTER COLUMN, or add this one under a new name, with FROM for its field (line 1, column 29)
   ALTER STREAM web ADD COLUMN took TEXT
                               ^
 
 ALTER STREAM web DROP COLUMN took
 ----
-error: a stream can only ADD COLUMN; for any other change, create a stream under a new name (line 1, column 18)
-  ALTER STREAM web DROP COLUMN took
-                   ^
+dropped took from stream web
+loss: dropping column took of stream web hides its values in the log from SELECT and new views
+stream #2, time None: CREATE STREAM web (
+  ts TIMESTAMP,
+  agent TEXT,
+  status BIGINT,
+  cached BOOLEAN
+) WITH (format = 'access')
 
 ALTER STREAM wbe ADD COLUMN a TEXT
 ----
@@ -70,7 +75,7 @@ error: there is no stream "wbe"; did you mean "web"? (line 1, column 14)
 
 CREATE OR REPLACE STREAM web (a TEXT)
 ----
-error: a stream cannot be replaced; use ALTER STREAM ... ADD COLUMN, or DROP it and create it again (line 1, column 19)
+error: a stream cannot be replaced; use ALTER STREAM, or DROP it and create it again (line 1, column 19)
   CREATE OR REPLACE STREAM web (a TEXT)
                     ^
 
