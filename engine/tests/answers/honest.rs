@@ -214,7 +214,9 @@ impl Game {
             }
             2..5 => {
                 self.events.retain(|event| !days.contains(&event.second));
-                let seconds = (0..20).map(|_| self.rng.i64(days.clone())).collect();
+                // A line that is dated over a day ahead is rejected.
+                let possible = days.start..days.end.min(self.now + DAY);
+                let seconds = (0..20).map(|_| self.rng.i64(possible.clone())).collect();
                 let lines = self.happen(seconds);
                 println!("backfill {from} to {to}");
                 let asked = BackfillRequest { stream: "s".into(), from, to, views: Vec::new() };
