@@ -15,7 +15,7 @@ use cougar_ingest::format::Decoder;
 use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::record::{Events, Token};
 use cougar_sql::batch::Batch;
-use cougar_sql::value::{MICROS_PER_SECOND, Value};
+use cougar_sql::value::{MICROS_PER_DAY, MICROS_PER_SECOND, Value};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,7 @@ const MAX_IMPORTS: usize = 4;
 /// A backfill that has not been asked about for so long is given up, or for so long if another needs its place.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 const REPLACEABLE_AFTER: Duration = Duration::from_secs(30);
+const MAX_DAYS_WITHOUT_YEARS: i64 = 186;
 
 pub(crate) struct Importer {
     context: Arc<Context>,
@@ -46,6 +47,8 @@ struct Import {
     views: Vec<Arc<View>>,
     span: Span,
     decoder: Arc<Decoder>,
+    /// The stream's, when it began.
+    last_deletion: Option<u64>,
     /// Held for a whole body.
     state: Mutex<State>,
     _job: Job,
@@ -55,6 +58,7 @@ struct State {
     builder: Builder,
     ledger: Ledger,
     outside: u64,
+    latest_micros: i64,
     /// Its commit has begun.
     is_closed: bool,
 }
@@ -66,6 +70,7 @@ pub struct Ready {
     pub stream: u64,
     pub views: Vec<u64>,
     pub span: Span,
+    pub events_end: i64,
     pub report: BackfillReport,
 }
 
@@ -97,6 +102,7 @@ impl Importer {
         };
         let span = Span { start: bound("from", &request.from)?, end: bound("to", &request.to)? };
         check_range(&stream, &views, span, now_micros)?;
+        let last_deletion = self.last_deletion(&stream);
         self.forget_abandoned();
         let mut imports = self.imports.lock();
         if imports.len() >= MAX_IMPORTS {
@@ -109,10 +115,20 @@ impl Importer {
             })?);
         }
         let (builder, ledger) = (Builder::start(&self.context.budget)?, Ledger::default());
-        let state = Mutex::new(State { builder, ledger, outside: 0, is_closed: false });
+        let state =
+            Mutex::new(State { builder, ledger, outside: 0, latest_micros: 0, is_closed: false });
         let names = Vec::from_iter(views.iter().map(|view| view.name.as_str())).join(", ");
         let _job = self.context.jobs.start("backfill", format!("{names}, from files"));
-        let import = Arc::new(Import { id: id.into(), stream, views, span, decoder, state, _job });
+        let import = Arc::new(Import {
+            id: id.into(),
+            stream,
+            views,
+            span,
+            decoder,
+            last_deletion,
+            state,
+            _job,
+        });
         imports.insert(id.into(), (Instant::now(), import.clone()));
         Ok(import.report(&import.state.lock()))
     }
@@ -132,8 +148,9 @@ impl Importer {
 
     pub fn add(&self, id: &str, pieces: &[&[u8]], delivery: &Delivery) -> Result<Receipt, Error> {
         let (import, catalog) = (self.find(id)?, self.partition.catalog());
-        import.check_fits(&catalog)?;
-        let State { builder, ledger, outside, is_closed } = &mut *import.state.lock();
+        import.check_fits(&catalog, self.last_deletion(&import.stream))?;
+        let State { builder, ledger, outside, latest_micros, is_closed } =
+            &mut *import.state.lock();
         if *is_closed {
             return Err(ErrorKind::Invalid
                 .because("this backfill is being committed, and takes no more lines"));
@@ -159,10 +176,11 @@ impl Importer {
             }
             _ => None,
         };
-        let (micros, mut added) = (import.micros(), Ok(()));
+        let (micros, is_first, mut added) = (import.micros(), state.is_none(), Ok(()));
         let take = &mut |all: Batch| {
             let batch = all.clone().retain(|row| micros.contains(&all.micros()[row]));
             *outside += (all.rows() - batch.rows()) as u64;
+            *latest_micros = batch.micros().iter().fold(*latest_micros, |all, it| all.max(*it));
             if batch.rows() > 0 && added.is_ok() {
                 added = import
                     .views
@@ -172,6 +190,9 @@ impl Importer {
         };
         // A time with no year is taken to be shortly before this.
         let arrival_micros = now_micros.min(micros.end);
+        if is_first {
+            import.check_years(pieces.first().copied().unwrap_or_default(), arrival_micros)?;
+        }
         let decoded =
             ingester::decode(&import.decoder, pieces, (discard, state), arrival_micros, take)?;
         added.inspect_err(|_| self.end(id))?;
@@ -191,7 +212,7 @@ impl Importer {
     /// Puts all that it has built in a checkpoint, beside the views.
     pub fn stage(&self, id: &str) -> Result<Ready, Error> {
         let (import, catalog) = (self.find(id)?, self.partition.catalog());
-        import.check_fits(&catalog)?;
+        import.check_fits(&catalog, self.last_deletion(&import.stream))?;
         let now =
             Vec::from_iter(import.views.iter().filter_map(|it| catalog.view_by_id(it.id)).cloned());
         check_range(&import.stream, &now, import.span, self.context.now_micros())?;
@@ -226,6 +247,7 @@ impl Importer {
             stream: import.stream.id,
             views,
             span: import.span,
+            events_end: Span::of_micros(state.latest_micros).end,
             report,
         })
     }
@@ -239,6 +261,10 @@ impl Importer {
         let is_abandoned =
             |_: &String, (used, _): &mut (Instant, _)| used.elapsed() > ABANDONED_AFTER;
         let _ended = Vec::from_iter(self.imports.lock().extract_if(.., is_abandoned));
+    }
+
+    fn last_deletion(&self, stream: &Stream) -> Option<u64> {
+        self.partition.read(|head| head.metadata.streams.get(&stream.id)?.last_deletion)
     }
 
     fn find(&self, id: &str) -> Result<Arc<Import>, Error> {
@@ -255,13 +281,32 @@ impl Import {
         self.span.start * MICROS_PER_SECOND..self.span.end * MICROS_PER_SECOND
     }
 
-    /// What it has built is of no use to other definitions.
-    fn check_fits(&self, catalog: &Catalog) -> Result<(), Error> {
+    /// A time with no year is taken to be shortly before the range's end, which is no guide to a long range.
+    fn check_years(&self, head: &[u8], arrival_micros: i64) -> Result<(), Error> {
+        let first = |later_days: i64| {
+            let head = &head[..head.len().min(64 << 10)];
+            self.decoder.first_event_micros(head, arrival_micros + later_days * MICROS_PER_DAY)
+        };
+        let is_long =
+            arrival_micros - self.micros().start > MAX_DAYS_WITHOUT_YEARS * MICROS_PER_DAY;
+        match is_long && first(0).is_some_and(|micros| Some(micros) != first(800)) {
+            true => Err(ErrorKind::Invalid.because(format!(
+                "these times have no year, so give a range of at most {MAX_DAYS_WITHOUT_YEARS} days, and only its files"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// What it has built is of no use to other definitions, and would undo a DELETE.
+    fn check_fits(&self, catalog: &Catalog, last_deletion: Option<u64>) -> Result<(), Error> {
         let is_same = |view: &&Arc<View>| {
             catalog.view_by_id(view.id).is_some_and(|it| it.has_tables_like(view))
         };
         let changed = match self.views.iter().find(|view| !is_same(view)) {
             Some(view) => format!("view {}", view.name),
+            None if last_deletion != self.last_deletion => {
+                format!("by a DELETE, stream {}", self.stream.name)
+            }
             None if catalog.stream_by_id(self.stream.id) == Some(&self.stream) => return Ok(()),
             None => format!("stream {}", self.stream.name),
         };
@@ -324,11 +369,15 @@ fn check_range(
     if stream.time.is_none() {
         return refuse(format!(
             "stream {0} dates events by their arrival, so old lines have no place in it; ALTER STREAM {0} SET \
-             (time = ...) first",
+             (time = ...) first, and also replace the days on which its earlier lines arrived",
             stream.name
         ));
     } else if range.is_empty() {
         return refuse("from must be before to; the range ends just before that".into());
+    } else if views.iter().all(|view| !view.retained(now_micros).overlaps(range)) {
+        return refuse(
+            "the range lies before the retention of each view; lengthen that first".into(),
+        );
     }
     for (name, second) in [("from", range.start), ("to", range.end)] {
         let cuts =

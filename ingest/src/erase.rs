@@ -42,7 +42,7 @@ impl Erased {
         if own.is_empty() {
             return Ok(None);
         }
-        let mut batches = RecordBuilder::new(BatchVersion::V2, 0);
+        let mut batches = RecordBuilder::new(BatchVersion::V2Shortest, 0);
         for batch in record.batches() {
             let batch = batch?;
             let rows = batch.rows();
@@ -127,16 +127,36 @@ mod tests {
 
     #[test]
     fn a_record_that_would_grow_is_compressed() {
-        // Without the last row the numbers are no longer sparse, and each NULL takes eight bytes.
-        let mut rows =
-            Vec::from_iter((0..3_999).map(|n| ("a", (n % 4 == 0).then_some(i64::MAX - n))));
-        rows.push(("b", None));
+        // Without the row in the middle, two numbers are too far apart for one byte to say.
+        let number =
+            |n: i64| (n % 8 == 0 && !(2_001..2_400).contains(&n)).then_some(n % 16 * 1_000);
+        let mut rows = Vec::from_iter((0..4_000).map(|n| (["a", "c"][n as usize % 2], number(n))));
+        rows[2_200] = ("b", Some(0));
         let before = record(&rows);
         assert!(erased(&before, "who = 'b'").unwrap().into_bytes().len() > before.len());
         let after = erased(&before, "who = 'b'").unwrap().into_bytes_of(before.len()).unwrap();
         let batches =
             Vec::from_iter(Record { end: 9, bytes: &after }.batches().map(Result::unwrap));
         assert_eq!((after.len(), batches.len(), batches[0].rows()), (before.len(), 1, 3_999));
-        assert_eq!(batches[0].columns[1].value(3_996), Value::Int((i64::MAX - 3_996).into()));
+        assert_eq!(batches[0].columns[1].value(3_991), Value::Int(8));
+    }
+
+    #[test]
+    fn a_small_record_always_fits_in_its_old_place() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2_000 {
+            let row = |_| {
+                (
+                    if random.bool() { "a" } else { "b" },
+                    (random.u8(..4) == 0).then(|| random.i64(..)),
+                )
+            };
+            let rows = Vec::from_iter((0..12).map(row));
+            let before = record(&rows[..random.usize(1..12)]);
+            assert!(
+                erased(&before, "who = 'b'")
+                    .is_none_or(|it| it.into_bytes_of(before.len()).is_some())
+            );
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! `cougar backfill`. The tailer reads the files, so they are found, unpacked and cut as `cougar tail` does it.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use cougar_api::{Backfill, Role};
 use cougar_engine::{BackfillReport, BackfillRequest};
+use cougar_tail::matching_files;
 
 use crate::connect::ClientArgs;
 use crate::logging::LogArgs;
@@ -50,6 +51,10 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
+    /// Go on even if most lines are rejected
+    #[arg(long)]
+    allow_rejects: bool,
+
     #[command(flatten)]
     node: ClientArgs,
 
@@ -58,12 +63,14 @@ pub struct Args {
 }
 
 pub fn run(
-    Args { paths, stream, from, to, views, dry_run, node, log }: Args,
+    Args { paths, stream, from, to, views, dry_run, allow_rejects, node, log }: Args,
 ) -> anyhow::Result<()> {
     log.start();
     let backfill =
         Backfill::begin(&node.client(Role::Admin)?, &BackfillRequest { stream, from, to, views })?;
-    let read = read(paths, &backfill).context("nothing was replaced");
+    let read = read(paths, &backfill)
+        .and_then(|it| check(it, allow_rejects))
+        .context("nothing was replaced");
     let (report, verb) = match read {
         Ok(_) if !dry_run => (backfill.commit(), "replaced"),
         read => {
@@ -88,10 +95,42 @@ pub fn run(
 
 fn read(paths: Vec<PathBuf>, backfill: &Backfill) -> anyhow::Result<BackfillReport> {
     let (patterns, input) = split_off_input(paths);
+    patterns.iter().try_for_each(|pattern| check_whole(pattern))?;
     let job = Job { patterns, input, host: host_name(), once: true };
     match job.deliver(Target::backfill(backfill.clone()), &AtomicBool::new(false))? {
         0 => Ok(backfill.report()?),
         1 => bail!("1 path could not be read"),
         paths => bail!("{paths} paths could not be read"),
     }
+}
+
+/// A tailer can wait for files, and leave subfolders to another. Here either would lose history.
+fn check_whole(pattern: &Path) -> anyhow::Result<()> {
+    let (files, problems) = matching_files(&[pattern.into()]);
+    ensure!(files.len() + problems.len() > 0, "no file matches {}", pattern.display());
+    let mut entries = std::fs::read_dir(pattern).into_iter().flatten().flatten();
+    match entries
+        .find(|it| it.path().is_dir() && !it.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        Some(folder) => bail!(
+            "{} would be left out; write '{}' to take it, or '{}' not to",
+            folder.path().display(),
+            pattern.join("**").display(),
+            pattern.join("*").display()
+        ),
+        None => Ok(()),
+    }
+}
+
+fn check(report: BackfillReport, allow_rejects: bool) -> anyhow::Result<BackfillReport> {
+    let BackfillReport { accepted, outside, rejected, .. } = report;
+    ensure!(
+        allow_rejects || rejected <= accepted + outside,
+        "most lines were rejected ({rejected}); mend the stream first, or give --allow-rejects"
+    );
+    ensure!(
+        accepted > 0,
+        "no event lies in the range ({outside} outside it); to empty it, use DELETE"
+    );
+    Ok(report)
 }

@@ -72,6 +72,9 @@ impl StreamEntry {
                 Ok(_) if self.stream.present_columns().count() == 1 => {
                     Err(name.error("this is the stream's last column; add another first"))
                 }
+                Ok(_) if self.stream.options.get("header").is_some_and(|it| it.eq_ignore_ascii_case("false")) => {
+                    Err(name.error("with no header, columns take the fields by their places, so each must stay"))
+                }
                 found => {
                     self.replace(self.unless_time(found?, name)?, StreamColumn::DROPPED);
                     Ok(Some(("dropped", name.text.clone(), "from")))

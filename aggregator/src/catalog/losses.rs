@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use cougar_sql::value::DataType;
+
 use super::table::rows_in_words;
-use super::{Catalog, View};
+use super::{Catalog, Named, View};
 use crate::downsample::Downsample;
 
 pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
@@ -25,6 +27,13 @@ pub(super) fn between(before: &Catalog, after: &Catalog) -> Vec<String> {
             losses.push(format!(
                 "dropping column {} of stream {} hides its values in the log from SELECT and new views",
                 column.name, old.name
+            ));
+        }
+        if let Some(time) = new.time.filter(|time| old.time != Some(*time)) {
+            losses.push(format!(
+                "the earlier events of stream {} keep the time that they were dated by, and SELECT and \
+                 DELETE take that for their {}",
+                old.name, new.columns[time].name
             ));
         }
         for repair in after.repairs_after(before.version).filter(|repair| repair.stream == old.id) {
@@ -68,6 +77,16 @@ fn within_view(old: &View, new: &View) -> Vec<String> {
             format!("view {} loses the history of its measure {}", old.name, measure.name)
         })
         .collect();
+    let is_double = |key: &Named| key.expr.data_type() == DataType::Float;
+    let mut keys = old.keys.iter().zip(&new.keys);
+    if keys.any(|(old, new)| is_double(new) && !is_double(old))
+        || !new.lineage.widened.is_subset(&old.lineage.widened)
+    {
+        losses.push(format!(
+            "view {} no longer tells apart whole numbers beyond 2^53, such as long ids",
+            old.name
+        ));
+    }
     let was = old.retention_seconds;
     if let Some(kept) = new.retention_seconds.filter(|kept| was.is_none_or(|was| *kept < was)) {
         let (kept, was) = (in_words(kept), was.map_or("forever".into(), in_words));

@@ -42,6 +42,9 @@ pub struct Replacement {
     pub backfill: String,
     pub partition: u32,
     pub span: Span,
+    /// The second after the latest event in its files.
+    #[serde(default)]
+    pub events_end: Option<i64>,
 }
 
 impl Repair {
@@ -145,12 +148,18 @@ impl Change<'_> {
                 readers.map(|it| format!("view {} keeps the rows of rule {}", it.name, rule.name)),
             );
         }
+        if self.catalog.rule(&stream.name).is_some() {
+            kept.push(format!(
+                "rule {} keeps its state, and may yet emit rows from it",
+                stream.name
+            ));
+        }
         let reached = match reached[..] {
             [] => String::new(),
             [view] => format!(" and view {view}"),
             _ => format!(" and views {}", reached.join(", ")),
         };
-        kept.insert(0, format!("deleted the events from stream {}{reached}", name.text));
+        kept.insert(0, format!("deleted any such events from stream {}{reached}", name.text));
         let (version, kind) = (self.version(), RepairKind::Delete(Arc::new(deletion)));
         self.catalog.add_repair(Repair { version, stream: stream.id, views, kind });
         self.follow_up(FollowUp::Deleted);

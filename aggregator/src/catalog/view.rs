@@ -152,7 +152,9 @@ impl View {
     /// The buckets that retention keeps at this time.
     pub fn retained(&self, now_micros: i64) -> Span {
         let oldest = |retention| (now_micros / MICROS_PER_SECOND).saturating_sub(retention);
-        let widest = self.downsample.last().map_or(self.bucket_seconds, |it| it.bucket_seconds);
+        let mut reached =
+            self.downsample.iter().filter(|it| Some(it.after_seconds) < self.retention_seconds);
+        let widest = reached.next_back().map_or(self.bucket_seconds, |it| it.bucket_seconds);
         let start = self.retention_seconds.map(|kept| span::floor(oldest(kept), widest));
         Span { start: start.unwrap_or(i64::MIN).max(Span::ALL.start), ..Span::ALL }
     }

@@ -29,7 +29,7 @@ pub struct Coverage {
     /// Keys that were added later, by place. They are NULL for the events that came before.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<usize, Gaps>,
-    /// A backfill has closed a range under a bound that was here, and the rest is among the single buckets.
+    /// The single buckets before this are what repairs have left, and were not dated ahead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_below: Option<i64>,
     /// Which buckets are coarser than the view's own.
@@ -146,7 +146,7 @@ impl Coverage {
             if let Some(buckets) = gaps.buckets_in(range).reduce(Span::union) {
                 let [from, to] = [buckets.start, buckets.end].map(&write);
                 warnings.push(if Some(buckets.start) < self.split_below {
-                    format!("{name} is incomplete between {from} and {to}, which no backfill has covered")
+                    format!("{name} is incomplete between {from} and {to}; `cougar backfill` can fill that")
                 } else {
                     format!("{name} missed events that were dated ahead, between {from} and {to}; {within}")
                 });
@@ -190,6 +190,12 @@ impl Gaps {
             }
         }
         gaps
+    }
+
+    /// Just the buckets of these `seconds`. The coverage that takes them must be split above them.
+    pub fn within(seconds: &SpanSet, view: &View) -> Self {
+        let buckets = seconds.iter().map(|span| span.in_buckets(view.bucket_seconds)).collect();
+        Self { complete_from: None, buckets }
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -146,11 +146,14 @@ impl FolderStore {
         }
     }
 
-    /// This only frees space, so errors are ignored.
+    /// For the store's owner. Such a file may hold what has since been deleted. Errors are ignored.
     fn remove_abandoned(&self) {
+        let own = format!("{}-", std::process::id());
         for entry in fs::read_dir(self.incoming()).into_iter().flatten().flatten() {
             let modified = entry.metadata().and_then(|metadata| metadata.modified());
-            if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
+            if !entry.file_name().as_encoded_bytes().starts_with(own.as_bytes())
+                || modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+            {
                 let _ = fs::remove_file(entry.path());
             }
         }
@@ -225,7 +228,6 @@ impl Store for FolderStore {
     fn swap(&self, expected: Option<&[u8]>, new: &[u8]) -> Result<bool, StoreError> {
         check_manifest(new)?;
         self.prepare()?;
-        self.remove_abandoned();
         let incoming = self.write(new)?;
         self.sync(&incoming)?;
         let path = self.root.join("manifest");
@@ -234,6 +236,7 @@ impl Store for FolderStore {
             return Ok(false);
         }
         self.place(incoming, &path)?;
+        self.remove_abandoned();
         drop(lock);
         sync_folder(&self.root)?;
         Ok(true)

@@ -57,15 +57,18 @@ fn files_left_by_a_crash_go_but_those_being_written_stay() {
     let folder = tempfile::tempdir().unwrap();
     let (store, incoming) = (open(folder.path().to_str().unwrap()), folder.path().join("incoming"));
     store.put(&[page("a", 1)]).unwrap();
-    File::create(incoming.join("old"))
+    let [old, new] = ["old", "new"].map(|name| format!("{}-{name}", std::process::id()));
+    File::create(incoming.join(old))
         .unwrap()
         .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(3600))
         .unwrap();
-    File::create(incoming.join("new")).unwrap();
-    assert!(!store.swap(Some(b"other"), b"refused").unwrap());
+    [&*new, "0-of-another"]
+        .iter()
+        .for_each(|name| drop(File::create(incoming.join(name)).unwrap()));
+    assert!(store.swap(None, b"first").unwrap());
     assert_eq!(
         fs::read_dir(incoming).unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(),
-        ["new"]
+        [&*new]
     );
 }
 

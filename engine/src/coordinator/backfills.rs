@@ -49,7 +49,7 @@ impl<H: Host> Backfills for H {
         for _ in 0..MAX_ATTEMPTS {
             let catalog = self.latest_catalog()?;
             settle(self, &catalog, &stream)?;
-            let Ready { definitions_version, stream, views, span, report } =
+            let Ready { definitions_version, stream, views, span, events_end, report } =
                 ask(self, id, &StageImport { id: id.into() }, &[])?;
             let saved_version = saved_version(self);
             let is_current = |it: &Catalog| it.definitions_version() == definitions_version;
@@ -57,7 +57,12 @@ impl<H: Host> Backfills for H {
                 if !(is_current(current) && is_current(&catalog)) {
                     return Ok(current.clone().into());
                 }
-                let replacement = Replacement { backfill: id.into(), partition, span };
+                let replacement = Replacement {
+                    backfill: id.into(),
+                    partition,
+                    span,
+                    events_end: Some(events_end),
+                };
                 let mut next = current.with_replacement(stream, &views, replacement);
                 next.forget_repairs_up_to(saved_version);
                 Ok(Applied { repairs_history: true, ..next.into() })

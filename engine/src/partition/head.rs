@@ -215,10 +215,20 @@ impl Head {
         if states.is_empty() && added_keys.is_empty() {
             return;
         }
-        let (logged, replaced) = (stream.time_index.lost(u64::MAX), gaps_of(&known.replaced));
-        if is_new {
+        // There the log does not have the events that the view has counted.
+        let mut replaced = Gaps::within(&known.replaced, view);
+        replaced.merge(&Gaps::within(&known.kept, view));
+        let mut repaired_to = replaced.buckets.iter().last();
+        if is_new && self.metadata.catalog.rules().any(|rule| rule.id == view.stream) {
             known.coverage.miss_in_view(&gaps_of(&stream.missed));
+        } else if is_new {
+            let missed = Gaps::within(&stream.missed, view);
+            known.coverage.miss_in_view(&missed);
+            repaired_to = missed.buckets.iter().last();
         }
+        let split = repaired_to.map(|span| span.end);
+        known.change_coverage(|coverage| coverage.split_below = coverage.split_below.max(split));
+        let logged = stream.time_index.lost(u64::MAX);
         for state in &states {
             known.change_coverage(|coverage| coverage.miss_in_state(*state, &replaced));
         }

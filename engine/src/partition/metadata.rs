@@ -48,6 +48,9 @@ pub struct StreamMetadata {
     /// The seconds of events that were never in the log: those of a backfill, or from before a rule.
     #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
     pub missed: SpanSet,
+    /// The version of the catalog that last deleted from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_deletion: Option<u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -65,6 +68,9 @@ pub struct ViewMetadata {
     /// The seconds that backfills have replaced. The log's events in them are not the view's.
     #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
     pub replaced: SpanSet,
+    /// The seconds in which it has kept events that a DELETE took from the log.
+    #[serde(default, skip_serializing_if = "SpanSet::is_empty")]
+    pub kept: SpanSet,
     /// By place, for each key that was added: it is NULL for the records up to this position.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys_since: BTreeMap<usize, u64>,

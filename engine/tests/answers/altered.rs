@@ -58,7 +58,7 @@ fn history_from_before_a_change_of_type_reads_as_if_it_had_come_after() {
         send(&altered, events(6_000..6_100, key, |n| (n % 9) as f64));
         let results = altered.node().sql(
             &format!("ALTER STREAM s ALTER key TYPE {key_type}, ALTER COLUMN x TYPE DOUBLE"),
-            false,
+            true,
         );
         assert!(results.unwrap()[0].ends_with("in stream s; view v changed with it"));
         send(&altered, events(5_950..6_200, key, |n| (n % 8) as f64 / 2.0));
@@ -348,4 +348,24 @@ fn a_views_size_moves_from_memory_to_the_store() {
     assert_eq!(sizes(), (true, 0, 0));
     rig.node().checkpoint().unwrap();
     assert_eq!(sizes(), (false, rig.node().status().store.segments_bytes, 100));
+}
+
+#[test]
+fn a_change_that_would_shift_or_merge_values_is_refused_or_listed_as_a_loss() {
+    let rig = Rig::new(|_| {});
+    rig.sql(
+        "CREATE STREAM s (a TIMESTAMP, b TIMESTAMP, id BIGINT, n BIGINT)
+         WITH (format = 'csv', header = false, time = 'a');
+         CREATE VIEW v AS SELECT id, sum(n) AS n FROM s GROUP BY id",
+    );
+    let losses = |change| {
+        let options = cougar_engine::SqlOptions { allow_data_loss: true, dry_run: true };
+        rig.node()
+            .execute(&format!("ALTER STREAM s {change}"), options)
+            .map(|it| it.losses.concat())
+    };
+    assert!(losses("DROP b").unwrap_err().message.contains("by their places"));
+    assert!(losses("SET (time = 'b')").unwrap().contains("take that for their b"));
+    assert!(losses("ALTER id TYPE DOUBLE").unwrap().contains("beyond 2^53"));
+    assert_eq!(losses("ALTER n TYPE DOUBLE").unwrap(), "");
 }

@@ -114,7 +114,7 @@ impl View {
 
     fn retained_from(&self, now: i64) -> i64 {
         self.retention.map_or(0, |kept| {
-            floor(now - kept, if self.is_downsampled { DAY } else { self.bucket })
+            floor(now - kept, if self.is_downsampled && kept > 2 * DAY { DAY } else { self.bucket })
         })
     }
 
@@ -212,6 +212,7 @@ impl Game {
                 self.events
                     .retain(|it| !(days.contains(&it.second) && a.is_none_or(|a| it.a == a)));
             }
+            2..5 if self.views.iter().all(|view| view.retained_from(self.now) >= days.end) => {}
             2..5 => {
                 self.events.retain(|event| !days.contains(&event.second));
                 // A line that is dated over a day ahead is rejected.

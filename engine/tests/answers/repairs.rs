@@ -95,7 +95,7 @@ fn a_deleted_customer_is_gone_from_answers_at_once_and_from_the_disk_after_a_che
     assert_eq!(
         planned.results,
         [
-            "deleted the events from stream s and view people; view pages keeps them, since who is not one of its plain keys"
+            "deleted any such events from stream s and view people; view pages keeps them, since who is not one of its plain keys"
         ]
     );
     assert_eq!(
@@ -140,7 +140,7 @@ fn a_range_takes_whole_buckets_and_names_those_that_it_cuts() {
     assert_eq!(
         Vec::from_iter(results.unwrap()[0].split("; ")),
         [
-            "deleted the events from stream s and views pages, people",
+            "deleted any such events from stream s and views pages, people",
             "view pages keeps those in the bucket of 1d that 2026-03-02T12:00:00Z cuts",
             "rule r keeps what it has made of them, in its state and its rows",
             "view of_r keeps the rows of rule r",
@@ -259,7 +259,7 @@ fn a_backfill_replaces_its_range_in_one_step_and_later_events_count_on_top() {
         ["after | 24 | null", "ann | 48 | null"]
     );
     rig.sql("CREATE VIEW later AS SELECT count(*) AS hits FROM s");
-    assert!(rig.ask("later").unwrap().warnings[0].contains("complete from 2026-03-05"));
+    assert!(rig.ask("later").unwrap().warnings[0].contains("incomplete between 2026-03-03"));
 }
 
 #[test]
@@ -369,6 +369,62 @@ fn every_partition_repairs_its_part_and_the_catalog_then_forgets_the_repair() {
     assert_eq!(repairs(), 0);
     let view = second.views().unwrap().remove(1);
     assert!(view.stored_rows >= 168 && view.stored_bytes > 0 && view.memory_bytes == 0, "{view:?}");
+}
+
+#[test]
+fn a_backfill_does_not_undo_a_delete_that_came_meanwhile() {
+    let rig = Rig::new(|_| {});
+    rig.sql(SCHEMA);
+    let backfills = rig.node().backfills().unwrap();
+    let id = backfills.begin(&march(1, 2, &[])).unwrap().id;
+    backfills.add(&id, &[days(1..2, &["ann"]).as_bytes()], Delivery::AtLeastOnce).unwrap();
+    rig.sql("DELETE FROM s WHERE who = 'ann'");
+    assert!(backfills.commit(&id).unwrap_err().message.contains("DELETE"));
+    assert_eq!(rig.rows("pages"), ["0"]);
+}
+
+#[test]
+fn an_added_measure_lacks_just_the_buckets_where_the_log_and_its_view_differ() {
+    let repairs: [fn(&Rig); 2] = [
+        |rig| rig.sql("DELETE FROM s WHERE who = 'bob' AND ts >= '2026-03-03'"),
+        |rig| {
+            let asked = BackfillRequest { to: "2030-01-01".into(), ..march(3, 4, &[]) };
+            backfill(rig.node(), &asked, &days(3..4, &["cy", "di"])).unwrap();
+        },
+    ];
+    for repair in repairs {
+        let rig = Rig::new(|_| {});
+        rig.sql(SCHEMA);
+        rig.send("s", &days(2..4, &["ann", "bob"]));
+        repair(&rig);
+        rig.sql(
+            "CREATE OR REPLACE VIEW pages WITH (bucket = '1d') AS
+             SELECT page, count(*) AS hits, count(who) AS named FROM s GROUP BY page",
+        );
+        rig.send("s", &days(4..5, &["ann", "bob"]));
+        for (day, row) in [(2, "48 | 48"), (3, "48 | null"), (4, "48 | 48")] {
+            let answer =
+                rig.ask(&format!("pages?from=2026-03-0{day}&to=2026-03-0{}", day + 1)).unwrap();
+            assert_eq!(
+                (lines(&answer), answer.warnings.len()),
+                (vec![row.into()], usize::from(day == 3))
+            );
+        }
+    }
+}
+
+#[test]
+fn times_with_no_year_need_a_short_range() {
+    let rig = Rig::new(|_| {});
+    rig.sql(
+        "CREATE STREAM s WITH (format = 'syslog'); CREATE VIEW v AS SELECT count(*) AS n FROM s",
+    );
+    let (line, long) = (
+        "Mar  2 10:00:00 a b: c",
+        BackfillRequest { from: "2025-01-01".into(), ..march(1, 3, &[]) },
+    );
+    assert!(backfill(rig.node(), &long, line).unwrap_err().message.contains("no year"));
+    assert_eq!(backfill(rig.node(), &march(1, 3, &[]), line).unwrap().accepted, 1);
 }
 
 /// The checkpoint has amendments that are not yet carried out, and a backfill that the log commits.

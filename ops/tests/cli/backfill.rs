@@ -39,6 +39,13 @@ fn files_archives_and_standard_input_replace_a_day_and_nothing_else() {
     assert!(planned.contains("4 events, 1 outside the range, 1 rejected"), "{planned}");
     assert!(planned.contains("loss: view totals loses what it has counted"), "{planned}");
     run(&node, &["missing.log"]).failed_with(1, "nothing was replaced");
+    run(&node, &["missing*"]).failed_with(1, "no file matches");
+    let (parent, junk) = (folder.path().join("hosts"), folder.path().join("junk"));
+    fs::create_dir_all(parent.join("web1")).unwrap();
+    fs::write(parent.join("d.log"), line("d", 1)).unwrap();
+    run(&node, &[parent.to_str().unwrap()]).failed_with(1, "web1 would be left out");
+    fs::write(&junk, "junk!\n".repeat(9)).unwrap();
+    run(&node, &[junk.to_str().unwrap()]).failed_with(1, "--allow-rejects");
     run(&node, &["--view", "total"]).failed_with(3, "did you mean \"totals\"");
     assert_eq!(by_key(&node), before);
 

@@ -28,6 +28,8 @@ pub enum BatchVersion {
     #[default]
     V1,
     V2,
+    /// Version 2, with each column tried both ways. A batch with fewer rows is then seldom longer.
+    V2Shortest,
 }
 
 impl Batch {
@@ -44,7 +46,7 @@ impl Batch {
             if Arc::ptr_eq(column, &self.times) {
                 out.push(TIMES)
             } else {
-                write_column(column, version, out)
+                write_either_way(column, version, out)
             }
         }
     }
@@ -64,12 +66,25 @@ impl Batch {
     }
 }
 
-fn write_column(column: &Column, version: BatchVersion, out: &mut Vec<u8>) {
+fn write_either_way(column: &Column, version: BatchVersion, out: &mut Vec<u8>) {
+    match (version, &column.valid) {
+        (BatchVersion::V2, Some(valid)) => write_column(column, is_sparse(column, valid), out),
+        (BatchVersion::V2Shortest, Some(_)) => {
+            let [mut dense, mut sparse] = [Vec::new(), Vec::new()];
+            write_column(column, false, &mut dense);
+            write_column(column, true, &mut sparse);
+            out.extend(std::cmp::min_by_key(dense, sparse, Vec::len));
+        }
+        _ => write_column(column, false, out),
+    }
+}
+
+fn write_column(column: &Column, as_sparse: bool, out: &mut Vec<u8>) {
     let tag = TYPES.iter().take_while(|each| **each != column.data_type()).count() as u8;
     let mut present = None;
     match &column.valid {
         Some(valid) if !valid.contains(&true) => return out.push(tag | ALL_NULL),
-        Some(valid) if version == BatchVersion::V2 && is_sparse(column, valid) => {
+        Some(valid) if as_sparse => {
             let rows = Vec::from_iter((0..valid.len() as u32).filter(|row| valid[*row as usize]));
             out.push(tag | SPARSE);
             out.put_varint(rows.len() as u64);
