@@ -17,6 +17,7 @@ use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
 use crate::latency::Latency;
 use crate::scrapes::Scrapes;
+use crate::syslog;
 
 /// A kind of call. Each has its own threads, so that many calls of one kind cannot starve the others.
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +53,7 @@ pub(crate) struct App {
     pub ingest_latency: Latency,
     pub query_latency: Latency,
     pub scrapes: Scrapes,
+    pub syslog: Mutex<Vec<Arc<syslog::Listener>>>,
     /// Until this time, small bodies too are decoded on ingest threads and not on the socket's.
     pub decoding_moves_until: Mutex<Instant>,
     /// Unset during recovery.
@@ -73,6 +75,7 @@ impl App {
             ingest_latency: Latency::default(),
             query_latency: Latency::default(),
             scrapes: Scrapes::default(),
+            syslog: Mutex::default(),
             decoding_moves_until: Mutex::new(Instant::now()),
             service: OnceLock::new(),
             lanes: LANE_THREADS.map(|threads| Arc::new(Semaphore::new(threads))),
@@ -141,6 +144,10 @@ impl App {
 
     pub fn stop(&self) {
         self.stop.send_replace(true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
     }
 
     /// Resolves once the server has begun to shut down.

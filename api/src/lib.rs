@@ -1,4 +1,4 @@
-//! Cougar's HTTP routes, PostgreSQL's protocol, the dashboard and the client.
+//! Cougar's HTTP routes, PostgreSQL's protocol, syslog, the dashboard and the client.
 //!
 //! A request passes through `server` (connections and time-outs), `access`, and its handler in
 //! `routes`, which calls the engine's blocking `Service` on another thread.
@@ -18,11 +18,14 @@ mod reply;
 mod routes;
 mod scrapes;
 mod server;
+mod syslog;
 mod wire;
 
 pub use access::{Auth, Role, Tokens};
 pub use client::{Backfill, Client, ClientError, Events, Pushed, Subscription};
+pub use ipnetwork::IpNetwork;
 pub use latency::LatencyReport;
 pub use limits::Limits;
 pub use server::{Server, ServerConfig, StartError, Tls};
+pub use syslog::{Syslog, Transport};
 pub use wire::StatusReply;

@@ -16,7 +16,9 @@ pub(crate) const END: &str = "Cougar-End";
 pub(crate) const NOTE: &str = "Cougar-Note";
 pub(crate) const SIZE: &str = "Cougar-Size";
 pub(crate) const DISCARD: &str = "Cougar-Discard";
+pub(crate) const LABELS: &str = "Cougar-Labels";
 pub(crate) const WARNING: &str = "Cougar-Warning";
+pub(crate) const PROTOBUF: &str = "application/x-protobuf";
 pub(crate) const LAST_EVENT_ID: &str = "Last-Event-ID";
 /// Starts a comment in a subscription that says where it could be resumed from.
 pub(crate) const CURSOR_COMMENT: &str = ": after ";

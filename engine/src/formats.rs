@@ -23,7 +23,8 @@ impl StoredFormat {
     pub const TABLES_1: Self = Self("tables-1");
     /// Repairs in a catalog and the amendments that they make; streams and views that have been altered.
     pub const REPAIRS_1: Self = Self("repairs-1");
-    /// Streams with what [`version_2_feature`](cougar_ingest::format::version_2_feature) names.
+    /// Streams with what [`version_2_feature`](cougar_ingest::format::version_2_feature) names, and bodies
+    /// of messages.
     pub const STREAMS_2: Self = Self("streams-2");
 
     /// All that this build reads.

@@ -11,7 +11,7 @@ use cougar_aggregator::catalog::{Catalog, Stream, View};
 use cougar_aggregator::query::parse_time;
 use cougar_aggregator::span::{self, Span};
 use cougar_checkpoint::{Checkpoints, Staged};
-use cougar_ingest::format::Decoder;
+use cougar_ingest::format::{Body, Decoder};
 use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::record::{Events, Token};
 use cougar_sql::batch::Batch;
@@ -146,7 +146,7 @@ impl Importer {
         ))
     }
 
-    pub fn add(&self, id: &str, pieces: &[&[u8]], delivery: &Delivery) -> Result<Receipt, Error> {
+    pub fn add(&self, id: &str, body: Body, delivery: &Delivery) -> Result<Receipt, Error> {
         let (import, catalog) = (self.find(id)?, self.partition.catalog());
         import.check_fits(&catalog, self.last_deletion(&import.stream))?;
         let State { builder, ledger, outside, latest_micros, is_closed } =
@@ -155,8 +155,7 @@ impl Importer {
             return Err(ErrorKind::Invalid
                 .because("this backfill is being committed, and takes no more lines"));
         }
-        let (now_micros, body_bytes) =
-            (self.context.now_micros(), pieces.iter().map(|it| it.len()).sum());
+        let (now_micros, body_bytes) = (self.context.now_micros(), body.length());
         let (mut token, discard) = ingester::token(delivery.clone(), body_bytes, now_micros)?;
         let outcome = ledger.check(&token, now_micros);
         if outcome != Outcome::New {
@@ -169,7 +168,7 @@ impl Importer {
         // What the last body has sealed. Nothing of this one has counted if the store is away.
         builder.upload(&self.checkpoints)?;
         let mut memory = self.context.budget.decoding.reservation();
-        memory.wait_for(import.decoder.working_bytes(pieces) + body_bytes.min(ROUTING_BYTES));
+        memory.wait_for(import.decoder.working_bytes(body) + body_bytes.min(ROUTING_BYTES));
         let state = match &token {
             Token::Source { id, .. } => {
                 ledger.sources.get(id).and_then(|known| known.decoder_state)
@@ -191,10 +190,10 @@ impl Importer {
         // A time with no year is taken to be shortly before this.
         let arrival_micros = now_micros.min(micros.end);
         if is_first {
-            import.check_years(pieces.first().copied().unwrap_or_default(), arrival_micros)?;
+            import.check_years(body.pieces.first().copied().unwrap_or_default(), arrival_micros)?;
         }
         let decoded =
-            ingester::decode(&import.decoder, pieces, (discard, state), arrival_micros, take)?;
+            ingester::decode(&import.decoder, body, (discard, state), arrival_micros, take)?;
         added.inspect_err(|_| self.end(id))?;
         let receipt = ingester::receipt(&decoded, &mut token);
         let Receipt { accepted, rejected, skipped, .. } = receipt;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::route::Routed;
-use cougar_ingest::format::{Decoded, Decoder, Reject, Unreadable};
+use cougar_ingest::format::{Body, Decoded, Decoder, Reject, Unreadable};
 use cougar_ingest::ledger::{Ledger, Outcome};
 use cougar_ingest::record::{Entry, EventTimes, Events, Position, RecordBuilder, Token};
 use cougar_sql::batch::{Batch, BatchVersion};
@@ -65,13 +65,8 @@ struct Encoded {
 }
 
 impl Ingester {
-    pub fn ingest(
-        &self,
-        stream: &str,
-        pieces: &[&[u8]],
-        delivery: &Delivery,
-    ) -> Result<Receipt, Error> {
-        match self.partition.read(|head| self.admit(head, stream, pieces, delivery))? {
+    pub fn ingest(&self, stream: &str, body: Body, delivery: &Delivery) -> Result<Receipt, Error> {
+        match self.partition.read(|head| self.admit(head, stream, body, delivery))? {
             Admission::Answered(receipt) => Ok(receipt),
             Admission::New(admitted) => {
                 let wait = |memory: &mut Reservation, bytes| {
@@ -79,7 +74,7 @@ impl Ingester {
                     true
                 };
                 let Encoded { write, receipt, memory: _memory } =
-                    self.decode(*admitted, pieces, wait)?.expect("waiting always gets the memory");
+                    self.decode(*admitted, body, wait)?.expect("waiting always gets the memory");
                 answer(self.committer.submit(write)?, receipt)
             }
         }
@@ -87,15 +82,16 @@ impl Ingester {
 
     /// See [`Service::start_ingest`](crate::Service::start_ingest).
     pub fn start(&self, stream: &str, body: &[u8], delivery: &Delivery, done: Done) -> bool {
-        let admit = || {
-            self.partition.try_read(BRIEF_WAIT, |head| self.admit(head, stream, &[body], delivery))
-        };
+        let pieces = [body];
+        let body = Body::of_lines(&pieces);
+        let admit =
+            || self.partition.try_read(BRIEF_WAIT, |head| self.admit(head, stream, body, delivery));
         let Some(admission) = self.committer.has_room().then(admit).flatten() else { return false };
         match admission {
             Err(error) => done(Err(error)),
             Ok(Admission::Answered(receipt)) => done(Ok(receipt)),
             Ok(Admission::New(admitted)) => {
-                match self.decode(*admitted, &[body], Reservation::resize) {
+                match self.decode(*admitted, body, Reservation::resize) {
                     Err(error) => done(Err(error)),
                     Ok(None) => return false,
                     Ok(Some(Encoded { write, receipt, memory })) => {
@@ -136,13 +132,12 @@ impl Ingester {
         &self,
         head: &Head,
         stream: &str,
-        pieces: &[&[u8]],
+        body: Body,
         delivery: &Delivery,
     ) -> Result<Admission, Error> {
         self.context.tasks.check()?;
         let arrival_micros = self.context.now_micros();
-        let body_bytes = pieces.iter().map(|piece| piece.len()).sum();
-        let (token, discard) = token(delivery.clone(), body_bytes, arrival_micros)?;
+        let (token, discard) = token(delivery.clone(), body.length(), arrival_micros)?;
         let (stream, ledger) = head.metadata.writable_stream(stream)?;
         // This spares most duplicates their decoding. The check that decides is made when the record is applied.
         match ledger.check(&token, arrival_micros) {
@@ -196,7 +191,7 @@ impl Ingester {
     fn decode(
         &self,
         admitted: Admitted,
-        pieces: &[&[u8]],
+        body: Body,
         reserve: impl Fn(&mut Reservation, usize) -> bool,
     ) -> Result<Option<Encoded>, Error> {
         let Admitted {
@@ -211,8 +206,8 @@ impl Ingester {
         } = admitted;
         self.check_room(&catalog, Some(stream))?;
         let Context { config, budget, formats, .. } = &*self.context;
-        let body_bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let working_bytes = decoder.working_bytes(pieces) + body_bytes.min(ROUTING_BYTES);
+        let body_bytes = body.length();
+        let working_bytes = decoder.working_bytes(body) + body_bytes.min(ROUTING_BYTES);
         let (mut memory, mut has_room) = (budget.decoding.reservation(), true);
         let mut hold = |bytes: usize| {
             let bytes = working_bytes + bytes;
@@ -252,8 +247,7 @@ impl Ingester {
                 all.push(group);
             }
         };
-        let decoded =
-            decode(&decoder, pieces, (discard, decoder_state), arrival_micros, &mut take)?;
+        let decoded = decode(&decoder, body, (discard, decoder_state), arrival_micros, &mut take)?;
         if !has_room {
             return Ok(None);
         }
@@ -321,15 +315,15 @@ pub(crate) fn token(
 /// Hands a body's events to `take`, unless it has a reason to be discarded.
 pub(crate) fn decode(
     decoder: &Decoder,
-    pieces: &[&[u8]],
+    body: Body,
     (discard, decoder_state): (Option<String>, Option<String>),
     arrival_micros: i64,
     take: &mut dyn FnMut(Batch),
 ) -> Result<Decoded, Error> {
     match discard {
-        Some(reason) => Ok(discarded(reason, pieces, decoder_state)),
+        Some(reason) => Ok(discarded(reason, body.pieces, decoder_state)),
         None => decoder
-            .decode_pieces(pieces, arrival_micros, decoder_state.as_deref(), take)
+            .decode_body(body, arrival_micros, decoder_state.as_deref(), take)
             .map_err(unreadable),
     }
 }

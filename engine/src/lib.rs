@@ -51,6 +51,7 @@ mod topics;
 pub use Placement as Home;
 pub use config::{Config, body_bytes};
 pub use context::{Clock, system_clock};
+pub use cougar_ingest::format::{Body, Framing, Labels};
 pub use cougar_notify::Authorities;
 pub use definer::plan_change;
 pub use error::{Error, ErrorKind, SelectError};

@@ -3,6 +3,7 @@
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_aggregator::scan::Cancellation;
+use cougar_ingest::format::Body;
 use cougar_select::{Description, Request, Selection};
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,16 @@ pub trait Service: Send + Sync {
         let (body, mut memory) = (pieces.concat(), self.reserve());
         memory.force(body.len());
         self.ingest(stream, &body, delivery)
+    }
+
+    /// As [`ingest`](Self::ingest), for a body that has labels or is of messages.
+    ///
+    /// The default is for a service that knows no labels: it leaves them out, and refuses messages.
+    fn ingest_body(&self, stream: &str, body: Body, delivery: Delivery) -> Result<Receipt, Error> {
+        if !body.framing.is_lines() {
+            return Err(ErrorKind::Unsupported.because("this service takes only lines"));
+        }
+        self.ingest_pieces(stream, body.pieces, delivery)
     }
 
     /// As [`ingest`](Self::ingest), but it only decodes, and leaves the wait for the log to `done`.
@@ -145,8 +156,8 @@ pub trait Backfills {
     /// The positions of its own sources, which are not the stream's.
     fn positions(&self, id: &str) -> Result<Vec<SourceReport>, Error>;
 
-    /// As [`Service::ingest_pieces`], but no query counts the events until the commit.
-    fn add(&self, id: &str, pieces: &[&[u8]], delivery: Delivery) -> Result<Receipt, Error>;
+    /// As [`Service::ingest_body`], but no query counts the events until the commit.
+    fn add(&self, id: &str, body: Body, delivery: Delivery) -> Result<Receipt, Error>;
 
     /// Returns once every later query has the new range. After an error, it has changed all or nothing.
     fn commit(&self, id: &str) -> Result<BackfillReport, Error>;

@@ -10,8 +10,9 @@ use cougar_ingest::infer::infer;
 use cougar_ingest::record::{self, Entry, Events, RecordBuilder};
 
 const COLUMNS: &str = "(ts TIMESTAMP, k TEXT, n BIGINT, x DOUBLE, b BOOLEAN)";
+const LABELLED: &str = "(ts TIMESTAMP FROM LABEL 'time', k TEXT, line TEXT FROM LINE)";
 
-const STREAMS: [(&str, &str); 14] = [
+const STREAMS: [(&str, &str); 19] = [
     (COLUMNS, "format = 'json', time = 'ts'"),
     ("(k TEXT FROM '/a/k', n BIGINT FROM '/a/list/1', a TEXT)", "format = 'json'"),
     (COLUMNS, "format = 'csv', time = 'ts'"),
@@ -26,6 +27,11 @@ const STREAMS: [(&str, &str); 14] = [
     (COLUMNS, "format = 'json', unwrap = 'docker'"),
     ("", "format = 'access', unwrap = '/message'"),
     (COLUMNS, "format = 'csv', unwrap = 'cri'"),
+    (COLUMNS, "format = 'w3c'"),
+    (COLUMNS, "format = 'json', records = '/a/r', on_bad_value = 'null'"),
+    (LABELLED, "format = 'logfmt', unwrap = 'cri', record_start = '^k', unmatched = 'keep'"),
+    (LABELLED, "format = 'json', unwrap = 'syslog', ansi = 'strip', skip = 'x$'"),
+    (LABELLED, "format = 'json', unwrap = '/m', records = '/r'"),
 ];
 
 static DECODERS: LazyLock<[Decoder; STREAMS.len()]> = LazyLock::new(|| {

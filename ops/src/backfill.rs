@@ -11,7 +11,7 @@ use cougar_tail::matching_files;
 
 use crate::connect::ClientArgs;
 use crate::logging::LogArgs;
-use crate::tail::{Job, Target, host_name, split_off_input};
+use crate::tail::{Job, LabelArgs, Target, host_name, split_off_input};
 use crate::terminal::{harmless, note, thousands};
 
 const EXAMPLES: &str = "\
@@ -56,6 +56,9 @@ pub struct Args {
     allow_rejects: bool,
 
     #[command(flatten)]
+    labels: LabelArgs,
+
+    #[command(flatten)]
     node: ClientArgs,
 
     #[command(flatten)]
@@ -63,12 +66,12 @@ pub struct Args {
 }
 
 pub fn run(
-    Args { paths, stream, from, to, views, dry_run, allow_rejects, node, log }: Args,
+    Args { paths, stream, from, to, views, dry_run, allow_rejects, labels, node, log }: Args,
 ) -> anyhow::Result<()> {
     log.start();
     let backfill =
         Backfill::begin(&node.client(Role::Admin)?, &BackfillRequest { stream, from, to, views })?;
-    let read = read(paths, &backfill)
+    let read = read(paths, labels, &backfill)
         .and_then(|it| check(it, allow_rejects))
         .context("nothing was replaced");
     let (report, verb) = match read {
@@ -93,10 +96,14 @@ pub fn run(
     Ok(())
 }
 
-fn read(paths: Vec<PathBuf>, backfill: &Backfill) -> anyhow::Result<BackfillReport> {
+fn read(
+    paths: Vec<PathBuf>,
+    labels: LabelArgs,
+    backfill: &Backfill,
+) -> anyhow::Result<BackfillReport> {
     let (patterns, input) = split_off_input(paths);
     patterns.iter().try_for_each(|pattern| check_whole(pattern))?;
-    let job = Job { patterns, input, host: host_name(), once: true };
+    let job = Job { patterns, input, host: host_name(), labels, once: true };
     match job.deliver(Target::backfill(backfill.clone()), &AtomicBool::new(false))? {
         0 => Ok(backfill.report()?),
         1 => bail!("1 path could not be read"),

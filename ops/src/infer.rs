@@ -24,7 +24,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The sample, which may be gzip, or - for standard input
+    /// The sample, which may be compressed, or - for standard input
     file: PathBuf,
 
     /// What to call the stream [default: after the file]

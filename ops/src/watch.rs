@@ -7,17 +7,19 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use cougar_tail::{matching_files, sample};
+use anyhow::{Context, anyhow, ensure};
+use cougar_engine::StreamReport;
+use cougar_tail::{decoder_for, matching_files, sample};
 
 use crate::infer::{drop_unfinished_line, plain_name, statements, stream_name};
 use crate::serve::{NodeArgs, Ready, run_node};
-use crate::tail::{Input, Job, Target, host_name, source_name, split_off_input};
+use crate::tail::{Input, Job, LabelArgs, Target, host_name, source_name, split_off_input};
 use crate::terminal::harmless;
 
 const SAMPLE_BYTES: usize = 8 << 20;
 /// A smaller log, such as one that was just rotated, is a poor sample, so an older one is preferred.
 const TELLING_BYTES: usize = 16 << 10;
+const FITTING_LINES: u64 = 3;
 const FILES_TRIED: usize = 16;
 const POLL: Duration = Duration::from_millis(500);
 /// In the data folder. A host's name can change, as a container's does at every start.
@@ -49,6 +51,9 @@ pub struct Args {
     source: Option<String>,
 
     #[command(flatten)]
+    labels: LabelArgs,
+
+    #[command(flatten)]
     node: NodeArgs,
 }
 
@@ -63,13 +68,27 @@ fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<
         (None, [only]) if args.node.sql.is_some() => only.name.clone(),
         (None, _) => stream_name(&args.paths[0]),
     };
+    let (patterns, mut input) = split_off_input(args.paths);
+    let known = streams.iter().find(|known| known.name == stream);
+    if let Some(known) = known.filter(|_| args.node.sql.is_none()) {
+        let (sample, _) = match &mut input {
+            Some(input) => input.sample(TELLING_BYTES, POLL),
+            None => sample_of_files(&patterns, &mut drop),
+        };
+        check_fit(known, &sample).with_context(|| {
+            format!(
+                "this log does not fit the stream {stream} in {}; name a new one with --stream, or \
+                 use another --data",
+                args.node.data.display()
+            )
+        })?;
+    }
     // The data folder may hold other logs from earlier runs, and the page must not open on those.
     let has_others = streams.iter().any(|known| known.name != stream);
     let page = if has_others { format!("/?stream={stream}") } else { String::new() };
     // The node is of use even if nobody reads this.
     let _ = writeln!(io::stdout(), "The dashboard is at {url}{}", harmless(&page));
-    let (patterns, mut input) = split_off_input(args.paths);
-    if streams.iter().all(|known| known.name != stream) {
+    if known.is_none() {
         plain_name(&stream)
             .map_err(|remedy| anyhow!("cannot make the stream {stream}: {remedy}"))?;
         let Some(sql) = definition(&stream, &patterns, input.as_mut(), &stopping)? else {
@@ -81,7 +100,36 @@ fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<
     }
     let host = args.source.map_or_else(|| remembered_host(&args.node.data), Ok)?;
     tracing::info!(stream = %harmless(&stream), "following");
-    Job { patterns, input, host, once: false }.run(Target::local(service, stream), &stopping)
+    Job { patterns, input, host, labels: args.labels, once: false }
+        .run(Target::local(service, stream), &stopping)
+}
+
+/// Fails if a stream that has read most of its lines would reject all of these, or find no field in them.
+fn check_fit(stream: &StreamReport, sample: &[u8]) -> anyhow::Result<()> {
+    let decoder = decoder_for(&stream.sql).map_err(|cause| anyhow!(cause))?;
+    let lines = &sample[..decoder.whole_records(sample, sample)];
+    if stream.accepted <= stream.rejected || lines.is_empty() {
+        return Ok(());
+    }
+    let (now_micros, mut has_values) = (jiff::Timestamp::now().as_microsecond(), false);
+    let decoded = decoder.decode(lines, now_micros, None, &mut |batch| {
+        let mut values = batch
+            .columns
+            .iter()
+            .zip(&stream.columns)
+            .filter(|(_, it)| it.data_type != "TIMESTAMP")
+            .peekable();
+        has_values |= values.peek().is_none() || values.any(|(it, _)| !it.is_all_null());
+    })?;
+    // A few lines may be only a banner.
+    if decoded.accepted + decoded.rejected < FITTING_LINES {
+        return Ok(());
+    }
+    if let Some(first) = decoded.rejects.first() {
+        ensure!(decoded.accepted > 0, "line {}: {}", first.line, first.reason);
+    }
+    ensure!(has_values, "its lines have none of the stream's fields");
+    Ok(())
 }
 
 /// What `infer` says in comments, such as that no time was found, changes what the charts mean.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::batch::{Batch, Column};
 use crate::syntax::statement::ColumnDefinition;
 use crate::value::{DataType, Field};
@@ -26,8 +28,33 @@ pub struct Stream {
 pub struct StreamColumn {
     pub name: String,
     pub data_type: DataType,
-    /// A JSON Pointer, or a field's or regex group's name, where that differs from `name`.
-    pub from: Option<String>,
+    /// Without one, it reads the field that has its name.
+    pub from: Option<Origin>,
+}
+
+/// Where a column's values come from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// Something known about a line that is not in it, such as its host.
+    Label(String),
+    /// The whole record.
+    Line {},
+    /// A JSON Pointer, or a field's or regex group's name. Only this is stored as plain text, so a
+    /// release that knows no other kind refuses the others.
+    #[serde(untagged)]
+    Field(String),
+}
+
+impl StreamColumn {
+    /// The name or JSON Pointer of the field that it reads, if it reads one.
+    pub fn field(&self) -> Option<&str> {
+        match &self.from {
+            None => Some(&self.name),
+            Some(Origin::Field(field)) => Some(field),
+            Some(_) => None,
+        }
+    }
 }
 
 /// What the catalog needs to know about formats, which live in another crate.
@@ -117,7 +144,17 @@ impl From<ColumnDefinition> for StreamColumn {
 impl fmt::Display for StreamColumn {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} {}", identifier(&self.name), self.data_type)?;
-        self.from.iter().try_for_each(|from| write!(out, " FROM {}", quoted(from, '\'')))
+        self.from.iter().try_for_each(|from| write!(out, " FROM {from}"))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(field) => write!(out, "{}", quoted(field, '\'')),
+            Self::Label(label) => write!(out, "LABEL {}", quoted(label, '\'')),
+            Self::Line {} => write!(out, "LINE"),
+        }
     }
 }
 

@@ -1,15 +1,17 @@
-//! The text of a gzip file, which can only be read from its start.
+//! The text of a compressed file, which can only be read from its start.
 //!
 //! An archive is inflated to its end before any of it is sent. Only its trailer reveals damage, and
 //! damaged text would look like a new source and have its lines counted again.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use flate2::bufread::MultiGzDecoder;
+use cougar_ingest::format::Compression;
 
+use crate::compression::{self, Unpacked};
 use crate::cut::is_utf16;
 use crate::disk::{HEAD_BYTES, read_at};
 use crate::fingerprint::Mark;
@@ -30,8 +32,13 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub fn open(file: Arc<File>, size: u64, survey: Option<Survey>) -> io::Result<Self> {
-        let mut inflater = Inflater::new(FileSnapshot { file, offset: 0, size })?;
+    pub fn open(
+        file: Arc<File>,
+        kind: Compression,
+        size: u64,
+        survey: Option<Survey>,
+    ) -> io::Result<Self> {
+        let mut inflater = Inflater::new(file, kind, size)?;
         let mut head = inflater.read(0, HEAD_BYTES)?.to_vec();
         head.truncate(text_length(&head, &head));
         Ok(Self {
@@ -52,12 +59,15 @@ impl Archive {
 
     /// How much of the file on disk has been inflated.
     pub fn disk_offset(&self) -> u64 {
-        self.inflater.stretch().offset
+        self.inflater.input.offset.load(Relaxed)
     }
 
-    /// The index of the mark whose length and CRC match the archive's gzip trailer.
+    /// The index of the mark whose length and CRC match the archive's trailer. Only gzip has both.
     pub fn ends_at(&self, marks: impl IntoIterator<Item = Mark>) -> io::Result<Option<usize>> {
-        let FileSnapshot { file, size, .. } = self.inflater.stretch();
+        if self.inflater.kind != Compression::Gzip {
+            return Ok(None);
+        }
+        let FileSnapshot { file, size, .. } = &self.inflater.input;
         let trailer = read_at(file, size.saturating_sub(8), 8)?;
         let expected = |mark: Mark| [mark.crc.to_le_bytes(), (mark.offset as u32).to_le_bytes()];
         Ok(marks.into_iter().position(|mark| expected(mark).as_flattened() == trailer))
@@ -89,7 +99,9 @@ fn text_length(head: &[u8], bytes: &[u8]) -> usize {
 }
 
 struct Inflater {
-    decoder: MultiGzDecoder<BufReader<FileSnapshot>>,
+    kind: Compression,
+    input: FileSnapshot,
+    decoder: Unpacked<'static>,
     /// Inflated text from `offset` on. It is kept because a body usually ends before what was read
     /// does.
     window: Vec<u8>,
@@ -98,9 +110,11 @@ struct Inflater {
 }
 
 impl Inflater {
-    fn new(stretch: FileSnapshot) -> io::Result<Self> {
-        let decoder = MultiGzDecoder::new(BufReader::with_capacity(HEAD_BYTES, stretch));
-        let mut inflater = Self { decoder, window: Vec::new(), offset: 0, cut_short: false };
+    fn new(file: Arc<File>, kind: Compression, size: u64) -> io::Result<Self> {
+        let input = FileSnapshot { file, offset: Arc::default(), size };
+        let decoder = compression::unpack(kind, input.clone())?;
+        let mut inflater =
+            Self { kind, input, decoder, window: Vec::new(), offset: 0, cut_short: false };
         while inflater.window.is_empty() && inflater.inflate(HEAD_BYTES)? > 0 {
             let padding = inflater.window.iter().take_while(|byte| **byte == 0).count();
             inflater.window.drain(..padding);
@@ -108,13 +122,9 @@ impl Inflater {
         Ok(inflater)
     }
 
-    fn stretch(&self) -> &FileSnapshot {
-        self.decoder.get_ref().get_ref()
-    }
-
     fn read(&mut self, offset: u64, limit: usize) -> io::Result<&[u8]> {
         if offset < self.offset {
-            *self = Self::new(FileSnapshot { offset: 0, ..self.stretch().clone() })?;
+            *self = Self::new(self.input.file.clone(), self.kind, self.input.size)?;
         }
         loop {
             let passed = (offset - self.offset).min(self.window.len() as u64);
@@ -136,8 +146,9 @@ impl Inflater {
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.cut_short = true,
                 Err(error) if error.raw_os_error().is_some() => return Err(error),
                 Err(error) => {
+                    let kind = compression::name(self.kind);
                     let reason =
-                        format!("its gzip data is damaged ({error}); restore or remove it");
+                        format!("its {kind} data is damaged ({error}); restore or remove it");
                     return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
                 }
             }
@@ -150,15 +161,17 @@ impl Inflater {
 #[derive(Clone)]
 struct FileSnapshot {
     file: Arc<File>,
-    offset: u64,
+    /// Shared with the copy that the decoder owns.
+    offset: Arc<AtomicU64>,
     size: u64,
 }
 
 impl Read for FileSnapshot {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = (self.size - self.offset).min(buffer.len() as u64) as usize;
-        let count = self.file.read_at(&mut buffer[..wanted], self.offset)?;
-        self.offset += count as u64;
+        let offset = self.offset.load(Relaxed);
+        let wanted = (self.size - offset).min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..wanted], offset)?;
+        self.offset.store(offset + count as u64, Relaxed);
         Ok(count)
     }
 }

@@ -1,37 +1,35 @@
-//! A file's text: inflated if it is gzip, and without the NULs that may pad either end.
+//! A file's text: inflated if it is an archive, and without the NULs that may pad either end.
 //!
 //! NULs at the start are the hole that truncation leaves under a writer that does not append. NULs
 //! at the end are room that a writer has reserved. Offsets count from the first byte of text.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use cougar_ingest::format::Compression;
-use flate2::bufread::MultiGzDecoder;
-
 use crate::archive::Archive;
+use crate::compression;
 use crate::cut::is_utf16;
 use crate::disk::{HEAD_BYTES, read_at, read_into};
 
 pub enum Content {
     Plain(Plain),
-    Gzip(Box<Archive>),
+    Archive(Box<Archive>),
 }
 
 impl Content {
     pub fn head(&self) -> &[u8] {
         match self {
             Self::Plain(plain) => &plain.head,
-            Self::Gzip(archive) => archive.head(),
+            Self::Archive(archive) => archive.head(),
         }
     }
 
     pub fn length(&self) -> u64 {
         match self {
             Self::Plain(plain) => plain.length,
-            Self::Gzip(archive) => archive.length(),
+            Self::Archive(archive) => archive.length(),
         }
     }
 
@@ -45,7 +43,7 @@ impl Content {
         let limit = self.length().saturating_sub(offset).min(limit as u64) as usize;
         match self {
             Self::Plain(plain) => read_into(buffer, &plain.file, plain.start + offset, limit),
-            Self::Gzip(archive) => archive.read(offset, limit),
+            Self::Archive(archive) => archive.read(offset, limit),
         }
     }
 }
@@ -101,36 +99,6 @@ fn text_end(file: &File, start: u64, mut end: u64) -> io::Result<u64> {
     Ok(end)
 }
 
-pub fn file_is_gzip(file: &File) -> io::Result<bool> {
-    is_gzip(&read_at(file, 0, Compression::MAGIC_BYTES as u64)?)
-}
-
-/// Other kinds of compression are errors, since their bytes would be sent as lines.
-fn is_gzip(magic: &[u8]) -> io::Result<bool> {
-    match Compression::of(magic) {
-        None => Ok(false),
-        Some(Compression::Gzip) => Ok(true),
-        Some(other) => Err(io::Error::other(format!(
-            "it is compressed with {}, and only gzip is read; decompress it first",
-            format!("{other:?}").to_lowercase()
-        ))),
-    }
-}
-
-/// `input`, inflated if it is gzip. Waits for its first bytes.
-pub fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut magic = Vec::new();
-    // A short first line is not kept waiting: no magic number holds a newline.
-    while magic.len() < Compression::MAGIC_BYTES && !magic.ends_with(b"\n") {
-        if input.by_ref().take(1).read_to_end(&mut magic)? == 0 {
-            break;
-        }
-    }
-    let gzip = is_gzip(&magic)?;
-    let input = Cursor::new(magic).chain(input);
-    Ok(if gzip { Box::new(MultiGzDecoder::new(BufReader::new(input))) } else { Box::new(input) })
-}
-
 /// Up to `limit` bytes from the start of a regular file's text, and whether there are more.
 pub fn sample(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
     sample_open(Arc::new(File::open(path)?), limit)
@@ -138,9 +106,9 @@ pub fn sample(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
 
 pub fn sample_open(file: Arc<File>, limit: usize) -> io::Result<(Vec<u8>, bool)> {
     let size = file.metadata()?.len();
-    let mut bytes = match file_is_gzip(&file)? {
-        true => Archive::open(file, size, None)?.read(0, limit + 1)?,
-        false => Content::Plain(Plain::open(file, size, None)?).read(0, limit + 1)?,
+    let mut bytes = match compression::of_file(&file)? {
+        Some(kind) => Archive::open(file, kind, size, None)?.read(0, limit + 1)?,
+        None => Content::Plain(Plain::open(file, size, None)?).read(0, limit + 1)?,
     };
     let more = bytes.len() > limit;
     bytes.truncate(limit);

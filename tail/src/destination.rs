@@ -1,10 +1,13 @@
 //! What the tailer needs from a node.
 
+use cougar_ingest::format::Labels;
+
 /// One stream of one node.
 pub trait Destination {
     /// Asked every second or two, so it must be cheap.
     fn stream(&mut self) -> Result<StreamState, Failure>;
 
+    /// The source that moved last comes last.
     fn positions(&mut self) -> Result<Vec<Position>, Failure>;
 
     /// Gives a result for each parcel, in order. Their sources differ, so they may be sent
@@ -35,8 +38,10 @@ pub struct Parcel {
     pub source: String,
     pub offset: u64,
     pub body: Vec<u8>,
-    /// To be kept with the new position. Printable ASCII, at most 1 KiB.
+    /// To be kept with the new position. Printable ASCII, at most 8 KiB.
     pub note: String,
+    /// Those that come from its file's path.
+    pub labels: Labels,
     /// Where the source ends at present.
     pub size: u64,
     /// The body is to be passed over, as one line rejected for this reason; or as none, if it is empty.

@@ -9,8 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use cougar_ingest::format::Decoder;
 
+use crate::compression::ENDINGS;
+use crate::content::sample_open;
+use crate::disk::HEAD_BYTES;
 use crate::followed::{Followed, Key};
-use crate::patterns::{Found, Pattern, Scan};
+use crate::patterns::{Found, Pattern, Scan, others_in};
 use crate::reader::Wait;
 use crate::wakeups::Wakeups;
 use crate::{Notice, Options, TICK, elapsed};
@@ -124,7 +127,7 @@ impl Files {
         if !file.observe(metadata, now) || (self.once && file.wait == Some(Wait::CaughtUp)) {
             return None;
         }
-        if file.reader.is_gzip() {
+        if file.reader.is_archive() {
             // Each turn inflates an archive from its start, so one that is still being written waits
             // for a time-out.
             self.unsettled.insert(key);
@@ -191,7 +194,10 @@ impl Files {
         }
         self.undated.extend(&new);
         for key in new {
-            let is_archive = self.all[&key].path.extension().is_some_and(|ending| ending == "gz");
+            let is_archive = self.all[&key]
+                .path
+                .extension()
+                .is_some_and(|ending| ENDINGS.iter().any(|it| ending == *it));
             if first || is_archive {
                 self.backlog.push_back(key);
             } else {
@@ -200,6 +206,25 @@ impl Files {
             }
         }
         changed
+    }
+
+    /// Follows the files beside this one that `starts_alike`, whatever their names. Says whether there are any.
+    pub fn adopt_beside(
+        &mut self,
+        key: Key,
+        now: SystemTime,
+        starts_alike: impl Fn(&[u8]) -> bool,
+    ) -> bool {
+        let (inodes, before) = (self.all.keys().map(|key| key.inode).collect(), self.all.len());
+        for found in others_in(&self.all[&key].folder, &inodes) {
+            let (key, file) = (Key::of(&found.metadata), Followed::new(found, now));
+            let head = file.open(key).and_then(|handle| sample_open(handle, HEAD_BYTES));
+            if head.is_ok_and(|(head, _)| starts_alike(&head)) && !self.all.contains_key(&key) {
+                self.all.insert(key, file);
+                self.backlog.push_front(key);
+            }
+        }
+        self.all.len() > before
     }
 
     /// Keeps the missing files that are open, for their writer may not be done. Returns those.
@@ -226,7 +251,8 @@ impl Files {
     pub fn wake(&mut self, key: Key) {
         let file = self.get(key);
         if file.wait.take().is_some() {
-            if file.reader.is_gzip() { &mut self.backlog } else { &mut self.live }.push_back(key);
+            if file.reader.is_archive() { &mut self.backlog } else { &mut self.live }
+                .push_back(key);
             self.unsettled.remove(&key);
         }
     }

@@ -1,6 +1,6 @@
 //! One file on disk, whatever its name is now.
 
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -33,9 +33,15 @@ impl Key {
 
 pub struct Followed {
     pub path: PathBuf,
+    /// The folder that it was found in, past any links.
+    pub folder: PathBuf,
+    /// The source that its name held before, once the rest of that has been looked for.
+    pub succeeds: Option<Arc<str>>,
     /// A pattern names it or once did, or it was seen to continue a source.
     pub wanted: bool,
     pub rotated: bool,
+    /// This run began its source, and has never seen it end with a whole line, as a log does.
+    pub may_be_export: bool,
     /// The last scan did not find it, so only `handle` reaches it.
     pub gone: bool,
     pub handle: Option<Arc<File>>,
@@ -62,10 +68,15 @@ pub struct Followed {
 impl Followed {
     pub fn new(found: Found, now: SystemTime) -> Self {
         let stamp = Stamp::of(&found.metadata);
+        let mut folder = fs::canonicalize(&found.path).unwrap_or_else(|_| found.path.clone());
+        folder.pop();
         Self {
             path: found.path,
+            folder,
+            succeeds: None,
             wanted: found.named,
             rotated: found.superseded,
+            may_be_export: false,
             gone: false,
             handle: None,
             stamp,
@@ -118,6 +129,12 @@ impl Followed {
         let now_micros = elapsed(SystemTime::UNIX_EPOCH, now).as_micros() as i64;
         let micros = decoder.first_event_micros(head, now_micros)?;
         Some(SystemTime::UNIX_EPOCH + Duration::from_micros(micros.max(0) as u64))
+    }
+
+    /// Whether it has the bytes of `source`, or is a copy that was made while that still grew.
+    pub fn holds(&self, source: &Arc<str>) -> bool {
+        self.reader.holds().is_some_and(|(id, _)| id == source)
+            || self.reader.search.behind.as_ref() == Some(source)
     }
 
     pub fn quiet_for(&self, now: SystemTime) -> Duration {

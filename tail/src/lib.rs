@@ -1,6 +1,6 @@
 //! Follows files, and delivers each of their lines to a node exactly once.
 //!
-//! A *source* is a run of bytes, not a file: a log, its copy and its gzip are one source. The node
+//! A *source* is a run of bytes, not a file: a log, its copy and its archive are one source. The node
 //! holds each source's position with a checksum of the bytes before it, and takes a body only at that
 //! position. So the tailer stores nothing, and whenever it is in doubt it asks again.
 //!
@@ -9,6 +9,7 @@
 //! `timeouts` deals with files that have gone quiet.
 
 mod archive;
+mod compression;
 mod content;
 mod cut;
 mod destination;
@@ -16,6 +17,7 @@ mod disk;
 mod files;
 mod fingerprint;
 mod followed;
+mod labels;
 mod link;
 mod notice;
 mod patterns;
@@ -35,8 +37,10 @@ mod wakeups;
 
 use std::time::{Duration, SystemTime};
 
-pub use content::{decompressed, sample};
+pub use compression::decompressed;
+pub use content::sample;
 pub use destination::{Counted, Destination, Failure, Parcel, Position, StreamState};
+pub use link::decoder_for;
 pub use notice::Notice;
 pub use patterns::{matching_files, original};
 pub use pipe::Pipe;

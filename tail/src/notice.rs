@@ -28,6 +28,10 @@ pub enum Notice {
     Unfinished {
         path: PathBuf,
     },
+    /// The bytes that were last read under this name are in no file that can be found.
+    Replaced {
+        path: PathBuf,
+    },
     NodeDown {
         reason: String,
     },
@@ -56,6 +60,13 @@ impl fmt::Display for Notice {
                 out,
                 "{}: its last line lacks a newline or a closing quote, so it waits for that, or \
                  until the file is rotated or an hour old",
+                path.display()
+            ),
+            Self::Replaced { path } => write!(
+                out,
+                "{}: it has been replaced, and no file beside it has its earlier lines. Any of those \
+                 that were unread are lost, and any that it repeats count again; `cougar backfill` \
+                 mends either",
                 path.display()
             ),
             Self::NodeDown { reason } => write!(out, "waiting for the node: {reason}"),

@@ -14,6 +14,10 @@ use std::rc::Rc;
 use glob::MatchOptions;
 
 use crate::Notice;
+use crate::compression::ENDINGS;
+
+/// How many files beside a log are opened in search of its rotated part.
+const MAX_OTHERS: usize = 256;
 
 /// Globs match as they do in a shell.
 const MATCHING: MatchOptions = MatchOptions {
@@ -131,10 +135,24 @@ pub fn matching_files(patterns: &[PathBuf]) -> (Vec<PathBuf>, Vec<Notice>) {
     (named.collect(), problems.collect())
 }
 
+/// The most recently written files in a folder, but for links and those with these inode numbers.
+pub fn others_in(folder: &Path, inodes: &HashSet<u64>) -> Vec<Found> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let others = entries.filter(|entry| !inodes.contains(&entry.ino())).filter_map(|entry| {
+        let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
+        Some(Found { path: entry.path(), metadata, named: false, superseded: true })
+    });
+    let mut others = Vec::from_iter(others);
+    others.sort_by_key(|found| Reverse(found.metadata.modified().ok()));
+    others.truncate(MAX_OTHERS);
+    others
+}
+
 /// `app.log` for `app.log.1`, `app.log-20260301.gz` or `app.log.gz`.
 pub fn original(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.as_bytes();
-    let inflated = name.strip_suffix(b".gz").unwrap_or(name);
+    let without = |ending: &&str| name.strip_suffix(ending.as_bytes())?.strip_suffix(b".");
+    let inflated = ENDINGS.iter().find_map(without).unwrap_or(name);
     let is_stamp = |byte: &u8| byte.is_ascii_digit() || b".-_".contains(byte);
     let stamp = inflated.iter().rposition(|byte| !is_stamp(byte))? + 1;
     let end = (stamp..inflated.len()).find(|at| !inflated[*at].is_ascii_digit());
@@ -212,11 +230,14 @@ impl Walk<'_> {
     fn add(&mut self, path: PathBuf, metadata: Metadata) {
         self.matches += 1;
         self.scan.entries += 1;
-        // A file that is a link is written in another folder, which must be watched too.
+        // A file that is a link is written, and rotated, in another folder.
         if path.is_symlink()
-            && let Some(folder) = fs::canonicalize(&path).ok().as_deref().and_then(Path::parent)
+            && let Ok(target) = fs::canonicalize(&path)
+            && let Some((folder, name)) = target.parent().zip(target.file_name())
         {
-            self.list(folder);
+            let listing = self.list(folder);
+            let rotated = listing.rotated.get(Path::new(name)).into_iter().flatten();
+            self.others.extend(rotated.map(|name| folder.join(name)));
         }
         let superseded = original(&path).is_some_and(|original| original.exists());
         self.named.insert(path.clone());

@@ -10,7 +10,8 @@ use crate::cut::{Beyond, Remainder, cut};
 use crate::disk::HEAD_BYTES;
 use crate::link::{Check, Link, Origin, Outcome};
 use crate::sources::id_prefix;
-use crate::{Destination, Failure, Limits, Notice, Parcel, Step, Totals};
+use crate::timeouts::WHOLE_AFTER;
+use crate::{Destination, Failure, Limits, Notice, Parcel, Step, Totals, elapsed};
 
 const NAME: &str = "standard input";
 /// What a kept piece costs beside its body.
@@ -23,6 +24,8 @@ pub struct Pipe<D> {
     uncut: Vec<u8>,
     /// All of `uncut` was found to be one unfinished record.
     starved: bool,
+    /// The first step since any bytes came.
+    still_since: Option<SystemTime>,
     ended: bool,
     remainder: Remainder,
     lines: u64,
@@ -49,6 +52,7 @@ impl<D: Destination> Pipe<D> {
             head: Vec::new(),
             uncut: Vec::new(),
             starved: false,
+            still_since: None,
             ended: false,
             remainder: Remainder::None,
             lines: 0,
@@ -72,6 +76,7 @@ impl<D: Destination> Pipe<D> {
         }
         self.head.extend(bytes.iter().take(HEAD_BYTES - self.head.len()));
         self.uncut.extend_from_slice(bytes);
+        self.still_since.take_if(|_| !bytes.is_empty());
     }
 
     pub fn end(&mut self) {
@@ -92,7 +97,7 @@ impl<D: Destination> Pipe<D> {
             }
         }
         let next = self.pieces.partition_point(|piece| piece.parcel.offset < self.position);
-        if next == self.pieces.len() && !self.cut_piece() {
+        if next == self.pieces.len() && !self.cut_piece(now) {
             return Ok(if self.ended { Step::Done } else { Step::Idle });
         }
         if let gap @ 1.. = self.pieces[next].parcel.offset - self.position {
@@ -120,12 +125,15 @@ impl<D: Destination> Pipe<D> {
         Ok(Step::Busy)
     }
 
-    fn cut_piece(&mut self) -> bool {
+    fn cut_piece(&mut self, now: SystemTime) -> bool {
         let decoder = self.link.decoder().expect("the link was checked");
         let largest = self.limits.max_body_bytes;
+        let is_whole = elapsed(*self.still_since.get_or_insert(now), now) >= WHOLE_AFTER
+            && self.uncut.ends_with(b"\n")
+            && decoder.may_be_whole(&self.head, &self.uncut);
         let beyond = match self.uncut.len() {
             length if length >= largest => Beyond::TooMuch,
-            _ if self.ended => Beyond::Nothing,
+            _ if self.ended || is_whole => Beyond::Nothing,
             _ => Beyond::More,
         };
         // The node learns the header from the first body, so that must reach a record.
@@ -146,7 +154,8 @@ impl<D: Destination> Pipe<D> {
         self.remainder = cut.remainder;
         let (source, offset, note) =
             (self.source.clone(), self.position, format!(r#"{{"path":"{NAME}"}}"#));
-        let parcel = Parcel { source, offset, body, note, size, discard: cut.discard };
+        let labels = Default::default();
+        let parcel = Parcel { source, offset, body, note, labels, size, discard: cut.discard };
         self.pieces.push_back(Piece { parcel, lines_before });
         true
     }

@@ -8,17 +8,19 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use cougar_ingest::format::{Compression, Decoder};
+use cougar_ingest::format::{Compression, Decoder, is_tar};
 
 use crate::archive::{Archive, Survey};
-use crate::content::{Content, Plain, file_is_gzip};
+use crate::content::{Content, Plain};
 use crate::cut::{Beyond, Cut, Remainder, cut};
 use crate::disk::{HEAD_BYTES, Stamp};
 use crate::fingerprint::{Fingerprint, Mark};
 use crate::search::{Finding, Search};
-use crate::sources::{Opening, Source, Sources, note_path};
-use crate::{Limits, Parcel};
+use crate::sources::{Opening, Scope, Source, Sources, note_path};
+use crate::timeouts::{ROTATED_SETTLE_AFTER, WHOLE_AFTER};
+use crate::{Limits, Parcel, compression, labels};
 
 /// A source, and an offset in it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -31,15 +33,17 @@ pub struct Place {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Wait {
     CaughtUp,
-    /// It ends in a record that may be unfinished. `moved` if its source was last read elsewhere.
+    /// It ends in a record that may be unfinished, or may be taken once it has been still for `patience`.
     LastLine {
         place: Place,
         bytes: u64,
-        moved: bool,
+        patience: Option<Duration>,
     },
+    /// It has taken the name of this source's file, whose last lines go first.
+    Succeeds(Arc<str>),
     /// It ends before this source's position, and no prefix checksum covers its last bytes.
     Behind(Arc<str>),
-    /// It is a truncated gzip file.
+    /// It is a truncated archive.
     CutShort,
     /// No pattern names it, and it continues no source.
     Stranger,
@@ -81,8 +85,10 @@ pub struct Context<'a> {
     pub sources: &'a Sources,
     pub limits: Limits,
     pub path: &'a Path,
+    pub scope: &'a Scope,
     /// Whether the file may start a source.
     pub wanted: bool,
+    pub may_be_export: bool,
     /// Permission to send an unfinished record that starts here.
     pub finish: Option<&'a Place>,
     /// A buffer to read into.
@@ -104,7 +110,8 @@ enum Form {
         start: u64,
         head: Mark,
     },
-    Gzip {
+    Archive {
+        kind: Compression,
         stamp: Stamp,
         survey: Option<Survey>,
         /// Only while the file is being worked through.
@@ -117,11 +124,14 @@ enum Form {
 impl FileReader {
     pub fn turn(&mut self, file: &Arc<File>, stamp: Stamp, context: &Context) -> io::Result<Turn> {
         let mut content = self.open(file, stamp)?;
+        if is_tar(content.head()) {
+            return Err(io::Error::other("it is a tar archive; unpack it, or leave it out"));
+        }
         let turn = match self.survey(&mut content, context)? {
             Some(turn) => turn,
             None => self.advance(&mut content, context)?,
         };
-        if let (Content::Gzip(archive), Form::Gzip { open, .. }) = (content, &mut self.form) {
+        if let (Content::Archive(archive), Form::Archive { open, .. }) = (content, &mut self.form) {
             *open = Some(archive);
         }
         Ok(turn)
@@ -130,12 +140,12 @@ impl FileReader {
     /// Frees what is needed only between turns that follow each other. Says whether the file has
     /// changed since the archive that those turns read.
     pub fn pause(&mut self, present: Stamp) -> bool {
-        let Form::Gzip { open, stamp, .. } = &mut self.form else { return false };
+        let Form::Archive { open, stamp, .. } = &mut self.form else { return false };
         open.take().is_some() && *stamp != present
     }
 
-    pub fn is_gzip(&self) -> bool {
-        matches!(self.form, Form::Gzip { .. })
+    pub fn is_archive(&self) -> bool {
+        matches!(self.form, Form::Archive { .. })
     }
 
     /// About how much of the file on disk has been dealt with.
@@ -143,7 +153,7 @@ impl FileReader {
         match &self.form {
             Form::Plain { start, .. } => start + self.search.fingerprint.end.offset,
             // An archive is inflated twice: to survey it, and to send it.
-            Form::Gzip { open: Some(archive), survey, stamp, .. } => {
+            Form::Archive { open: Some(archive), survey, stamp, .. } => {
                 (archive.disk_offset() + survey.map_or(0, |_| stamp.size)) / 2
             }
             _ => 0,
@@ -153,19 +163,19 @@ impl FileReader {
     /// A source, and how many of its bytes the file is known to hold.
     pub fn holds(&self) -> Option<(&Arc<str>, u64)> {
         match &self.form {
-            Form::Gzip { whole: Some(place), .. } => Some((&place.source, place.offset)),
+            Form::Archive { whole: Some(place), .. } => Some((&place.source, place.offset)),
             _ => self.search.holds(),
         }
     }
 
     fn open(&mut self, file: &Arc<File>, present: Stamp) -> io::Result<Content> {
         match &mut self.form {
-            Form::Gzip { open, stamp, survey, .. } => {
+            Form::Archive { kind, open, stamp, survey, .. } => {
                 if let Some(archive) = open.take() {
-                    return Ok(Content::Gzip(archive));
+                    return Ok(Content::Archive(archive));
                 } else if *stamp == present {
-                    return Ok(Content::Gzip(
-                        Archive::open(file.clone(), stamp.size, *survey)?.into(),
+                    return Ok(Content::Archive(
+                        Archive::open(file.clone(), *kind, stamp.size, *survey)?.into(),
                     ));
                 }
             }
@@ -181,9 +191,12 @@ impl FileReader {
             Form::Unknown => {}
         }
         *self = Self::default();
-        if file_is_gzip(file)? {
-            self.form = Form::Gzip { stamp: present, survey: None, open: None, whole: None };
-            return Ok(Content::Gzip(Archive::open(file.clone(), present.size, None)?.into()));
+        if let Some(kind) = compression::of_file(file)? {
+            self.form =
+                Form::Archive { kind, stamp: present, survey: None, open: None, whole: None };
+            return Ok(Content::Archive(
+                Archive::open(file.clone(), kind, present.size, None)?.into(),
+            ));
         }
         let plain = Plain::open(file.clone(), present.size, None)?;
         let start = plain.start;
@@ -197,14 +210,15 @@ impl FileReader {
 
     /// Ends the turn early if the file needs no search, or is an archive that is not yet verified.
     fn survey(&mut self, content: &mut Content, context: &Context) -> io::Result<Option<Turn>> {
-        if !context.wanted && context.sources.candidates(content.head()).is_empty() {
+        if !context.wanted && context.sources.candidates(content.head(), context.scope).is_empty() {
             return Ok(Some(Turn::Rest(Wait::Stranger)));
         }
-        let (Content::Gzip(archive), Form::Gzip { survey, whole, .. }) = (content, &mut self.form)
+        let (Content::Archive(archive), Form::Archive { survey, whole, .. }) =
+            (content, &mut self.form)
         else {
             return Ok(None);
         };
-        let candidates = context.sources.candidates(archive.head());
+        let candidates = context.sources.candidates(archive.head(), context.scope);
         *whole = archive.ends_at(candidates.iter().map(|source| source.end))?.map(|index| Place {
             source: candidates[index].id.clone(),
             offset: candidates[index].end.offset,
@@ -223,7 +237,8 @@ impl FileReader {
             if here > content.length() {
                 return Ok(self.start_over());
             }
-            match self.search.find(context.sources, content.head(), content.length()) {
+            match self.search.find(context.sources, context.scope, content.head(), content.length())
+            {
                 Finding::At(source) => break Some(source),
                 Finding::New if context.wanted => break None,
                 Finding::New => return Ok(Turn::Rest(Wait::Stranger)),
@@ -272,13 +287,26 @@ impl FileReader {
             None => {
                 let end = decoder.first_record_end(head);
                 let opening = Opening::of(&head[..end.unwrap_or(head.len())]);
-                (sources.unused_id(opening), end.is_some() || head.len() == HEAD_BYTES)
+                (
+                    sources.unused_id(opening, context.scope),
+                    end.is_some() || head.len() == HEAD_BYTES,
+                )
             }
         };
         let place = Place { source: id, offset };
         let finish = context.finish == Some(&place);
         let remainder = source.map_or(Remainder::None, |source| source.remainder);
-        let left = content.length() - offset;
+        let (left, mut patience) = (content.length() - offset, None);
+        let patience_with = |content: &Content, rest: &[u8]| {
+            // A writer's buffer is flushed in whole blocks, wherever in a row that falls.
+            let is_saved =
+                (offset == 0 || context.may_be_export) && !content.length().is_multiple_of(4096);
+            let patience = match rest.ends_with(b"\n") {
+                true => Some(WHOLE_AFTER),
+                false => is_saved.then_some(ROTATED_SETTLE_AFTER),
+            };
+            patience.filter(|_| decoder.may_be_whole(content.head(), rest))
+        };
 
         for limit in [limits.body_bytes, limits.max_body_bytes] {
             let Some(bytes) = self.read(content, limit, context)? else {
@@ -291,28 +319,35 @@ impl FileReader {
                 _ => Beyond::More,
             };
             if !has_record && !holds_a_record(decoder, content.head()) {
-                return Ok(Turn::Rest(self.wait_at(place, 0, false)));
+                return Ok(Turn::Rest(self.wait_at(place, 0, None)));
             }
             if (has_record || finish)
                 && let Some(cut) = cut(decoder, content.head(), &bytes, remainder, beyond)
             {
                 // After a discard or before padding, the bytes that were read may hold more records.
                 let is_last = is_all && !bytes[cut.length..].contains(&b'\n');
-                let size = content.length();
-                let mut shipment = self.ship(place, bytes, &cut, size, context.path);
+                let patience =
+                    is_last.then(|| patience_with(content, &bytes[cut.length..])).flatten();
+                let mut shipment = self.ship(place, bytes, &cut, content.length(), context);
                 let end = Place {
                     source: shipment.source.id.clone(),
                     offset: offset + cut.length as u64,
                 };
-                shipment.then = is_last.then(|| self.wait_at(end, left - cut.length as u64, false));
+                shipment.then =
+                    is_last.then(|| self.wait_at(end, left - cut.length as u64, patience));
                 return Ok(Turn::Send(shipment));
             }
             if is_all {
+                patience = patience_with(content, &bytes);
                 break;
             }
         }
         let moved = source.is_some_and(|source| source.path != note_path(context.path));
-        Ok(Turn::Rest(self.wait_at(place, left, moved)))
+        Ok(Turn::Rest(self.wait_at(
+            place,
+            left,
+            patience.or(moved.then_some(ROTATED_SETTLE_AFTER)),
+        )))
     }
 
     fn ship(
@@ -321,17 +356,22 @@ impl FileReader {
         mut body: Vec<u8>,
         cut: &Cut,
         size: u64,
-        path: &Path,
+        &Context { decoder, sources, path, .. }: &Context,
     ) -> Box<Shipment> {
         body.truncate(cut.length);
         let mut fingerprint = self.search.fingerprint.clone();
         fingerprint.extend(&body);
-        let source = Source::new(place.source, &fingerprint, cut.remainder, path);
+        let first_path = Source::first_path(sources.get(&place.source), path);
+        let mut source = Source::new(place.source, &fingerprint, cut.remainder, path);
+        if labels::reads_paths(decoder) {
+            source.remember_first_path(&first_path);
+        }
         let parcel = Parcel {
             source: source.id.to_string(),
             offset: place.offset,
             body,
             note: source.note(),
+            labels: labels::of_path(&first_path),
             size,
             discard: cut.discard,
         };
@@ -344,11 +384,11 @@ impl FileReader {
         })
     }
 
-    fn wait_at(&self, place: Place, bytes: u64, moved: bool) -> Wait {
+    fn wait_at(&self, place: Place, bytes: u64, patience: Option<Duration>) -> Wait {
         match self.form {
-            Form::Gzip { survey: Some(Survey { cut_short: true, .. }), .. } => Wait::CutShort,
+            Form::Archive { survey: Some(Survey { cut_short: true, .. }), .. } => Wait::CutShort,
             _ if bytes == 0 => Wait::CaughtUp,
-            _ => Wait::LastLine { place, bytes, moved },
+            _ => Wait::LastLine { place, bytes, patience },
         }
     }
 
@@ -388,9 +428,11 @@ impl FileReader {
             Form::Plain { start, .. } => {
                 Content::Plain(Plain::open(file.clone(), present.size, Some(start))?)
             }
-            Form::Gzip { stamp, .. } if stamp == present => {
+            Form::Archive { kind, stamp, .. } if stamp == present => {
                 let survey = Survey { length: other.end.offset, cut_short: false };
-                Content::Gzip(Archive::open(file.clone(), stamp.size, Some(survey))?.into())
+                Content::Archive(
+                    Archive::open(file.clone(), kind, stamp.size, Some(survey))?.into(),
+                )
             }
             _ => return Ok(Comparison::Unknown),
         };

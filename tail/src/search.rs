@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::fingerprint::Fingerprint;
-use crate::sources::{Source, Sources};
+use crate::sources::{Scope, Source, Sources};
 
 #[derive(Default)]
 pub struct Search {
@@ -15,6 +15,8 @@ pub struct Search {
     pub fingerprint: Fingerprint,
     /// The longest source that the file was seen to hold, and the fingerprint at that point.
     matched: Option<(Arc<str>, Fingerprint)>,
+    /// A source that the file was seen to be a shorter copy of.
+    pub behind: Option<Arc<str>>,
     /// There is no longer candidate, so the search rests until another file advances the source.
     concluded: bool,
     /// Sources only grow, so one that differs from the file always will.
@@ -31,14 +33,20 @@ pub enum Finding<'a> {
 }
 
 impl Search {
-    pub fn find<'a>(&mut self, sources: &'a Sources, head: &[u8], length: u64) -> Finding<'a> {
+    pub fn find<'a>(
+        &mut self,
+        sources: &'a Sources,
+        scope: &Scope,
+        head: &[u8],
+        length: u64,
+    ) -> Finding<'a> {
         if self.concluded
             && let Some(source) = self.unmoved_match(sources)
         {
             return Finding::At(source);
         }
         self.concluded = false;
-        let mut open = sources.candidates(head);
+        let mut open = sources.candidates(head, scope);
         if let Some(source) = open.iter().find(|source| source.opaque) {
             return Finding::Opaque(source);
         }
@@ -55,6 +63,7 @@ impl Search {
             // confirms.
             if matched.is_none_or(|source| source.end.offset < self.fingerprint.last_prefix.offset)
             {
+                self.behind = Some(nearest.id.clone());
                 return Finding::Behind(nearest);
             }
         }
@@ -105,7 +114,7 @@ impl Search {
     /// Records that the source's position is the end of this fingerprint.
     pub fn conclude(&mut self, source: Arc<str>, fingerprint: Fingerprint) {
         let matched = Some((source, fingerprint.clone()));
-        *self = Self { fingerprint, matched, concluded: true, refuted: HashSet::new() };
+        *self = Self { fingerprint, matched, concluded: true, ..Self::default() };
     }
 
     pub fn refute(&mut self, source: Arc<str>) {

@@ -15,6 +15,8 @@ use crate::fingerprint::{Fingerprint, Mark, PrefixChecksums};
 const NOTE_VERSION: u32 = 1;
 /// What a 1 KiB note has left beside the longest list of prefix checksums.
 const NOTE_PATH_BYTES: usize = 360;
+/// A label should be whole, so a note that needs one may be longer.
+const FIRST_PATH_BYTES: usize = 4096;
 
 /// How a source begins: a hash of its bytes through its first record. Several may begin alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +32,7 @@ impl Opening {
         Self { length: bytes.len(), hash: xxh3_64(bytes) << 8 | u64::from(last) }
     }
 
-    /// Reads `HASH-LENGTH`, or `HASH-LENGTH.FORK`.
+    /// Reads `HASH-LENGTH`, which `.fFOLDER` and `.FORK` may follow.
     fn parse(text: &str) -> Option<Self> {
         let (hash, length) = text.split('.').next()?.split_once('-')?;
         let length = length.parse().ok().filter(|length| *length > 0)?;
@@ -46,6 +48,8 @@ pub struct Source {
     pub remainder: Remainder,
     /// Where it was last read, as [`note_path`] gives it.
     pub path: String,
+    /// Where it was first read, if that differs and a label needs it.
+    first_path: Option<String>,
     /// Its note is missing or of a later version. To guess would risk counting it twice.
     pub opaque: bool,
 }
@@ -60,20 +64,41 @@ struct Note {
     prefixes: String,
     #[serde(default, skip_serializing_if = "Remainder::is_none")]
     rest: Remainder,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first: Option<String>,
 }
 
 impl Source {
     pub fn new(id: Arc<str>, fingerprint: &Fingerprint, remainder: Remainder, path: &Path) -> Self {
         let (end, prefixes) = (fingerprint.end, fingerprint.prefixes.clone());
-        Self { id, end, prefixes, remainder, path: note_path(path), opaque: false }
+        Self {
+            id,
+            end,
+            prefixes,
+            remainder,
+            path: note_path(path),
+            first_path: None,
+            opaque: false,
+        }
+    }
+
+    /// The path for the labels of a file that is now at `path`, and continues `known` if any.
+    pub fn first_path(known: Option<&Self>, path: &Path) -> String {
+        let moved_from = known.map(|it| &it.path).filter(|last| **last != note_path(path));
+        let earlier = known.and_then(|it| it.first_path.as_ref()).or(moved_from);
+        earlier.cloned().unwrap_or_else(|| path_end(path, FIRST_PATH_BYTES))
+    }
+
+    pub fn remember_first_path(&mut self, first_path: &str) {
+        self.first_path = (first_path != self.path).then(|| first_path.into());
     }
 
     fn from_position(position: Position) -> Self {
         let note = position.note.and_then(|note| serde_json::from_str::<Note>(&note).ok());
         let note = note.filter(|note| note.v == NOTE_VERSION);
         let prefixes = note.as_ref().and_then(|note| PrefixChecksums::from_hex(&note.prefixes));
-        let (crc, remainder, path) =
-            note.map(|note| (note.crc, note.rest, note.path)).unwrap_or_default();
+        let (crc, remainder, path, first_path) =
+            note.map(|note| (note.crc, note.rest, note.path, note.first)).unwrap_or_default();
         Self {
             id: position.source.into(),
             end: Mark { offset: position.offset, crc },
@@ -81,6 +106,7 @@ impl Source {
             prefixes: prefixes.unwrap_or_default(),
             remainder,
             path,
+            first_path,
         }
     }
 
@@ -91,6 +117,7 @@ impl Source {
             crc: self.end.crc,
             prefixes: self.prefixes.to_hex(),
             rest: self.remainder,
+            first: self.first_path.clone(),
         };
         let json = serde_json::to_string(&note).expect("a note is plain data");
         // It travels in a header, so it must be ASCII.
@@ -106,6 +133,10 @@ impl Source {
 
 /// As much of a path's end as fits in a note.
 pub fn note_path(path: &Path) -> String {
+    path_end(path, NOTE_PATH_BYTES)
+}
+
+fn path_end(path: &Path, limit: usize) -> String {
     let path = path.to_string_lossy();
     let mut escaped_bytes = 0;
     let first_left_out = path.char_indices().rev().find(|(_, letter)| {
@@ -114,7 +145,7 @@ pub fn note_path(path: &Path) -> String {
             ' '..='~' => 1,
             _ => 6 * letter.len_utf16(),
         };
-        escaped_bytes > NOTE_PATH_BYTES
+        escaped_bytes > limit
     });
     match first_left_out {
         Some((at, letter)) => format!("...{}", &path[at + letter.len_utf8()..]),
@@ -132,6 +163,24 @@ pub fn id_prefix(host: &str) -> String {
     host.bytes().map(safe).chain([":".to_owned()]).collect()
 }
 
+/// The part of an id that keeps a source to the files of one folder. It is empty for any folder.
+#[derive(Clone, Default)]
+pub struct Scope(String);
+
+impl Scope {
+    const MARK: &str = ".f";
+
+    pub fn of(folder: &Path) -> Self {
+        Self(format!("{}{:016x}", Self::MARK, xxh3_64(folder.as_os_str().as_encoded_bytes())))
+    }
+
+    /// A source from before the stream read paths may be any folder's.
+    fn admits(&self, id: &str) -> bool {
+        let own = id.rsplit(':').next().unwrap_or(id);
+        own.contains(&self.0) || !own.contains(Self::MARK)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
     None,
@@ -146,17 +195,21 @@ pub struct Sources {
     by_id: HashMap<Arc<str>, Source>,
     /// By the opening's length and last byte.
     by_opening: BTreeMap<(usize, u8), IdsByHash>,
+    /// The source that moved last, of those that were last read at each path.
+    by_path: HashMap<String, Arc<str>>,
 }
 
 impl Sources {
     pub fn new(host: &str) -> Self {
-        Self { prefix: id_prefix(host), by_id: HashMap::new(), by_opening: BTreeMap::new() }
+        let (by_id, by_opening, by_path) = Default::default();
+        Self { prefix: id_prefix(host), by_id, by_opening, by_path }
     }
 
     /// Replaces all sources, and returns the most serious change to any that was known.
     pub fn replace(&mut self, positions: Vec<Position>) -> Change {
         let before = std::mem::take(&mut self.by_id);
         self.by_opening.clear();
+        self.by_path.clear();
         positions.into_iter().for_each(|position| self.insert(Source::from_position(position)));
         let change = |old: &Source| match self.get(&old.id) {
             Some(new) if new.end == old.end => Change::None,
@@ -176,6 +229,7 @@ impl Sources {
             return;
         };
         let id = source.id.clone();
+        self.by_path.insert(source.path.clone(), id.clone());
         if self.by_id.insert(id.clone(), source).is_none() {
             let alike = self.by_opening.entry((opening.length, opening.hash as u8)).or_default();
             alike.entry(opening.hash).or_default().push(id);
@@ -186,21 +240,28 @@ impl Sources {
         self.by_id.get(id)
     }
 
+    /// What the file at `path` last held, unless that has since been read under another name.
+    pub fn last_at(&self, path: &Path) -> Option<&Arc<str>> {
+        let path = note_path(path);
+        self.by_path.get(&path).filter(|id| self.by_id[*id].path == path)
+    }
+
     /// The sources that begin as this file does. Every known length is tried, and not just that of
     /// the file's first record: that record may have been taken unfinished, or found by other rules.
-    pub fn candidates(&self, head: &[u8]) -> Vec<&Source> {
+    pub fn candidates(&self, head: &[u8], scope: &Scope) -> Vec<&Source> {
         self.by_opening
             .range(..=(head.len(), u8::MAX))
             .filter(|((length, last), _)| head[length - 1] == *last)
             .filter_map(|((length, _), alike)| alike.get(&Opening::of(&head[..*length]).hash))
             .flatten()
+            .filter(|id| scope.admits(id))
             .filter_map(|id| self.get(id))
             .collect()
     }
 
     /// Tailers that know the same sources choose the same id, so the node lets only one have it.
-    pub fn unused_id(&self, opening: Opening) -> Arc<str> {
-        let first = format!("{}{:016x}-{}", self.prefix, opening.hash, opening.length);
+    pub fn unused_id(&self, opening: Opening, Scope(scope): &Scope) -> Arc<str> {
+        let first = format!("{}{:016x}-{}{scope}", self.prefix, opening.hash, opening.length);
         let mut id = first.clone();
         let mut fork = 0;
         while self.by_id.contains_key(id.as_str()) {
@@ -219,7 +280,7 @@ mod tests {
     fn the_stored_id_and_note_never_change() {
         let mut fingerprint = Fingerprint::default();
         fingerprint.extend(b"one\ntw");
-        let id = Sources::new("web 1").unused_id(Opening::of(b"one\n"));
+        let id = Sources::new("web 1").unused_id(Opening::of(b"one\n"), &Scope::default());
         let source = Source::new(id, &fingerprint, Remainder::Unwanted, Path::new("/logs/é.log"));
         assert_eq!(&*source.id, "web~201:eaafaffddac41e0a-4");
         assert_eq!(

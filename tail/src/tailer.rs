@@ -11,9 +11,9 @@ use crate::followed::{Followed, Key};
 use crate::link::{Check, Link, Origin, Outcome};
 use crate::patterns::original;
 use crate::reader::{Context, Shipment, Turn, Wait};
-use crate::sources::{Change, Sources};
+use crate::sources::{Change, Scope, Sources};
 use crate::timeouts::Timeouts;
-use crate::{Destination, Failure, Limits, Notice, Step, TICK, Totals, elapsed};
+use crate::{Destination, Failure, Limits, Notice, Step, TICK, Totals, elapsed, labels};
 
 /// Parcels go together, so that many small files share the node's syncs.
 const ROUND_TURNS: usize = 128;
@@ -195,12 +195,16 @@ impl<D: Destination> Tailer<D> {
         let turn = self.files.open(key).and_then(|handle| {
             let file = self.files.get(key);
             file.observe(&handle.metadata()?, now);
+            let decoder = self.link.decoder().expect("the link was checked");
+            let scope = labels::reads_paths(decoder).then(|| Scope::of(&file.folder));
             let context = Context {
-                decoder: self.link.decoder().expect("the link was checked"),
+                decoder,
+                scope: &scope.unwrap_or_default(),
                 sources: &self.sources,
                 limits: self.limits,
                 path: &file.path,
                 wanted: file.wanted,
+                may_be_export: file.may_be_export,
                 finish: file.finish.as_ref(),
                 spare: &self.spare,
             };
@@ -208,6 +212,16 @@ impl<D: Destination> Tailer<D> {
             file.wanted |= file.reader.holds().is_some();
             turn
         });
+        // Once a new source has begun here, a later run would not know to look for the old one's rest.
+        let file = &self.files.all[&key];
+        if matches!(turn, Ok(Turn::Send(_) | Turn::Rest(Wait::CaughtUp)))
+            && file.reader.holds().is_none()
+            && let Some(earlier) = self.sources.last_at(&file.path)
+            && file.succeeds.as_ref() != Some(earlier)
+            && !self.files.all.values().any(|it| it.holds(earlier) && it.wait.is_some())
+        {
+            return Turn::Rest(Wait::Succeeds(earlier.clone()));
+        }
         turn.unwrap_or_else(|error| {
             Turn::Rest(match error.kind() {
                 io::ErrorKind::NotFound => Wait::Misplaced,
@@ -234,11 +248,15 @@ impl<D: Destination> Tailer<D> {
             self.spare.set(parcel.body);
             match outcome {
                 Outcome::Counted => {
+                    if parcel.offset == 0 {
+                        self.report_replacement(key);
+                        self.files.get(key).may_be_export = true;
+                    }
                     let file = self.files.get(key);
                     file.reader.search.conclude(source.id.clone(), fingerprint);
                     self.sources.insert(source);
                     if self.once
-                        && !file.reader.is_gzip()
+                        && !file.reader.is_archive()
                         && file.reader.disk_offset() >= file.first_size
                     {
                         then = Some(Wait::CaughtUp);
@@ -255,11 +273,21 @@ impl<D: Destination> Tailer<D> {
         Ok(())
     }
 
+    /// For a file that has begun a source. Rotation would have left the old bytes in some other file.
+    fn report_replacement(&mut self, key: Key) {
+        let Followed { path, rotated, .. } = &self.files.all[&key];
+        if let Some(earlier) = self.sources.last_at(path).filter(|_| !rotated)
+            && !self.files.all.values().any(|it| it.holds(earlier) && !it.stamp.deleted)
+        {
+            self.link.notices.push(Notice::Replaced { path: path.clone() });
+        }
+    }
+
     fn requeue(&mut self, key: Key, lane: Lane) {
         let file = self.files.get(key);
         match lane {
             Lane::Backlog => self.files.backlog.push_front(key),
-            Lane::Live if file.reader.is_gzip() => {
+            Lane::Live if file.reader.is_archive() => {
                 file.reader.pause(file.stamp);
                 self.files.backlog.push_back(key);
             }
@@ -273,10 +301,11 @@ impl<D: Destination> Tailer<D> {
         let file = self.files.get(key);
         let is_stale = file.reader.pause(file.stamp);
         (file.rested, file.finish) = (now, None);
-        if file.reader.is_gzip() {
+        file.may_be_export &= wait != Wait::CaughtUp;
+        if file.reader.is_archive() {
             file.second_look = is_stale;
         }
-        let needs_no_handle = file.reader.is_gzip() || wait == Wait::Stranger;
+        let needs_no_handle = file.reader.is_archive() || wait == Wait::Stranger;
         match wait {
             Wait::Failed { reason, retry } => file.fail(reason, retry, &mut self.link.notices),
             wait => (file.wait, file.reported) = (Some(wait), None),

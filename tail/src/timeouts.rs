@@ -10,12 +10,14 @@ use crate::disk::Stamp;
 use crate::files::Files;
 use crate::followed::{Followed, Key};
 use crate::reader::{Comparison, Wait};
-use crate::sources::Sources;
+use crate::sources::{Scope, Sources};
 use crate::{Notice, elapsed};
 
 const SETTLE_AFTER: Duration = Duration::from_secs(1);
 /// A writer goes on with a rotated file until it is told to reopen.
-const ROTATED_SETTLE_AFTER: Duration = Duration::from_secs(5);
+pub const ROTATED_SETTLE_AFTER: Duration = Duration::from_secs(5);
+/// A record that looks whole, such as a stack trace, is taken once nothing has followed it for so long.
+pub const WHOLE_AFTER: Duration = Duration::from_secs(2);
 const REPORT_UNFINISHED_AFTER: Duration = Duration::from_secs(3);
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Short, because holding a deleted file holds its disk space.
@@ -50,10 +52,10 @@ impl Timeouts<'_> {
         let mut closed = false;
         for key in Vec::from_iter(self.files.unsettled.iter().copied()) {
             let file = &self.files.all[&key];
-            if let Some(Wait::LastLine { place, bytes, moved }) = &file.wait
+            if let Some(Wait::LastLine { place, bytes, patience }) = &file.wait
                 && is_calm(&place.source)
             {
-                last_lines.push((key, place.clone(), *bytes, self.is_finished(file, *moved)));
+                last_lines.push((key, place.clone(), *bytes, self.is_finished(file, *patience)));
             }
             if self.is_due_a_turn(file) {
                 self.files.get(key).second_look = false;
@@ -62,12 +64,18 @@ impl Timeouts<'_> {
             }
             let quiet = file.quiet_for(self.now);
             match &file.wait {
+                Some(Wait::Succeeds(source)) if is_calm(source) => {
+                    self.succeed(key, source.clone())
+                }
+                Some(Wait::Succeeds(_)) => {}
                 _ if quiet < SETTLE_AFTER => {}
-                Some(Wait::LastLine { .. }) => self.report_unfinished(key),
+                Some(Wait::LastLine { patience: None, .. }) => self.report_unfinished(key),
+                Some(Wait::LastLine { .. }) => {}
                 Some(Wait::Behind(source)) if is_calm(source) => self.compare(key, source.clone()),
                 Some(Wait::Behind(_)) => {}
                 Some(Wait::CutShort) if self.once || self.is_abandoned(file) => {
-                    let reason = "its gzip data ends early; the lines before that are counted";
+                    let reason =
+                        "its compressed data ends early; the lines before that are counted";
                     let file = self.files.get(key);
                     file.fail(reason.into(), false, self.notices);
                 }
@@ -101,13 +109,25 @@ impl Timeouts<'_> {
         }
     }
 
+    /// Lets a file go on, once any file beside it that may continue `earlier` has had its turns.
+    fn succeed(&mut self, key: Key, earlier: Arc<str>) {
+        let starts_alike = |head: &[u8]| {
+            self.sources.candidates(head, &Scope::default()).iter().any(|it| it.id == earlier)
+        };
+        let is_held = self.files.all.values().any(|it| it.holds(&earlier) && !it.stamp.deleted);
+        if is_held || !self.files.adopt_beside(key, self.now, starts_alike) {
+            self.files.get(key).succeeds = Some(earlier);
+            self.files.wake(key);
+        }
+    }
+
     fn is_due_a_turn(&self, file: &Followed) -> bool {
         let rested = elapsed(file.rested, self.now);
         match file.wait {
             Some(Wait::CaughtUp) if self.once => false,
             Some(Wait::Failed { retry: true, .. }) if rested >= RETRY_AFTER => true,
             _ if !file.second_look => false,
-            _ if file.reader.is_gzip() && !self.once => {
+            _ if file.reader.is_archive() && !self.once => {
                 rested
                     > SETTLE_AFTER
                         .max(Duration::from_secs(file.stamp.size / ARCHIVE_BYTES_PER_SECOND))
@@ -116,16 +136,18 @@ impl Timeouts<'_> {
         }
     }
 
-    fn is_finished(&self, file: &Followed, moved: bool) -> bool {
+    fn is_finished(&self, file: &Followed, patience: Option<Duration>) -> bool {
         let quiet = file.quiet_for(self.now);
-        let over = self.once || file.reader.is_gzip() || self.is_abandoned(file);
-        let rotated = (file.rotated || moved) && quiet >= ROTATED_SETTLE_AFTER;
-        !file.second_look && quiet >= SETTLE_AFTER && (over || rotated)
+        let over = self.once || file.reader.is_archive() || self.is_abandoned(file);
+        let patience = patience.or(file.rotated.then_some(ROTATED_SETTLE_AFTER));
+        !file.second_look
+            && quiet >= SETTLE_AFTER
+            && (over || patience.is_some_and(|it| quiet >= it))
     }
 
     fn report_unfinished(&mut self, key: Key) {
         let file = &self.files.all[&key];
-        let is_taken_soon = file.rotated || self.is_finished(file, false) || self.once;
+        let is_taken_soon = file.rotated || self.is_finished(file, None) || self.once;
         if !is_taken_soon
             && !file.is_reported_unfinished
             && file.quiet_for(self.now) >= REPORT_UNFINISHED_AFTER

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cougar_sql::stream::Origin;
 use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +61,7 @@ struct StoredStream {
 struct StoredColumn {
     name: String,
     data_type: String,
-    from: Option<String>,
+    from: Option<Origin>,
 }
 
 #[derive(Serialize, Deserialize)]

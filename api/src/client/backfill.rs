@@ -1,6 +1,6 @@
 //! The client's calls about a backfill from files.
 
-use cougar_engine::{BackfillReport, BackfillRequest, Delivery, Receipt, SourceReport};
+use cougar_engine::{BackfillReport, BackfillRequest, Delivery, Labels, Receipt, SourceReport};
 use ureq::http::Method;
 
 use super::{Client, ClientError, Pace, escape};
@@ -30,9 +30,14 @@ impl Backfill {
         Ok(self.client.get::<SourcesReply>(&format!("{}/sources", self.path))?.sources)
     }
 
-    /// As [`Client::ingest`].
-    pub fn add(&self, body: &[u8], delivery: &Delivery) -> Result<Receipt, ClientError> {
-        self.client.send_lines(&format!("{}/lines", self.path), body, delivery)
+    /// As [`Client::ingest_labelled`].
+    pub fn add(
+        &self,
+        body: &[u8],
+        delivery: &Delivery,
+        labels: &Labels,
+    ) -> Result<Receipt, ClientError> {
+        self.client.send_lines(&format!("{}/lines", self.path), body, delivery, labels)
     }
 
     pub fn commit(self) -> Result<BackfillReport, ClientError> {

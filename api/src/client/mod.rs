@@ -14,7 +14,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use cougar_engine::{
-    Delivery, Receipt, RejectedLine, SourceReport, SqlReport, StreamReport, ViewReport,
+    Delivery, Labels, Receipt, RejectedLine, SourceReport, SqlReport, StreamReport, ViewReport,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -114,7 +114,18 @@ impl Client {
         body: &[u8],
         delivery: &Delivery,
     ) -> Result<Receipt, ClientError> {
-        self.send_lines(&format!("/v1/ingest/{}", escape(stream)), body, delivery)
+        self.ingest_labelled(stream, body, delivery, &Labels::new())
+    }
+
+    /// As [`ingest`](Self::ingest), with labels for all the lines.
+    pub fn ingest_labelled(
+        &self,
+        stream: &str,
+        body: &[u8],
+        delivery: &Delivery,
+        labels: &Labels,
+    ) -> Result<Receipt, ClientError> {
+        self.send_lines(&format!("/v1/ingest/{}", escape(stream)), body, delivery, labels)
     }
 
     fn send_lines(
@@ -122,8 +133,13 @@ impl Client {
         path: &str,
         body: &[u8],
         delivery: &Delivery,
+        labels: &Labels,
     ) -> Result<Receipt, ClientError> {
         let mut request = self.request(Method::POST, path);
+        if !labels.is_empty() {
+            request = request
+                .header(wire::LABELS, query_string(labels.iter().map(|(a, b)| (&**a, &**b))));
+        }
         for (name, value) in delivery_headers(delivery) {
             // As bytes, since a header made from a string must be ASCII.
             request = request.header(name, value.as_bytes());
@@ -133,6 +149,17 @@ impl Client {
             request = request.header("content-encoding", "identity");
         }
         self.json(self.send(request, body, Pace::Quick)?)
+    }
+
+    /// Sends OTLP's request for logs, as protobuf, and gives the reply so. That is empty unless some
+    /// records were rejected.
+    pub fn export_logs(&self, stream: &str, protobuf: &[u8]) -> Result<Vec<u8>, ClientError> {
+        let request = self.request(Method::POST, &format!("/v1/otlp/{}/v1/logs", escape(stream)));
+        self.bytes(self.send(
+            request.header(header::CONTENT_TYPE, wire::PROTOBUF),
+            protobuf,
+            Pace::Quick,
+        )?)
     }
 
     /// The JSON reply, as any type that can be read from it, such as `serde_json::Value`.
@@ -222,9 +249,11 @@ impl Client {
         suffix: &str,
         parameters: &[(&str, &str)],
     ) -> Result<Response<Body>, ClientError> {
-        let pair = |(name, value): &(&str, &str)| format!("{}={}", escape(name), escape(value));
-        let pairs: Vec<String> = parameters.iter().map(pair).collect();
-        let path = format!("/v1/query/{}{suffix}?{}", escape(view), pairs.join("&"));
+        let path = format!(
+            "/v1/query/{}{suffix}?{}",
+            escape(view),
+            query_string(parameters.iter().copied())
+        );
         self.send(self.request(Method::GET, &path), (), Pace::Slow)
     }
 
@@ -299,6 +328,11 @@ fn bytes_and_warnings(reply: Response<Body>) -> (impl Read + use<>, Vec<String>)
     let warnings = reply.headers().get_all(wire::WARNING).iter();
     let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into()).collect();
     (reply.into_body().into_reader(), warnings)
+}
+
+fn query_string<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    Vec::from_iter(pairs.map(|(name, value)| format!("{}={}", escape(name), escape(value))))
+        .join("&")
 }
 
 fn escape(text: &str) -> PercentEncode<'_> {

@@ -2,11 +2,11 @@
 
 use axum::Json;
 use axum::extract::{Request, State};
-use cougar_engine::{BackfillReport, BackfillRequest, Receipt};
+use cougar_engine::{BackfillReport, BackfillRequest, Body, Framing, Receipt};
 
 use super::Shared;
 use super::extract::Names;
-use super::ingest::delivery;
+use super::ingest::{delivery, labels};
 use crate::app::Lane;
 use crate::body::{self, Encoding};
 use crate::error::ApiError;
@@ -75,11 +75,12 @@ pub(super) async fn backfill_lines(
     request: Request,
 ) -> Reply<Receipt> {
     let (delivery, encoding) = (delivery(request.headers())?, Encoding::of(request.headers())?);
-    let (limit, shared) = (app.limits.body_bytes, app.clone());
+    let (labels, limit, shared) = (labels(request.headers())?, app.limits.body_bytes, app.clone());
     let body = body::read(&app, request.into_body(), encoding, limit).await?;
     let receipt = app.call(Lane::Ingest, move |service| {
         let body = encoding.unpack(body, &shared, service, limit)?;
-        service.backfills()?.add(&id, &body.pieces(), delivery)
+        let body = Body { pieces: &body.pieces(), framing: Framing::Lines, labels: &labels };
+        service.backfills()?.add(&id, body, delivery)
     });
     Ok(Json(receipt.await?))
 }

@@ -34,7 +34,11 @@ impl<S: Send + Sync> FromRequestParts<S> for QueryString {
 
 /// The names and values in a query string.
 pub(super) fn pairs(address: &Uri) -> Result<Vec<(String, String)>, ApiError> {
-    let pairs = address.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    decode_pairs(address.query().unwrap_or_default())
+}
+
+pub(super) fn decode_pairs(query: &str) -> Result<Vec<(String, String)>, ApiError> {
+    let pairs = query.split('&').filter(|pair| !pair.is_empty());
     let pairs = pairs.map(|pair| {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         Ok((decode(name)?, decode(value)?))

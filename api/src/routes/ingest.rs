@@ -1,24 +1,28 @@
 //! Sending lines to a stream.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode};
-use cougar_engine::{Delivery, Error, LineError, Receipt, Service, SourceRange};
+use cougar_engine::{
+    Body, Delivery, Error, Framing, Labels, LineError, Receipt, Service, SourceRange,
+};
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::extract::Names;
+use super::extract::{Names, decode_pairs};
 use crate::app::{App, Lane, crashed};
 use crate::body::{self, Encoding, Payload};
 use crate::error::ApiError;
-use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, NOTE, OFFSET, Rejection, SIZE, SOURCE};
+use crate::wire::{DISCARD, END, IDEMPOTENCY_KEY, LABELS, NOTE, OFFSET, Rejection, SIZE, SOURCE};
 
 /// Limits on the header values that the node stores.
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_NOTE_BYTES: usize = 8192;
+const MAX_LABELS_BYTES: usize = 16 << 10;
 
 /// Counts lines, in the stream's format.
 ///
@@ -30,6 +34,7 @@ const MAX_NOTE_BYTES: usize = 8192;
     params(
         ("stream" = String, Path),
         ("Idempotency-Key" = Option<String>, Header, description = "A repeat with this key is not counted again"),
+        ("Cougar-Labels" = Option<String>, Header, description = "Labels for all the lines, as a query string"),
         ("Cougar-Source" = Option<String>, Header, description = "Names what the body is a part of, such as a file"),
         ("Cougar-Offset" = Option<u64>, Header, description = "Where the body starts in its source, in unpacked bytes"),
         ("Cougar-Size" = Option<u64>, Header, description = "Where the source ends at present, which gives its lag"),
@@ -45,25 +50,7 @@ pub(super) async fn ingest(
     Names(stream): Names<String>,
     request: Request,
 ) -> Result<Json<Receipt>, ApiError> {
-    let delivery = delivery(request.headers())?;
-    let encoding = Encoding::of(request.headers())?;
-    let (limit, shared) = (app.limits.body_bytes, app.clone());
-    let body = body::read(&app, request.into_body(), encoding, limit).await?;
-    let began = Instant::now();
-    let is_at_least_once = delivery == Delivery::AtLeastOnce;
-    let inline = match encoding.packing(&body) {
-        None => ingest_inline(&app, &stream, &body, &delivery).await,
-        Some(_) => Inline::Declined,
-    };
-    let work = move |service: &dyn Service| {
-        let body = encoding.unpack(body, &shared, service, limit)?;
-        service.ingest_pieces(&stream, &body.pieces(), delivery)
-    };
-    let mut receipt = match inline {
-        Inline::Done(outcome) => outcome?,
-        Inline::Declined => app.call(Lane::Ingest, work).await?,
-    };
-    app.ingest_latency.record(began.elapsed());
+    let (mut receipt, is_at_least_once) = receive(&app, stream, Framing::Lines, request).await?;
     if is_at_least_once {
         shorten(&mut receipt.errors);
         if receipt.accepted == 0 && receipt.rejected > 0 {
@@ -71,6 +58,41 @@ pub(super) async fn ingest(
         }
     }
     Ok(Json(receipt))
+}
+
+/// Counts a request's body. Also says whether the request had neither key nor source.
+pub(super) async fn receive(
+    app: &Arc<App>,
+    stream: String,
+    framing: Framing,
+    request: Request,
+) -> Result<(Receipt, bool), ApiError> {
+    let (delivery, labels) = (delivery(request.headers())?, labels(request.headers())?);
+    let encoding = Encoding::of(request.headers())?;
+    let (limit, shared) = (app.limits.body_bytes, app.clone());
+    let body = body::read(app, request.into_body(), encoding, limit).await?;
+    let began = Instant::now();
+    let is_at_least_once = delivery == Delivery::AtLeastOnce;
+    let inline = match encoding.packing(&body) {
+        None if framing.is_lines() && labels.is_empty() => {
+            ingest_inline(app, &stream, &body, &delivery).await
+        }
+        _ => Inline::Declined,
+    };
+    let work = move |service: &dyn Service| {
+        let body = encoding.unpack(body, &shared, service, limit)?;
+        service.ingest_body(
+            &stream,
+            Body { pieces: &body.pieces(), framing, labels: &labels },
+            delivery,
+        )
+    };
+    let receipt = match inline {
+        Inline::Done(outcome) => outcome?,
+        Inline::Declined => app.call(Lane::Ingest, work).await?,
+    };
+    app.ingest_latency.record(began.elapsed());
+    Ok((receipt, is_at_least_once))
 }
 
 /// Keeps a reply to a shipper under 3 KiB. Fluent Bit reads 4,096 bytes, headers included, and takes a
@@ -155,6 +177,18 @@ pub(super) fn delivery(headers: &HeaderMap) -> Result<Delivery, ApiError> {
         size: position(headers, SIZE)?,
         discard: text(headers, DISCARD, MAX_NAME_BYTES)?.map(String::from),
     }))
+}
+
+pub(super) fn labels(headers: &HeaderMap) -> Result<Labels, ApiError> {
+    let mut labels = Labels::new();
+    for (name, value) in decode_pairs(text(headers, LABELS, MAX_LABELS_BYTES)?.unwrap_or_default())?
+    {
+        if labels.contains_key(&name) {
+            return Err(ApiError::invalid(format!("{LABELS} gives \"{name:.80}\" twice")));
+        }
+        labels.insert(name, value);
+    }
+    Ok(labels)
 }
 
 fn text<'a>(

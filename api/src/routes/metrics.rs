@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -21,6 +22,7 @@ use crate::app::{App, Lane};
 use crate::error::ApiError;
 use crate::reply::PROMETHEUS_TEXT;
 use crate::scrapes::{Reports, SCRAPE_WAIT};
+use crate::syslog::{Listener, Loss};
 
 /// The node's metrics, as Prometheus text.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
@@ -38,6 +40,7 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
         report_age: renewed.map(|renewed| renewed.elapsed()),
         connections: app.limits.connections - app.connections.available_permits(),
         subscribers: app.limits.subscribers - app.subscribers.available_permits(),
+        syslog: app.syslog.lock().clone(),
         ingest_latency: app.ingest_latency.buckets(),
         query_latency: app.query_latency.buckets(),
     }));
@@ -73,6 +76,7 @@ struct Snapshot {
     report_age: Option<Duration>,
     connections: usize,
     subscribers: usize,
+    syslog: Vec<Arc<Listener>>,
     ingest_latency: (f64, Vec<(f64, u64)>),
     query_latency: (f64, Vec<(f64, u64)>),
 }
@@ -81,6 +85,7 @@ impl Collector for Snapshot {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
         self.ledger(&mut page)?;
+        self.syslog(&mut page)?;
         self.rules(&mut page)?;
         self.node(&mut page)?;
         self.cluster.iter().try_for_each(|report| cluster(report, &mut page))?;
@@ -138,6 +143,17 @@ impl Snapshot {
         )?;
         let truncated = by_view(|it| it.truncated);
         page.family("truncated_total", "Keys and top-k values cut to 8 KiB.", truncated)
+    }
+
+    fn syslog(&self, page: &mut Page) -> fmt::Result {
+        let names = Vec::from_iter(self.syslog.iter().map(|it| it.config.to_string()));
+        let losses = self.syslog.iter().zip(&names).flat_map(|(listener, name)| {
+            let counts = Loss::NAMES.into_iter().zip(&listener.losses);
+            counts.map(move |(cause, count)| {
+                ([("listener", &**name), ("cause", cause)], count.load(Relaxed))
+            })
+        });
+        page.family("syslog_dropped_total", "What a listener could not give to its stream.", losses)
     }
 
     fn rules(&self, page: &mut Page) -> fmt::Result {

@@ -9,6 +9,7 @@ mod health;
 mod ingest;
 mod live;
 mod metrics;
+mod otlp;
 mod query;
 mod rules;
 mod select;
@@ -31,6 +32,7 @@ type Shared = axum::extract::State<Arc<App>>;
 pub(crate) fn router(app: Arc<App>) -> Router {
     Table::default()
         .add(Ingest, ingest::__path_ingest, ingest::ingest)
+        .add_refusing(Ingest, otlp::__path_logs, otlp::logs, otlp::refusal)
         .add(Read, query::__path_query, query::query)
         .add(Read, live::__path_live, live::live)
         .add(Read, select::__path_select, select::select)

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use axum::extract::{Request, State};
 use axum::handler::Handler;
-use axum::http::{Method, StatusCode, Uri, header};
-use axum::response::IntoResponse;
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
 use axum::{Extension, Router};
 use bytes::Bytes;
@@ -25,6 +25,11 @@ use crate::wire::ErrorReply;
 
 const TOKEN_SCHEME: &str = "token";
 
+/// Makes the reply for a caller who may not use a route.
+type Refuse = fn(ApiError, &HeaderMap) -> Response;
+
+const USUAL_REFUSAL: Refuse = |error, _| error.into_response();
+
 #[derive(Default)]
 pub(super) struct Table {
     router: Router<Arc<App>>,
@@ -33,12 +38,23 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// Adds `handler` at the method and path of its `#[utoipa::path]`, which is `_description`.
+    /// Adds `handler` at the method and path of its `#[utoipa::path]`, which is `description`.
     pub fn add<Description: utoipa::Path + SchemaReferences, Extractors: 'static>(
+        self,
+        audience: Audience,
+        description: Description,
+        handler: impl Handler<Extractors, Arc<App>>,
+    ) -> Self {
+        self.add_refusing(audience, description, handler, USUAL_REFUSAL)
+    }
+
+    /// As [`add`](Self::add), for a protocol that has its own form of refusal.
+    pub fn add_refusing<Description: utoipa::Path + SchemaReferences, Extractors: 'static>(
         mut self,
         audience: Audience,
         _description: Description,
         handler: impl Handler<Extractors, Arc<App>>,
+        refuse: Refuse,
     ) -> Self {
         let (path, methods) = (Description::path(), Description::methods());
         let mut operation = Description::operation();
@@ -57,23 +73,34 @@ impl Table {
             [HttpMethod::Delete] => MethodFilter::DELETE,
             _ => unreachable!("{path} must have one method, of GET, POST, PUT and DELETE"),
         };
-        self.add_undescribed(audience, filter, &path, handler)
+        self.route(audience, filter, &path, handler, refuse)
     }
 
     /// For what is no part of the API, such as a page's files.
     pub fn add_undescribed<Extractors: 'static>(
+        self,
+        audience: Audience,
+        method: MethodFilter,
+        path: &str,
+        handler: impl Handler<Extractors, Arc<App>>,
+    ) -> Self {
+        self.route(audience, method, path, handler, USUAL_REFUSAL)
+    }
+
+    fn route<Extractors: 'static>(
         mut self,
         audience: Audience,
         method: MethodFilter,
         path: &str,
         handler: impl Handler<Extractors, Arc<App>>,
+        refuse: Refuse,
     ) -> Self {
         let guarded = async move |State(app): Shared, request: Request| match app
             .gate
             .check(audience, request.headers())
         {
             Ok(()) => handler.call(request, app).await,
-            Err(refusal) => refusal.into_response(),
+            Err(refusal) => refuse(refusal, request.headers()),
         };
         self.router = self.router.route(path, on(method, guarded));
         self

@@ -22,7 +22,7 @@ pub use self::tls::Tls;
 use crate::access::Gate;
 use crate::app::{App, LANE_THREADS};
 use crate::error::ApiError;
-use crate::{Auth, Limits, postgres, routes};
+use crate::{Auth, IpNetwork, Limits, Syslog, Transport, postgres, routes, syslog};
 
 /// How many connections over the limit are sent a refusal at once. Further ones wait in the kernel's
 /// backlog.
@@ -71,6 +71,13 @@ pub enum StartError {
     Listen(SocketAddr, io::Error),
     #[error("cannot listen on {0}: {1}; choose another address with --postgres")]
     ListenForPostgres(SocketAddr, io::Error),
+    #[error(
+        "syslog has no tokens, so listening on {0} would let anyone on the network send; name the \
+         senders with --syslog-allow, such as 10.0.0.0/8"
+    )]
+    SyslogOpenByAccident(SocketAddr),
+    #[error("cannot listen on {0}: {1}; choose another address with --syslog")]
+    ListenForSyslog(SocketAddr, io::Error),
     #[error("cannot start the server's threads: {0}")]
     Threads(io::Error),
 }
@@ -119,6 +126,38 @@ impl Server {
             .map_err(|error| StartError::ListenForPostgres(address, error))?;
         runtime.spawn(postgres::accept(listener, self.app.clone(), self.tls.clone()));
         Ok(address)
+    }
+
+    /// Takes syslog from the `allowed` networks, of which a loopback address needs none. Gives the
+    /// address taken.
+    pub fn listen_for_syslog(
+        &self,
+        config: &Syslog,
+        allowed: &[IpNetwork],
+    ) -> Result<SocketAddr, StartError> {
+        if allowed.is_empty() && !config.address.ip().to_canonical().is_loopback() {
+            return Err(StartError::SyslogOpenByAccident(config.address));
+        }
+        let register = |address| {
+            let listener =
+                Arc::new(syslog::Listener::new(Syslog { address, ..config.clone() }, allowed));
+            self.app.syslog.lock().push(listener.clone());
+            listener
+        };
+        let runtime = self.runtime.as_ref().expect("the server is not being dropped");
+        let listening = runtime.block_on(async {
+            match config.transport {
+                Transport::Tcp => listen(config.address).map(|(socket, address)| {
+                    tokio::spawn(syslog::accept(socket, self.app.clone(), register(address)));
+                    address
+                }),
+                Transport::Udp => syslog::bind(config.address).await.map(|(socket, address)| {
+                    tokio::spawn(syslog::receive(socket, self.app.clone(), register(address)));
+                    address
+                }),
+            }
+        });
+        listening.map_err(|error| StartError::ListenForSyslog(config.address, error))
     }
 
     /// Makes the node ready. Call it once.

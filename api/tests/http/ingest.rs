@@ -280,3 +280,21 @@ fn a_reply_to_a_shipper_is_short_however_many_lines_are_rejected() {
     let keyed = site.call(INGEST, &["Idempotency-Key: a"], bad).ok();
     assert_eq!(keyed["errors"][99]["line"], 100);
 }
+
+#[test]
+fn labels_come_in_a_header() {
+    let site = Site::new();
+    let sql = "CREATE STREAM l (host TEXT FROM LABEL 'host');
+        CREATE VIEW hosts AS SELECT host, count(*) AS n FROM l GROUP BY host";
+    site.client().sql(sql).unwrap();
+    let post =
+        |labels: &str| site.call("POST /v1/ingest/l", &[&format!("Cougar-Labels: {labels}")], "{}");
+    post("dc=fra&host=caf%C3%A9+1%261").ok();
+    post("host=a&host=b").refused(400, "\"host\" twice");
+    post("host=%ff").refused(400, "UTF-8");
+    post(&"x".repeat(20_000)).refused(400, "at most 16384 bytes");
+    let labels = [("host".into(), "café 1&1".into())].into();
+    site.client().ingest_labelled("l", b"{}", &Delivery::AtLeastOnce, &labels).unwrap();
+    let rows = &site.get("/v1/query/hosts?by=host").ok()["rows"];
+    assert_eq!(*rows, serde_json::json!([{"host": "café 1&1", "n": 2}]));
+}

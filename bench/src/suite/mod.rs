@@ -9,6 +9,7 @@ mod memory;
 mod puma2;
 mod repairs;
 mod rules;
+mod senders;
 mod throughput;
 mod ticks;
 
@@ -32,6 +33,10 @@ pub enum Benchmark {
     Cores,
     /// Ten views on a stream against one
     TenViews,
+    /// Three labels on every line against none
+    Labels,
+    /// OTLP's protobuf against the same events as JSON lines
+    Otlp,
     /// 64 clients that send a line at a time, against one
     SharedSyncs,
     /// Acknowledgement at half of full load
@@ -88,6 +93,8 @@ impl Benchmark {
             Self::HotKey => suite.hot_key(),
             Self::Cores => suite.cores(),
             Self::TenViews => suite.ten_views(),
+            Self::Labels => suite.labels(),
+            Self::Otlp => suite.otlp(),
             Self::SharedSyncs => suite.shared_syncs(),
             Self::Latency => suite.latency(),
             Self::Month => suite.month(),

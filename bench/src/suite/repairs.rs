@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cougar_api::{Backfill, Client};
-use cougar_engine::{BackfillRequest, Delivery};
+use cougar_engine::{BackfillRequest, Delivery, Labels};
 
 use super::finding::figure;
 use super::growth::send_laps;
@@ -75,7 +75,11 @@ impl Suite<'_> {
         let (backfill, mut scratch) = (Backfill::begin(client, &asked)?, Vec::new());
         for request in 0..LAPS.end * bodies.requests() {
             self.harness.proceed()?;
-            backfill.add(bodies.get(request, &mut scratch)?.0, &Delivery::AtLeastOnce)?;
+            backfill.add(
+                bodies.get(request, &mut scratch)?.0,
+                &Delivery::AtLeastOnce,
+                &Labels::new(),
+            )?;
         }
         Ok(backfill.commit()?.accepted)
     }

@@ -14,8 +14,8 @@ use super::scan::MAX_ATTEMPTS;
 use super::statements::{check_upgraded, publish, saved_version};
 use crate::importer::{Ready, no_such_backfill};
 use crate::{
-    BackfillReport, BackfillRequest, Backfills, Delivery, Error, Receipt, Sink, SourceReport,
-    StoredFormat,
+    BackfillReport, BackfillRequest, Backfills, Body, Delivery, Error, Framing, Labels, Receipt,
+    Sink, SourceReport, StoredFormat,
 };
 
 impl<H: Host> Backfills for H {
@@ -35,13 +35,14 @@ impl<H: Host> Backfills for H {
         Ok(ask(self, id, &DescribeImport { id: id.into(), lists_sources: true }, &[])?.1)
     }
 
-    fn add(&self, id: &str, pieces: &[&[u8]], delivery: Delivery) -> Result<Receipt, Error> {
-        if self.remotes().is_some() && pieces.len() > 1 {
-            let (body, mut memory) = (pieces.concat(), self.request_memory().reservation());
-            memory.force(body.len());
-            return self.add(id, &[&body], delivery);
+    fn add(&self, id: &str, body: Body, delivery: Delivery) -> Result<Receipt, Error> {
+        if self.remotes().is_some() && body.pieces.len() > 1 {
+            let (whole, mut memory) = (body.pieces.concat(), self.request_memory().reservation());
+            memory.force(whole.len());
+            return self.add(id, Body { pieces: &[&whole], ..body }, delivery);
         }
-        ask(self, id, &ImportLines { id: id.into(), delivery }, pieces)
+        let (framing, labels) = (body.framing, body.labels.clone());
+        ask(self, id, &ImportLines { id: id.into(), delivery, framing, labels }, body.pieces)
     }
 
     fn commit(&self, id: &str) -> Result<BackfillReport, Error> {
@@ -146,6 +147,8 @@ impl Operation for DescribeImport {
 pub struct ImportLines {
     id: String,
     delivery: Delivery,
+    framing: Framing,
+    labels: Labels,
 }
 
 impl Operation for ImportLines {
@@ -154,7 +157,10 @@ impl Operation for ImportLines {
     type Output = Vec<Receipt>;
 
     fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
-        local.each(|local, node| node.importer.add(&self.id, local.body, &self.delivery))
+        local.each(|local, node| {
+            let body = Body { pieces: local.body, framing: self.framing, labels: &self.labels };
+            node.importer.add(&self.id, body, &self.delivery)
+        })
     }
 }
 

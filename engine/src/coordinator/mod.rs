@@ -38,7 +38,8 @@ use self::scan::PartialScan;
 use self::select::PartialSelect;
 use crate::reports::*;
 use crate::{
-    Backfills, Delivery, Done, Error, Member, Placement, SelectError, Service, Sink, SqlOptions,
+    Backfills, Body, Delivery, Done, Error, Member, Placement, SelectError, Service, Sink,
+    SqlOptions, StoredFormat,
 };
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
@@ -136,18 +137,29 @@ impl<H: Host> Service for H {
         pieces: &[&[u8]],
         delivery: Delivery,
     ) -> Result<Receipt, Error> {
+        self.ingest_body(stream, Body::of_lines(pieces), delivery)
+    }
+
+    fn ingest_body(&self, stream: &str, body: Body, delivery: Delivery) -> Result<Receipt, Error> {
+        let Body { pieces, framing, labels } = body;
         let partition = match (self.remotes(), &delivery) {
             (None, _) => 0,
+            (Some(remotes), _)
+                if !framing.is_lines() && !remotes.all_read(StoredFormat::STREAMS_2) =>
+            {
+                return Err(other_release("OTLP and syslog are taken once every node is upgraded"));
+            }
             (Some(_), _) if pieces.len() > 1 => {
-                let (body, mut memory) = (pieces.concat(), self.reserve());
-                memory.force(body.len());
-                return self.ingest(stream, &body, delivery);
+                let (whole, mut memory) = (pieces.concat(), self.reserve());
+                memory.force(whole.len());
+                return self.ingest_body(stream, Body { pieces: &[&whole], ..body }, delivery);
             }
             (Some(remotes), Delivery::Source(range)) => remotes.partition_of(&range.id),
             (Some(remotes), Delivery::IdempotencyKey(key)) => remotes.partition_of(key),
             (Some(remotes), Delivery::AtLeastOnce) => remotes.any_partition(),
         };
-        gather(self, [partition], &Ingest { stream: stream.into(), delivery }, pieces)?.one()
+        let ingest = Ingest { stream: stream.into(), delivery, framing, labels: labels.clone() };
+        gather(self, [partition], &ingest, pieces)?.one()
     }
 
     fn start_ingest(&self, stream: &str, body: &[u8], delivery: &Delivery, done: Done) -> bool {

@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::request::{Local, Operation};
 use crate::partition::reports;
 use crate::reports::*;
-use crate::{Delivery, Error, ErrorKind, Node, Sink, rules};
+use crate::{Body, Delivery, Error, ErrorKind, Framing, Labels, Node, Sink, rules};
 
 #[derive(Serialize, Deserialize)]
 pub struct Ingest {
     pub stream: String,
     pub delivery: Delivery,
+    #[serde(default, skip_serializing_if = "Framing::is_lines")]
+    pub framing: Framing,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 impl Operation for Ingest {
@@ -23,7 +27,8 @@ impl Operation for Ingest {
     fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
         let ingest = |local: &Local<'_>, node: &Node| {
             local.check_fresh().and_then(|()| local.sync_stream(node, &self.stream))?;
-            node.ingester.ingest(&self.stream, local.body, &self.delivery)
+            let body = Body { pieces: local.body, framing: self.framing, labels: &self.labels };
+            node.ingester.ingest(&self.stream, body, &self.delivery)
         };
         let receipts = local.write(ingest);
         let names_a_position = match &receipts {

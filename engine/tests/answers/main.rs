@@ -6,6 +6,7 @@ mod fixture;
 mod golden;
 mod honest;
 mod jobs;
+mod labels;
 mod model;
 mod partitions;
 mod released;

@@ -45,7 +45,11 @@ pub fn backfill(
 ) -> Result<BackfillReport, Error> {
     let backfills = service.backfills()?;
     let id = backfills.begin(asked)?.id;
-    backfills.add(&id, &[lines.as_bytes()], Delivery::AtLeastOnce)?;
+    backfills.add(
+        &id,
+        cougar_engine::Body::of_lines(&[lines.as_bytes()]),
+        Delivery::AtLeastOnce,
+    )?;
     backfills.commit(&id)
 }
 
@@ -223,8 +227,12 @@ fn a_backfill_replaces_its_range_in_one_step_and_later_events_count_on_top() {
     let (backfills, asked) = (node.backfills().unwrap(), march(3, 5, &[]));
     let id = backfills.begin(&asked).unwrap().id;
     let source = Delivery::Source(SourceRange { id: "file".into(), ..SourceRange::default() });
-    let repeats =
-        [0; 2].map(|_| backfills.add(&id, &[mended.as_bytes()], source.clone()).unwrap().duplicate);
+    let repeats = [0; 2].map(|_| {
+        backfills
+            .add(&id, cougar_engine::Body::of_lines(&[mended.as_bytes()]), source.clone())
+            .unwrap()
+            .duplicate
+    });
     rig.send("s", &days(3..4, &["before"]));
     assert_eq!((repeats, rig.rows("pages")), ([false, true], vec!["744".into()]));
     let report = backfills.commit(&id).unwrap();
@@ -310,7 +318,9 @@ fn a_backfill_that_cannot_be_right_is_refused_and_changes_nothing() {
     }
     let backfills = rig.node().backfills().unwrap();
     let id = backfills.begin(&march(1, 2, &[])).unwrap().id;
-    backfills.add(&id, &[lines.as_bytes()], Delivery::AtLeastOnce).unwrap();
+    backfills
+        .add(&id, cougar_engine::Body::of_lines(&[lines.as_bytes()]), Delivery::AtLeastOnce)
+        .unwrap();
     rig.sql("ALTER STREAM s ALTER n TYPE DOUBLE");
     assert!(backfills.commit(&id).unwrap_err().message.contains("view people has changed"));
     let begun = Vec::from_iter(
@@ -329,7 +339,9 @@ fn a_backfill_larger_than_memory_goes_through_the_store() {
     for body in 0..40 {
         let people = Vec::from_iter((0..4).map(|it| format!("{body}-{it}")));
         let lines = days(1..11, &Vec::from_iter(people.iter().map(String::as_str)));
-        backfills.add(&id, &[lines.as_bytes()], Delivery::AtLeastOnce).unwrap();
+        backfills
+            .add(&id, cougar_engine::Body::of_lines(&[lines.as_bytes()]), Delivery::AtLeastOnce)
+            .unwrap();
         assert!(rig.node().status().memory.tables_bytes < 1 << 17);
         rig.node().upkeep().unwrap();
     }
@@ -377,7 +389,13 @@ fn a_backfill_does_not_undo_a_delete_that_came_meanwhile() {
     rig.sql(SCHEMA);
     let backfills = rig.node().backfills().unwrap();
     let id = backfills.begin(&march(1, 2, &[])).unwrap().id;
-    backfills.add(&id, &[days(1..2, &["ann"]).as_bytes()], Delivery::AtLeastOnce).unwrap();
+    backfills
+        .add(
+            &id,
+            cougar_engine::Body::of_lines(&[days(1..2, &["ann"]).as_bytes()]),
+            Delivery::AtLeastOnce,
+        )
+        .unwrap();
     rig.sql("DELETE FROM s WHERE who = 'ann'");
     assert!(backfills.commit(&id).unwrap_err().message.contains("DELETE"));
     assert_eq!(rig.rows("pages"), ["0"]);

@@ -93,7 +93,11 @@ impl World {
             let mut request = Request { delivery: Delivery::AtLeastOnce, ..self.new_request() };
             request.events[0].second = self.random.i64(range.clone());
             if self
-                .excuse(backfills.add(&id, &[request.body().as_bytes()], Delivery::AtLeastOnce))
+                .excuse(backfills.add(
+                    &id,
+                    cougar_engine::Body::of_lines(&[request.body().as_bytes()]),
+                    Delivery::AtLeastOnce,
+                ))
                 .is_some()
             {
                 events.extend(request.events.into_iter().filter(|it| range.contains(&it.second)));

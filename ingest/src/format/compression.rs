@@ -26,3 +26,8 @@ impl Compression {
         })
     }
 }
+
+/// A tar archive holds its files' lines as they are, so they would be read, and counted a second time.
+pub fn is_tar(head: &[u8]) -> bool {
+    matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head[..100].contains(&0)
+}

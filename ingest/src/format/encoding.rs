@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
 
+use super::compression::is_tar;
 use super::{Compression, Unreadable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
@@ -105,6 +106,7 @@ fn refuse_binary(body: &[u8]) -> Result<(), Unreadable> {
         _ if packing == Some(Compression::Zip) => {
             "is a zip archive or a spreadsheet; unpack it, or save it as CSV"
         }
+        _ if is_tar(body) => "is a tar archive; unpack it",
         [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => {
             "seems to be UTF-16 without a byte-order mark; save it with one, or as UTF-8"
         }

@@ -10,6 +10,11 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     #[inline(always)]
+    pub fn whole(text: &'a str) -> Self {
+        Self { source: text, start: 0, length: text.len() }
+    }
+
+    #[inline(always)]
     pub fn text(self) -> &'a str {
         &self.source[self.start..self.start + self.length]
     }

@@ -11,12 +11,14 @@ use super::{DecoderState, Format, simd};
 
 struct Logfmt {
     slots: Keys,
+    /// A joined record has its pairs in its first line, and a stack trace after that.
+    reads_first_line: bool,
 }
 
-pub(super) fn build(_: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
+pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
     let mut slots = Keys::default();
     projection.iter().for_each(|(name, slot)| slots.insert(name, slot));
-    Ok(Box::new(Logfmt { slots }))
+    Ok(Box::new(Logfmt { slots, reads_first_line: options.get("record_start").is_some() }))
 }
 
 impl Format for Logfmt {
@@ -25,6 +27,9 @@ impl Format for Logfmt {
         let time_slot = self.slots.exact(OWN_TIME).unwrap_or(UNUSED_SLOT);
         rows.read_lines(lines, |mut line, row| {
             let text = row.text;
+            if self.reads_first_line {
+                line.end = simd::find(text.as_bytes(), line.start, line.end, b'\n', b'\n');
+            }
             if let Some(length) = leading_time(&text.as_bytes()[line.clone()]) {
                 row.cells[time_slot] = Cell::new(line.start..line.start + length);
                 line.start += length;

@@ -1,6 +1,7 @@
 //! A stream's `WITH` options.
 
-use cougar_aggregator::catalog::{Stream, StreamColumn};
+use cougar_aggregator::catalog::Stream;
+use regex::Regex;
 
 use super::number::{DecimalMark, Spelling};
 use super::rows::quoted;
@@ -17,6 +18,11 @@ pub struct Options<'a> {
 impl<'a> Options<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.stream.options.get(name).map(String::as_str)
+    }
+
+    pub fn regex(&self, name: &str) -> Result<Option<Regex>, String> {
+        let regex = self.get(name).map(Regex::new).transpose();
+        regex.map_err(|error| format!("the regular expression in {name} is faulty: {error}"))
     }
 
     /// Whether an option with two values, of which the first is the default, has the second.
@@ -45,12 +51,7 @@ impl<'a> Options<'a> {
         Ok(Spelling { local: mark.is_some() || self.is_spreadsheet(), mark })
     }
 
-    fn is_spreadsheet(&self) -> bool {
+    pub fn is_spreadsheet(&self) -> bool {
         matches!(self.format_name, "csv" | "tsv")
     }
-}
-
-/// The name or JSON Pointer of the field that `column` reads.
-pub fn source(column: &StreamColumn) -> &str {
-    column.from.as_deref().unwrap_or(&column.name)
 }

@@ -30,11 +30,7 @@ impl SplitPoints {
 
     /// Hands the bytes of `pieces` to `read` in order, in parts that end at a split point or at the
     /// end.
-    pub fn each_part<E>(
-        self,
-        pieces: &[&[u8]],
-        mut read: impl FnMut(&[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn each_part(self, pieces: &[&[u8]], mut read: impl FnMut(&[u8])) {
         match (self, pieces) {
             (_, [whole]) => return read(whole),
             (Self::Nowhere, _) => return read(&pieces.concat()),
@@ -47,11 +43,11 @@ impl SplitPoints {
                 continue;
             };
             straddling.extend_from_slice(&piece[..span.start]);
-            read(&straddling)?;
-            read(&piece[span.clone()])?;
+            read(&straddling);
+            read(&piece[span.clone()]);
             straddling.clear();
             straddling.extend_from_slice(&piece[span.end..]);
         }
-        read(&straddling)
+        read(&straddling);
     }
 }

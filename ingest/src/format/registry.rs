@@ -5,14 +5,14 @@ use cougar_sql::suggest::hint;
 use cougar_sql::value::DataType;
 
 use super::names::{Projection, alike};
-use super::options::{OWN_TIME, Options, source};
+use super::options::{OWN_TIME, Options};
 use super::rows::quoted;
-use super::{Decoder, Format, OwnField, access, csv, json, logfmt, regex, syslog};
+use super::{Decoder, Format, OwnField, access, csv, json, logfmt, regex, syslog, w3c};
 
 type Build = fn(&Options, &Projection) -> Result<Box<dyn Format>, String>;
 
 /// Each format's name, the options that only it takes, and its constructor.
-const FORMATS: [(&str, &[&str], Build); 7] = [
+const FORMATS: [(&str, &[&str], Build); 8] = [
     ("json", &[], json::build),
     ("csv", &["header", "delimiter"], csv::build),
     ("tsv", &["header", "delimiter"], csv::build),
@@ -20,16 +20,30 @@ const FORMATS: [(&str, &[&str], Build); 7] = [
     ("access", &["log_format"], access::build),
     ("syslog", &[], syslog::build),
     ("regex", &["pattern"], regex::build),
+    ("w3c", &[], w3c::build),
 ];
 
 const COMMON_OPTIONS: [&str; 7] =
     ["format", "time", "timezone", "time_format", "decimal", "unwrap", "topic"];
 /// Also for every format, but unknown to release 0.1.0.
-const VERSION_2_OPTIONS: [&str; 1] = ["on_bad_value"];
+const VERSION_2_OPTIONS: [&str; 6] =
+    ["on_bad_value", "unmatched", "record_start", "records", "ansi", "skip"];
 
 /// Something in the stream's definition that release 0.1.0 cannot read.
 pub fn version_2_feature(stream: &Stream) -> Option<&'static str> {
-    VERSION_2_OPTIONS.into_iter().find(|option| stream.options.contains_key(*option))
+    let has =
+        |option, is_new: fn(&str) -> bool| stream.options.get(option).is_some_and(|it| is_new(it));
+    let reads =
+        |field| stream.columns.iter().any(|it| it.field().is_some_and(|it| alike(it, field)));
+    let is_forwarded = has("log_format", access::takes_client_from_list) && reads("client");
+    let features = [
+        (stream.columns.iter().any(|it| it.field().is_none()), "FROM LABEL or FROM LINE"),
+        (has("format", |it| alike(it, "w3c")), "this format"),
+        (has("unwrap", |it| alike(it, "syslog") || it.starts_with('^')), "this unwrap"),
+        (is_forwarded, "a client from X-Forwarded-For"),
+    ];
+    let options = VERSION_2_OPTIONS.map(|option| (stream.options.contains_key(option), option));
+    features.into_iter().chain(options).find(|(is_used, _)| *is_used).map(|(_, name)| name)
 }
 
 /// Finds the stream's format, and checks that it takes all the options that are given.
@@ -58,11 +72,12 @@ pub struct Formats;
 impl catalog::Formats for Formats {
     fn complete(&self, stream: &mut Stream) -> Result<(), String> {
         let (options, build) = find(stream)?;
+        let format_name = options.format_name;
         let own = build(&options, &Projection::default())?.fields();
         if let Some(own) = &own {
             add_own_columns(stream, own)?;
         }
-        let has_own_time = own.iter().flatten().any(is_own_time);
+        let has_own_time = format_name == "w3c" || own.iter().flatten().any(is_own_time);
         stream.time = match stream.options.get("time") {
             Some(name) => Some(time_column(&stream.columns, name)?),
             None if has_own_time => stream.columns.iter().position(reads_own_time),
@@ -77,15 +92,15 @@ fn is_own_time(field: &OwnField) -> bool {
 }
 
 fn reads_own_time(column: &StreamColumn) -> bool {
-    alike(source(column), OWN_TIME) && column.data_type == DataType::Time
+    column.field().is_some_and(|field| alike(field, OWN_TIME)) && column.data_type == DataType::Time
 }
 
 /// With no column list, adds the format's usual fields. With one, checks it and adds the time.
 fn add_own_columns(stream: &mut Stream, own: &[OwnField]) -> Result<(), String> {
     let columns = &mut stream.columns;
     let names = || own.iter().map(|field| field.name.as_str());
-    if let Some(column) = columns.iter().find(|it| !names().any(|name| alike(name, source(it)))) {
-        let (name, field) = (&column.name, source(column));
+    let mut fields = columns.iter().filter_map(|column| Some((&column.name, column.field()?)));
+    if let Some((name, field)) = fields.find(|(_, field)| !names().any(|name| alike(name, field))) {
         let hint = hint(field, names());
         return Err(format!("column {name}: these lines have no field {}{hint}", quoted(field)));
     }

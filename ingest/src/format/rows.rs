@@ -7,9 +7,13 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
+use regex::Regex;
+
 use super::field::Field;
+use super::labels::{Label, LabelTable};
 use super::lines::{Line, Lines, is_comment};
 use super::number::DecimalMark;
+use super::stage::{Listed, Window};
 use super::{Decoded, MAX_LINE_BYTES, Reject};
 
 /// 128 lines of a usual length fit the first-level cache.
@@ -74,9 +78,49 @@ pub struct Chunk<'a> {
     width: usize,
     cells: Vec<Cell>,
     scratch: String,
+    /// If the records have labels of their own: those, and each row's record.
+    labelled: Option<(Listed<'a>, Vec<usize>)>,
 }
 
 impl Chunk<'_> {
+    pub fn has_labels(&self) -> bool {
+        self.labelled.is_some()
+    }
+
+    /// One of the labels of a row's own record.
+    #[inline(always)]
+    pub fn label(&self, row: usize, index: usize) -> Label<Field<'_>> {
+        let labelled = self.labelled.as_ref();
+        labelled.map_or(Label::Missing, |(listed, records)| listed.labels.get(records[row], index))
+    }
+
+    /// Begins a row of `labels` with those of a row's own record.
+    pub fn copy_labels(&self, row: usize, labels: &mut LabelTable) {
+        match &self.labelled {
+            Some((listed, records)) => labels.copy_row(listed.labels, records[row]),
+            None => labels.begin_row(),
+        }
+    }
+
+    /// Makes each row's whole record one of its fields.
+    pub fn mark_records(&mut self, slot: Slot) {
+        for (cells, line) in self.cells.chunks_exact_mut(self.width).zip(&self.lines) {
+            cells[slot] = Cell::new(line.range());
+        }
+    }
+
+    /// Formats know nothing of labels, so a row's record is found by where the row lies.
+    fn find_records(&mut self) {
+        let Some((Listed { lines: all, .. }, records)) = &mut self.labelled else { return };
+        let first = self.lines.first().map_or(0, |line| line.start);
+        let mut record = all.partition_point(|it| it.end < first);
+        records.clear();
+        for line in &self.lines {
+            record += all[record..].iter().take_while(|it| it.end < line.start).count();
+            records.push(record.min(all.len() - 1));
+        }
+    }
+
     /// Fills `values` from one field of every row: by the fast path `usual` if it can, else by `other`
     /// from the row's number.
     ///
@@ -121,6 +165,7 @@ impl Chunk<'_> {
             kept += 1;
         }
         self.lines.truncate(kept);
+        self.find_records();
     }
 }
 
@@ -129,7 +174,25 @@ pub trait Sink {
     fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded);
 }
 
+/// What becomes of records that are not simply events.
+#[derive(Clone, Copy, Default)]
+pub struct Policy<'a> {
+    /// A record that does not parse counts, with its fields missing.
+    pub keeps_unmatched: bool,
+    /// Each record was sent as an event, so none is a blank line or a comment.
+    pub are_messages: bool,
+    /// Records that match are skipped.
+    pub skip: Option<&'a Regex>,
+}
+
+impl Policy<'_> {
+    fn skips_comments(self) -> bool {
+        !self.keeps_unmatched && !self.are_messages
+    }
+}
+
 pub struct Rows<'a> {
+    pub policy: Policy<'a>,
     chunk: Chunk<'a>,
     chunk_bytes: usize,
     /// The cells after these are all missing, so that a row seldom has to be cleared by itself.
@@ -145,9 +208,22 @@ impl<'a> Rows<'a> {
         sink: &'a mut dyn Sink,
         counts: &'a mut Decoded,
     ) -> Self {
-        let (lines, cells, scratch) = Default::default();
-        let chunk = Chunk { text, lines, decimal_mark: None, width, cells, scratch };
-        Self { chunk, chunk_bytes: 0, used_cells: 0, sink, counts }
+        let (lines, cells, scratch, labelled) = Default::default();
+        let chunk = Chunk { text, lines, decimal_mark: None, width, cells, scratch, labelled };
+        Self { policy: Policy::default(), chunk, chunk_bytes: 0, used_cells: 0, sink, counts }
+    }
+
+    /// As [`new`](Self::new), for records that may have labels.
+    pub fn of_window(
+        window: Window<'a>,
+        width: usize,
+        sink: &'a mut dyn Sink,
+        counts: &'a mut Decoded,
+    ) -> Self {
+        let mut rows = Self::new(window.text, width, sink, counts);
+        let labelled = window.listed.filter(|listed| listed.labels.width() > 0);
+        rows.chunk.labelled = labelled.map(|listed| (listed, Vec::new()));
+        rows
     }
 
     #[inline]
@@ -229,12 +305,30 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// For a record that does not parse.
+    #[cold]
+    pub fn unmatched(&mut self, line: Line, reason: String) {
+        if self.policy.keeps_unmatched {
+            self.accept_unread(line);
+        } else if self.policy.skip.is_some_and(|it| it.is_match(&self.chunk.text[line.range()])) {
+            self.skip();
+        } else {
+            self.reject(line, reason);
+        }
+    }
+
+    /// Counts a record with all its fields missing.
+    #[inline]
+    pub fn accept_unread(&mut self, line: Line) {
+        self.begin();
+        self.accept(line);
+    }
+
     pub fn skip(&mut self) {
         self.counts.skipped += 1;
     }
 
-    /// Reads one line with `parse`. A line that does not parse is skipped if it is a comment, else
-    /// rejected.
+    /// Reads one line with `parse`.
     #[inline]
     pub fn read_line(
         &mut self,
@@ -243,15 +337,15 @@ impl<'a> Rows<'a> {
     ) {
         let content = self.chunk.text.as_bytes()[line.range()].trim_ascii_start();
         if content.is_empty() {
-            return self.skip();
+            return if self.policy.are_messages { self.accept_unread(line) } else { self.skip() };
         }
         if content.len() > MAX_LINE_BYTES {
             return self.reject(line, too_long());
         }
         match parse(line.range(), &mut self.begin()) {
             Ok(()) => self.accept(line),
-            Err(_) if is_comment(content) => self.skip(),
-            Err(reason) => self.reject(line, reason),
+            Err(_) if is_comment(content) && self.policy.skips_comments() => self.skip(),
+            Err(reason) => self.unmatched(line, reason),
         }
     }
 
@@ -266,7 +360,15 @@ impl<'a> Rows<'a> {
 
     /// Hands the rows so far to the sink.
     pub fn flush(&mut self) {
+        if let Some(skip) = self.policy.skip {
+            let Chunk { text, lines, .. } = &self.chunk;
+            let matches =
+                Vec::from_iter(lines.iter().map(|line| skip.is_match(&text[line.range()])));
+            self.counts.skipped += matches.iter().filter(|it| **it).count() as u64;
+            self.chunk.remove_rows(|row| matches[row]);
+        }
         if !self.chunk.lines.is_empty() {
+            self.chunk.find_records();
             self.sink.take(&mut self.chunk, self.counts);
         }
         self.chunk.lines.clear();

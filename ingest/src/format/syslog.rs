@@ -43,7 +43,11 @@ struct Syslog {
 }
 
 pub(super) fn build(_: &Options, projection: &Projection) -> Result<Box<dyn Format>, String> {
-    Ok(Box::new(Syslog { slots: projection.slots(&FIELDS) }))
+    Ok(with_fields(projection))
+}
+
+pub(super) fn with_fields(projection: &Projection) -> Box<dyn Format> {
+    Box::new(Syslog { slots: projection.slots(&FIELDS) })
 }
 
 impl Format for Syslog {

@@ -31,6 +31,6 @@ pub fn decode_table(
         stream.options.retain(|name, _| !matches!(name.as_str(), "header" | "delimiter"));
     }
     let mut decoder = Decoder::new(&stream).map_err(Unreadable::Other)?;
-    decoder.schema.required.clone_from(&table.required);
+    decoder.require(&table.required);
     decoder.decode(body, now_micros, None, &mut |batch| emit(batch.columns))
 }

@@ -1,70 +1,98 @@
-//! Takes lines out of the envelopes of container runtimes and log shippers.
+//! Takes lines out of the envelopes of container runtimes, syslog and log shippers.
 //!
-//! An envelope is itself a [`Format`], whose fields are the line and what says if it was split.
-//! A runtime splits long lines, and may interleave the parts of its two output streams.
+//! An envelope is itself a [`Format`], whose fields are the line, its labels, and what says if it was
+//! split. A runtime splits long lines, and may interleave the parts of its two output streams.
 
 use std::ops::Range;
 
 use super::field::Field;
 use super::json::Json;
-use super::lines::{Line, Lines};
+use super::labels::{Label, LabelTable};
+use super::lines::Lines;
 use super::names::Projection;
+use super::options::{OWN_TIME, Options};
 use super::rows::{Cell, Chunk, RowBuilder, Rows, Sink, Slot, quoted};
-use super::{Decoded, DecoderState, Format, MAX_LINE_BYTES, simd};
+use super::stage::{Output, Stage, Window};
+use super::{Decoded, DecoderState, Format, MAX_LINE_BYTES, regex, simd, syslog};
 
 const CONTENT: Slot = 1;
 const OUTPUT_STREAM: Slot = 2;
 const TAG: Slot = 3;
-const WIDTH: usize = 4;
+const CRI_TIME: Slot = 4;
 
-/// A split line that is still unfinished after this many bytes is given up on.
-const MAX_SPLIT_BYTES: usize = 4 * MAX_LINE_BYTES;
+/// A split line or a joined record that is still unfinished after this many bytes is given up on.
+pub const MAX_SPLIT_BYTES: usize = 4 * MAX_LINE_BYTES;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Cri,
     Docker,
-    Pointer,
+    /// It never splits a line.
+    Whole,
 }
 
 pub struct Envelope {
     kind: Kind,
     format: Box<dyn Format>,
     field: String,
-}
-
-/// Lines end to end, each followed by a newline.
-#[derive(Default)]
-pub(super) struct Unwrapped {
-    pub text: String,
-    pub lines: Vec<Line>,
+    width: usize,
+    /// Each label that it may give: its index, and its slot.
+    labels: Vec<(usize, Slot)>,
 }
 
 impl Envelope {
-    pub fn new(option: &str) -> Result<Self, String> {
-        let (kind, field) = match &*option.to_lowercase() {
-            "cri" => (Kind::Cri, "log"),
-            "docker" => (Kind::Docker, "log"),
-            _ if option.starts_with('/') => (Kind::Pointer, option),
+    /// `labels` names those that columns read. `None` if the stream has no `unwrap`.
+    pub fn new(options: &Options, labels: &[String]) -> Result<Option<Self>, String> {
+        let Some(option) = options.get("unwrap") else { return Ok(None) };
+        let name = option.to_lowercase();
+        let (kind, fields): (_, &[&str]) = match &*name {
+            "cri" => (Kind::Cri, &["log", "stream", "tag", "time"]),
+            "docker" => (Kind::Docker, &["log", "stream"]),
+            "syslog" => (Kind::Whole, &["message"]),
+            _ if option.starts_with(['/', '^']) => (Kind::Whole, &[option]),
             _ => {
-                let option = quoted(option);
                 return Err(format!(
-                    "unwrap is 'cri', 'docker' or a JSON Pointer such as '/message', not {option}"
+                    "unwrap is 'cri', 'docker', 'syslog', a JSON Pointer such as '/message', or a \
+                     regular expression that starts with ^, not {}",
+                    quoted(option)
                 ));
             }
         };
+        let field_of = |label: &str| match (&*name, option.rsplit_once('/')) {
+            ("cri", _) => matches!(label, "time" | "stream").then(|| label.to_owned()),
+            ("syslog", _) if label == "time" => Some(OWN_TIME.to_owned()),
+            (_, Some((parent, _))) if option.starts_with('/') && !label.starts_with('/') => {
+                Some(format!("{parent}/{}", label.replace('~', "~0").replace('/', "~1")))
+            }
+            _ => Some(label.to_owned()),
+        };
         let mut projection = Projection::default();
-        projection.add(field);
-        if kind == Kind::Docker {
-            projection.add("stream");
+        for field in fields {
+            projection.add(field);
         }
-        let format: Box<dyn Format> =
-            if kind == Kind::Cri { Box::new(Cri) } else { Box::new(Json::new(&projection)?) };
-        Ok(Self { kind, format, field: field.into() })
+        let slot = |(index, label): (_, &String)| Some((index, projection.add(&field_of(label)?)));
+        let labels = labels.iter().enumerate().filter_map(slot).collect();
+        let format: Box<dyn Format> = match &*name {
+            "cri" => Box::new(Cri),
+            "syslog" => syslog::with_fields(&projection),
+            _ => match option.starts_with('^').then(|| options.regex("unwrap")).transpose()? {
+                Some(Some(prefix)) => {
+                    let mismatch = "the line does not start as the stream's unwrap says";
+                    regex::with_groups(prefix, &projection, CONTENT, mismatch)
+                }
+                _ => Box::new(Json::new(&projection)?),
+            },
+        };
+        Ok(Some(Self { kind, format, field: fields[0].into(), width: projection.width(), labels }))
     }
 
     pub(super) fn format(&self) -> &dyn Format {
         &*self.format
+    }
+
+    /// Whether it is a JSON object with the line in a field that the stream names.
+    pub fn is_pointer(&self) -> bool {
+        self.field.starts_with('/')
     }
 
     /// `body` with each character in one part, if any had been split. containerd cuts a long line at a
@@ -96,53 +124,20 @@ impl Envelope {
         Some(mended)
     }
 
-    /// The lines within `text`. Only blank and faulty envelopes are counted here.
-    pub(super) fn open(
-        &self,
-        text: &str,
-        decoder_state: &mut DecoderState,
-        counts: &mut Decoded,
-    ) -> Result<Unwrapped, String> {
-        let mut joiner = Joiner { envelope: self, all: Unwrapped::default(), split: [None, None] };
-        joiner.all.text.reserve(text.len());
-        self.read(text, &mut joiner, decoder_state, counts)?;
-        for (number, part) in std::mem::take(&mut joiner.split).into_iter().flatten() {
-            match self.kind {
-                // A container's last output need not end with a newline.
-                Kind::Docker => joiner.all.push(number, &part),
-                _ => counts.reject(
-                    number,
-                    &part,
-                    "the last part of this split line is missing".into(),
-                ),
-            }
-        }
-        Ok(joiner.all)
-    }
-
-    /// The lines within a sample, if most of its own lines are in this envelope.
-    pub fn contents(&self, sample: &str) -> Option<String> {
-        let is_docker = sample.contains(r#""stdout""#) || sample.contains(r#""stderr""#);
-        let mut counts = Decoded::default();
-        let inner = self.open(sample, &mut DecoderState::default(), &mut counts).ok()?;
-        let fits = inner.lines.len() as u64 > counts.rejected;
-        (fits && (is_docker || self.kind != Kind::Docker)).then_some(inner.text)
-    }
-
     /// As [`Format::whole_records`], and never between the parts of a line.
     pub fn whole_records(&self, head: &[u8], bytes: &[u8]) -> usize {
         let whole = self.format.whole_records(head, bytes);
-        if self.kind == Kind::Pointer {
+        if self.kind == Kind::Whole {
             return whole;
         }
         // Replaces byte for byte, so that offsets in the text are offsets in `bytes`.
         let ascii = || bytes[..whole].iter().map(|byte| char::from(*byte.min(&0x7F))).collect();
         let text = simdutf8::basic::from_utf8(&bytes[..whole])
             .map_or_else(|_| std::borrow::Cow::Owned(ascii()), Into::into);
-        let mut cutter = Cutter { kind: self.kind, is_split: [false; 2], split_from: 0 };
-        let read =
-            self.read(&text, &mut cutter, &mut DecoderState::default(), &mut Decoded::default());
-        let is_waiting = read.is_ok() && cutter.is_split.contains(&true);
+        let mut cutter = Cutter { envelope: self, is_split: [false; 2], split_from: 0 };
+        let (state, counts) = &mut Default::default();
+        self.read(Window::of_lines(&text), &mut cutter, state, counts);
+        let is_waiting = cutter.is_split.contains(&true);
         if is_waiting && whole - cutter.split_from <= MAX_SPLIT_BYTES {
             cutter.split_from
         } else {
@@ -152,24 +147,15 @@ impl Envelope {
 
     fn read(
         &self,
-        text: &str,
+        window: Window,
         sink: &mut dyn Sink,
-        decoder_state: &mut DecoderState,
+        state: &mut DecoderState,
         counts: &mut Decoded,
-    ) -> Result<(), String> {
-        let mut rows = Rows::new(text, WIDTH, sink, counts);
-        self.format.read(&mut Lines::new(text.as_bytes()), &mut rows, decoder_state)?;
+    ) {
+        let mut rows = Rows::of_window(window, self.width, sink, counts);
+        let read = self.format.read(&mut window.lines(), &mut rows, state);
+        read.expect("only a table refuses a whole body");
         rows.flush();
-        Ok(())
-    }
-}
-
-impl Unwrapped {
-    fn push(&mut self, number: u32, line: &str) {
-        let start = self.text.len();
-        self.text.push_str(line.strip_suffix('\n').unwrap_or(line));
-        self.lines.push(Line::new(number, start..self.text.len()));
-        self.text.push('\n');
     }
 }
 
@@ -188,52 +174,116 @@ impl<'a> Fragment<'a> {
         let is_last = match kind {
             Kind::Cri => field(TAG) != Some("P"),
             Kind::Docker => text.ends_with('\n'),
-            Kind::Pointer => true,
+            Kind::Whole => return Some(Self { text, output: 0, is_last: true }),
         };
         Some(Self { text, output: usize::from(field(OUTPUT_STREAM) == Some("stderr")), is_last })
     }
 }
 
+/// The stage that unwraps. It counts only blank and faulty envelopes.
+pub struct Unwrap<'a> {
+    joiner: Joiner<'a>,
+    state: &'a mut DecoderState,
+}
+
+impl<'a> Unwrap<'a> {
+    pub(super) fn new(
+        envelope: &'a Envelope,
+        state: &'a mut DecoderState,
+        output: Output<'a>,
+    ) -> Self {
+        Self { joiner: Joiner { envelope, output, split: [None, None] }, state }
+    }
+}
+
+impl Stage for Unwrap<'_> {
+    fn read(&mut self, window: Window, counts: &mut Decoded) {
+        self.joiner.envelope.read(window, &mut self.joiner, self.state, counts);
+    }
+
+    fn finish(&mut self, counts: &mut Decoded) {
+        let Joiner { envelope, output, split } = &mut self.joiner;
+        for line in std::mem::take(split).into_iter().flatten() {
+            match envelope.kind {
+                // A container's last output need not end with a newline.
+                Kind::Docker => line.push_to(output, counts),
+                _ => {
+                    let reason = "the last part of this split line is missing";
+                    counts.reject(line.number, &line.text, reason.into());
+                }
+            }
+        }
+        output.finish(counts);
+    }
+}
+
+/// A line whose last part has yet to come, with the number and the labels of its first.
+struct SplitLine {
+    number: u32,
+    labels: LabelTable,
+    text: String,
+}
+
+impl SplitLine {
+    fn push_to(self, output: &mut Output, counts: &mut Decoded) {
+        output.labels.copy_row(&self.labels, 0);
+        output.push(self.number, &self.text, counts);
+    }
+}
+
 struct Joiner<'a> {
     envelope: &'a Envelope,
-    all: Unwrapped,
-    /// For each output stream, the number of a split line's first part, and its text so far.
-    split: [Option<(u32, String)>; 2],
+    output: Output<'a>,
+    /// For each output stream.
+    split: [Option<SplitLine>; 2],
 }
 
 impl Sink for Joiner<'_> {
     fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded) {
+        let Self { envelope, output, split } = self;
         for (row, line) in chunk.lines.iter().enumerate() {
-            let Some(part) = Fragment::of(self.envelope.kind, chunk, row) else {
-                let field = quoted(&self.envelope.field);
+            let Some(part) = Fragment::of(envelope.kind, chunk, row) else {
+                let field = quoted(&envelope.field);
                 let reason = format!("the envelope has no {field}; check the stream's unwrap");
                 counts.reject(line.number, &chunk.text[line.range()], reason);
                 continue;
             };
-            let split = &mut self.split[part.output];
+            let begin_labels = |labels: &mut LabelTable| {
+                chunk.copy_labels(row, labels);
+                for (index, slot) in &envelope.labels {
+                    labels.set(*index, chunk.field(row, *slot).map_or(Label::Missing, Label::Text));
+                }
+            };
+            let split = &mut split[part.output];
             if part.is_last && split.is_none() {
-                self.all.push(line.number, part.text);
+                begin_labels(&mut output.labels);
+                output.push(line.number, part.text, counts);
                 continue;
             }
-            split.get_or_insert_with(|| (line.number, String::new())).1.push_str(part.text);
-            if let Some((number, text)) = split.take_if(|_| part.is_last) {
-                self.all.push(number, &text);
+            let begin = || {
+                let mut labels = LabelTable::new(output.labels.width());
+                begin_labels(&mut labels);
+                SplitLine { number: line.number, labels, text: String::new() }
+            };
+            split.get_or_insert_with(begin).text.push_str(part.text);
+            if let Some(line) = split.take_if(|_| part.is_last) {
+                line.push_to(output, counts);
             }
         }
     }
 }
 
 /// Finds the last place at which no line is split.
-struct Cutter {
-    kind: Kind,
+struct Cutter<'a> {
+    envelope: &'a Envelope,
     is_split: [bool; 2],
     split_from: usize,
 }
 
-impl Sink for Cutter {
+impl Sink for Cutter<'_> {
     fn take(&mut self, chunk: &mut Chunk, _: &mut Decoded) {
         for (row, line) in chunk.lines.iter().enumerate() {
-            if let Some(part) = Fragment::of(self.kind, chunk, row) {
+            if let Some(part) = Fragment::of(self.envelope.kind, chunk, row) {
                 if !self.is_split.contains(&true) {
                     let before = &chunk.text.as_bytes()[..line.start as usize];
                     self.split_from = super::lines::whole_lines(before);
@@ -261,7 +311,8 @@ impl Format for Cri {
 }
 
 fn read_cri(line: Range<usize>, row: &mut RowBuilder) -> Option<()> {
-    let fields = cri_fields(row.text.as_bytes(), line)?;
+    let (start, fields) = (line.start, cri_fields(row.text.as_bytes(), line)?);
+    row.cells[CRI_TIME] = Cell::new(start..fields[0].start - 1);
     [row.cells[OUTPUT_STREAM], row.cells[TAG], row.cells[CONTENT]] = fields.map(Cell::new);
     Some(())
 }

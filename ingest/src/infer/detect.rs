@@ -1,51 +1,33 @@
 //! Tells a sample's format, and the fields in it. All columns are still TEXT.
 
+use std::collections::HashMap;
+
 use cougar_aggregator::catalog::StreamColumn;
+use cougar_sql::stream::Origin;
 use cougar_sql::value::DataType;
 use jiter::{Jiter, JiterResult, Peek};
 
-use super::name::{column_name, unused};
-use super::{Draft, MAX_COLUMNS, Sample, fits, text};
+use super::name::{TELLING_WORDS, column_name, has_word, unused};
+use super::{Draft, MAX_COLUMNS, Sample, access, fits, layouts, text};
 use crate::format::csv::header::{self, Candidate};
 use crate::format::lines::{Lines, padding};
 use crate::format::names::alike;
 use crate::format::number::{self, Spelling};
 use crate::format::time::{TimeReader, TimeRules};
-use crate::format::unwrap::Envelope;
-use crate::format::{json, logfmt};
+use crate::format::{json, logfmt, w3c};
 
 const MAX_FIELD_NAME_BYTES: usize = 200;
 const MAX_JSON_DEPTH: usize = 4;
 
-/// Debian's layout for virtual hosts, and the same without the port.
-const VHOST_LAYOUTS: [&str; 2] = [
-    r#"%v:%p %h %l %u %t "%r" %>s %O "%{Referer}i" "%{User-Agent}i""#,
-    r#"%v %h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i""#,
-];
-
-/// Behind proxies, the list of addresses that a request came through stands for its client.
-pub(super) const FORWARDED_LAYOUT: &str =
-    r#"%{X-Forwarded-For}i %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i""#;
+/// So many fields are counted, to choose the columns from.
+const MAX_FIELDS: usize = 16 * MAX_COLUMNS;
 
 pub(super) fn detect(sample: Sample) -> Draft {
-    // A container runtime's envelope is always removed. A shipper's is removed only if the lines inside
-    // have a known format.
-    for (unwrap, needs_format) in [("cri", false), ("docker", false), ("/message", true)] {
-        let inner = Envelope::new(unwrap).ok().and_then(|it| it.contents(sample.text));
-        let Some(inner) = inner else { continue };
-        let inner = Sample { text: &inner, ..sample };
-        let draft = match needs_format {
-            true => json(inner).or_else(|| fixed_layout(inner)),
-            false => {
-                json(inner).or_else(|| line_format(inner)).or_else(|| Some(text::any_lines(inner)))
-            }
-        };
-        if let Some(draft) = draft {
-            return draft.with("unwrap", unwrap);
-        }
-    }
     json(sample)
-        .or_else(|| fixed_layout(sample))
+        .or_else(|| w3c(sample))
+        .or_else(|| access::detect(sample))
+        .or_else(|| layouts::detect(sample))
+        .or_else(|| syslog(sample))
         .or_else(|| {
             table(sample, true).filter(|_| logfmt(sample).is_none() && !starts_timed(sample))
         })
@@ -54,20 +36,17 @@ pub(super) fn detect(sample: Sample) -> Draft {
         .unwrap_or_else(|| text::any_lines(sample))
 }
 
-fn line_format(sample: Sample) -> Option<Draft> {
-    fixed_layout(sample).or_else(|| logfmt(sample))
+pub(super) fn line_format(sample: Sample) -> Option<Draft> {
+    layouts::detect(sample).or_else(|| syslog(sample)).or_else(|| logfmt(sample))
 }
 
-fn fixed_layout(sample: Sample) -> Option<Draft> {
-    let access = Draft::new("access");
-    let mut drafts = vec![access.clone()];
-    let is_forwarded = |line: &str| line.split(' ').take(1).any(|word| word.ends_with(','));
-    let is_forwarded = lines(sample).take(100).any(is_forwarded);
-    let layouts = if is_forwarded { &[FORWARDED_LAYOUT][..] } else { &VHOST_LAYOUTS };
-    drafts.extend(layouts.iter().map(|layout| access.clone().with("log_format", layout)));
-    drafts.extend(text::w3c_extended(sample));
-    // Any line that starts with a time reads as syslog, so look for its priority or its tag.
-    let is_syslog = |line: &&str| {
+pub(super) fn syslog(sample: Sample) -> Option<Draft> {
+    Some(Draft::new("syslog")).filter(|draft| is_syslog(sample) && fits(draft, sample))
+}
+
+/// Any line that starts with a time reads as syslog, so this looks for its priority or its tag.
+pub(super) fn is_syslog(sample: Sample) -> bool {
+    let has_mark = |line: &&str| {
         let words =
             line.split_whitespace().skip(if line.starts_with(char::is_numeric) { 2 } else { 4 });
         line.starts_with(['<'])
@@ -75,12 +54,27 @@ fn fixed_layout(sample: Sample) -> Option<Draft> {
             || words.take(1).any(|it| it.ends_with(':'))
     };
     let lines: Vec<&str> = lines(sample).take(100).collect();
-    let is_timed_text = |line: &&str| line.split_whitespace().nth(1).is_some_and(is_level);
-    if lines.iter().filter(|line| is_syslog(line) && !is_timed_text(line)).count() * 2 > lines.len()
-    {
-        drafts.push(Draft::new("syslog"));
+    let is_timed_text = |line: &&str| {
+        let second = line.split_whitespace().nth(1).unwrap_or_default();
+        is_level(second)
+            || line.starts_with(char::is_numeric)
+                && second.contains(':')
+                && second.starts_with(char::is_numeric)
+    };
+    lines.iter().filter(|line| has_mark(line) && !is_timed_text(line)).count() * 2 > lines.len()
+}
+
+/// The logs of IIS, CloudFront and Zeek, with every field that any of their comments names.
+fn w3c(sample: Sample) -> Option<Draft> {
+    let text = sample.text.trim_start_matches('\u{feff}');
+    text.starts_with('#').then_some(())?;
+    let mut fields = Fields::default();
+    for name in text.lines().filter_map(w3c::field_names).flatten() {
+        fields.add(if matches!(name, "date" | "time") { "ts" } else { name });
     }
-    drafts.into_iter().find(|draft| fits(draft, sample))
+    // The standard has all times in UTC.
+    let draft = fields.into_columns(Draft::new("w3c").with("timezone", "UTC"));
+    fits(&draft, sample).then_some(draft)
 }
 
 fn is_level(word: &str) -> bool {
@@ -89,12 +83,12 @@ fn is_level(word: &str) -> bool {
 }
 
 /// The lines that are neither blank nor comments.
-fn lines(sample: Sample<'_>) -> impl Iterator<Item = &str> {
+pub(super) fn lines(sample: Sample<'_>) -> impl Iterator<Item = &str> {
     let all = Lines::new(sample.text.as_bytes()).map(move |line| sample.text[line.range()].trim());
     all.filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-fn json(sample: Sample) -> Option<Draft> {
+pub(super) fn json(sample: Sample) -> Option<Draft> {
     /// Passes over values unread, since a number may be too long for any type.
     fn add(fields: &mut Fields, json: &mut Jiter, parent: &str, depth: usize) -> JiterResult<()> {
         let mut next = json.next_object()?.map(str::to_owned);
@@ -102,6 +96,10 @@ fn json(sample: Sample) -> Option<Draft> {
             let pointer = format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"));
             if json.peek()? == Peek::Object && depth < MAX_JSON_DEPTH {
                 add(fields, json, &pointer, depth + 1)?;
+            } else if json.peek()? == Peek::Array && parent.ends_with("headers") {
+                // Go's servers log each header as a list, which nearly always has one value.
+                fields.add(&format!("{pointer}/0"));
+                json.next_skip()?;
             } else {
                 fields.add(if depth == 1 && !key.starts_with('/') { &key } else { &pointer });
                 json.next_skip()?;
@@ -165,7 +163,12 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
         let is_above = first > 0 && unnamed_index(&rows[first - 1]) && !is_header(&rows[first]);
         let rows = rows.split_off(if with_header { first - usize::from(is_above) } else { 0 });
         let alike = rows.iter().filter(|row| row.names.len() == rows[0].names.len()).count();
-        let is_table = rows[0].filled() > 1 && alike * 4 >= rows.len() * 3;
+        // With no header, the fields beyond the first row's would be dropped unseen.
+        let is_cut =
+            |row: &Candidate| row.names.iter().skip(rows[0].names.len()).any(|it| !it.is_empty());
+        let is_table = rows[0].filled() > 1
+            && alike * 4 >= rows.len() * 3
+            && (with_header || !rows.iter().any(is_cut));
         let first = rows.into_iter().next()?;
         (is_table && is_header(&first) == with_header).then_some((alike, first))
     });
@@ -182,7 +185,28 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
         (1..=first.names.len()).for_each(|number| fields.add(&format!("field_{number}")));
         draft = draft.with("header", "false");
     }
+    if let Some(label) = closing_total(sample, char::from(first.dialect.delimiter)) {
+        draft
+            .notes
+            .push(format!("The row that starts with {label} is taken for a sum, and skipped."));
+        let delimiter = regex::escape(&char::from(first.dialect.delimiter).to_string());
+        let (label, delimiter) = (regex::escape(label), delimiter.replace('\t', r"\t"));
+        draft = draft.with("skip", &format!(r#"^[{delimiter}" ]*{label}"? *{delimiter}"#));
+    }
     Some(fields.into_columns(draft))
+}
+
+/// The label of the last row, if that is a sum of the others. A shop may be called Total too, so no other
+/// row may have it.
+fn closing_total(sample: Sample<'_>, delimiter: char) -> Option<&str> {
+    const LABELS: [&str; 8] =
+        ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"];
+    let label = |line| {
+        str::split(line, delimiter).map(|it| it.trim_matches(['"', ' '])).find(|it| !it.is_empty())
+    };
+    let last = lines(sample).filter_map(label).last()?;
+    let is_sum = LABELS.iter().any(|it| it.eq_ignore_ascii_case(last.trim_end_matches(':')));
+    (is_sum && lines(sample).filter(|line| label(line) == Some(last)).count() == 1).then_some(last)
 }
 
 /// Whether `table` is a real table, and not log lines with a comma in their time or message.
@@ -201,34 +225,53 @@ fn starts_timed(sample: Sample) -> bool {
     })
 }
 
-/// Fields' names and pointers, in order of first appearance.
+/// Fields' names and pointers in order of first appearance, each with how often it appears.
 #[derive(Default)]
 struct Fields {
-    names: Vec<String>,
-    left_out: bool,
+    all: Vec<(String, usize)>,
+    /// By a name in lower case.
+    indexes: HashMap<String, usize>,
 }
 
 impl Fields {
     fn add(&mut self, name: &str) {
-        let is_known = self.names.iter().any(|known| known.eq_ignore_ascii_case(name));
         let is_usable = !name.trim().is_empty() && padding(name.as_bytes()) == 0;
-        if is_known || !is_usable || name.len() > MAX_FIELD_NAME_BYTES {
-            return;
+        let lower = name.to_ascii_lowercase();
+        if let Some(index) = self.indexes.get(&lower) {
+            self.all[*index].1 += 1;
+        } else if is_usable && name.len() <= MAX_FIELD_NAME_BYTES && self.all.len() < MAX_FIELDS {
+            self.indexes.insert(lower, self.all.len());
+            self.all.push((name.to_owned(), 1));
         }
-        // Common fields appear early in the sample, so those that are left out are the rare ones.
-        self.left_out |= self.names.len() == MAX_COLUMNS;
-        self.names.extend((!self.left_out).then(|| name.to_owned()));
     }
 
     fn into_columns(self, mut draft: Draft) -> Draft {
-        for field in self.names {
-            let is_taken = |name: &str| draft.columns.iter().any(|column| column.name == name);
-            let name = unused(column_name(&field.replace("~1", "/").replace("~0", "~")), is_taken);
-            let from = (name != field).then_some(field);
-            draft.columns.push(StreamColumn { name, data_type: DataType::Text, from });
+        let name_of = |field: &str| {
+            let field =
+                if field.contains("headers/") { field.trim_end_matches("/0") } else { field };
+            column_name(&field.replace("~1", "/").replace("~0", "~"))
+        };
+        let mut chosen = Vec::from_iter(self.all.into_iter().enumerate());
+        if chosen.len() > MAX_COLUMNS {
+            // An error is rare, and is what people look for. A table with no header is read by position.
+            if draft.option("header").is_empty() {
+                chosen.sort_by_cached_key(|(_, (field, count))| {
+                    (!has_word(&name_of(field), TELLING_WORDS), usize::MAX - count)
+                });
+            }
+            let left_out = chosen.split_off(MAX_COLUMNS);
+            draft.notes.push(format!(
+                "Only {MAX_COLUMNS} fields are declared. {} more are not, such as {}.",
+                left_out.len(),
+                left_out[0].1.0
+            ));
+            chosen.sort();
         }
-        if self.left_out {
-            draft.notes.push(format!("Only the first {MAX_COLUMNS} fields are declared."));
+        for (_, (field, _)) in chosen {
+            let is_taken = |name: &str| draft.columns.iter().any(|column| column.name == name);
+            let name = unused(name_of(&field), is_taken);
+            let from = (name != field).then_some(Origin::Field(field));
+            draft.columns.push(StreamColumn { name, data_type: DataType::Text, from });
         }
         draft
     }

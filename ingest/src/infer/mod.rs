@@ -1,9 +1,12 @@
 //! Writes a stream and some useful views for a sample of a log.
 //!
-//! `detect` finds the format and its fields, `profile` their types, and `views` what is worth
+//! `envelope` finds what is around the lines, `detect` their format and its fields, `profile` their types, and `views` what is worth
 //! counting. Each judges by running the real decoder, so what is printed reads its sample.
 
+mod access;
 mod detect;
+mod envelope;
+mod layouts;
 mod name;
 mod profile;
 #[cfg(test)]
@@ -36,8 +39,10 @@ pub fn infer(
         return Err("the sample is empty; give a file with at least one line".into());
     }
     let sample = Sample { text: &text, now_micros };
-    let mut draft = detect::detect(sample);
-    let profiles = profile::settle_types(&mut draft, sample)?;
+    let mut draft = envelope::open(sample);
+    let mut profiles = profile::settle_types(&mut draft, sample)?;
+    envelope::drop_unused_time(&mut draft).map(|index| profiles.remove(index));
+    access::name_the_client(&mut draft)?;
     draft = draft.with("on_bad_value", "null");
     if let Some(zone) = local_zone.filter(|zone| draft.depends_on_zone(zone, sample)) {
         draft = draft.with("timezone", zone);
@@ -73,12 +78,18 @@ struct Sample<'a> {
     now_micros: i64,
 }
 
+impl Sample<'_> {
+    /// The whole lines at its start, on which a format is tried.
+    fn head(self) -> Self {
+        let head = &self.text.as_bytes()[..self.text.len().min(TRIAL_BYTES)];
+        let end = if head.len() < self.text.len() { whole_lines(head) } else { 0 };
+        if end == 0 { self } else { Self { text: &self.text[..end], ..self } }
+    }
+}
+
 /// Whether `draft` reads most lines at the start of the sample.
 fn fits(draft: &Draft, sample: Sample) -> bool {
-    let head = &sample.text.as_bytes()[..sample.text.len().min(TRIAL_BYTES)];
-    let end = if head.len() < sample.text.len() { whole_lines(head) } else { 0 };
-    let text = if end == 0 { sample.text } else { &sample.text[..end] };
-    let counts = draft.decode(Sample { text, ..sample }, &mut drop);
+    let counts = draft.decode(sample.head(), &mut drop);
     counts.is_ok_and(|counts| counts.accepted > 0 && counts.accepted >= counts.rejected)
 }
 
@@ -98,7 +109,10 @@ impl Draft {
     }
 
     fn with(mut self, option: &'static str, value: &str) -> Self {
-        self.options.push((option, value.to_owned()));
+        match self.options.iter_mut().find(|(known, _)| *known == option) {
+            Some((_, old)) => *old = value.to_owned(),
+            None => self.options.push((option, value.to_owned())),
+        }
         self
     }
 
@@ -106,19 +120,27 @@ impl Draft {
         self.options.iter().find(|(option, _)| *option == name).map_or("", |(_, value)| value)
     }
 
-    fn decode(&self, sample: Sample, emit: &mut dyn FnMut(Batch)) -> Result<Decoded, String> {
+    fn stream(&self) -> Result<Stream, String> {
         let mut stream = Stream {
             columns: self.columns.clone(),
             options: self.options.iter().map(|(name, it)| (name.to_string(), it.clone())).collect(),
             ..Stream::default()
         };
-        Formats.complete(&mut stream)?;
-        let decoded =
-            Decoder::new(&stream)?.decode(sample.text.as_bytes(), sample.now_micros, None, emit);
+        Formats.complete(&mut stream).map(|()| stream)
+    }
+
+    fn decode(&self, sample: Sample, emit: &mut dyn FnMut(Batch)) -> Result<Decoded, String> {
+        let decoded = Decoder::new(&self.stream()?)?.decode(
+            sample.text.as_bytes(),
+            sample.now_micros,
+            None,
+            emit,
+        );
         decoded.map_err(|error| error.to_string())
     }
 
-    /// Whether `zone` moves the events. Dates alone stay in UTC, where queries cut days by default.
+    /// Whether `zone` moves the events. Dates alone take it only west of UTC: the later of the two
+    /// midnights is on the right day for a reader in either zone.
     fn depends_on_zone(&self, zone: &str, sample: Sample) -> bool {
         if !self.option("timezone").is_empty() {
             return false;
@@ -132,13 +154,14 @@ impl Draft {
         else {
             return false;
         };
-        plain != zoned && plain.iter().any(|micros| micros % MICROS_PER_DAY != 0)
+        let has_clocks = plain.iter().any(|micros| micros % MICROS_PER_DAY != 0);
+        if has_clocks { plain != zoned } else { plain < zoned }
     }
 
     fn sql(&self, name: &str) -> String {
         let literal = |text: &str| format!("'{}'", text.replace('\'', "''"));
         let column = |StreamColumn { name, data_type, from }: &StreamColumn| match from {
-            Some(from) => format!("  {name} {data_type} FROM {}", literal(from)),
+            Some(from) => format!("  {name} {data_type} FROM {from}"),
             None => format!("  {name} {data_type}"),
         };
         let columns: Vec<_> = self.columns.iter().map(column).collect();

@@ -6,6 +6,15 @@ pub const IDENTITY_WORDS: &str = "user username client ip addr email session vis
 pub const LABEL_WORDS: &str =
     "id pid uid gid port zip phone number year version timestamp lat latitude lon lng longitude";
 pub const AMOUNT_WORDS: &str = "bytes size length count amount total quantity qty revenue n";
+/// Whole in one sample, these may well have fractions in the next.
+pub const FRACTIONAL_WORDS: &str = "amount total price cost revenue fee tax balance latency duration \
+    elapsed took ms seconds rate ratio score weight";
+/// Digits in one sample, these may well have letters in the next.
+pub const ID_WORDS: &str = "id uuid guid zip postcode phone sku";
+pub const ERROR_WORDS: &str = "error err exception";
+pub const MESSAGE_WORDS: &str = "msg message";
+pub const TELLING_WORDS: &str =
+    "ts time timestamp level severity status msg message error err exception";
 
 /// Words that start or continue a clause or an expression.
 const RESERVED: &str = "all and any array as asc between both by case cast check collate column \

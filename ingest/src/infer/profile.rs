@@ -1,12 +1,13 @@
 //! Gives each column the narrowest type that fits all of its values, and picks the time.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use cougar_sql::batch::{Batch, Values};
 use cougar_sql::value::{DataType, MICROS_PER_SECOND};
 use jiff::civil::{Date, Time};
 
-use super::name::{has_word, is_amount_or_label};
+use super::name::{FRACTIONAL_WORDS, ID_WORDS, has_word, is_amount_or_label};
 use super::{Draft, Sample};
 use crate::format::number::{self, DecimalMark, Misfit, Spelling};
 use crate::format::rows::quoted;
@@ -16,6 +17,11 @@ use crate::format::time::{MICROS_PER_DAY, TimeReader, TimeRules};
 const EARLIEST_EPOCH_MICROS: i64 = 631_152_000 * MICROS_PER_SECOND;
 
 const TIME_WORDS: &str = "ts time timestamp datetime date t at when epoch day msec unix";
+/// These name a time that an event only mentions.
+const OTHER_TIME_WORDS: &str = "delivery delivered due expires expiry expiration birth dob shipped ship \
+    updated modified last next until end deadline scheduled planned expected since valid";
+/// One value in so many may be no number, in a column of numbers.
+const ODD_VALUES: usize = 20;
 const BEST_TIME_NAMES: [&str; 6] = ["ts", "timestamp", "time", "t", "datetime", "date"];
 
 /// What the sample shows about a column.
@@ -48,7 +54,16 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
         // would be rejected later.
         let needed = patterns(values);
         let is_settled = needed.is_empty() || needed.contains(&pattern);
-        let numbers = number_type(values, spelling);
+        let (usual, odd) = without_odd_values(values, spelling);
+        let numbers = number_type(&usual, spelling).map(|data_type| match data_type {
+            DataType::Int
+                if has_word(column.name.rsplit('_').next().unwrap_or_default(), ID_WORDS) =>
+            {
+                DataType::Text
+            }
+            DataType::Int if is_fractional(&column.name) => DataType::Float,
+            other => other,
+        });
         column.data_type = match numbers {
             _ if time == Some(index) || filled > 0 && is_settled && times() == filled => {
                 DataType::Time
@@ -63,6 +78,12 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
                 DataType::Text
             }
         };
+        if let Some(value) = odd.filter(|_| column.data_type.is_number()) {
+            let (name, value) = (&column.name, quoted(value));
+            draft.notes.push(format!(
+                "{name} is a number, so its few other values, such as {value}, will be NULL."
+            ));
+        }
         profiles.push(Profile {
             name: column.name.clone(),
             data_type: column.data_type,
@@ -73,6 +94,31 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
         });
     }
     Ok(profiles)
+}
+
+fn is_fractional(name: &str) -> bool {
+    has_word(name, FRACTIONAL_WORDS) && !has_word(name, "bytes count cents")
+}
+
+/// The numbers among `values` if the rest are few, and one of that rest.
+fn without_odd_values(values: &Counts, spelling: Spelling) -> (Cow<'_, Counts>, Option<&str>) {
+    let is_odd = |text: &str| number::float(text, spelling) == Err(Misfit::Other);
+    let stands_for_none = |text: &str| {
+        ["nan", "inf", "-inf", "infinity", "none", "#n/a", "?"]
+            .iter()
+            .any(|it| text.eq_ignore_ascii_case(it))
+    };
+    let odd = || values.iter().filter(|(text, _)| is_odd(text));
+    let words: usize =
+        odd().filter(|(text, _)| !stands_for_none(text)).map(|(_, count)| count).sum();
+    match odd().next() {
+        Some((first, _)) if words * ODD_VALUES <= values.values().sum() => {
+            let mut numbers = values.clone();
+            numbers.retain(|text, _| !is_odd(text));
+            (Cow::Owned(numbers), Some(first))
+        }
+        _ => (Cow::Borrowed(values), None),
+    }
 }
 
 fn count_values(draft: &Draft, sample: Sample) -> Result<(Vec<Counts>, usize), String> {
@@ -97,10 +143,12 @@ fn count_values(draft: &Draft, sample: Sample) -> Result<(Vec<Counts>, usize), S
 /// Sets `decimal` if a table's numbers hold commas, and show what they mean.
 fn settle_spelling(draft: &mut Draft, columns: &[Counts], is_table: bool) -> Spelling {
     let unsettled = Spelling { local: is_table, mark: None };
-    let is_numeric = |values: &&Counts| {
+    let usual =
+        Vec::from_iter(columns.iter().map(|values| without_odd_values(values, unsettled).0));
+    let is_numeric = |values: &&Cow<Counts>| {
         values.keys().all(|text| number::float(text, unsettled) != Err(Misfit::Other))
     };
-    let numbers = || columns.iter().filter(is_numeric).flat_map(Counts::keys);
+    let numbers = || usual.iter().filter(is_numeric).flat_map(|values| values.keys());
     let mut marks = numbers().filter_map(|text| number::evident_mark(text));
     let mark = marks.next().filter(|first| is_table && marks.all(|mark| mark == *first));
     match mark {
@@ -146,7 +194,7 @@ fn settle_time(
 ) -> Option<usize> {
     let latest = now_micros.saturating_add(MICROS_PER_DAY);
     let mut candidates = Vec::new();
-    let mut doubt = None;
+    let (mut doubt, given) = (None, draft.option("time_format").to_owned());
     for (index, (column, values)) in draft.columns.iter().zip(columns).enumerate() {
         let name = &column.name;
         let is_named = is_named_as_time(name);
@@ -154,8 +202,8 @@ fn settle_time(
         let count = |pattern: &str| {
             count_times(may_be_epoch, values, &time_rules(draft, pattern), now_micros, latest)
         };
-        let mut readings: Vec<_> =
-            patterns(values).into_iter().map(|it| (count(&it), it)).collect();
+        let tried = if given.is_empty() { patterns(values) } else { vec![given.clone()] };
+        let mut readings: Vec<_> = tried.into_iter().map(|it| (count(&it), it)).collect();
         readings.sort();
         let (count, pattern) = match &readings[..] {
             [(a, one), (b, other)] if a == b && *a > 0 => {
@@ -173,12 +221,20 @@ fn settle_time(
         let is_guess = !is_named && values.keys().any(|text| is_number(text));
         if count > 0 && count * 4 >= rows * 3 && !(is_guess && count < values.values().sum()) {
             let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
-            let rank =
-                (is_guess, rows - count, rank.unwrap_or(usize::MAX), !is_named, are_dates(values));
+            let is_mentioned = has_word(name, OTHER_TIME_WORDS);
+            let rank = (
+                is_guess,
+                is_mentioned,
+                rows - count,
+                are_dates(values),
+                rank.unwrap_or(usize::MAX),
+                !is_named,
+            );
             candidates.push((rank, index, pattern));
         }
     }
-    let Some((_, index, pattern)) = candidates.into_iter().min() else {
+    candidates.sort();
+    let Some((_, index, pattern)) = candidates.first().cloned() else {
         if !draft.columns.is_empty() {
             draft.notes.push("No time was found, so events count at their time of arrival.".into());
             draft.notes.extend(doubt);
@@ -197,8 +253,33 @@ fn settle_time(
              join the two in one field."
         ));
     }
-    draft.options.push(("time", draft.columns[index].name.clone()));
-    draft.options.extend((!pattern.is_empty()).then_some(("time_format", pattern)));
+    let name = draft.columns[index].name.clone();
+    let others = candidates[1..].iter().map(|(_, index, _)| &draft.columns[*index]);
+    let others =
+        Vec::from_iter(others.filter(|it| it.field().is_some()).map(|it| it.name.as_str()))
+            .join(", ");
+    if !others.is_empty() && !BEST_TIME_NAMES[..4].contains(&&*name)
+        || has_word(&name, OTHER_TIME_WORDS)
+    {
+        let instead = if others.is_empty() {
+            "remove time".into()
+        } else {
+            format!("set time to another: {others}")
+        };
+        draft.notes.push(format!(
+            "Events are dated by {name}. If that is not when they happened, {instead}."
+        ));
+    }
+    if pattern.contains("%y") && given.is_empty() {
+        draft.notes.push(format!(
+            "The year has two digits, so check that {name} is in the order {pattern}."
+        ));
+    }
+    draft.options.extend(has_word(&name, "utc gmt").then(|| ("timezone", "UTC".into())));
+    draft.options.push(("time", name));
+    draft
+        .options
+        .extend((!pattern.is_empty() && given.is_empty()).then_some(("time_format", pattern)));
     Some(index)
 }
 

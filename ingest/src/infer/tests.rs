@@ -1,5 +1,7 @@
 use cougar_aggregator::catalog::Catalog;
 
+use cougar_sql::value::Value;
+
 use super::*;
 use crate::format::tests::NOW;
 
@@ -40,7 +42,7 @@ fn each_format_is_told_apart() {
         ("[Tue Mar 05 10:00:00.1 2024] [error] gone", "time = 'ts'"),
         ("2024-03-05T10:00:00Z,a,1", "(format = 'csv', header = 'false', time = 'field_1')"),
         (&format!("site {access}"), "log_format = '%v %h"),
-        (&format!("10.0.0.1, {access}"), "split_part(http_x_forwarded_for, ',', 1)"),
+        (&format!("10.0.0.1, {access}"), "agent TEXT, client TEXT )"),
         ("INFO 2024-03-05 10:00:00,250 done", "GROUP BY level"),
         ("I, [2024-03-05T10:00:00.1 #12]  INFO -- : done", "GROUP BY level"),
         ("2024-03-05 10:00:00,250 - app.db - INFO - done", "GROUP BY level"),
@@ -62,9 +64,9 @@ fn types_fit_the_whole_sample() {
         r#"{"created":"2024-03-05","id":1709632800,"n":1,"x":1,"mixed":1,"zip":"01","ok":true}"#;
     let last = r#"{"created":"2024-03-05","n":"-","x":0.5,"mixed":"a","geo":{"a/b":1},"big":1e3}"#;
     let sql = inferred(&(format!("{usual}\n").repeat(2_000) + last), 2_001);
-    let wanted = "( created TIMESTAMP, id BIGINT, n BIGINT, x DOUBLE, mixed TEXT, zip TEXT, \
+    let wanted = "( created TIMESTAMP, id TEXT, n BIGINT, x DOUBLE, mixed BIGINT, zip TEXT, \
         ok BOOLEAN, geo_a_b BIGINT FROM '/geo/a~1b', big DOUBLE ) WITH (format = 'json', time = 'created')";
-    assert!(sql.contains(wanted), "{sql}");
+    assert!(sql.contains(wanted) && sql.contains(r#"such as "a", will be NULL"#), "{sql}");
 }
 
 #[test]
@@ -73,8 +75,8 @@ fn a_saved_spreadsheet_gets_the_options_that_it_needs() {
                   26/02/2024;b;2\nTotal;;3,75\n";
     let sql = inferred(sample, 3);
     let wanted = "shop_s_name TEXT FROM 'Shop''s name', amount DOUBLE FROM 'Amount' ) WITH (format = \
-        'csv', delimiter = ';', decimal = ',', time = 'day', time_format = '%d/%m/%Y')";
-    assert!(sql.contains(wanted) && sql.starts_with("-- 1 of the sample's lines"), "{sql}");
+        'csv', delimiter = ';', skip = '^[;\" ]*Total\"? *;', decimal = ',', time = 'day', time_format = '%d/%m/%Y')";
+    assert!(sql.contains(wanted) && sql.starts_with("-- The row that starts with Total"), "{sql}");
 }
 
 #[test]
@@ -138,7 +140,7 @@ fn a_w3c_log_gets_the_fields_that_it_names() {
         let row = "2024-03-05 10:00:00 /a - 200\n".replace(' ', gap);
         let head = "#Version: 1.0\n#Fields: date time cs-uri-stem cs(Referer) sc-status\n";
         let sql = inferred(&format!("{head}{row}{head}{row}"), 2);
-        let wanted = "( ts TIMESTAMP, cs_uri_stem TEXT, cs_referer TEXT, sc_status BIGINT )";
+        let wanted = "cs_referer TEXT FROM 'cs(Referer)', sc_status BIGINT FROM 'sc-status' )";
         assert!(sql.starts_with("CREATE") && sql.contains(wanted), "{sql}");
     }
 }
@@ -189,4 +191,108 @@ fn names_keep_their_letters() {
 fn another_encoding_is_pointed_out() {
     let sql = infer("log", b"city,n\nK\xf6ln,1\n", NOW, None).unwrap();
     assert!(sql.contains("Save the file as UTF-8"), "{sql}");
+}
+
+/// The inferred SQL, and the events of the sample as it reads them: each one's time, then its values.
+fn events(sample: &str, zone: &str) -> (String, Vec<String>) {
+    let sql = infer("log", sample.as_bytes(), NOW, Some(zone)).unwrap();
+    let catalog =
+        Catalog::default().apply(&sql, &Formats).unwrap_or_else(|it| panic!("{it}\n{sql}"));
+    let (decoder, mut all) =
+        (Decoder::new(catalog.catalog.stream("log").unwrap()).unwrap(), Vec::new());
+    let emit = &mut |batch: Batch| {
+        for (row, micros) in batch.micros().iter().enumerate() {
+            let values = batch.columns.iter().map(|it| format!("|{}", it.value(row)));
+            all.push(format!("{}{}|", Value::Time(*micros), String::from_iter(values)));
+        }
+    };
+    decoder.decode(sample.as_bytes(), NOW, None, emit).unwrap();
+    (sql, all)
+}
+
+#[test]
+fn each_known_layout_reads_its_sample() {
+    for layouts::Layout { pattern, sample: (record, time), .. } in layouts::LAYOUTS {
+        let (sql, events) = events(&format!("{record}\n").repeat(3), "UTC");
+        assert!(sql.contains(pattern) && events.len() == 3, "{sql}");
+        assert!(events.iter().all(|it| it.starts_with(time)), "{events:?}\n{sql}");
+    }
+}
+
+#[test]
+fn each_record_has_its_true_time_and_values() {
+    const ACCESS: &str = r#"192.0.2.1 - - [05/Mar/2024:10:00:00 +0000] "GET / HTTP/1.1" 200 5"#;
+    for (record, value) in [
+        ("2024-03-05 07:00:00 PM INFO a", "|INFO|a|"),
+        ("2024-03-05 13:00:00.000 +03 [7] LOG:  a\n\tb", "|LOG|a|"),
+        ("2024-03-05 11:00:00 CET [7] ERROR:  a", "|ERROR|a|"),
+        ("2024-03-05 05:00:00 EST [7] LOG:  a", "|LOG|a|"),
+        ("[05-Mar-2024 11:00:00 Europe/Berlin] PHP Warning:  a", "|Warning|a|"),
+        ("05-Mar-2024 19:00:00.000 SEVERE [main] a", "|SEVERE|"),
+        ("Mar 05, 2024 7:00:00 PM shop.Cart add\nINFO: a", "|shop.Cart add|"),
+        (
+            "2024-03-05 19:00:00,000 ERROR a, b\nshop.CartError: c, d\n\tat e\n\tat f",
+            "|a, b|shop.CartError|",
+        ),
+        ("2024-03-05 19:00:00, Info a\n2024-03-05 19:00:00, Info b, c", "|Info|"),
+        ("\x1b[2mts\x1b[0m=2024-03-05T10:00:00Z \x1b[32mn\x1b[0m=7", "|7|"),
+        (r#"api-1  | {"time":"2024-03-05T10:00:00Z","n":7}"#, "|7|api-1|"),
+        (r#"[pod/web/app] 2024-03-05T10:00:00Z {"n":7}"#, "|web|app|"),
+        ("2024-03-05T10:00:00Z stdout F {\"n\":7}\n2024-03-05T10:00:00Z stderr F panic", "|std"),
+        (r#"{"Records":[{"eventTime":"2024-03-05T10:00:00Z","n":7}]}"#, "|7|"),
+        (r#"{"ts":1709632800,"items":[{"n":7},{"n":8}]}"#, r#"{"n":8}]|"#),
+        (r#"{"ts":1709632800,"headers":{"User-Agent":["Mozilla/5.0"]}}"#, "|Mozilla/5.0|"),
+        (&format!("Mar  5 09:00:00 web nginx: {ACCESS}"), "Z|192.0.2.1||GET"),
+        (&format!("eu west {ACCESS}"), "Z|192.0.2.1||GET"),
+        (&format!(r#"{ACCESS} shop.example "-" "curl/8" "-""#), "|shop.example||curl/8|"),
+        (
+            "#Fields: date time a\n2024-03-05 10:00:00 \"b c\"\n#Fields: date time d a\n2024-03-05 10:00:00 e \"b c\"",
+            "|b c|",
+        ),
+    ] {
+        let (sql, events) = events(&format!("{record}\n").repeat(3), "Asia/Tokyo");
+        let is_right = |it: &String| it.starts_with("2024-03-05T10:00:00Z|") && it.contains(value);
+        assert!(events.len() >= 3 && events.iter().all(is_right), "{record}\n{events:?}\n{sql}");
+        assert!(!sql.contains("rejected"), "{sql}");
+    }
+}
+
+#[test]
+fn a_guess_that_is_not_safe_is_named() {
+    let access = r#"h - - [05/Mar/2024:10:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl/8" 0.25"#;
+    for (sample, wanted) in [
+        (access, "not read, such as 0.25"),
+        ("2024-03-05 05:00:00 CST a", "several zones share"),
+        ("node7 2024-03-05 10:00:00 a", "from within each line"),
+        ("0305-10:00:00 valid since 2020-01-01 08:00:00 UTC", "No time was found"),
+        ("25/03/24 10:00:00 a", "two digits"),
+        ("due,placed\n2024-03-06 10:00,2024-03-05 10:00", "dated by placed"),
+        ("ts,n\n2024-03-05,1.5\n2024-03-05,NaN", "such as \"NaN\", will be NULL"),
+        ("2024-03-05 10:00:00 a\nb", "read as a part of the one before"),
+    ] {
+        let (sql, _) = events(sample, "UTC");
+        assert!(sql.lines().any(|line| line.starts_with("--") && line.contains(wanted)), "{sql}");
+    }
+}
+
+#[test]
+fn a_date_is_on_its_own_day_in_the_local_zone_and_in_utc() {
+    for (zone, time) in [("America/New_York", "2024-03-05T05"), ("Asia/Tokyo", "2024-03-05T00")] {
+        assert!(events("day,n\n2024-03-05,1", zone).1[0].starts_with(time));
+        assert!(events("Time (UTC),n\n2024-03-05 10:00,1", zone).1[0].starts_with("2024-03-05T10"));
+    }
+}
+
+#[test]
+fn messages_and_errors_get_a_place_among_any_number_of_fields() {
+    let others = String::from_iter((0..80).map(|field| format!(r#""f{field}":"v","#)));
+    let line = |row, more| {
+        format!("{{{others}\"level\":\"info\",\"msg\":\"m{row}\",\"price\":1{more}}}\n")
+    };
+    let sample = String::from_iter((0..99).map(|row| line(row, ""))) + &line(99, r#","error":"e""#);
+    let sql = inferred(&sample, 100);
+    for wanted in ["topk(msg, 10) AS", "topk(error, 10)", "top_error_messages", "Only 64 fields"] {
+        assert!(sql.contains(wanted), "{sql}");
+    }
+    assert!(inferred("price,order_id\n1,2\n", 1).contains("price DOUBLE, order_id TEXT"));
 }

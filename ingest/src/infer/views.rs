@@ -1,17 +1,22 @@
 //! Picks views that are useful and stay small: keys have few values, and the rest go in sketches.
 
+use std::collections::HashSet;
+
 use cougar_sql::value::DataType;
 
 use super::Draft;
-use super::detect::FORWARDED_LAYOUT;
-use super::name::{AMOUNT_WORDS, IDENTITY_WORDS, LABEL_WORDS, has_word, unused};
+use super::name::{
+    AMOUNT_WORDS, ERROR_WORDS, IDENTITY_WORDS, LABEL_WORDS, MESSAGE_WORDS, has_word, unused,
+};
 use super::profile::Profile;
 
 const MAX_KEY_VALUES: usize = 50;
 const MAX_KEY_BYTES: usize = 64;
 const MAX_KEYS: usize = 5;
 const MAX_NUMBERS: usize = 4;
-const MAX_SKETCHES: usize = 4;
+const MAX_SKETCHES: usize = 6;
+/// A longer one is a stack trace.
+const MAX_ERROR_BYTES: usize = 1024;
 
 /// Sketches take more room than counts. Every zone's offset is a multiple of a quarter of an hour.
 const COUNT_BUCKET: &str = "1m";
@@ -22,6 +27,11 @@ const CATEGORY_WORDS: &str = "level lvl severity status code response method act
 const OPEN_ENDED_WORDS: &str = "id uuid user username client ip addr address email session \
     visitor account url uri path referer referrer agent useragent query msg message error err";
 const DURATION_WORDS: &str = "latency duration elapsed took time ms us ns seconds";
+
+const STATIC_FILE: &str =
+    r"regexp_extract(path, '(?i)\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|mp4)$')";
+const ERROR_LEVELS: &str =
+    "'e', 'f', 'err', 'error', 'severe', 'crit', 'critical', 'fatal', 'panic'";
 
 const ACCESS: &str = "\
 CREATE VIEW @_traffic WITH (bucket = '1m') AS
@@ -36,7 +46,8 @@ SELECT status, count(*) AS hits, sum(bytes) AS bytes
 FROM @ GROUP BY status;
 
 CREATE VIEW @_top WITH (bucket = '15m') AS
-SELECT topk(path, 10) AS top_paths,
+SELECT topk(path, 10) FILTER (WHERE STATIC IS NULL) AS top_pages,
+       topk(path, 10) FILTER (WHERE STATIC IS NOT NULL) AS top_files,
        topk(url_host(referer), 10) AS top_referrers,
        topk(client, 10) AS top_clients,
        topk(path, 10) FILTER (WHERE status = 404) AS top_not_found
@@ -76,11 +87,7 @@ pub(super) fn for_stream(
     sample: &str,
 ) -> Vec<String> {
     match draft.option("format") {
-        "access" if draft.option("log_format") == FORWARDED_LAYOUT => {
-            let sql = ACCESS.replace("(client", "(split_part(http_x_forwarded_for, ',', 1)");
-            return vec![sql.replace('@', stream)];
-        }
-        "access" => return vec![ACCESS.replace('@', stream)],
+        "access" => return vec![ACCESS.replace('@', stream).replace("STATIC", STATIC_FILE)],
         "syslog" => {
             // The files in /var/log have no priority, and so no severity.
             let has_priority = sample.starts_with('<') || sample.contains("\"<");
@@ -95,11 +102,21 @@ pub(super) fn for_stream(
     keys.sort_by_key(|key| (key.distinct == 1, !has_word(&key.name, CATEGORY_WORDS)));
     keys.truncate(MAX_KEYS);
 
+    let named = |words| {
+        columns.iter().filter(move |it| {
+            it.data_type == DataType::Text && it.filled > 0 && has_word(&it.name, words)
+        })
+    };
+    let level = named("level lvl severity").next();
+    let is_error = level.map(|it| format!("FILTER (WHERE lower({}) IN ({ERROR_LEVELS}))", it.name));
+
     let mut numbers: Vec<&Profile> = usual().filter(|column| is_quantity(column)).collect();
     numbers
         .sort_by_key(|it| !has_word(&it.name, AMOUNT_WORDS) && !has_word(&it.name, DURATION_WORDS));
     let mut measures = vec![("count(*)".to_owned(), "events".to_owned())];
-    let mut extremes = Vec::new();
+    let mut extremes = Vec::from_iter(
+        is_error.iter().map(|filter| (format!("count(*) {filter}"), "errors".to_owned())),
+    );
     for Profile { name, .. } in numbers.into_iter().take(MAX_NUMBERS) {
         let call = |function: &str| (format!("{function}({name})"), format!("{function}_{name}"));
         if has_word(name, DURATION_WORDS) {
@@ -124,11 +141,20 @@ pub(super) fn for_stream(
         !keys.iter().any(|key| key.name == it.name)
             && (it.data_type == DataType::Text || it.data_type == DataType::Int && is_identity(it))
     };
-    let mut sketches = Vec::new();
+    let message = named(MESSAGE_WORDS).max_by_key(|it| it.filled);
+    let errors =
+        message.zip(is_error).map(|(it, filter)| format!("topk({}, 10) {filter}", it.name));
+    let mut sketches = Vec::from_iter(errors.map(|call| (call, "top_error_messages".to_owned())));
+    // Messages and errors are what people look for, however rare or varied.
+    let telling = message
+        .into_iter()
+        .chain(named(ERROR_WORDS).filter(|it| it.longest_bytes <= MAX_ERROR_BYTES).take(2));
     let mut sketched: Vec<&Profile> = usual().filter(is_sketched).collect();
     // A list of one value, or of values that never repeat, says little.
     sketched.sort_by_key(|it| it.distinct == 1 || it.distinct == it.filled);
-    for column in sketched.into_iter().take(MAX_SKETCHES) {
+    let mut seen = HashSet::new();
+    let sketched = telling.filter(is_sketched).chain(sketched).filter(|it| seen.insert(&it.name));
+    for column in sketched.take(MAX_SKETCHES) {
         let name = &column.name;
         sketches.push((format!("topk({name}, 10)"), format!("top_{name}")));
         if is_identity(column) {
@@ -173,8 +199,10 @@ fn view(
     key: Option<&str>,
     measures: &[(String, String)],
 ) -> String {
+    let mut taken = Vec::from_iter(key.map(str::to_owned));
     let measure = |(call, name): &(String, String)| {
-        format!("{call} AS {}", unused(name.clone(), |name| key == Some(name)))
+        taken.push(unused(name.clone(), |name| taken.iter().any(|it| it == name)));
+        format!("{call} AS {}", taken[taken.len() - 1])
     };
     let items: Vec<_> =
         key.map(str::to_owned).into_iter().chain(measures.iter().map(measure)).collect();

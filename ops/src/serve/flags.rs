@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
-use cougar_api::{Auth, Limits, ServerConfig, Tls};
+use cougar_api::{Auth, IpNetwork, Limits, ServerConfig, Syslog, Tls, Transport};
 use cougar_engine::Authorities;
 
 use super::cluster::ClusterArgs;
@@ -23,6 +23,20 @@ pub struct NodeArgs {
     /// Also answer SELECT in PostgreSQL's protocol, on an address such as 127.0.0.1:5433
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub postgres: Option<SocketAddr>,
+
+    /// Take syslog for a stream, as in tcp://127.0.0.1:5514=STREAM or udp://... It may be repeated
+    #[arg(long, value_name = "URL=STREAM", value_delimiter = ',', value_parser = syslog)]
+    pub syslog: Vec<Syslog>,
+
+    /// Take syslog only from this network, such as 10.0.0.0/8. It may be repeated
+    #[arg(
+        long,
+        value_name = "CIDR",
+        value_delimiter = ',',
+        requires = "syslog",
+        help_heading = "Access"
+    )]
+    pub syslog_allow: Vec<IpNetwork>,
 
     /// The folder for the log and the embedded store
     #[arg(long, value_name = "FOLDER", default_value = "./cougar-data")]
@@ -145,6 +159,18 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; {hint}"))?;
     // Clients look for `localhost` at 127.0.0.1 by default.
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("it has no address; {hint}"))
+}
+
+fn syslog(text: &str) -> Result<Syslog, String> {
+    let form = "write tcp://HOST:PORT=STREAM or udp://HOST:PORT=STREAM";
+    let (url, stream) =
+        text.split_once('=').filter(|(_, stream)| !stream.is_empty()).ok_or(form)?;
+    let (transport, place) = match url.split_once("://") {
+        Some(("tcp", place)) => (Transport::Tcp, place),
+        Some(("udp", place)) => (Transport::Udp, place),
+        _ => return Err(form.into()),
+    };
+    Ok(Syslog { transport, address: address(place)?, stream: stream.into() })
 }
 
 /// Parses `--store`. A typo such as `hbase` or `host:9090/logs` must not quietly become a local folder.

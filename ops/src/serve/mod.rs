@@ -36,6 +36,7 @@ const EXAMPLES: &str = "\
 Examples:
   cougar serve --sql site.sql
   cougar serve --sql site.sql --postgres 127.0.0.1:5433
+  cougar serve --sql logs.sql --syslog tcp://127.0.0.1:5514=logs
   cougar serve --store hbase://127.0.0.1:9090/cougar --memory 4GiB
   cougar serve --listen 0.0.0.0:7878 --token-file tokens --tls-cert cert.pem --tls-key key.pem
   cougar serve --kafka kafka:9092 --zookeeper zk:2181/logs --store hbase://hbase:9090/logs \\
@@ -80,6 +81,11 @@ pub fn run_node(
     if let Some(address) = args.postgres {
         let address = server.listen_for_postgres(address)?;
         tracing::info!(%address, "listening for PostgreSQL's clients");
+    }
+    for syslog in &args.syslog {
+        let (address, transport) =
+            (server.listen_for_syslog(syslog, &args.syslog_allow)?, syslog.transport);
+        tracing::info!(%address, ?transport, stream = syslog.stream, "listening for syslog");
     }
 
     let node = args.clone();

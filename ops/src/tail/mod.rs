@@ -10,7 +10,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, bail};
 use cougar_api::{ClientError, Role};
-use cougar_tail::{Destination, Failure, Options, Pipe, Step, TICK, Tailer};
+use cougar_tail::{Failure, Options, Pipe, Step, TICK, Tailer};
 
 pub use self::input::Input;
 pub use self::node::Target;
@@ -53,17 +53,36 @@ pub struct Args {
     once: bool,
 
     #[command(flatten)]
+    labels: LabelArgs,
+
+    #[command(flatten)]
     node: ClientArgs,
 
     #[command(flatten)]
     log: LogArgs,
 }
 
+#[derive(clap::Args)]
+pub struct LabelArgs {
+    /// Give every line a label, for a column that is FROM LABEL 'NAME'. It may be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    all: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        _ if text.len() > 1024 => Err("it must be at most 1,024 bytes long".into()),
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("write NAME=VALUE, such as dc=fra".into()),
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.log.start();
     let target = Target::remote(args.node.client(Role::Ingest)?, args.stream);
     let (patterns, input) = split_off_input(args.paths);
-    let job = Job { patterns, input, host: args.source.unwrap_or_else(host_name), once: args.once };
+    let host = args.source.unwrap_or_else(host_name);
+    let job = Job { patterns, input, host, labels: args.labels, once: args.once };
     job.run(target, &AtomicBool::new(false))
 }
 
@@ -89,16 +108,13 @@ pub struct Job {
     pub patterns: Vec<PathBuf>,
     pub input: Option<Input>,
     pub host: String,
+    pub labels: LabelArgs,
     pub once: bool,
 }
 
 impl Job {
     /// Returns when all is delivered that ever will be, or once `stopping` is set.
-    pub fn run(
-        self,
-        target: impl Destination + Clone,
-        stopping: &AtomicBool,
-    ) -> anyhow::Result<()> {
+    pub fn run(self, target: Target, stopping: &AtomicBool) -> anyhow::Result<()> {
         match self.deliver(target, stopping)? {
             0 => Ok(()),
             1 => bail!("1 path could not be read; all the rest was delivered"),
@@ -107,12 +123,9 @@ impl Job {
     }
 
     /// As [`run`](Self::run), but it returns how many paths could not be read.
-    pub fn deliver(
-        self,
-        target: impl Destination + Clone,
-        stopping: &AtomicBool,
-    ) -> anyhow::Result<usize> {
-        let Self { patterns, mut input, host, once } = self;
+    pub fn deliver(self, mut target: Target, stopping: &AtomicBool) -> anyhow::Result<usize> {
+        let Self { patterns, mut input, host, labels, once } = self;
+        target.labels = [("host".into(), host.clone())].into_iter().chain(labels.all).collect();
         let has_files = !patterns.is_empty();
         let mut pipe = Pipe::new(target.clone(), &host, fastrand::u64(..));
         let mut tailer =

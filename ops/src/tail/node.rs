@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cougar_api::{Backfill, Client, ClientError};
-use cougar_engine::{Delivery, Error, ErrorKind, Service, SourceRange};
+use cougar_engine::{Body, Delivery, Error, ErrorKind, Labels, Service, SourceRange};
 use cougar_tail::{Counted, Destination, Failure, Parcel, Position, StreamState};
 
 /// Requests in flight together share one sync of the node's log.
@@ -13,6 +13,8 @@ const SENDERS: usize = 16;
 pub struct Target {
     node: Node,
     stream: String,
+    /// For every line. They win over those of its path.
+    pub labels: Labels,
 }
 
 #[derive(Clone)]
@@ -24,15 +26,15 @@ enum Node {
 
 impl Target {
     pub fn remote(client: Client, stream: String) -> Self {
-        Self { node: Node::Remote(client), stream }
+        Self { node: Node::Remote(client), stream, labels: Labels::new() }
     }
 
     pub fn local(service: Arc<dyn Service>, stream: String) -> Self {
-        Self { node: Node::Local(service), stream }
+        Self { node: Node::Local(service), stream, labels: Labels::new() }
     }
 
     pub fn backfill(backfill: Backfill) -> Self {
-        Self { node: Node::Backfill(backfill), stream: String::new() }
+        Self { node: Node::Backfill(backfill), stream: String::new(), labels: Labels::new() }
     }
 
     fn send_each(&self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {
@@ -57,14 +59,20 @@ impl Target {
             size: Some(parcel.size),
             discard: parcel.discard.map(String::from),
         });
+        let labels = &parcel.labels.clone().into_iter().chain(self.labels.clone()).collect();
         let receipt = match &self.node {
-            Node::Remote(client) => {
-                client.ingest(&self.stream, &parcel.body, &delivery).map_err(remote)
-            }
+            Node::Remote(client) => client
+                .ingest_labelled(&self.stream, &parcel.body, &delivery, labels)
+                .map_err(remote),
             Node::Local(service) => {
-                service.ingest(&self.stream, &parcel.body, delivery).map_err(local)
+                let pieces = [&parcel.body[..]];
+                service
+                    .ingest_body(&self.stream, Body { labels, ..Body::of_lines(&pieces) }, delivery)
+                    .map_err(local)
             }
-            Node::Backfill(backfill) => backfill.add(&parcel.body, &delivery).map_err(of_backfill),
+            Node::Backfill(backfill) => {
+                backfill.add(&parcel.body, &delivery, labels).map_err(of_backfill)
+            }
         }?;
         if receipt.duplicate {
             return Err(Failure::Misplaced);
@@ -98,11 +106,12 @@ impl Destination for Target {
     }
 
     fn positions(&mut self) -> Result<Vec<Position>, Failure> {
-        let sources = match &self.node {
+        let mut sources = match &self.node {
             Node::Remote(client) => client.sources(&self.stream).map_err(remote),
             Node::Local(service) => service.sources(&self.stream).map_err(local),
             Node::Backfill(backfill) => backfill.sources().map_err(of_backfill),
         }?;
+        sources.sort_by_cached_key(|it| it.updated.parse::<jiff::Timestamp>().ok());
         let positions = sources.into_iter();
         Ok(positions
             .map(|it| Position { source: it.id, offset: it.offset, note: it.note })

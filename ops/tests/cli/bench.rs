@@ -120,6 +120,8 @@ fn every_benchmark_gives_its_findings() {
     let mut names = vec![
         "hot-key",
         "ten-views",
+        "labels",
+        "otlp",
         "shared-syncs",
         "latency",
         "month",

@@ -16,6 +16,7 @@ mod manual;
 mod nginx;
 mod postgres;
 mod rules;
+mod senders;
 mod serve;
 mod store;
 mod support;

@@ -1,4 +1,4 @@
-//! `cougar tail` behind a real nginx, whose log a real logrotate turns over.
+//! `cougar tail` behind a real nginx, whose log a real logrotate turns over; and that nginx's own syslog.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -9,18 +9,19 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::senders::syslog_address;
 use crate::support::{Node, Process, eventually, finish};
 
 const SQL: &str = "CREATE STREAM web WITH (format = 'access');
     CREATE VIEW v AS SELECT count(*) AS hits, count(DISTINCT path) AS paths FROM web";
 
 /// One process, with a socket and every file in `folder`.
-fn start_nginx(folder: &Path) -> Process {
+fn start_nginx(folder: &Path, log: &str) -> Process {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let temporary = temporary.map(|name| format!("{name}_temp_path {name};")).concat();
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
-         http {{ {temporary} access_log access.log; server {{ listen unix:{}/socket; return 204; }} }}",
+         http {{ {temporary} access_log {log}; server {{ listen unix:{}/socket; return 204; }} }}",
         folder.display()
     );
     fs::write(folder.join("nginx.conf"), config).unwrap();
@@ -54,7 +55,7 @@ fn every_request_counts_once_through_rotations_and_kills() {
     let (mut node, temporary) = (Node::start(&[]), TempDir::new().unwrap());
     let folder = temporary.path();
     node.client.sql(SQL).unwrap();
-    let nginx = start_nginx(folder);
+    let nginx = start_nginx(folder, "access.log");
     let reopen =
         format!("create\ndelaycompress\npostrotate\nkill -USR1 {}\nendscript", nginx.0.id());
     let mut command = node.command(&["tail", "--stream", "web"]);
@@ -94,4 +95,17 @@ fn every_request_counts_once_through_rotations_and_kills() {
     finish(command.arg("--once")).ok();
     assert_eq!(node.rows("v", &[]), json!([{"hits": pages, "paths": pages}]));
     assert_eq!(node.client.stream("web").unwrap().rejected, 0);
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn nginx_logs_straight_to_a_node() {
+    let (node, folder) =
+        (Node::start(&["--syslog", "udp://127.0.0.1:0=web"]), TempDir::new().unwrap());
+    node.client.sql(&SQL.replace("'access'", "'access', unwrap = 'syslog'")).unwrap();
+    let _nginx =
+        start_nginx(folder.path(), &format!("syslog:server={}", syslog_address(&node, "Udp")));
+    (0..50).for_each(|page| visit(folder.path(), page));
+    let all = json!([{"hits": 50, "paths": 50}]);
+    eventually("every request counts", || (node.rows("v", &[]) == all).then_some(()));
 }

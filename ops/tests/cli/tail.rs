@@ -165,6 +165,26 @@ fn watch_waits_for_its_log_and_resumes_with_the_stored_definition() {
 }
 
 #[test]
+fn watch_refuses_a_log_that_does_not_fit_the_stream_in_its_data_folder() {
+    let folder = TempDir::new().unwrap();
+    let log = folder.path().join("app.log");
+    append(&log, &lines(0..20));
+    let command = ["watch", log.to_str().unwrap()];
+    let mut node = Node::start_command(&command);
+    await_accepted(&node, "app", 20);
+    assert!(node.terminate().success());
+    for (line, cause) in
+        [("some words\n", "line 1: "), ("{\"n\":1}\n", "none of the stream's fields")]
+    {
+        fs::write(&log, line.repeat(5)).unwrap();
+        let ended =
+            finish(cougar(&command).args(["--listen", "127.0.0.1:0", "--data"]).arg(node.data()));
+        ended.failed_with(1, cause);
+        assert!(ended.stderr.contains("--stream"), "{ended:?}");
+    }
+}
+
+#[test]
 fn watch_needs_no_token_of_its_own() {
     let folder = TempDir::new().unwrap();
     let [log, tokens] = ["app.log", "tokens"].map(|name| folder.path().join(name));

@@ -3,9 +3,10 @@
 use sqlparser::tokenizer::Token;
 
 use super::statement::{ColumnDefinition, IfExists, Setting, Statement};
-use super::statement::{column, field, if_not_exists, settings};
+use super::statement::{column, if_not_exists, origin, settings};
 use super::tokens::TokenReader;
 use super::{Name, SqlError};
+use crate::stream::Origin;
 use crate::value::DataType;
 
 /// One of the changes that an ALTER STREAM lists.
@@ -13,7 +14,7 @@ pub enum StreamChange {
     AddColumn(ColumnDefinition, IfExists),
     DropColumn { column: Name, if_exists: bool },
     SetType(Name, DataType),
-    SetFrom(Name, String),
+    SetFrom(Name, Origin),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Name>),
 }
@@ -65,7 +66,7 @@ fn stream_change(reader: &mut TokenReader) -> Result<StreamChange, SqlError> {
         return Ok(StreamChange::DropColumn { column, if_exists });
     }
     Ok(match reader.one_of(&["TYPE", "SET DATA TYPE", "SET FROM"])? {
-        "SET FROM" => StreamChange::SetFrom(column, field(reader)?),
+        "SET FROM" => StreamChange::SetFrom(column, origin(reader)?),
         _ => StreamChange::SetType(column, reader.column_type()?),
     })
 }

@@ -9,6 +9,7 @@ use super::select::Select;
 use super::table::{CreateTable, Delete, Insert};
 use super::tokens::{Cursor, TokenReader};
 use super::{Name, SqlError};
+use crate::stream::Origin;
 use crate::value::DataType;
 
 pub enum Statement {
@@ -45,7 +46,7 @@ pub struct CreateStream {
 pub struct ColumnDefinition {
     pub name: Name,
     pub data_type: DataType,
-    pub from: Option<String>,
+    pub from: Option<Origin>,
 }
 
 pub struct CreateView {
@@ -147,15 +148,38 @@ pub(super) fn if_not_exists(reader: &mut TokenReader) -> IfExists {
 }
 
 pub(super) fn column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
+    column_with(reader, origin)
+}
+
+/// A table's rows have only fields, so there `FROM line` names one.
+pub(super) fn table_column(reader: &mut TokenReader) -> Result<ColumnDefinition, SqlError> {
+    column_with(reader, field)
+}
+
+fn column_with(
+    reader: &mut TokenReader,
+    origin: fn(&mut TokenReader) -> Result<Origin, SqlError>,
+) -> Result<ColumnDefinition, SqlError> {
     let name = reader.name("a column's name")?;
     let data_type = reader.column_type()?;
-    let from = reader.takes("FROM").then(|| field(reader));
+    let from = reader.takes("FROM").then(|| origin(reader));
     Ok(ColumnDefinition { name, data_type, from: from.transpose()? })
 }
 
-/// What follows a column's FROM.
-pub(super) fn field(reader: &mut TokenReader) -> Result<String, SqlError> {
-    reader.setting("a field's name or a JSON Pointer, in quotes")
+/// What follows the FROM of a stream's column.
+pub(super) fn origin(reader: &mut TokenReader) -> Result<Origin, SqlError> {
+    if reader.takes("LINE") {
+        Ok(Origin::Line {})
+    } else if matches!(reader.peek(1).token, Token::SingleQuotedString(_)) && reader.takes("LABEL")
+    {
+        reader.setting("a label's name, in quotes").map(Origin::Label)
+    } else {
+        field(reader)
+    }
+}
+
+fn field(reader: &mut TokenReader) -> Result<Origin, SqlError> {
+    reader.setting("a field's name or a JSON Pointer, in quotes").map(Origin::Field)
 }
 
 pub(super) fn options(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlError> {
@@ -169,7 +193,12 @@ pub(super) fn settings(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlErro
         let mut name = reader.name("an option's name")?;
         name.text.make_ascii_lowercase();
         reader.expect_token(&Token::Eq, "=")?;
-        Ok(Setting { name, value: reader.setting("a value in single quotes")? })
+        let mut value = reader.setting("a value in single quotes")?;
+        // nginx's configuration has a log_format in several quoted pieces.
+        while matches!(reader.peek(0).token, Token::SingleQuotedString(_)) {
+            value += &reader.setting("a value in single quotes")?;
+        }
+        Ok(Setting { name, value })
     })?;
     reader.expect_token(&Token::RParen, "a comma or ), after a value in single quotes")?;
     Name::all_different(options.iter().map(|option| &option.name), "option", "remove one")?;

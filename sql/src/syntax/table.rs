@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Token;
 
-use super::statement::{ColumnDefinition, IfExists, Setting, column, options};
+use super::statement::{ColumnDefinition, IfExists, Setting, options, table_column};
 use super::tokens::TokenReader;
 use super::{Name, SqlError};
 
@@ -62,7 +62,7 @@ impl CreateTable {
             if reader.takes("PRIMARY KEY") {
                 return set_key(in_parentheses(reader, column_name)?);
             }
-            let column = column(reader)?;
+            let column = table_column(reader)?;
             loop {
                 if reader.takes("PRIMARY KEY") {
                     set_key(vec![column.name.clone()])?;

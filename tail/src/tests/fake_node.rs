@@ -32,13 +32,18 @@ pub struct State {
     pub ids: Vec<i128>,
     pub rejects: Vec<String>,
     pub lines: u64,
+    /// Of each body that counted: its source, and its label `path`.
+    pub bodies: Vec<(String, Option<String>)>,
     /// Each source's position, and what its last body left for the decoder.
     pub sources: BTreeMap<String, (Position, Option<String>)>,
 }
 
 impl FakeNode {
     pub fn new(options: &str) -> Self {
-        let sql = format!("CREATE STREAM s (id BIGINT, text TEXT, ts TIMESTAMP) WITH ({options})");
+        Self::of(format!("CREATE STREAM s (id BIGINT, text TEXT, ts TIMESTAMP) WITH ({options})"))
+    }
+
+    pub fn of(sql: String) -> Self {
         Self(Rc::new(RefCell::new(Inner {
             decoder: decoder_for(&sql).unwrap(),
             sql,
@@ -116,6 +121,7 @@ impl Inner {
         let (source, note) = (parcel.source.clone(), Some(parcel.note.clone()));
         let position = Position { source, offset: parcel.offset + parcel.body.len() as u64, note };
         self.state.sources.insert(parcel.source.clone(), (position, decoder_state));
+        self.state.bodies.push((parcel.source.clone(), parcel.labels.get("path").cloned()));
         if self.replies_to_lose > 0 {
             self.replies_to_lose -= 1;
             return Err(Failure::Unavailable("no reply".into()));
@@ -135,7 +141,9 @@ impl Destination for FakeNode {
         let mut node = self.0.borrow_mut();
         node.reachable()?;
         node.listings += 1;
-        Ok(node.state.sources.values().map(|(position, _)| position.clone()).collect())
+        let mut all = Vec::from_iter(node.state.sources.values().map(|(it, _)| it.clone()));
+        all.sort_by_cached_key(|it| node.state.bodies.iter().rposition(|(id, _)| *id == it.source));
+        Ok(all)
     }
 
     fn send(&mut self, parcels: &[&Parcel]) -> Vec<Result<Counted, Failure>> {

@@ -224,3 +224,32 @@ fn files_are_sent_in_the_order_of_their_first_events() {
         assert_eq!(site.node.0.borrow().state.ids, Vec::from_iter(0..5 * lines));
     }
 }
+
+#[test]
+fn a_full_row_needs_no_newline_but_a_short_one_does() {
+    for (last, ids) in [("2,b", 1..3), ("2", 1..2), ("2,\"b", 1..2)] {
+        let mut site = Site::new(CSV, "*");
+        site.write("export.csv", format!("{HEADER}1,a\n{last}"));
+        site.run(6.0);
+        site.assert_counted(ids);
+    }
+}
+
+#[test]
+fn a_joined_record_counts_once_wherever_its_writer_pauses_and_its_tailer_restarts() {
+    let text =
+        String::from_iter((0..12).map(|id| format!("id={id}\n{}", "  at x\n".repeat(id * 4))));
+    for seed in 0..10 {
+        let mut site = Site::new("format = 'logfmt', record_start = '^id='", "app.log");
+        let (mut rest, mut random) = (text.as_bytes(), fastrand::Rng::with_seed(seed));
+        while !rest.is_empty() {
+            site.append("app.log", rest.split_off(..random.usize(1..200).min(rest.len())).unwrap());
+            site.run(0.6);
+            if random.bool() {
+                site.restart();
+            }
+        }
+        site.run(3.0);
+        site.assert_counted(0..12);
+    }
+}

@@ -61,3 +61,14 @@ fn a_move_back_past_what_is_kept_is_reported_and_the_rest_still_counts() {
     assert!(lost_bytes > 0 && ids.is_sorted_by(|a, b| a < b) && node.rejects().is_empty());
     assert_eq!(missing_bytes as u64, lost_bytes);
 }
+
+#[test]
+fn a_joined_record_is_sent_once_nothing_has_followed_it_for_a_while() {
+    let node = FakeNode::new("format = 'logfmt', record_start = '^id='");
+    let (mut pipe, start) = (Pipe::new(node.clone(), "host", 1), SystemTime::now());
+    for (ticks, bytes, ids) in [(0, "id=1\n", 0), (15, " at x\n", 0), (30, "", 0), (40, "", 1)] {
+        pipe.push(bytes.as_bytes());
+        pipe.step(start + ticks * TICK).unwrap();
+        assert_eq!((node.ids().len(), node.rejects().len()), (ids, 0));
+    }
+}

@@ -1,8 +1,10 @@
 //! Files that are renamed, copied, compressed and replaced, and files that start alike.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 
+use super::fake_node::FakeNode;
 use super::site::{JSON, Site, gzip, json, tailer};
 use crate::TICK;
 
@@ -18,7 +20,7 @@ fn started(pattern: &str, ids: std::ops::Range<i128>) -> Site {
 fn a_file_is_read_to_its_end_under_any_name_or_none() {
     for new_name in [Some("elsewhere/old"), Some("unrelated"), None] {
         let mut site = started("app.log", 0..5);
-        std::fs::create_dir(site.path("elsewhere")).unwrap();
+        fs::create_dir(site.path("elsewhere")).unwrap();
         let writer = File::options().write(true).open(site.path("app.log")).unwrap();
         new_name.map_or_else(|| site.remove("app.log"), |name| site.rename("app.log", name));
         site.write("app.log", json(8..9));
@@ -152,4 +154,107 @@ fn a_tailer_that_missed_a_move_back_starts_no_second_source_for_a_file() {
         rival.step(site.now).unwrap();
     }
     site.assert_counted([0, 10, 11]);
+}
+
+fn packed(name: &str, text: &str) -> Vec<u8> {
+    match name.rsplit('.').next().unwrap() {
+        "gz" => gzip(text),
+        "zst" => zstd::encode_all(text.as_bytes(), 1).unwrap(),
+        "xz" => {
+            let options = lzma_rust2::XzOptions::with_preset(0);
+            let mut writer = lzma_rust2::XzWriter::new(Vec::new(), options).unwrap();
+            writer.write_all(text.as_bytes()).unwrap();
+            writer.finish().unwrap()
+        }
+        "bz2" => {
+            let mut writer = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+            writer.write_all(text.as_bytes()).unwrap();
+            writer.finish().unwrap()
+        }
+        _ => text.into(),
+    }
+}
+
+#[test]
+fn a_source_is_finished_first_from_any_file_beside_its_log_or_its_links_target() {
+    let names = ["app-2026-03-10.log", "app.log.1", "app.log.1.xz", "old.zst", "a.bz2", "b.gz"];
+    for (name, pattern) in names.into_iter().flat_map(|it| [(it, "real/app.log"), (it, "link")]) {
+        for later in [10..10, 10..15] {
+            let mut site = Site::new(JSON, pattern);
+            fs::create_dir(site.path("real")).unwrap();
+            std::os::unix::fs::symlink(site.path("real/app.log"), site.path("link")).unwrap();
+            site.write("real/app.log", json(0..5));
+            site.run_once();
+            site.write(&format!("real/{name}"), packed(name, &json(0..10)));
+            site.write("real/other.log", json(0..1) + &json(100..120));
+            site.remove("real/app.log");
+            site.write("real/app.log", json(later.clone()));
+            for _ in 0..2 {
+                assert_eq!((site.run_once(), site.told()), (0, vec![]), "{name} by {pattern}");
+                assert_eq!(site.node.0.borrow().state.ids, Vec::from_iter(0..later.end));
+            }
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_archive_is_read_through_its_members_and_said_to_be_cut_short() {
+    for name in ["a.gz", "a.zst", "a.xz", "a.bz2"] {
+        let mut site = Site::new(JSON, "*");
+        let archive = [packed(name, &json(0..30)), packed(name, &json(30..60))].concat();
+        let (first, second) = archive.split_at(archive.len() * 3 / 4);
+        site.write(name, first);
+        assert!(site.run_once() == 1 && site.told()[0].contains("ends early"), "{:?}", site.told());
+        site.append(name, second);
+        assert_eq!(site.run_once(), 0);
+        site.assert_counted(0..60);
+    }
+}
+
+#[test]
+fn a_file_that_is_replaced_and_not_rotated_is_pointed_out_once() {
+    for is_running in [false, true] {
+        let mut site = started("app.log", 0..5);
+        site.write("saved", json(1..9));
+        site.rename("saved", "app.log");
+        if is_running {
+            site.run(2.0);
+        }
+        site.run_once();
+        site.run_once();
+        site.assert_counted((0..5).chain(1..9));
+        assert!(matches!(&site.told()[..], [only] if only.contains("has been replaced")));
+    }
+}
+
+#[test]
+fn a_tar_archive_of_a_log_is_not_counted() {
+    let mut site = started("*", 0..5);
+    let mut header = [0; 512];
+    header[..7].copy_from_slice(b"app.log");
+    header[257..263].copy_from_slice(b"ustar\0");
+    site.write("backup.tar.gz", gzip([&header, json(0..5).as_bytes(), &[0; 1024]].concat()));
+    assert!(site.run_once() == 1 && site.told()[0].contains("tar archive"));
+    site.assert_counted(0..5);
+}
+
+#[test]
+fn where_paths_are_labels_folders_are_kept_apart_and_a_rotated_file_keeps_its_first() {
+    let mut site = Site::new(JSON, "*/app.log*");
+    site.node = FakeNode::of("CREATE STREAM s (id BIGINT, path TEXT FROM LABEL 'path')".into());
+    for folder in ["a", "b"] {
+        fs::create_dir(site.path(folder)).unwrap();
+        site.write(&format!("{folder}/app.log"), json(0..2));
+    }
+    site.run_once();
+    for (from, to, id) in [("a/app.log", "a/app.log.1", 2), ("a/app.log.1", "a/app.log.2", 3)] {
+        site.rename(from, to);
+        site.append(to, json(id..id + 1));
+        site.run_once();
+    }
+    site.assert_counted((0..4).chain(0..2));
+    let mut paths = Vec::from_iter(site.node.0.borrow().state.bodies.iter().map(|it| it.1.clone()));
+    paths.sort();
+    let path = |folder| Some(site.path(folder).join("app.log").display().to_string());
+    assert_eq!(paths, ["a", "a", "a", "b"].map(path));
 }

@@ -166,7 +166,14 @@ impl Layout {
             others.push((&*variable.name, index, data_type, false));
         }
         names.extend(others);
+        names.extend(self.client_list().map(|index| ("client", index, DataType::Text, false)));
         names
+    }
+
+    /// The index of X-Forwarded-For, if no other variable gives the client.
+    pub fn client_list(&self) -> Option<usize> {
+        let index = |name| self.variables.iter().position(|variable| variable.column() == name);
+        index("http_x_forwarded_for").filter(|_| index("client").is_none())
     }
 
     fn text(&mut self, text: &str) {

@@ -16,7 +16,7 @@ use self::step::{Step, starts_with};
 use self::time::LineTime;
 use super::lines::Lines;
 use super::names::{Projection, alike};
-use super::options::{Options, source};
+use super::options::Options;
 use super::rows::{Cell, RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
 use super::{DecoderState, Format, OwnField};
 
@@ -31,6 +31,8 @@ struct Access {
     /// Pairs of slots to copy from and to, where columns name one variable in two ways, such as
     /// `client` and `remote_addr`.
     copies: Vec<(Slot, Slot)>,
+    /// The variable whose first address is the client, and the client's slot.
+    forwarded: Option<(usize, Slot)>,
 }
 
 /// In the common log format: the index of the user's step, and the number of steps.
@@ -44,7 +46,7 @@ pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dy
     let index_of =
         |name: &str| names.iter().find(|known| alike(known.0, name)).map(|known| known.1);
     let typed = options.stream.columns.iter().filter(|column| column.data_type != DataType::Text);
-    let typed = Vec::from_iter(typed.filter_map(|column| index_of(source(column))));
+    let typed = Vec::from_iter(typed.filter_map(|column| index_of(column.field()?)));
     let mut before = &layout.before;
     let mut steps = Vec::new();
     for (index, variable) in layout.variables.iter().enumerate() {
@@ -53,10 +55,15 @@ pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dy
         steps.push(Step::new(variable, before, after, !typed.contains(&index)));
         before = &variable.after;
     }
+    let mut forwarded = None;
     for (name, slot) in projection.iter() {
         let Some(&(name, index, ..)) = names.iter().find(|known| alike(known.0, name)) else {
             continue;
         };
+        if name == "client" && layout.variables[index].column() != name {
+            forwarded = Some((index, slot));
+            continue;
+        }
         let is_part = layout.variables[index].parts().contains(&name);
         let target = match layout::REQUEST_PARTS.iter().position(|part| *part == name) {
             Some(part) if is_part => &mut steps[index].parts.get_or_insert([UNUSED_SLOT; 4])[part],
@@ -75,13 +82,20 @@ pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dy
         layout,
         steps,
         copies,
+        forwarded,
     }))
+}
+
+/// Whether a layout's only `client` is the first address of X-Forwarded-For.
+pub(super) fn takes_client_from_list(log_format: &str) -> bool {
+    Layout::parse(log_format).is_ok_and(|layout| layout.client_list().is_some())
 }
 
 impl Format for Access {
     fn read(&self, lines: &mut Lines, rows: &mut Rows, _: &mut DecoderState) -> Result<(), String> {
         let mut values = Vec::new();
-        let needs_values = self.time.is_split() || self.spaces.is_some();
+        let needs_values =
+            self.time.is_split() || self.spaces.is_some() || self.forwarded.is_some();
         rows.read_lines(lines, |line, row| {
             match needs_values {
                 true => self.parse_with_care(line, row, &mut values)?,
@@ -105,7 +119,7 @@ impl Format for Access {
 }
 
 impl Access {
-    /// For a layout with a time in parts, or with values that may hold spaces.
+    /// For a layout with a time in parts, a list of clients, or values that may hold spaces.
     #[inline(never)]
     fn parse_with_care(
         &self,
@@ -126,6 +140,12 @@ impl Access {
         if parsed.is_ok() && self.time.is_split() {
             let joined = self.time.join(values, row);
             self.time.variables().for_each(|index| row.cells[self.steps[index].slot] = joined);
+        }
+        if let (Ok(()), Some((index, slot))) = (&parsed, self.forwarded) {
+            let list = values[index].clone();
+            let first = row.text[list.clone()].split(',').next().filter(|it| *it != "-");
+            row.cells[slot] =
+                first.map_or(Cell::NULL, |it| Cell::new(list.start..list.start + it.len()));
         }
         parsed
     }

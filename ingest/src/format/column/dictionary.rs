@@ -3,6 +3,7 @@
 use cougar_sql::batch::{MAX_BATCH_ROWS, Strings, Texts};
 
 use crate::format::field::Field;
+use crate::format::labels::Label;
 use crate::format::names::{mix, prefix};
 use crate::format::rows::{Chunk, Slot};
 
@@ -34,20 +35,17 @@ const _: () = assert!(MAX_BATCH_ROWS < u16::MAX as usize);
 impl Dictionary {
     /// Appends one field of each row, and lists the rows that lack it in `nulls`.
     pub fn extend(&mut self, chunk: &Chunk, slot: Slot, nulls: &mut Vec<u32>) {
+        let (before, rows) = (self.texts.codes.len(), chunk.lines.len());
+        let looks_up = self.prepare(rows);
         let Texts { dictionary, codes } = &mut self.texts;
-        let (before, rows) = (codes.len(), chunk.lines.len());
-        let nearly_unique = before >= TRIAL_ROWS && dictionary.len() * 8 > before * 7;
         let mut present = |row: usize| {
             chunk.field(row, slot).unwrap_or_else(|| {
                 nulls.push((before + row) as u32);
                 Field { source: chunk.text, start: 0, length: 0 }
             })
         };
-        if nearly_unique || self.keys.len() < dictionary.len() {
+        if !looks_up {
             return codes.extend((0..rows).map(|row| dictionary.push(present(row).text())));
-        }
-        if self.places.len() < ((self.keys.len() + rows) * PLACES_PER_VALUE).min(MAX_PLACES) {
-            self.places = places_for(&self.keys, rows);
         }
         codes.resize(before + rows, 0);
         chunk.convert(
@@ -58,6 +56,65 @@ impl Dictionary {
             #[inline(never)]
             |(places, keys), row| code(present(row), places, keys, dictionary),
         );
+    }
+
+    /// As [`extend`](Self::extend), for a label that is `of_request` where a record lacks its own.
+    /// Gives the length of all the rows' values.
+    pub fn extend_labels(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        of_request: Label<Field>,
+        nulls: &mut Vec<u32>,
+    ) -> usize {
+        let (before, rows) = (self.texts.codes.len(), chunk.lines.len());
+        if rows == 0 {
+            return 0;
+        }
+        let looks_up = self.prepare(rows);
+        let Self { texts: Texts { dictionary, codes }, places, keys } = self;
+        let mut code_of = |field: Field| match looks_up {
+            true => code(field, places, keys, dictionary),
+            false => dictionary.push(field.text()),
+        };
+        if let (false, Label::Text(field)) = (chunk.has_labels(), of_request) {
+            codes.resize(before + rows, code_of(field));
+            return rows * field.length;
+        }
+        // Records that share a label have the very same text, which is then looked up once.
+        let (mut last, mut last_code, mut bytes) = (None, 0, 0);
+        for row in 0..rows {
+            match chunk.label(row, index).or(of_request) {
+                Label::Text(field) => {
+                    let place = Some((field.source.as_ptr(), field.start, field.length));
+                    if std::mem::replace(&mut last, place) != place {
+                        last_code = code_of(field);
+                    }
+                    codes.push(last_code);
+                    bytes += field.length;
+                }
+                Label::Missing => {
+                    nulls.push((before + row) as u32);
+                    codes.push(code_of(Field::whole("")));
+                }
+                number => codes.push(code_of(Field::whole(&number.to_string()))),
+            }
+        }
+        bytes
+    }
+
+    /// Says whether it still pays to look values up, and if so makes room for `rows` more.
+    #[inline(always)]
+    fn prepare(&mut self, rows: usize) -> bool {
+        let Texts { dictionary, codes } = &self.texts;
+        let nearly_unique = codes.len() >= TRIAL_ROWS && dictionary.len() * 8 > codes.len() * 7;
+        if nearly_unique || self.keys.len() < dictionary.len() {
+            return false;
+        }
+        if self.places.len() < ((self.keys.len() + rows) * PLACES_PER_VALUE).min(MAX_PLACES) {
+            self.places = places_for(&self.keys, rows);
+        }
+        true
     }
 
     pub fn text_bytes(&self) -> usize {

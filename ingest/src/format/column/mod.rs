@@ -10,6 +10,7 @@ use cougar_sql::value::DataType;
 use self::dictionary::Dictionary;
 use super::Decoded;
 use super::field::Field;
+use super::labels::Label;
 use super::number::{self, Misfit, Spelling};
 use super::rows::{CHUNK_ROWS, Chunk, Sink, Slot, quoted};
 use crate::format::time::{self, TimeReader, TimeRules};
@@ -23,6 +24,8 @@ const BATCH_LINE_BYTES: usize = 4 << 20;
 pub struct Schema {
     pub columns: Vec<ColumnPlan>,
     pub time: Option<usize>,
+    /// The slot for the whole record, if a column reads that.
+    pub record_slot: Option<Slot>,
     /// A line that leaves one of these columns NULL is rejected.
     pub required: Vec<usize>,
     /// Whether a value that does not fit its column is NULL. A bad time always rejects its line.
@@ -46,12 +49,17 @@ impl Schema {
 pub struct ColumnPlan {
     pub name: String,
     pub data_type: DataType,
+    /// Where a field or the whole record is.
     pub slot: Slot,
+    /// The label that it reads instead, if any.
+    pub label: Option<usize>,
 }
 
 pub struct BatchBuilder<'a> {
     schema: &'a Schema,
     arrival_micros: i64,
+    /// The request's own labels.
+    labels: Vec<Label<Field<'a>>>,
     builders: Vec<Builder<'a>>,
     rows: usize,
     line_bytes: usize,
@@ -78,7 +86,12 @@ enum Building<'a> {
 type Fault = (usize, String);
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(schema: &'a Schema, arrival_micros: i64, emit: &'a mut dyn FnMut(Batch)) -> Self {
+    pub fn new(
+        schema: &'a Schema,
+        arrival_micros: i64,
+        labels: Vec<Label<Field<'a>>>,
+        emit: &'a mut dyn FnMut(Batch),
+    ) -> Self {
         let builder = |plan: &ColumnPlan| {
             let values = match plan.data_type {
                 DataType::Bool | DataType::Top => Building::Bool(Vec::new()),
@@ -92,7 +105,7 @@ impl<'a> BatchBuilder<'a> {
             Builder { values, nulls: Vec::new(), nulled: 0 }
         };
         let builders = schema.columns.iter().map(builder).collect();
-        Self { schema, arrival_micros, builders, rows: 0, line_bytes: 0, emit }
+        Self { schema, arrival_micros, labels, builders, rows: 0, line_bytes: 0, emit }
     }
 
     /// Emits the rows so far, if there are any.
@@ -124,7 +137,8 @@ impl<'a> BatchBuilder<'a> {
             *nulled = 0;
             let is_lenient = self.schema.nulls_bad_values && self.schema.time != Some(index);
             let nulled = is_lenient.then_some(nulled);
-            let mut pass = Pass { chunk, plan, nulls, nulled, faults: &mut faults };
+            let mut pass =
+                Pass { chunk, plan, labels: &self.labels, nulls, nulled, faults: &mut faults };
             pass.run(values, spelling);
             if self.schema.required.contains(&index) {
                 pass.check_present();
@@ -143,6 +157,9 @@ impl<'a> BatchBuilder<'a> {
 
 impl Sink for BatchBuilder<'_> {
     fn take(&mut self, chunk: &mut Chunk, counts: &mut Decoded) {
+        if let Some(slot) = self.schema.record_slot {
+            chunk.mark_records(slot);
+        }
         let mut faults = self.convert(chunk);
         if !faults.is_empty() {
             // Faults are rare, so the chunk is simply converted again without those rows.
@@ -167,7 +184,14 @@ impl Sink for BatchBuilder<'_> {
                 *counts.nulled.entry(index).or_default() += builder.nulled;
             }
             if let Building::Text(dictionary) = &mut builder.values {
-                dictionary.extend(chunk, plan.slot, &mut builder.nulls);
+                match plan.label {
+                    None => dictionary.extend(chunk, plan.slot, &mut builder.nulls),
+                    Some(label) => {
+                        let (of_request, nulls) = (self.labels[label], &mut builder.nulls);
+                        self.line_bytes +=
+                            dictionary.extend_labels(chunk, label, of_request, nulls);
+                    }
+                }
                 bytes += dictionary.text_bytes();
             }
         }
@@ -216,6 +240,7 @@ impl Builder<'_> {
 struct Pass<'a> {
     chunk: &'a Chunk<'a>,
     plan: &'a ColumnPlan,
+    labels: &'a [Label<Field<'a>>],
     nulls: &'a mut Vec<u32>,
     /// Counts the values that do not fit, if they are to be NULL.
     nulled: Option<&'a mut u64>,
@@ -236,12 +261,14 @@ impl Pass<'_> {
             Building::Bool(all) => self.fill(
                 all,
                 (),
+                |_| None,
                 |(), field| number::boolean(field.text()),
                 |(), text| number::boolean(text).ok_or_else(|| explain(Misfit::Other)),
             ),
             Building::Int(all) => self.fill(
                 all,
                 (),
+                |label| if let Label::Int(number) = label { Some(number) } else { None },
                 #[inline(always)]
                 |(), field| number::short_int(field),
                 |(), text| number::int(text, spelling).map_err(explain),
@@ -249,6 +276,11 @@ impl Pass<'_> {
             Building::Float(all) => self.fill(
                 all,
                 spelling.mark.map_or(b'.', number::DecimalMark::byte),
+                |label| match label {
+                    Label::Int(number) => Some(number as f64),
+                    Label::Float(number) => number.is_finite().then_some(number),
+                    _ => None,
+                },
                 #[inline(always)]
                 |mark, field| number::usual_float(field, *mark),
                 |_, text| number::float(text, spelling).map_err(explain),
@@ -256,6 +288,7 @@ impl Pass<'_> {
             Building::Time(all, reader) => self.fill(
                 all,
                 reader,
+                |label| if let Label::Time(micros) = label { Some(micros) } else { None },
                 #[inline(always)]
                 |reader, field| reader.read_usual(field),
                 |reader, text| reader.read(text),
@@ -264,18 +297,37 @@ impl Pass<'_> {
         }
     }
 
-    /// Appends a value for each row: by `usual` if it can, else by `general` from trimmed text.
+    /// Appends a value for each row: by `usual` if it can, else by `general` from trimmed text. A label
+    /// that already has the column's type goes by `typed`.
     #[inline(never)]
     fn fill<T: Default, State>(
         &mut self,
         values: &mut Vec<T>,
         mut state: State,
+        typed: impl Fn(Label<Field>) -> Option<T>,
         usual: impl Fn(&State, Field) -> Option<T>,
         general: impl Fn(&mut State, &str) -> Result<T, String>,
     ) {
         let before = values.len();
         let (chunk, slot) = (self.chunk, self.plan.slot);
         values.resize_with(before + chunk.lines.len(), T::default);
+        if let Some(index) = self.plan.label {
+            for (row, value) in values[before..].iter_mut().enumerate() {
+                let label = chunk.label(row, index).or(self.labels[index]);
+                let quick = if let Label::Text(field) = label {
+                    usual(&state, field)
+                } else {
+                    typed(label)
+                };
+                *value = quick.unwrap_or_else(|| {
+                    let text = label.to_string();
+                    self.unusual(before, row, Some(Field::whole(&text)), &mut |it| {
+                        general(&mut state, it)
+                    })
+                });
+            }
+            return;
+        }
         chunk.convert(
             slot,
             &mut values[before..],
@@ -329,8 +381,11 @@ impl Pass<'_> {
     fn check_event_times(&mut self, times: &[i64], arrival_micros: i64) {
         let latest = arrival_micros.saturating_add(time::MICROS_PER_DAY);
         for row in (0..times.len()).filter(|row| times[*row] > latest) {
-            let text = self.chunk.field(row, self.plan.slot).map_or("", Field::text);
-            self.fault(row, format!("{} is over a day in the future", quoted(text)));
+            let text = match self.plan.label {
+                Some(index) => self.chunk.label(row, index).or(self.labels[index]).to_string(),
+                None => self.chunk.field(row, self.plan.slot).map_or("", Field::text).to_owned(),
+            };
+            self.fault(row, format!("{} is over a day in the future", quoted(&text)));
         }
     }
 

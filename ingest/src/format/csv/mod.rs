@@ -12,7 +12,7 @@ use self::split::{Dialect, Fault, Piece, Record, Splitter, Visit};
 use super::lines::{Line, Lines, padding};
 use super::names::Projection;
 use super::number::{self, DecimalMark};
-use super::options::{self, Options};
+use super::options::Options;
 use super::pieces::SplitPoints;
 use super::rows::{Cell, RowBuilder, Rows, Slot, UNUSED_SLOT, quoted};
 use super::{DecoderState, Format, MAX_LINE_BYTES};
@@ -55,10 +55,11 @@ pub(super) fn build(options: &Options, projection: &Projection) -> Result<Box<dy
         _ => Err(format!("delimiter is one ASCII character or '\\t', not {}", quoted(text))),
     });
     let (columns, mut projection) = (&options.stream.columns, projection.clone());
-    let positions: Vec<Slot> =
-        columns.iter().map(|it| projection.add(options::source(it))).collect();
-    let numbers = columns.iter().zip(&positions).filter(|(it, _)| it.data_type.is_number());
-    let time = options.stream.time.map(|at| (options::source(&columns[at]).into(), positions[at]));
+    let fields = || columns.iter().filter_map(|column| Some((column.field()?, column.data_type)));
+    let positions: Vec<Slot> = fields().map(|(field, _)| projection.add(field)).collect();
+    let numbers = fields().zip(&positions).filter(|((_, data_type), _)| data_type.is_number());
+    let time = options.stream.time.and_then(|at| columns[at].field());
+    let time = time.map(|field| (field.into(), projection.add(field)));
     Ok(Box::new(Csv {
         projection,
         has_header,
@@ -105,9 +106,9 @@ impl Format for Csv {
             if table.is_no_data(bytes, &record, slots.len()) {
                 rows.skip();
             } else if let Some(fault) = record.fault {
-                rows.reject(line, explain(fault).into());
+                rows.unmatched(line, explain(fault).into());
             } else if has_extra && self.has_header {
-                rows.reject(line, too_many_fields(&record, table));
+                rows.unmatched(line, too_many_fields(&record, table));
             } else {
                 rows.accept(line);
             }
@@ -124,6 +125,13 @@ impl Format for Csv {
         let first = bytes.contains(&b'"').then(|| self.first_row(head)).flatten();
         let Some(first) = first else { return super::lines::whole_lines(bytes) };
         whole_records(bytes, 0, first.dialect).last().map_or(0, |record| record.next)
+    }
+
+    fn is_full_row(&self, head: &[u8], bytes: &[u8]) -> bool {
+        self.first_row(head).is_some_and(|Candidate { dialect, names, .. }| {
+            let row = Splitter::new(bytes, dialect).record(0, &mut |_, _| {});
+            row.next == bytes.len() && row.fault.is_none() && row.fields >= names.len()
+        })
     }
 
     fn first_record_end(&self, head: &[u8]) -> Option<usize> {

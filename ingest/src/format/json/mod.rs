@@ -6,6 +6,7 @@
 //! to pick six fields from a line.
 
 mod extent;
+pub mod records;
 mod reference;
 mod run;
 mod scan;

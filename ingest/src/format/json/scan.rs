@@ -1,7 +1,7 @@
 //! Reads a JSON object whose keys come in any order, and notes its [`Shape`] for the next one.
 //!
 //! It accepts only what `reference` accepts, with the same fields, and gives `None` for the rest
-//! and for rare forms (an escape in a key, a pointer into an array).
+//! and for rare forms (an escape in a key, a pointer into a long array).
 
 use jiter::Jiter;
 
@@ -107,6 +107,27 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Reads a short array that a column points into. `at` is just after its opening bracket.
+    #[inline(never)]
+    fn elements(
+        &mut self,
+        mut at: usize,
+        array: Found,
+        depth: usize,
+        row: &mut RowBuilder,
+    ) -> Option<usize> {
+        if let Some(end) = self.expect(at, b']') {
+            return Some(end);
+        }
+        for index in ["0", "1", "2", "3", "4", "5", "6", "7"] {
+            let found = self.tree.nodes[array.index].children.find(index).within(array);
+            let end = self.value(self.skip_space(at), found, depth + 1, row)?;
+            let Some(next) = self.expect(end, b',') else { return self.expect(end, b']') };
+            at = next;
+        }
+        None
+    }
+
     #[inline(always)]
     fn value(
         &mut self,
@@ -139,8 +160,10 @@ impl<'a> Scanner<'a> {
     ) -> Option<usize> {
         let is_object = self.text.as_bytes()[at] == b'{';
         let has_children = !self.tree.nodes[found.index].children.is_empty();
-        if depth > MAX_DEPTH || has_children && !is_object {
+        if depth > MAX_DEPTH {
             return None;
+        } else if has_children && !is_object {
+            return (slot == UNUSED_SLOT).then(|| self.elements(at + 1, found, depth, row))?;
         }
         let is_spelt_out = self.notes_unwanted && self.noting.is_some();
         if is_object && slot == UNUSED_SLOT && (has_children || is_spelt_out) {

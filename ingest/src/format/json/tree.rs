@@ -55,7 +55,7 @@ impl Tree {
 }
 
 /// The keys that lead to a field, from its name or its JSON Pointer.
-fn path(name: &str) -> Result<Vec<String>, String> {
+pub fn path(name: &str) -> Result<Vec<String>, String> {
     let Some(pointer) = name.strip_prefix('/') else { return Ok(vec![name.to_owned()]) };
     if pointer.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
         return Err(format!(

@@ -3,7 +3,27 @@
 use super::*;
 
 /// Each stream, its file, and the end of the file's first record.
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 15] = [
+    (
+        "(a BIGINT, r TEXT FROM LINE) WITH (format = 'logfmt', record_start = '^[aé]=', ansi = 'strip')",
+        "a=1\n at\n\n b\n\x1b[1ma=2\né=3\n at\r\na=4\n at\n",
+        "a=1\n",
+    ),
+    (
+        "(r TEXT FROM LINE) WITH (unwrap = 'cri', record_start = '^a', unmatched = 'keep')",
+        "t stdout F a1\nt stdout P a\nt stderr F b\nt stdout F 2\nt stderr P c\nt stdout F a3\nt stderr F d\nt stdout F a4\n",
+        "a1\n",
+    ),
+    (
+        "(a BIGINT) WITH (records = '/x/r')",
+        "{\"n\":[1],\"x\":{\"r\": [{\"a\":1}, 5 ,\n{\"a\":2}],\"s\":\"}\"}}\n{}\n{\"x\":{\"r\":[{\"a\":3}]}}",
+        "\"a\":1}",
+    ),
+    (
+        "(a TEXT, b BIGINT) WITH (format = 'w3c')",
+        "#Fields: a b\n\"é x\" 1\ny 2\n#Fields: b a\n3 z\n",
+        "1\n",
+    ),
     ("(a BIGINT, b TEXT) WITH (format = 'csv')", "a,b\r1,\"x\"\r2,y\r", "\"\r"),
     ("(a BIGINT)", "\n# note\n{\"a\":1}\n{\"a\":\n{\"a\":2,\"b\":[\"é\"]}\r\n", "1}\n"),
     ("(a BIGINT)", "[\n {\"a\": 1,\n  \"b\": \"}\\\"\"},\n {\"a\": x},{\"a\":3}\n]\n", "\\\"\"}"),
@@ -48,9 +68,12 @@ fn tail(decoder: &Decoder, file: &[u8], random: &mut fastrand::Rng) -> (Vec<Stri
     while written < file.len() {
         written = file.len().min(written + random.usize(1..12));
         let head = &file[..written];
-        let whole = decoder
-            .first_record_end(head)
-            .map_or(0, |_| decoder.whole_records(head, &head[sent..]));
+        let whole = match decoder.first_record_end(head) {
+            _ if written == file.len() && decoder.may_be_whole(head, &head[sent..]) => {
+                written - sent
+            }
+            found => found.map_or(0, |_| decoder.whole_records(head, &head[sent..])),
+        };
         if whole > 0 {
             let (batches, counts) =
                 batches(decoder, &file[sent..sent + whole], decoder_state.as_deref());
@@ -97,7 +120,8 @@ fn a_body_reads_the_same_in_any_pieces() {
             let body = mutate(&text.repeat(3), b"\"\\\n\r\0 ,[]{}#\xc3\xef", random);
             let read = |pieces: &[&[u8]]| {
                 let mut batches = Vec::new();
-                let counts = decoder.decode_pieces(pieces, NOW, None, &mut |it| batches.push(it));
+                let counts = decoder
+                    .decode_body(Body::of_lines(pieces), NOW, None, &mut |it| batches.push(it));
                 (rows(&batches), counts)
             };
             let pieces = Vec::from_iter(body.chunks(random.usize(1..60)));

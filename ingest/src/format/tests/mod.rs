@@ -2,7 +2,10 @@
 
 mod cuts;
 mod json;
+mod labels;
 mod layouts;
+mod otlp;
+mod records;
 mod streams;
 mod tables;
 
@@ -12,7 +15,7 @@ use cougar_aggregator::catalog::{Catalog, Stream};
 use cougar_sql::batch::Batch;
 use cougar_sql::value::Value;
 
-use super::{Decoded, Decoder, Formats};
+use super::{Body, Decoded, Decoder, Formats, Framing, Labels};
 
 /// 2026-01-01T00:00:00Z.
 pub const NOW: i64 = 1_767_225_600_000_000;
@@ -48,8 +51,33 @@ fn rows(batches: &[Batch]) -> Vec<String> {
 /// Expects the rows, then `line N: reason` for each reject, of which the start is enough.
 #[track_caller]
 fn check(definition: &str, body: impl AsRef<[u8]>, wanted: &[&str]) -> Decoded {
-    let (batches, counts) = batches(&decoder(definition), body.as_ref(), None);
-    let mut got = rows(&batches);
+    check_body(definition, body.as_ref(), Framing::Lines, &[], wanted)
+}
+
+fn read_body(
+    definition: &str,
+    bytes: &[u8],
+    framing: Framing,
+    labels: &[(&str, &str)],
+) -> (Vec<String>, Decoded) {
+    let labels =
+        Labels::from_iter(labels.iter().map(|(name, it)| (name.to_string(), it.to_string())));
+    let (body, mut batches) = (Body { pieces: &[bytes], framing, labels: &labels }, Vec::new());
+    let counts =
+        decoder(definition).decode_body(body, NOW, None, &mut |it| batches.push(it)).unwrap();
+    assert_eq!(batches.iter().map(Batch::rows).sum::<usize>() as u64, counts.accepted);
+    (rows(&batches), counts)
+}
+
+#[track_caller]
+fn check_body(
+    definition: &str,
+    bytes: &[u8],
+    framing: Framing,
+    labels: &[(&str, &str)],
+    wanted: &[&str],
+) -> Decoded {
+    let (mut got, counts) = read_body(definition, bytes, framing, labels);
     for reject in &counts.rejects {
         let reason = format!("line {}: {}", reject.line, reject.reason);
         let start = wanted.get(got.len()).filter(|start| reason.starts_with(**start));

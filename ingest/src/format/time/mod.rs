@@ -4,6 +4,7 @@ mod epoch;
 mod minute;
 #[cfg(test)]
 mod tests;
+mod zone;
 
 pub use cougar_sql::value::MICROS_PER_DAY;
 use cougar_sql::value::MICROS_PER_SECOND;
@@ -13,6 +14,7 @@ use jiff::tz::{Offset, TimeZone};
 
 pub use self::epoch::compact_date_pattern;
 use self::minute::Minute;
+pub use self::zone::ABBREVIATIONS;
 use crate::format::field::Field;
 use crate::format::rows::quoted;
 
@@ -111,10 +113,13 @@ impl<'a> TimeReader<'a> {
 
     fn read_unaided(&mut self, text: &str) -> Result<i64, String> {
         let is_patterned = self.rules.pattern.is_some();
-        let Some(written) = written_time::parse(text, !is_patterned)? else {
+        let (local, named_zone) = zone::split_off(text);
+        let Some(written) = written_time::parse(local, !is_patterned)? else {
             return epoch::read(text, self.rules.spreadsheet);
         };
-        let minute_micros = self.minute_micros(written.civil).ok_or("is not a date that exists")?;
+        let zone = named_zone.as_ref().unwrap_or(&self.rules.zone);
+        let minute_micros =
+            self.minute_micros(written.civil, zone).ok_or("is not a date that exists")?;
         if let Some(seconds) = written.seconds.filter(|_| !is_patterned) {
             self.last = Minute::new(text, seconds, minute_micros);
         }
@@ -150,12 +155,12 @@ impl<'a> TimeReader<'a> {
                 + i64::from(whole.subsec_nanosecond() / 1_000),
             offset: time.offset(),
         };
-        Ok(self.minute_micros(civil).ok_or("no such date")? + civil.micros)
+        Ok(self.minute_micros(civil, &self.rules.zone).ok_or("no such date")? + civil.micros)
     }
 
     /// The start of the minute. A missing year is the latest that is at most a day ahead.
-    fn minute_micros(&self, civil: Civil) -> Option<i64> {
-        let in_year = |year| civil.minute_micros(year, &self.rules.zone);
+    fn minute_micros(&self, civil: Civil, zone: &TimeZone) -> Option<i64> {
+        let in_year = |year| civil.minute_micros(year, zone);
         if let Some(year) = civil.year {
             return in_year(year);
         }

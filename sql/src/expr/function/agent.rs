@@ -93,7 +93,8 @@ struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     fn of(arguments: Arguments<'a>) -> Option<Self> {
-        let text = arguments.text(0)?.trim_start_matches([' ', '"', '\'']).as_bytes();
+        // Caddy logs a header as a JSON array.
+        let text = arguments.text(0)?.trim_start_matches([' ', '"', '\'', '[']).as_bytes();
         let (automaton, bits) = &*MARKS;
         let lists = automaton.find_overlapping_iter(text).map(|found| {
             // "Cubot" is a make of phone, not a bot.
