@@ -48,6 +48,8 @@ pub(crate) struct App {
     pub refusals: Refusals,
     pub idle_buffers: memory::Pool,
     pub connections: Arc<Semaphore>,
+    /// Syslog's senders stay connected, so half of the node's places are kept from them for HTTP.
+    pub syslog_connections: Arc<Semaphore>,
     pub subscribers: Arc<Semaphore>,
     pub subscriber_memory: memory::Pool,
     pub ingest_latency: Latency,
@@ -70,6 +72,7 @@ impl App {
             refusals: Refusals::default(),
             idle_buffers: memory::Pool::new(limits.idle_buffer_bytes),
             connections: Arc::new(Semaphore::new(limits.connections)),
+            syslog_connections: Arc::new(Semaphore::new(limits.connections.div_ceil(2))),
             subscribers: Arc::new(Semaphore::new(limits.subscribers)),
             subscriber_memory: memory::Pool::new(limits.subscriber_bytes),
             ingest_latency: Latency::default(),

@@ -43,7 +43,7 @@ impl History {
     /// For work that must not hold up ingest. A read fails if the log has moved on under it.
     pub fn unpinned_reader(self: &Arc<Self>, from: u64) -> LogReader {
         let position = from.max(self.log.start());
-        LogReader { history: self.clone(), pin: None, position, as_at: u64::MAX }
+        LogReader { history: self.clone(), pin: None, position, deletions_until: u64::MAX }
     }
 
     /// Neither a restart nor a rule needs the records up to this position.
@@ -91,13 +91,13 @@ pub struct LogReader {
     history: Arc<History>,
     pin: Option<Pin>,
     position: u64,
-    as_at: u64,
+    deletions_until: u64,
 }
 
 impl LogReader {
     /// Heeds no deletion that came after this position. Rules need that, to give the same rows in a replay.
-    pub fn as_at(self, position: u64) -> Self {
-        Self { as_at: position, ..self }
+    pub fn with_deletions_until(self, position: u64) -> Self {
+        Self { deletions_until: position, ..self }
     }
 
     /// The end of the last record that was visited or passed over.
@@ -120,8 +120,9 @@ impl LogReader {
         if from < to {
             let (duplicates, deletions) = partition.read(|head| {
                 let Metadata { duplicates, deletions, .. } = &head.metadata;
-                let deletions =
-                    deletions.iter().filter(|it| from < it.until && it.until <= self.as_at);
+                let deletions = deletions
+                    .iter()
+                    .filter(|it| from < it.until && it.until <= self.deletions_until);
                 (
                     BTreeSet::from_iter(duplicates.range(from..=to).copied()),
                     Vec::from_iter(deletions.cloned()),

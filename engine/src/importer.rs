@@ -60,6 +60,7 @@ struct State {
     outside: u64,
     latest_micros: i64,
     /// Its commit has begun.
+    lacks_years: bool,
     is_closed: bool,
 }
 
@@ -115,8 +116,14 @@ impl Importer {
             })?);
         }
         let (builder, ledger) = (Builder::start(&self.context.budget)?, Ledger::default());
-        let state =
-            Mutex::new(State { builder, ledger, outside: 0, latest_micros: 0, is_closed: false });
+        let state = Mutex::new(State {
+            builder,
+            ledger,
+            outside: 0,
+            latest_micros: 0,
+            lacks_years: false,
+            is_closed: false,
+        });
         let names = Vec::from_iter(views.iter().map(|view| view.name.as_str())).join(", ");
         let _job = self.context.jobs.start("backfill", format!("{names}, from files"));
         let import = Arc::new(Import {
@@ -149,7 +156,7 @@ impl Importer {
     pub fn add(&self, id: &str, body: Body, delivery: &Delivery) -> Result<Receipt, Error> {
         let (import, catalog) = (self.find(id)?, self.partition.catalog());
         import.check_fits(&catalog, self.last_deletion(&import.stream))?;
-        let State { builder, ledger, outside, latest_micros, is_closed } =
+        let State { builder, ledger, outside, latest_micros, lacks_years, is_closed } =
             &mut *import.state.lock();
         if *is_closed {
             return Err(ErrorKind::Invalid
@@ -175,7 +182,8 @@ impl Importer {
             }
             _ => None,
         };
-        let (micros, is_first, mut added) = (import.micros(), state.is_none(), Ok(()));
+        let is_first = !matches!(delivery, Delivery::Source(range) if range.offset > 0);
+        let (micros, mut added) = (import.micros(), Ok(()));
         let take = &mut |all: Batch| {
             let batch = all.clone().retain(|row| micros.contains(&all.micros()[row]));
             *outside += (all.rows() - batch.rows()) as u64;
@@ -187,11 +195,13 @@ impl Importer {
                     .try_for_each(|view| builder.add(view, &batch, catalog.rows()));
             }
         };
-        // A time with no year is taken to be shortly before this.
-        let arrival_micros = now_micros.min(micros.end);
+        // A time with no year is taken to be shortly before its arrival.
+        let end_micros = now_micros.min(micros.end);
         if is_first {
-            import.check_years(body.pieces.first().copied().unwrap_or_default(), arrival_micros)?;
+            let head = body.pieces.first().copied().unwrap_or_default();
+            *lacks_years |= import.lacks_years(head, end_micros)?;
         }
+        let arrival_micros = if *lacks_years { end_micros } else { now_micros };
         let decoded =
             ingester::decode(&import.decoder, body, (discard, state), arrival_micros, take)?;
         added.inspect_err(|_| self.end(id))?;
@@ -281,18 +291,18 @@ impl Import {
     }
 
     /// A time with no year is taken to be shortly before the range's end, which is no guide to a long range.
-    fn check_years(&self, head: &[u8], arrival_micros: i64) -> Result<(), Error> {
+    fn lacks_years(&self, head: &[u8], arrival_micros: i64) -> Result<bool, Error> {
         let first = |later_days: i64| {
             let head = &head[..head.len().min(64 << 10)];
             self.decoder.first_event_micros(head, arrival_micros + later_days * MICROS_PER_DAY)
         };
         let is_long =
             arrival_micros - self.micros().start > MAX_DAYS_WITHOUT_YEARS * MICROS_PER_DAY;
-        match is_long && first(0).is_some_and(|micros| Some(micros) != first(800)) {
-            true => Err(ErrorKind::Invalid.because(format!(
+        match first(0).is_some_and(|micros| Some(micros) != first(800)) {
+            true if is_long => Err(ErrorKind::Invalid.because(format!(
                 "these times have no year, so give a range of at most {MAX_DAYS_WITHOUT_YEARS} days, and only its files"
             ))),
-            false => Ok(()),
+            lacks_years => Ok(lacks_years),
         }
     }
 

@@ -52,7 +52,7 @@ impl PastTables {
         // Where each stretch of the log begins that is still to be undone. The first reading finds them.
         let mut starts = vec![position];
         while let Some(mut start) = starts.pop().filter(|start| *start < self.position) {
-            let mut reader = history.unpinned_reader(start).as_at(0);
+            let mut reader = history.unpinned_reader(start).with_deletions_until(0);
             if reader.position() > start {
                 return Err(ErrorKind::Damaged.because("the log no longer has a table's changes"));
             }

@@ -138,7 +138,7 @@ mod tests {
         let batches =
             Vec::from_iter(Record { end: 9, bytes: &after }.batches().map(Result::unwrap));
         assert_eq!((after.len(), batches.len(), batches[0].rows()), (before.len(), 1, 3_999));
-        assert_eq!(batches[0].columns[1].value(3_991), Value::Int(8));
+        assert_eq!(batches[0].columns[1].value(3_991), Value::Int(8_000));
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub enum Source {
 }
 
 /// All of one statement's must be from one position in the log.
+#[allow(clippy::large_enum_variant, reason = "a statement has a few, and never moves them")]
 pub enum SourceInput<'a> {
     View(Input),
     Events(Box<dyn EventLog + 'a>),

@@ -219,11 +219,20 @@ impl<'a> Parser<'a> {
         if is_compact || self.take(b":").is_some() {
             self.seconds()?;
         }
-        if let Some(half) = self.attempt(|parser| parser.skip(b" ").word_among(&["am", "pm"])) {
-            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as i32)?;
+        if let Some(half) = self.attempt(Self::half_of_day) {
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half)?;
         }
         (self.written.civil.hour, self.written.civil.minute) = (hour as i8, minute as i8);
         Some(())
+    }
+
+    /// Java writes a narrow no-break space before it.
+    fn half_of_day(&mut self) -> Option<i32> {
+        let half = self.skip(" \u{a0}\u{202f}".as_bytes()).word_among(&["am", "pm", "a", "p"])?;
+        if half >= 2 {
+            self.take(b".").and(self.take(b"mM")).and(self.take(b"."))?;
+        }
+        Some(half as i32 % 2)
     }
 
     fn seconds(&mut self) -> Option<()> {

@@ -32,6 +32,14 @@ pub enum Notice {
     Replaced {
         path: PathBuf,
     },
+    /// A new source under this name starts as the last did, whose bytes are in a backup.
+    Edited {
+        path: PathBuf,
+    },
+    /// A rotated file that no pattern names is newer than the last that was read.
+    PassedOver {
+        path: PathBuf,
+    },
     NodeDown {
         reason: String,
     },
@@ -67,6 +75,18 @@ impl fmt::Display for Notice {
                 "{}: it has been replaced, and no file beside it has its earlier lines. Any of those \
                  that were unread are lost, and any that it repeats count again; `cougar backfill` \
                  mends either",
+                path.display()
+            ),
+            Self::Edited { path } => write!(
+                out,
+                "{}: it starts as it did and then differs, so it is read as a new file. Any lines \
+                 that it repeats count again; `cougar backfill` mends that",
+                path.display()
+            ),
+            Self::PassedOver { path } => write!(
+                out,
+                "{}: it seems to have been rotated while the tailer was away, and is not counted. \
+                 To count it, add it to the paths",
                 path.display()
             ),
             Self::NodeDown { reason } => write!(out, "waiting for the node: {reason}"),

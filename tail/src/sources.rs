@@ -259,6 +259,11 @@ impl Sources {
             .collect()
     }
 
+    pub fn start_alike(&self, one: &str, other: &str) -> bool {
+        let opening = |id: &str| Opening::parse(id.strip_prefix(&self.prefix)?).map(|it| it.hash);
+        opening(one) == opening(other)
+    }
+
     /// Tailers that know the same sources choose the same id, so the node lets only one have it.
     pub fn unused_id(&self, opening: Opening, Scope(scope): &Scope) -> Arc<str> {
         let first = format!("{}{:016x}-{}{scope}", self.prefix, opening.hash, opening.length);

@@ -249,7 +249,7 @@ impl<D: Destination> Tailer<D> {
             match outcome {
                 Outcome::Counted => {
                     if parcel.offset == 0 {
-                        self.report_replacement(key);
+                        self.report_replacement(key, &source.id);
                         self.files.get(key).may_be_export = true;
                     }
                     let file = self.files.get(key);
@@ -274,13 +274,26 @@ impl<D: Destination> Tailer<D> {
     }
 
     /// For a file that has begun a source. Rotation would have left the old bytes in some other file.
-    fn report_replacement(&mut self, key: Key) {
+    fn report_replacement(&mut self, key: Key, source: &str) {
         let Followed { path, rotated, .. } = &self.files.all[&key];
-        if let Some(earlier) = self.sources.last_at(path).filter(|_| !rotated)
-            && !self.files.all.values().any(|it| it.holds(earlier) && !it.stamp.deleted)
-        {
-            self.link.notices.push(Notice::Replaced { path: path.clone() });
+        let Some(earlier) = self.sources.last_at(path).filter(|_| !rotated) else { return };
+        let all = || self.files.all.values();
+        let Some(old) = all().find(|it| it.holds(earlier) && !it.stamp.deleted) else {
+            return self.link.notices.push(Notice::Replaced { path: path.clone() });
+        };
+        // A log may start with the same banner each time that it is rotated.
+        if original(&old.path).is_none() && self.sources.start_alike(source, earlier) {
+            self.link.notices.push(Notice::Edited { path: path.clone() });
         }
+        let log = original(&old.path);
+        let is_between = |it: &&Followed| {
+            !it.wanted
+                && it.stamp.modified > old.stamp.modified
+                && original(&it.path).is_some_and(|name| name == *path || Some(name) == log)
+        };
+        let passed =
+            all().filter(is_between).map(|it| Notice::PassedOver { path: it.path.clone() });
+        self.link.notices.extend(passed);
     }
 
     fn requeue(&mut self, key: Key, lane: Lane) {

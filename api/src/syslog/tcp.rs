@@ -9,7 +9,6 @@ use cougar_aggregator::memory::Reservation;
 use cougar_ingest::format::{MAX_LINE_BYTES, Messages, SyslogFrames};
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::{Listener, Loss, reservation};
@@ -26,8 +25,7 @@ const READS_AT_SHUTDOWN: usize = 32;
 const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 pub(crate) async fn accept(socket: TcpListener, app: Arc<App>, listener: Arc<Listener>) {
-    // Senders stay connected, so half of the node's places are kept from them for HTTP.
-    let share = Arc::new(Semaphore::new(app.limits.connections.div_ceil(2)));
+    let share = &app.syslog_connections;
     let accept_one = || async {
         let (socket, peer) = socket.accept().await?;
         let Some(peer) = listener.admit(peer) else { return Ok(()) };

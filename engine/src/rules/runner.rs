@@ -122,7 +122,7 @@ impl Runner {
             return warming.step(&state.rules, &self.history, &self.context);
         }
         let (mut reader, began) =
-            (self.history.reader(state.place.position)?.as_at(0), Instant::now());
+            (self.history.reader(state.place.position)?.with_deletions_until(0), Instant::now());
         if reader.position() > state.place.position {
             state.warming = None;
             self.adopt(state, catalog, None);

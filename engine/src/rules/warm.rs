@@ -149,7 +149,8 @@ impl Warming {
         let job = job.get_or_insert_with(|| context.jobs.start("warming", rule.name.clone()));
         job.advance(place.position - *from, self.end - *from);
 
-        let (mut reader, began) = (history.reader(place.position)?.as_at(self.end), Instant::now());
+        let (mut reader, began) =
+            (history.reader(place.position)?.with_deletions_until(self.end), Instant::now());
         if reader.position() > place.position {
             *place = Place { position: reader.position(), batches: 0 };
             let lost = |head: &Head| lost_micros(rule, place.position, &self.feed, head, context);

@@ -476,3 +476,10 @@ fn write_the_fixture() {
     backfill(rig.node(), &march(1, 2, &[]), &days(1..2, &["new"])).unwrap();
     keep_as_fixture(&rig, "repairs-1");
 }
+
+#[test]
+fn events_long_after_the_range_are_outside_it_and_not_rejected() {
+    let rig = saved();
+    let report = backfill(rig.node(), &march(1, 2, &[]), &days(1..6, &["ann"])).unwrap();
+    assert_eq!((report.accepted, report.outside, report.rejected), (24, 96, 0));
+}

@@ -42,7 +42,7 @@ impl World {
     pub fn check_a_view(&mut self) {
         let names = Vec::from_iter(self.model().views.keys().cloned());
         if let Some(name) = self.random.choice(names).filter(|_| !self.is_dead()) {
-            assert_eq!(Outline::of(&*self.node()), self.model().outline());
+            assert_eq!(Outline::of(&self.node()), self.model().outline());
             self.check_view(&name, "latest");
         }
     }
@@ -63,7 +63,7 @@ impl World {
         let parameters = [("by", "k"), ("from", &from_text), ("step", &step_text), ("read", read)];
         let Some(found) = self.ask(name, &parameters) else { return };
 
-        let from = from.max(view.retention_seconds.map_or(0, |kept| (now - kept) / width * width));
+        let from = from.max(view.retained_from(now));
         let mut expected = self.model().rows(from, step);
         let complete_from = self.complete_from(name);
         for row in &found {

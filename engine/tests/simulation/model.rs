@@ -81,6 +81,14 @@ impl View {
         )
     }
 
+    /// Retention drops whole buckets, of the width that they have at that age.
+    pub fn retained_from(&self, now: i64) -> i64 {
+        self.retention_seconds.map_or(0, |kept| {
+            let width = if kept > 3_600 { self.widest() } else { 60 };
+            (now - kept) / width * width
+        })
+    }
+
     /// The width of its widest buckets.
     pub fn widest(&self) -> i64 {
         if self.is_downsampled { 3_600 } else { 60 }

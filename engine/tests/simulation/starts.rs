@@ -169,7 +169,7 @@ impl World {
 
     /// The first of `possible` that the node matches.
     fn identify(&self, possible: &[Model]) -> usize {
-        let (found, outlines) = (Outline::of(&*self.node()), possible.iter().map(Model::outline));
+        let (found, outlines) = (Outline::of(&self.node()), possible.iter().map(Model::outline));
         outlines.clone().position(|outline| outline == found).unwrap_or_else(|| {
             panic!("{WRONG_STATE}: {found:?} is none of {:#?}", Vec::from_iter(outlines))
         })

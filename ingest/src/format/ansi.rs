@@ -8,9 +8,10 @@ use regex::Regex;
 use super::Decoded;
 use super::stage::{Output, Stage, Window};
 
-/// ECMA-48's control sequences.
-static ESCAPES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]").expect("the pattern is fixed"));
+/// ECMA-48's control sequences, and the choice of a character set that `tput sgr0` adds.
+static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-~])").expect("the pattern is fixed")
+});
 
 pub fn strip(text: &str) -> Cow<'_, str> {
     ESCAPES.replace_all(text, "")

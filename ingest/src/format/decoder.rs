@@ -284,7 +284,8 @@ impl Stage for Parser<'_> {
         let mut lines = window.lines().numbered_from(self.next_line);
         let mut rows = Rows::of_window(window, *row_width, &mut self.batches, counts);
         let (are_messages, skip) = (self.are_messages, skip.as_ref());
-        rows.policy = Policy { keeps_unmatched: *keeps_unmatched, are_messages, skip };
+        let (keeps_unmatched, are_joined) = (*keeps_unmatched, self.decoder.pipeline.joins_lines());
+        rows.policy = Policy { keeps_unmatched, are_messages, are_joined, skip };
         if *needs_no_parsing && lines.is_listed() {
             rows.read_lines(&mut lines, |_, _| Ok(()));
         } else {

@@ -90,6 +90,10 @@ impl Pipeline {
     }
 
     /// A pointer's envelopes are the array's elements. Any other envelope is around the document.
+    pub fn joins_lines(&self) -> bool {
+        self.record_start.is_some()
+    }
+
     fn outer_array(&self) -> Option<&RecordArray> {
         self.array.as_ref().filter(|_| self.envelope.as_ref().is_none_or(Envelope::is_pointer))
     }

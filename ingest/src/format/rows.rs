@@ -181,13 +181,15 @@ pub struct Policy<'a> {
     pub keeps_unmatched: bool,
     /// Each record was sent as an event, so none is a blank line or a comment.
     pub are_messages: bool,
+    /// Each record has matched `record_start`, so none is a comment.
+    pub are_joined: bool,
     /// Records that match are skipped.
     pub skip: Option<&'a Regex>,
 }
 
 impl Policy<'_> {
     fn skips_comments(self) -> bool {
-        !self.keeps_unmatched && !self.are_messages
+        !self.keeps_unmatched && !self.are_messages && !self.are_joined
     }
 }
 

@@ -35,15 +35,24 @@ pub(super) fn detect(sample: Sample) -> Option<Draft> {
     let start = layout_of_start(&starts, &mut draft)?;
     let (fields, read) = layout_of_end(&ends);
     let layout = |fields: &[String]| [&[format!("{start} {MIDDLE}")], fields].concat().join(" ");
-    if let Some(example) =
-        ends.iter().find(|end| end.len() >= fields.len()).filter(|_| read < fields.len())
-    {
+    if let Some(example) = ends.iter().max_by_key(|end| end.len()).filter(|end| end.len() > read) {
         draft.notes.push(format!(
             "The lines end in fields that are not read, such as {:.80}. To read them, name them in \
              log_format = '{}'.",
             example[read..].join(" "),
             layout(&fields)
         ));
+    }
+    let is_name = |it: &&&str| !it.contains(':') || it.parse::<std::net::IpAddr>().is_ok();
+    if let Some(odd) = starts.iter().find(|it| !is_name(it)).filter(|_| start == "%h") {
+        draft.notes.push(format!("All of {odd:.80} is taken for the client."));
+    }
+    let referers = ends.iter().filter_map(|end| end.get(read.checked_sub(2)?));
+    if let Some(odd) = referers.into_iter().find(|it| it.starts_with("\"Mozilla/")) {
+        draft
+            .notes
+            .push(format!("{odd:.80} is taken for a referer. Check the order in log_format."));
+        draft = draft.with("log_format", &layout(&fields[..read]));
     }
     if start != "%h" || read > 2 {
         draft = draft.with("log_format", &layout(&fields[..read]));
@@ -72,7 +81,10 @@ fn layout_of_start(starts: &[&str], draft: &mut Draft) -> Option<String> {
             .position(|it| it.ends_with(','))
             .unwrap_or_else(|| start.split_whitespace().count().saturating_sub(1))
     };
-    let client = if starts.iter().any(|start| start.contains(", ")) { FORWARDED } else { "%h" };
+    let client = if starts.iter().any(|start| start.contains(',')) { FORWARDED } else { "%h" };
+    if starts.iter().all(|start| start.starts_with('"') && start.ends_with('"')) {
+        return Some(format!("\"{FORWARDED}\"")).filter(|_| !starts.is_empty());
+    }
     Some(match usual(starts.iter().map(before_client))? {
         0 => client.into(),
         // Debian's layout for virtual hosts, and the same without the port.
@@ -85,6 +97,9 @@ fn layout_of_start(starts: &[&str], draft: &mut Draft) -> Option<String> {
         {
             format!("%v {client}")
         }
+        1 if starts.iter().all(|it| it.rsplit(' ').next().is_some_and(is_host_name)) => {
+            format!("{client} %v")
+        }
         words => {
             let example = starts.iter().find(|start| before_client(start) == words)?;
             draft.notes.push(format!(
@@ -95,6 +110,10 @@ fn layout_of_start(starts: &[&str], draft: &mut Draft) -> Option<String> {
             client.into()
         }
     })
+}
+
+fn is_host_name(word: &str) -> bool {
+    word.contains('.') && word.ends_with(char::is_alphabetic)
 }
 
 fn has_port(host: &str) -> bool {
@@ -111,7 +130,9 @@ fn layout_of_end(ends: &[Vec<&str>]) -> (Vec<String>, usize) {
     let is_quoted = |index| mostly(index, |it| it.starts_with('"'));
     let is_url = |it: &str| matches!(it, "\"-\"" | "\"\"") || it.contains("://");
     let pairs = || (0..count.saturating_sub(1)).filter(|at| is_quoted(*at) && is_quoted(at + 1));
-    let referer = pairs().find(|at| mostly(*at, is_url)).or_else(|| pairs().next());
+    let is_agent = |it: &str| !it.starts_with("\"http");
+    let fitting = pairs().find(|at| mostly(*at, is_url) && mostly(at + 1, is_agent));
+    let referer = fitting.or_else(|| pairs().next());
     let field =
         |index: usize| match referer.and_then(|at| REFERER_AND_AGENT.get(index.checked_sub(at)?)) {
             Some(known) => known.to_string(),

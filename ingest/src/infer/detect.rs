@@ -72,8 +72,11 @@ fn w3c(sample: Sample) -> Option<Draft> {
     for name in text.lines().filter_map(w3c::field_names).flatten() {
         fields.add(if matches!(name, "date" | "time") { "ts" } else { name });
     }
-    // The standard has all times in UTC.
-    let draft = fields.into_columns(Draft::new("w3c").with("timezone", "UTC"));
+    // The standard has all times in UTC, but Windows' firewall does not keep to it.
+    let is_local = text.contains("#Time Format: Local");
+    let draft =
+        if is_local { Draft::new("w3c") } else { Draft::new("w3c").with("timezone", "UTC") };
+    let draft = fields.into_columns(draft);
     fits(&draft, sample).then_some(draft)
 }
 
@@ -119,7 +122,7 @@ pub(super) fn json(sample: Sample) -> Option<Draft> {
 }
 
 fn logfmt(sample: Sample) -> Option<Draft> {
-    let (mut fields, mut paired_lines, mut other_lines) = (Fields::default(), 0, 0);
+    let (mut fields, mut paired_lines) = (Fields::default(), 0);
     for line in lines(sample) {
         let (mut keys, mut bare) = (Vec::new(), 0);
         let is_key =
@@ -133,11 +136,10 @@ fn logfmt(sample: Sample) -> Option<Draft> {
         if read.is_ok() && keys.len() > bare {
             time_length.map(|_| "ts").into_iter().chain(keys).for_each(|key| fields.add(key));
             paired_lines += 1;
-        } else {
-            other_lines += 1;
         }
     }
-    (paired_lines > other_lines).then(|| fields.into_columns(Draft::new("logfmt")))
+    (paired_lines * 2 > text::unindented_lines(sample))
+        .then(|| fields.into_columns(Draft::new("logfmt")))
 }
 
 /// The delimiter is the one that most often gives the same number of fields.
@@ -166,7 +168,10 @@ fn table(sample: Sample, with_header: bool) -> Option<Draft> {
         // With no header, the fields beyond the first row's would be dropped unseen.
         let is_cut =
             |row: &Candidate| row.names.iter().skip(rows[0].names.len()).any(|it| !it.is_empty());
+        // A header may come again with each page, but not with every few rows.
+        let repeats = rows[1..].iter().filter(|row| row.names == rows[0].names).count();
         let is_table = rows[0].filled() > 1
+            && (!with_header || repeats < 2 || repeats * 3 < rows.len())
             && alike * 4 >= rows.len() * 3
             && (with_header || !rows.iter().any(is_cut));
         let first = rows.into_iter().next()?;
@@ -204,9 +209,16 @@ fn closing_total(sample: Sample<'_>, delimiter: char) -> Option<&str> {
     let label = |line| {
         str::split(line, delimiter).map(|it| it.trim_matches(['"', ' '])).find(|it| !it.is_empty())
     };
-    let last = lines(sample).filter_map(label).last()?;
-    let is_sum = LABELS.iter().any(|it| it.eq_ignore_ascii_case(last.trim_end_matches(':')));
-    (is_sum && lines(sample).filter(|line| label(line) == Some(last)).count() == 1).then_some(last)
+    let is_sum = |label: &&str| {
+        let words = label.split([':', '(']).next().unwrap_or_default().trim_end();
+        LABELS.iter().any(|it| it.eq_ignore_ascii_case(words))
+    };
+    let rows = Vec::from_iter(lines(sample));
+    // A footer may follow it, which fills one cell.
+    let is_footer = |line: &&&str| !line.trim_end_matches(delimiter).contains(delimiter);
+    let last =
+        rows.iter().rev().skip_while(is_footer).find_map(|line| label(line)).filter(is_sum)?;
+    (rows.iter().filter(|line| label(line) == Some(last)).count() == 1).then_some(last)
 }
 
 /// Whether `table` is a real table, and not log lines with a comma in their time or message.

@@ -5,7 +5,7 @@ use cougar_sql::stream::Origin;
 use cougar_sql::value::{DataType, Value};
 use jiter::{Jiter, Peek};
 
-use super::name::unused;
+use super::name::{column_name, unused};
 use super::{Draft, Sample, access, detect, text};
 use crate::format::ansi;
 
@@ -21,7 +21,7 @@ struct Envelope {
     labels: &'static [&'static str],
 }
 
-const ENVELOPES: [Envelope; 7] = [
+const ENVELOPES: [Envelope; 8] = [
     Envelope { unwrap: "cri", sign: |_| true, holds_any_text: true, labels: &["time", "stream"] },
     Envelope {
         unwrap: "docker",
@@ -35,6 +35,13 @@ const ENVELOPES: [Envelope; 7] = [
         unwrap: r"^(?P<service>[A-Za-z][\w.-]*[-_]\d+) +\| (?:(?P<time>\d{4}-[\d-]+T\S+Z) )?",
         sign: |_| true,
         holds_any_text: true,
+        labels: &["time", "service"],
+    },
+    // The same, where a container has a name of its own
+    Envelope {
+        unwrap: r"^(?P<service>[A-Za-z][\w.-]*) +\| (?:(?P<time>\d{4}-[\d-]+T\S+Z) )?",
+        sign: |_| true,
+        holds_any_text: false,
         labels: &["time", "service"],
     },
     // `kubectl logs --prefix`
@@ -92,11 +99,11 @@ impl Envelope {
         let mut draft = without_colours(Sample { text: &inner, ..sample }, |inner| {
             let known = detect::json(inner).or_else(|| access::detect(inner));
             match self.holds_any_text {
-                true => Some(
-                    known
-                        .or_else(|| detect::line_format(inner))
-                        .unwrap_or_else(|| text::any_lines(inner)),
-                ),
+                true => {
+                    let any = || text::any_lines(inner);
+                    let draft = known.or_else(|| detect::line_format(inner)).unwrap_or_else(any);
+                    Some(if joins_too_much(&draft, inner) { text::whole_lines() } else { draft })
+                }
                 false if self.unwrap == "/message" => known.or_else(|| detect::syslog(inner)),
                 false => known,
             }
@@ -104,6 +111,13 @@ impl Envelope {
         // A format that brings its own columns has a time too.
         if !draft.columns.is_empty() {
             self.labels.iter().for_each(|label| add_label(&mut draft, label));
+            if let Some(inside) = self.unwrap.strip_prefix('/') {
+                let outer = detect::json(sample).into_iter().flat_map(|it| it.columns);
+                for column in outer {
+                    let field = column.field().filter(|it| *it != inside && !it.starts_with('/'));
+                    field.into_iter().for_each(|field| add_label(&mut draft, field));
+                }
+            }
             if self.labels.contains(&"time") && matches!(draft.option("format"), "json" | "logfmt")
             {
                 // A panic among the lines is an event too.
@@ -114,9 +128,17 @@ impl Envelope {
     }
 }
 
+/// Whether most lines that would be joined to a record are no stack trace, but events that the envelope dates.
+fn joins_too_much(draft: &Draft, sample: Sample) -> bool {
+    const MAX_UNINDENTED_PER_RECORD: usize = 10;
+    let records = || draft.decode(sample, &mut drop).map_or(0, |it| it.accepted as usize);
+    !draft.option("record_start").is_empty()
+        && text::unindented_lines(sample) > records() * MAX_UNINDENTED_PER_RECORD
+}
+
 fn add_label(draft: &mut Draft, label: &str) {
     let is_taken = |name: &str| draft.columns.iter().any(|column| column.name == name);
-    let name = unused(if label == "time" { TIME_COLUMN } else { label }.into(), is_taken);
+    let name = unused(column_name(if label == "time" { TIME_COLUMN } else { label }), is_taken);
     let from = Some(Origin::Label(label.into()));
     draft.columns.push(StreamColumn { name, data_type: DataType::Text, from });
 }

@@ -26,7 +26,8 @@ pub(super) const LAYOUTS: &[Layout] = &[
         pattern: concat!(
             r"(?s)^# User@Host: (?P<user>[^\[ ]*)\S* @ (?P<host>\S*).*?# Query_time: (?P<query_seconds>\S+)",
             r"\s+Lock_time: (?P<lock_seconds>\S+)\s+Rows_sent: (?P<rows_sent>\d+)\s+Rows_examined: ",
-            r"(?P<rows_examined>\d+).*?SET timestamp=(?P<ts>\d+);\s*(?P<query>[^;]*)",
+            r"(?P<rows_examined>\d+).*?SET (?:\w+=\d+,)*timestamp=(?P<ts>\d+);\s*",
+            r"(?P<query>.*?)(?:;[ \r]*\n|;?\s*$)",
         ),
         options: &[("record_start", "^# User@Host: ")],
         sample: (
@@ -94,9 +95,14 @@ pub(super) const LAYOUTS: &[Layout] = &[
     },
 ];
 
+/// A library may write a few lines in its own layout among its program's, so it must read a fair share.
 pub(super) fn detect(sample: Sample) -> Option<Draft> {
-    LAYOUTS.iter().find_map(|Layout { pattern, options, .. }| {
+    let records =
+        |draft: &Draft| draft.decode(sample.head(), &mut drop).map_or(0, |it| it.accepted);
+    let known = LAYOUTS.iter().find_map(|Layout { pattern, options, .. }| {
         let with = |draft: Draft, (option, value): &(&'static str, &str)| draft.with(option, value);
         text::fitting(options.iter().fold(text::regex(pattern)?, with), sample)
-    })
+    })?;
+    let timed = text::timed_lines(sample).map_or(0, |draft| records(&draft));
+    (records(&known) * 2 > timed).then_some(known)
 }

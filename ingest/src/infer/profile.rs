@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use cougar_sql::batch::{Batch, Values};
 use cougar_sql::value::{DataType, MICROS_PER_SECOND};
+use cougar_sql::written_time;
 use jiff::civil::{Date, Time};
 
 use super::name::{FRACTIONAL_WORDS, ID_WORDS, has_word, is_amount_or_label};
@@ -84,6 +85,9 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
                 "{name} is a number, so its few other values, such as {value}, will be NULL."
             ));
         }
+        if column.data_type == DataType::Text && numbers == Ok(DataType::Text) {
+            draft.notes.extend(why_text(&column.name, values, spelling));
+        }
         profiles.push(Profile {
             name: column.name.clone(),
             data_type: column.data_type,
@@ -96,6 +100,20 @@ pub(super) fn settle_types(draft: &mut Draft, sample: Sample) -> Result<Vec<Prof
     Ok(profiles)
 }
 
+/// A note for a column that is TEXT although most of its values are plain numbers, or true and false.
+fn why_text(name: &str, values: &Counts, spelling: Spelling) -> Option<String> {
+    let is_text = |text: &&String| {
+        number_type(&Counts::from([(text.to_string(), 1)]), spelling) == Ok(DataType::Text)
+    };
+    let texts = Vec::from_iter(values.keys().filter(is_text));
+    let count: usize = texts.iter().map(|text| values[*text]).sum();
+    let first = texts.first().filter(|_| count * 2 < values.values().sum())?;
+    Some(format!(
+        "{name} is TEXT because of values such as {}. With another type, those would be NULL or lose their form.",
+        quoted(first)
+    ))
+}
+
 fn is_fractional(name: &str) -> bool {
     has_word(name, FRACTIONAL_WORDS) && !has_word(name, "bytes count cents")
 }
@@ -104,15 +122,17 @@ fn is_fractional(name: &str) -> bool {
 fn without_odd_values(values: &Counts, spelling: Spelling) -> (Cow<'_, Counts>, Option<&str>) {
     let is_odd = |text: &str| number::float(text, spelling) == Err(Misfit::Other);
     let stands_for_none = |text: &str| {
-        ["nan", "inf", "-inf", "infinity", "none", "#n/a", "?"]
-            .iter()
-            .any(|it| text.eq_ignore_ascii_case(it))
+        let words = ["nan", "inf", "-inf", "infinity", "none", "#n/a", "?"];
+        // Or a spreadsheet's error, such as #DIV/0!.
+        words.iter().any(|it| text.eq_ignore_ascii_case(it))
+            || text.starts_with('#') && text.ends_with(['!', '?'])
     };
     let odd = || values.iter().filter(|(text, _)| is_odd(text));
     let words: usize =
         odd().filter(|(text, _)| !stands_for_none(text)).map(|(_, count)| count).sum();
+    let filled: usize = values.values().sum();
     match odd().next() {
-        Some((first, _)) if words * ODD_VALUES <= values.values().sum() => {
+        Some((first, _)) if words * ODD_VALUES <= filled || words == 1 && filled > 4 => {
             let mut numbers = values.clone();
             numbers.retain(|text, _| !is_odd(text));
             (Cow::Owned(numbers), Some(first))
@@ -220,7 +240,11 @@ fn settle_time(
         // must be epochs.
         let is_guess = !is_named && values.keys().any(|text| is_number(text));
         if count > 0 && count * 4 >= rows * 3 && !(is_guess && count < values.values().sum()) {
-            let rank = BEST_TIME_NAMES.iter().position(|best| best == name);
+            // An envelope's time gives way only to a field that is plainly the event's own.
+            let rank = match column.field() {
+                Some(_) => BEST_TIME_NAMES.iter().position(|best| best == name),
+                None => is_named.then_some(BEST_TIME_NAMES.len()),
+            };
             let is_mentioned = has_word(name, OTHER_TIME_WORDS);
             let rank = (
                 is_guess,
@@ -234,10 +258,10 @@ fn settle_time(
         }
     }
     candidates.sort();
+    draft.notes.extend(doubt);
     let Some((_, index, pattern)) = candidates.first().cloned() else {
         if !draft.columns.is_empty() {
             draft.notes.push("No time was found, so events count at their time of arrival.".into());
-            draft.notes.extend(doubt);
         }
         return None;
     };
@@ -270,17 +294,35 @@ fn settle_time(
             "Events are dated by {name}. If that is not when they happened, {instead}."
         ));
     }
-    if pattern.contains("%y") && given.is_empty() {
+    if pattern.contains("%y") {
         draft.notes.push(format!(
             "The year has two digits, so check that {name} is in the order {pattern}."
         ));
     }
-    draft.options.extend(has_word(&name, "utc gmt").then(|| ("timezone", "UTC".into())));
+    settle_zone(draft, index);
     draft.options.push(("time", name));
     draft
         .options
         .extend((!pattern.is_empty() && given.is_empty()).then_some(("time_format", pattern)));
     Some(index)
+}
+
+/// Takes the zone from a heading such as `Time (UTC+2)`, or says that one is not taken.
+fn settle_zone(draft: &mut Draft, time: usize) {
+    let column = &draft.columns[time];
+    let heading = column.field().unwrap_or_default().to_uppercase();
+    let after = ["UTC", "GMT"].into_iter().find_map(|name| Some(heading.split_once(name)?.1));
+    let in_brackets = heading.split(['(', ')']).nth(1).filter(|it| it.ends_with('T'));
+    let zones =
+        draft.columns.iter().find(|it| ["timezone", "time_zone", "tz"].contains(&&*it.name));
+    if let Some(after) = after.filter(|_| has_word(&column.name, "utc gmt")) {
+        let offset = after.trim_matches([' ', ')', ']']);
+        let zone = if written_time::offset(offset).is_some() { offset } else { "UTC" };
+        draft.options.push(("timezone", zone.into()));
+    } else if let Some(ignored) = in_brackets.or(zones.map(|it| it.name.as_str())) {
+        let note = format!("{ignored} is not used as the zone of {}. Check timezone.", column.name);
+        draft.notes.push(note);
+    }
 }
 
 /// Whether these times are days alone, with no time of day.

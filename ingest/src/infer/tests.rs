@@ -224,6 +224,24 @@ fn each_record_has_its_true_time_and_values() {
     const ACCESS: &str = r#"192.0.2.1 - - [05/Mar/2024:10:00:00 +0000] "GET / HTTP/1.1" 200 5"#;
     for (record, value) in [
         ("2024-03-05 07:00:00 PM INFO a", "|INFO|a|"),
+        ("2024-03-05 12:00:00 GMT+2 INFO a", "|INFO|a|"),
+        ("2024-03-05 18:00:00 UTC+08:00 INFO a", "|INFO|a|"),
+        ("Tue Mar 05 2024 12:00:00 GMT+0200 a", "|a|"),
+        ("Mar 5, 2024, 7:00:00\u{202f}PM INFO a", "|INFO|a|"),
+        ("2024-03-05 07:00:00 p.m. INFO a", "|INFO|a|"),
+        ("\x1b[32m2024-03-05T10:00:00Z\x1b(B\x1b[m INFO a", "|INFO|a|"),
+        (r#"api  | {"time":"2024-03-05T10:00:00Z","n":7}"#, "|7|api|"),
+        (r#"2024-03-05T10:00:00Z stdout F {"created_at":"2020-01-01T00:00:00Z"}"#, "|2020"),
+        (r#"{"@timestamp":"2024-03-05T10:00:00Z","app":"b","message":"{\"n\":7}"}"#, "|b|"),
+        (&ACCESS.replace("192.0.2.1", "192.0.2.1,10.0.0.2"), "|192.0.2.1|"),
+        (&ACCESS.replace("192.0.2.1", "\"192.0.2.1, 10.0.0.2\""), "|192.0.2.1|"),
+        (&ACCESS.replace("192.0.2.1", "192.0.2.1 shop.example"), "Z|192.0.2.1|"),
+        (&format!(r#"{ACCESS} "-" "https://a.example/" "curl/8""#), "|https://a.example/|curl/8|"),
+        (
+            "# User@Host: a[a] @ db []\n# Query_time: 2  Lock_time: 0  Rows_sent: 1  Rows_examined: 9\n\
+             SET insert_id=5,timestamp=1709632800;\nSELECT 'a;b';",
+            "|SELECT 'a;b'|",
+        ),
         ("2024-03-05 13:00:00.000 +03 [7] LOG:  a\n\tb", "|LOG|a|"),
         ("2024-03-05 11:00:00 CET [7] ERROR:  a", "|ERROR|a|"),
         ("2024-03-05 05:00:00 EST [7] LOG:  a", "|LOG|a|"),
@@ -263,6 +281,16 @@ fn a_guess_that_is_not_safe_is_named() {
     for (sample, wanted) in [
         (access, "not read, such as 0.25"),
         ("2024-03-05 05:00:00 CST a", "several zones share"),
+        ("2024-03-05 12:00:00 WIB [7] LOG: a", "WIB after the time is not read"),
+        ("2024-03-05 03:00:00:123 PM a", ":123 after the time is not read"),
+        ("2024-03-05 12:00:00 -12 degrees", "-12 after the time is read as its zone"),
+        ("03/10/24 09:00:00 INFO shop.Cart: done", "two digits"),
+        ("placed,printed\n03/04/2024 09:00,2024-03-05 10:00", "day or its month first"),
+        ("Time (PST),n\n2024-03-05 10:00,1", "PST is not used as the zone"),
+        ("a,n\nb,1\nb,2\nb,05", "n is TEXT because of values such as \"05\""),
+        ("a,n\nb,1\nb,2\nb,#DIV/0!", "will be NULL"),
+        ("a,n\nb,1\nb,2\nc,3\nd,4\nTotal (4 rows),10\nMade by Shop", "taken for a sum"),
+        (&format!("a.log:{access}"), "All of a.log:h is taken for the client"),
         ("node7 2024-03-05 10:00:00 a", "from within each line"),
         ("0305-10:00:00 valid since 2020-01-01 08:00:00 UTC", "No time was found"),
         ("25/03/24 10:00:00 a", "two digits"),
@@ -279,6 +307,9 @@ fn a_guess_that_is_not_safe_is_named() {
 fn a_date_is_on_its_own_day_in_the_local_zone_and_in_utc() {
     for (zone, time) in [("America/New_York", "2024-03-05T05"), ("Asia/Tokyo", "2024-03-05T00")] {
         assert!(events("day,n\n2024-03-05,1", zone).1[0].starts_with(time));
+        assert!(
+            events("Time (UTC+2),n\n2024-03-05 12:00,1", zone).1[0].starts_with("2024-03-05T10")
+        );
         assert!(events("Time (UTC),n\n2024-03-05 10:00,1", zone).1[0].starts_with("2024-03-05T10"));
     }
 }
@@ -295,4 +326,13 @@ fn messages_and_errors_get_a_place_among_any_number_of_fields() {
         assert!(sql.contains(wanted), "{sql}");
     }
     assert!(inferred("price,order_id\n1,2\n", 1).contains("price DOUBLE, order_id TEXT"));
+}
+
+#[test]
+fn one_line_of_another_kind_does_not_swallow_the_rest() {
+    let klog = "W0305 10:00:00.250000   12 a.go:7] slow\n";
+    inferred(&("2024-03-05T10:00:00Z INFO step\n".repeat(49) + klog), 49);
+    let cri = |text| format!("2024-03-05T10:00:00Z stdout F {text}\n");
+    inferred(&(cri("2024-03-05 10:00:00 WARN a") + &cri("working").repeat(60)), 61);
+    inferred(&"INFO: Connected to db, pool ready\nWARN: Slow query, retrying\n".repeat(3), 6);
 }

@@ -16,8 +16,11 @@ const TIMES: [&str; 5] = [
     r"(?:\w{3} )?[A-Z][a-z]{2} +\d\d? CLOCK(?: (?:19|20)\d\d\b)?",
     r"\d\d?[-/]\d\d?[-/]\d\d,? CLOCK",
 ];
-const CLOCK: &str = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm]\b)?";
-const OFFSET: &str = r"Z| ?[+-]\d\d(?::?\d\d)?\b| UTC\b| GMT\b";
+const CLOCK: &str =
+    r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:(?: |(?u:[\x{a0}\x{202f}]))?[AaPp](?:[Mm]\b|\.[Mm]\.))?";
+const OFFSET: &str = r"Z| ?[+-]\d\d(?::?\d\d)?\b| (?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?\b";
+/// What may be the rest of a time, or its zone, where a message would start.
+const REST_OF_TIME: &str = r"(?-u)^(?::\d|[+-]\d\d\b|[AaPp]\.?[Mm]\b|[A-Z]{1,3}T\b|WI[BT]A?\b)";
 const ZONE_NAME: &str = r"\b(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Etc|Europe|Indian|Pacific|US)/[\w/+-]+";
 /// Names that several zones share, each with its likeliest.
 const SHARED_ZONES: [(&str, &str); 8] = [
@@ -32,7 +35,7 @@ const SHARED_ZONES: [(&str, &str); 8] = [
 ];
 const LEVEL: &str = concat!(
     r"\[?(?P<level>(?i:trace|debug|fine|info|notice|warn|warning|err|error|severe|crit|critical|",
-    r"fatal|panic)|LOG|DBG|INF|WRN)\b\]?[\s:|-]*",
+    r"fatal|panic)|LOG|DBG|INF|WRN|FTL)\b\]?[\s:|-]*",
 );
 /// A thread, process or logger, as in `[main] INFO`, `app.db - INFO`, `production.INFO` and `PHP Warning`.
 const BEFORE_LEVEL: &str = r"(?:[\[#][^\]]*\] +|[^ ]+ - |[a-z]+\.|PHP )??";
@@ -62,10 +65,12 @@ pub(super) fn timed_lines(sample: Sample) -> Option<Draft> {
 
 pub(super) fn any_lines(sample: Sample) -> Draft {
     let known = layouts::detect(sample).or_else(|| timed_lines(sample));
-    known.or_else(|| best(sample, &[Start::Cell])).unwrap_or_else(|| {
-        let note = "No known format fits. Add named groups to the pattern for more columns.";
-        Draft { notes: vec![note.into()], ..regex("^(?P<message>.*)$").unwrap_or_default() }
-    })
+    known.or_else(|| best(sample, &[Start::Cell])).unwrap_or_else(whole_lines)
+}
+
+pub(super) fn whole_lines() -> Draft {
+    let note = "No known format fits. Add named groups to the pattern for more columns.";
+    Draft { notes: vec![note.into()], ..regex("^(?P<message>.*)$").unwrap_or_default() }
 }
 
 /// The pattern that most lines match.
@@ -88,20 +93,50 @@ fn best(sample: Sample, starts: &[Start]) -> Option<Draft> {
         Some((head.iter().filter(is_match).count(), start, regex))
     });
     let (count, start, pattern) = found.rev().max_by_key(|(count, ..)| *count)?;
-    (count > 0 && (start != Start::Words || count * 2 > head.len())).then_some(())?;
+    let unindented = unindented_lines(sample.head());
+    (count > 0 && (start != Start::Words || count * 3 > unindented)).then_some(())?;
     let mut draft = fitting(regex(&format!("{pattern}{MESSAGE}"))?, sample)?;
     if start == Start::Words {
         draft.notes.push(
             "The time is taken from within each line. Check that it is the event's own.".into(),
         );
     }
-    if let Some((name, zone)) = shared {
+    if let Some((_, zone)) = shared {
         draft.notes.push(format!(
-            "The times name their zone as {name}, which several zones share. They are read as {zone}."
+            "The times give their zone a name that several zones share. They are read as {zone}."
         ));
         draft = draft.with("timezone", zone);
     }
+    draft.notes.extend(doubt_about_the_end(&pattern, &head, shared.is_some()));
     Some(draft)
+}
+
+/// The lines that are no part of a stack trace's body.
+pub(super) fn unindented_lines(sample: Sample) -> usize {
+    let is_start = |line: &&str| line.starts_with(|it: char| !it.is_whitespace() && it != '#');
+    sample.text.lines().filter(is_start).count()
+}
+
+/// A note, if most times may have been ended too soon or too late.
+fn doubt_about_the_end(pattern: &Regex, lines: &[&str], has_shared_zone: bool) -> Option<String> {
+    let rest_of_time = Regex::new(REST_OF_TIME).ok().filter(|_| !has_shared_zone)?;
+    let times =
+        lines.iter().take(200).filter_map(|line| Some((line, pattern.captures(line)?.name("ts")?)));
+    let doubts = Vec::from_iter(times.map(|(line, time)| {
+        let word = line[time.end()..].split_whitespace().next().unwrap_or_default();
+        match time.as_str().rsplit_once(' ') {
+            Some((_, hours)) if hours.len() == 3 && hours.starts_with(['+', '-']) => {
+                Some(format!("The {hours} after the time is read as its zone."))
+            }
+            _ => rest_of_time.is_match(word).then(|| {
+                format!(
+                    "The {word:.20} after the time is not read as a part of it, or as its zone."
+                )
+            }),
+        }
+    }));
+    let is_usual = doubts.iter().flatten().count() * 2 > doubts.len();
+    doubts.into_iter().flatten().next().filter(|_| is_usual)
 }
 
 impl Start {

@@ -31,7 +31,7 @@ const DURATION_WORDS: &str = "latency duration elapsed took time ms us ns second
 const STATIC_FILE: &str =
     r"regexp_extract(path, '(?i)\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|mp4)$')";
 const ERROR_LEVELS: &str =
-    "'e', 'f', 'err', 'error', 'severe', 'crit', 'critical', 'fatal', 'panic'";
+    "'e', 'f', 'err', 'error', 'severe', 'crit', 'critical', 'fatal', 'ftl', 'panic'";
 
 const ACCESS: &str = "\
 CREATE VIEW @_traffic WITH (bucket = '1m') AS
@@ -80,6 +80,16 @@ SELECT topk(host, 10) AS top_hosts, topk(message, 10) AS top_messages
 FROM @;
 ";
 
+/// The common log format has no referer and no agent.
+fn for_access_log(draft: &Draft) -> String {
+    let layout = draft.option("log_format");
+    if layout.is_empty() || layout.contains("User-Agent") {
+        return ACCESS.into();
+    }
+    let lines = ACCESS.lines().take_while(|line| !line.contains("@_browsers"));
+    Vec::from_iter(lines.filter(|line| !line.contains("referer"))).join("\n")
+}
+
 pub(super) fn for_stream(
     stream: &str,
     draft: &Draft,
@@ -87,7 +97,9 @@ pub(super) fn for_stream(
     sample: &str,
 ) -> Vec<String> {
     match draft.option("format") {
-        "access" => return vec![ACCESS.replace('@', stream).replace("STATIC", STATIC_FILE)],
+        "access" => {
+            return vec![for_access_log(draft).replace('@', stream).replace("STATIC", STATIC_FILE)];
+        }
         "syslog" => {
             // The files in /var/log have no priority, and so no severity.
             let has_priority = sample.starts_with('<') || sample.contains("\"<");

@@ -34,14 +34,35 @@ fn a_file_is_read_to_its_end_under_any_name_or_none() {
 #[test]
 fn rotated_forms_that_no_pattern_names_are_finished_but_not_begun() {
     let mut site = started("app.log", 0..5);
-    site.write("app.log.1.gz", gzip(json(0..50)));
     site.write("app.log.2.gz", gzip(json(1000..1005)));
     site.write("app.log.3", json(0..1) + &json(2000..2005));
     site.write("app.log.4.gz", b"\x1f\x8b not gzip at all");
+    site.write("app.log.1.gz", gzip(json(0..50)));
     site.write("app.log", json(50..60));
     assert_eq!(site.run_once(), 0);
     site.assert_counted(0..60);
     assert!(site.told().is_empty());
+}
+
+#[test]
+fn a_file_between_two_rotations_is_pointed_out() {
+    let mut site = started("app.log", 0..5);
+    site.rename("app.log", "app.log.2");
+    let earlier = site.now - std::time::Duration::from_secs(3_600);
+    File::open(site.path("app.log.2")).unwrap().set_modified(earlier).unwrap();
+    site.write("app.log.1", json(5..10));
+    site.write("app.log", json(10..15));
+    site.run_once();
+    assert!(site.told()[0].starts_with("app.log.1: it seems to have been rotated"));
+}
+
+#[test]
+fn an_edit_that_leaves_a_backup_is_pointed_out() {
+    let mut site = started("app.log", 0..5);
+    site.rename("app.log", "app.log.bak");
+    site.write("app.log", json(0..3) + &json(8..10));
+    site.run_once();
+    assert!(site.told()[0].starts_with("app.log: it starts as it did"), "{:?}", site.told());
 }
 
 #[test]

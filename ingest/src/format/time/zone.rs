@@ -1,5 +1,6 @@
 //! A zone's name after a time, as PHP and PostgreSQL write it.
 
+use cougar_sql::written_time;
 use jiff::tz::{Offset, TimeZone};
 
 /// Those that stand for only one offset, which is in minutes east of Greenwich.
@@ -27,6 +28,11 @@ pub const ABBREVIATIONS: [(&str, i32); 19] = [
 
 /// `text` without a last word that names a zone, and that zone.
 pub fn split_off(text: &str) -> (&str, Option<TimeZone>) {
+    // SQL's casts refuse `GMT+2`, which PostgreSQL reads as west. In a log it is east.
+    let short = || {
+        let (time, hours) = text.rsplit_once(" GMT").or_else(|| text.rsplit_once(" UTC"))?;
+        Some((time, Some(TimeZone::fixed(written_time::offset(hours)?))))
+    };
     let named = || {
         text.ends_with(|last: char| last.is_ascii_alphabetic() && last != 'Z').then_some(())?;
         let (time, name) = text.rsplit_once(' ')?;
@@ -36,5 +42,5 @@ pub fn split_off(text: &str) -> (&str, Option<TimeZone>) {
         };
         Some((time, Some(zone)))
     };
-    named().unwrap_or((text, None))
+    named().or_else(short).unwrap_or((text, None))
 }
