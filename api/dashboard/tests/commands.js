@@ -20,7 +20,7 @@ test("cougar watch fills the dashboard from a log of 2015", async (context) => {
 
   await node.visit("", async (page) => {
     await shows(page.locator(".tile strong"), "60", "7", "60 KiB", "0");
-    await shows(card(page, "Top paths").locator("li"), "/45", "/about15");
+    await shows(card(page, "Top pages").locator("li"), "/45", "/about15");
     assert(await page.locator(".chart canvas").isVisible());
   });
 });
@@ -32,7 +32,7 @@ test("cougar demo opens on a week of traffic, with age by gender", async (contex
     await tile(page, "Visitors").getByText("vs previous 7d").waitFor();
     await shows(card(page, "Age band by gender").locator(".legend li"), "female", "male");
     await eventually(async () => assert.equal(await page.locator(".panel .body").count(), 8));
-    assert.equal(await page.locator(".placeholder, .notice").count(), 0);
+    assert.deepEqual(await page.locator(".placeholder, .notice").allTextContents(), []);
     await page.getByRole("link", { name: "Rules" }).click();
     await card(page, "Latest matches of slow_responses").locator("tbody tr").nth(49).waitFor();
   });

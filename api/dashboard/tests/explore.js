@@ -193,6 +193,16 @@ describe("honest answers", () => {
   });
   after(() => node?.stop());
 
+  test("no query ends inside a bucket, which might close before the node reads it", () =>
+    node.visit("?view=daily&range=7d", async (page) => {
+      const ends = new Set();
+      page.on("request", (request) => ends.add(new URL(request.url()).searchParams.get("to")));
+      await page.reload();
+      await shows(tile(page, "Hits").locator("strong"), "13");
+      const times = [...ends].map(Date.parse).filter(Number.isFinite);
+      assert.deepEqual(new Set(times.map((time) => time % DAY_MS)), new Set([0]));
+    }));
+
   test("a day that is under way does not show as a fall", () =>
     node.visit("?view=daily&range=7d", async (page) => {
       await shows(tile(page, "Hits").locator("strong"), "13");

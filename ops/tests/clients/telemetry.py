@@ -1,4 +1,4 @@
-"""Logs through OpenTelemetry's SDK and its exporter for OTLP/HTTP, to the stream `app` of a node."""
+"""Logs through the OpenTelemetry SDK, over OTLP/HTTP, to the stream `app` of a node."""
 
 import sys
 

@@ -37,12 +37,12 @@ export async function loadHeadlines(scene) {
  * @param {Scene} scene
  * @returns {Query[]}
  */
-function comparedRanges({ view, scope, scopeBefore }) {
+function comparedRanges({ view, series, scope, scopeBefore }) {
   if (!scopeBefore) return [];
-  const [from, to] = [scope.from, scope.to].map((time) => Date.parse(String(time)));
+  const [from, to] = [series.from, series.to].map((time) => Date.parse(String(time)));
   const open = to % (view.bucket_seconds * 1e3);
   if (to - open <= from) return [];
-  return [scope, scopeBefore].map((range) => {
+  return [{ ...scope, to: series.to }, scopeBefore].map((range) => {
     const [clock, offset] = [String(range.to).slice(0, 19), String(range.to).slice(19)];
     const closed = new Date(Date.parse(`${clock}Z`) - open).toISOString().slice(0, 19);
     return { ...range, to: closed + offset };

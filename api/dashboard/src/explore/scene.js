@@ -73,7 +73,7 @@ export async function loadScene(view, address, signal) {
   try {
     const series = await ask(view.name, seriesQuery, signal);
     const measure = measures.find(({ name }) => name === address.get("measure")) ?? measures[0];
-    const scope = { from: series.from, to: series.to, where };
+    const scope = { from: series.from, to: series.to && bucketEnd(view, series.to), where };
     const before = periodBefore(view, period, series);
     const scopeBefore = before && { ...before, tz, where };
     return {
@@ -94,4 +94,15 @@ export async function loadScene(view, address, signal) {
     refusedZones.set(zoneKey, error.message.slice("tz: ".length));
     return loadScene(view, address, signal);
   }
+}
+
+/**
+ * The present, written as a time, would lie inside a closed bucket by the time of a later query.
+ * @param {View} view
+ * @param {string} time
+ */
+function bucketEnd({ bucket_seconds }, time) {
+  const past = Date.parse(time) % (bucket_seconds * 1e3);
+  if (past <= 0) return time;
+  return new Date(Date.parse(time) - past + bucket_seconds * 1e3).toISOString().slice(0, 19) + "Z";
 }
