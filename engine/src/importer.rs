@@ -24,7 +24,9 @@ use crate::context::Context;
 use crate::ingester::{self, ROUTING_BYTES};
 use crate::jobs::Job;
 use crate::partition::{Effect, Immutable, Partition, reports};
-use crate::{BackfillReport, BackfillRequest, Delivery, Error, ErrorKind, Receipt, SourceReport};
+use crate::{
+    BackfillReport, BackfillRequest, Delivery, Error, ErrorKind, Receipt, SourceReport, no_thread,
+};
 
 /// Each has tables of a quarter of the live ones' size.
 const MAX_IMPORTS: usize = 4;
@@ -115,10 +117,10 @@ impl Importer {
                 ))
             })?);
         }
-        let (builder, ledger) = (Builder::start(&self.context.budget)?, Ledger::default());
+        let builder = behind_ingest(|| Builder::start(&self.context.budget))?;
         let state = Mutex::new(State {
             builder,
-            ledger,
+            ledger: Ledger::default(),
             outside: 0,
             latest_micros: 0,
             lacks_years: false,
@@ -202,8 +204,9 @@ impl Importer {
             *lacks_years |= import.lacks_years(head, end_micros)?;
         }
         let arrival_micros = if *lacks_years { end_micros } else { now_micros };
-        let decoded =
-            ingester::decode(&import.decoder, body, (discard, state), arrival_micros, take)?;
+        let decoded = behind_ingest(|| {
+            ingester::decode(&import.decoder, body, (discard, state), arrival_micros, take)
+        })?;
         added.inspect_err(|_| self.end(id))?;
         let receipt = ingester::receipt(&decoded, &mut token);
         let Receipt { accepted, rejected, skipped, .. } = receipt;
@@ -235,7 +238,7 @@ impl Importer {
             )));
         }
         state.is_closed = true;
-        state.builder.seal()?;
+        behind_ingest(|| state.builder.seal())?;
         state.builder.upload(&self.checkpoints)?;
         let uploaded = |table: &Immutable| match table {
             Immutable::Uploaded(segment) => Some(segment.clone()),
@@ -342,6 +345,20 @@ impl Import {
             to,
         }
     }
+}
+
+/// Runs `work` on a thread of low priority, which the threads that it starts have too.
+fn behind_ingest<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name("backfill".into()).spawn_scoped(scope, || {
+                // Only Linux has a priority for each thread. A tenth of a busy core is still left to it.
+                #[cfg(target_os = "linux")]
+                rustix::process::nice(10).ok();
+                work()
+            });
+        thread.map_err(no_thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 pub(crate) fn no_such_backfill(id: &str) -> Error {

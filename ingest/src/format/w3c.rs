@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use jiff::civil::{Date, Time};
 use serde::{Deserialize, Serialize};
 
 use super::lines::Lines;
@@ -20,6 +21,26 @@ pub struct Directives {
     fields: Vec<String>,
     /// For a log whose lines have only the time of day.
     date: String,
+    /// The time of day of the last line, or of `#Date`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    clock: Option<Time>,
+}
+
+impl Directives {
+    /// Moves the date when the time of day passes midnight. A line may be written a little late.
+    fn follow(&mut self, clock: &str) {
+        let Ok(clock) = clock.parse::<Time>() else { return };
+        let moved =
+            self.clock.replace(clock).map_or(0, |last| last.duration_until(clock).as_mins());
+        let step = match moved {
+            ..-60 => Date::tomorrow,
+            1_430.. => Date::yesterday,
+            _ => return,
+        };
+        if let Ok(date) = self.date.parse().and_then(step) {
+            self.date = date.to_string();
+        }
+    }
 }
 
 struct W3c {
@@ -64,8 +85,9 @@ impl Format for W3c {
                 directives.fields = names.take_while(|_| fits).map(String::from).collect();
                 placing = self.placing(&directives.fields);
             } else if let Some(date) = text.strip_prefix("#Date:") {
-                directives.date =
-                    date.trim().chars().take_while(|it| *it != ' ').take(16).collect();
+                let (date, clock) = date.trim().split_once(' ').unwrap_or((date.trim(), ""));
+                directives.date = date.chars().take(16).collect();
+                directives.clock = clock.parse().ok();
             }
         }
         Ok(())
@@ -88,7 +110,7 @@ impl Placing {
     fn read(
         &self,
         line: Range<usize>,
-        directives: &Directives,
+        directives: &mut Directives,
         values: &mut Vec<Range<usize>>,
         row: &mut RowBuilder,
     ) -> Result<(), String> {
@@ -111,6 +133,9 @@ impl Placing {
             };
         }
         if let Some((slot, date, time)) = self.time {
+            if date.is_none() {
+                directives.follow(&text[values[time].clone()]);
+            }
             let date = date.map_or(&*directives.date, |index| &text[values[index].clone()]);
             row.cells[slot] =
                 row.rewritten(|out| out.extend([date, " ", &text[values[time].clone()]]));

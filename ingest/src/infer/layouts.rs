@@ -21,6 +21,21 @@ pub(super) const LAYOUTS: &[Layout] = &[
             "2025-03-05T10:00:00.25Z",
         ),
     },
+    // glog, from version 0.5 on
+    Layout {
+        pattern: r"^(?P<level>[IWEF])(?P<ts>\d{8} [\d:]{8}\.\d+) +\w+ (?P<file>[^ :\]]+):\d+\] (?P<message>.*)",
+        options: &[("time_format", "%Y%m%d %H:%M:%S%.f")],
+        sample: ("E20240305 10:00:00.250000 12 a.cc:7] gone", "2024-03-05T10:00:00.25Z"),
+    },
+    // MySQL's general log
+    Layout {
+        pattern: r"^(?P<ts>\d{4}-\S+)\t +(?P<connection_id>\d+) (?P<command>[A-Z][A-Za-z ]*)\t(?P<message>.*)",
+        options: &[],
+        sample: (
+            "2024-03-05T10:00:00.250000Z\t   12 Query\tSELECT a, b",
+            "2024-03-05T10:00:00.25Z",
+        ),
+    },
     // MySQL's and MariaDB's slow queries. Their `# Time` is left out when it repeats.
     Layout {
         pattern: concat!(

@@ -351,7 +351,9 @@ fn patterns(values: &Counts) -> Vec<String> {
 
 fn time_rules(draft: &Draft, pattern: &str) -> TimeRules {
     let is_table = matches!(draft.option("format"), "csv" | "tsv");
-    TimeRules::new(None, Some(pattern).filter(|it| !it.is_empty()), is_table).unwrap_or_default()
+    let [zone, pattern] =
+        [draft.option("timezone"), pattern].map(|it| Some(it).filter(|it| !it.is_empty()));
+    TimeRules::new(zone, pattern, is_table).unwrap_or_default()
 }
 
 fn is_named_as_time(name: &str) -> bool {

@@ -225,6 +225,9 @@ fn each_record_has_its_true_time_and_values() {
     for (record, value) in [
         ("2024-03-05 07:00:00 PM INFO a", "|INFO|a|"),
         ("2024-03-05 12:00:00 GMT+2 INFO a", "|INFO|a|"),
+        ("Tue Mar  5 11:00:00 CET 2024 INFO a", "|INFO|a|"),
+        ("Tue Mar  5 05:00:00 EST 2024 INFO a", "|INFO|a|"),
+        ("Tue Mar  5 15:30:00 IST 2024 INFO a", "|INFO|a|"),
         ("2024-03-05 18:00:00 UTC+08:00 INFO a", "|INFO|a|"),
         ("Tue Mar 05 2024 12:00:00 GMT+0200 a", "|a|"),
         ("Mar 5, 2024, 7:00:00\u{202f}PM INFO a", "|INFO|a|"),

@@ -13,7 +13,7 @@ const TIMES: [&str; 5] = [
     r"\d{4}[-/.]\d\d?[-/.]\d\d?[T :_]+CLOCK",
     r"\d\d?[-/. ]\w{1,3}[-/. ]\d{4},?[T :]CLOCK",
     r"(?:\w{3},? )?(?:\w{3} +\d\d?,?|\d\d? \w{3}) \d{4},? CLOCK",
-    r"(?:\w{3} )?[A-Z][a-z]{2} +\d\d? CLOCK(?: (?:19|20)\d\d\b)?",
+    r"(?:\w{3} )?[A-Z][a-z]{2} +\d\d? CLOCK(?:SHARED (?:19|20)\d\d\b)?",
     r"\d\d?[-/]\d\d?[-/]\d\d,? CLOCK",
 ];
 const CLOCK: &str =
@@ -79,8 +79,8 @@ fn best(sample: Sample, starts: &[Start]) -> Option<Draft> {
     let (zones, shared) = zones(&head);
     let patterns = TIMES.iter().flat_map(|time| starts.iter().map(move |start| (time, *start)));
     let found = patterns.filter_map(|(time, start)| {
-        let time = time.replace("CLOCK", &format!("{CLOCK}(?:{zones})?"));
         let name = shared.map(|(name, _)| format!("(?: {name})?")).unwrap_or_default();
+        let time = time.replace("CLOCK", &format!("{CLOCK}(?:{zones})?")).replace("SHARED", &name);
         let regex = Regex::new(&start.pattern(&format!(r"\[?(?P<ts>{time}){name}\]?"))).ok()?;
         let is_match = |line: &&&str| match start {
             // An earlier time of day is the line's own, in a form that is not known.

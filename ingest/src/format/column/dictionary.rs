@@ -74,7 +74,8 @@ impl Dictionary {
         let looks_up = self.prepare(rows);
         let Self { texts: Texts { dictionary, codes }, places, keys } = self;
         let mut code_of = |field: Field| match looks_up {
-            true => code(field, places, keys, dictionary),
+            true => known_short_code(field, places, keys)
+                .unwrap_or_else(|| code(field, places, keys, dictionary)),
             false => dictionary.push(field.text()),
         };
         if let (false, Label::Text(field)) = (chunk.has_labels(), of_request) {

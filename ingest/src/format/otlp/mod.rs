@@ -7,7 +7,7 @@ mod wire;
 
 use std::fmt::Write;
 
-use cougar_sql::codec::Corrupt;
+use cougar_sql::codec::{Corrupt, Reader};
 
 pub use self::json::protobuf_of_json;
 use self::schema::*;
@@ -18,6 +18,7 @@ use super::{Decoded, MAX_LINE_BYTES, Unreadable};
 /// A record can be two bytes long, so the limit on a body's size does not bound the work.
 const MAX_RECORDS: u32 = 1_000_000;
 const TOO_MANY: Corrupt = Corrupt("it has over 1,000,000 log records, which is the limit");
+const BUCKETS: usize = 128;
 const LONG_ATTRIBUTE: &str = "an attribute is over the limit of 1 MiB";
 
 /// `labels` names those that columns read.
@@ -29,7 +30,7 @@ pub(super) fn read(
 ) -> Result<(), Unreadable> {
     let index = |name: &str| labels.iter().position(|it| it == name);
     let mut reader = LogReader {
-        attributes: Attributes { names: labels, scratch: String::new() },
+        attributes: Attributes::new(labels),
         time: index("time"),
         severity: index("severity"),
         ids: [index("trace_id"), index("span_id")],
@@ -47,20 +48,32 @@ fn unreadable(cause: impl std::fmt::Display) -> Unreadable {
 
 struct Attributes<'a> {
     names: &'a [String],
+    /// The indexes of `names`, by [`bucket`]. Most keys that no column reads meet an empty one.
+    buckets: [Vec<usize>; BUCKETS],
     scratch: String,
 }
 
-impl Attributes<'_> {
+#[inline(always)]
+fn bucket(key: &[u8]) -> usize {
+    let [first, last] = [key.first(), key.last()].map(|it| it.map_or(0, |it| usize::from(*it)));
+    (31 * first + 7 * last + key.len()) % BUCKETS
+}
+
+impl<'a> Attributes<'a> {
+    fn new(names: &'a [String]) -> Self {
+        let mut buckets = [const { Vec::new() }; BUCKETS];
+        for (index, name) in names.iter().enumerate() {
+            buckets[bucket(name.as_bytes())].push(index);
+        }
+        Self { names, buckets, scratch: String::new() }
+    }
+
     /// Makes a `KeyValue` a label of the last row, if a column reads it. False if it is too long.
     #[inline(always)]
     fn read(&mut self, message: &[u8], labels: &mut LabelTable) -> Result<bool, Corrupt> {
         let (key, value) = value::pair(message)?;
-        let is_key = |name: &String| {
-            name.len() == key.len()
-                && name.as_bytes().first() == key.first()
-                && name.as_bytes() == key
-        };
-        if let Some(index) = self.names.iter().position(is_key) {
+        let is_key = |index: &&usize| self.names[**index].as_bytes() == key;
+        if let Some(&index) = self.buckets[bucket(key)].iter().find(is_key) {
             match value::read(value, &mut self.scratch)? {
                 Label::Text(text) if text.length > MAX_LINE_BYTES => return Ok(false),
                 value => labels.set(index, value),
@@ -140,7 +153,13 @@ impl LogReader<'_, '_> {
         let (mut nanos, mut observed_nanos, mut level) = (0, 0, 0);
         let (mut body, mut severity, mut ids) = (&[][..], &[][..], [&[][..]; 2]);
         labels.begin_row();
-        wire::fields(record, |tag, it| {
+        let mut reader = Reader::new(record);
+        while !reader.is_empty() {
+            if let Some(pair) = wire::next_if(&mut reader, ATTRIBUTES)? {
+                fits &= self.attributes.read(pair, labels)?;
+                continue;
+            }
+            let (tag, it) = wire::field(&mut reader)?;
             match tag {
                 ATTRIBUTES => fits &= self.attributes.read(it.bytes, labels)?,
                 TIME => nanos = it.number,
@@ -152,8 +171,7 @@ impl LogReader<'_, '_> {
                 SPAN_ID => ids[1] = it.bytes,
                 _ => {}
             }
-            Ok(())
-        })?;
+        }
 
         let scratch = &mut self.attributes.scratch;
         if let (Some(index), nanos @ 1..) =

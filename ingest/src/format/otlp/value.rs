@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cougar_sql::codec::Corrupt;
+use cougar_sql::codec::{Corrupt, Reader};
 
 use super::schema::*;
 use super::wire::{self, Tag, Wire};
@@ -38,6 +38,24 @@ pub fn pair(message: &[u8]) -> Result<(&[u8], &[u8]), Corrupt> {
 /// Arrays and maps become JSON, which is written in `scratch`.
 #[inline(always)]
 pub fn read<'a>(message: &'a [u8], scratch: &'a mut String) -> Result<Label<Field<'a>>, Corrupt> {
+    // The usual forms, each as the message's only field.
+    match message {
+        [0x0a, length @ ..0x80, bytes @ ..] if usize::from(*length) == bytes.len() => {
+            Ok(Label::Text(Field::whole(text(bytes, scratch))))
+        }
+        [0x18, low @ ..0x80] => Ok(Label::Int((*low).into())),
+        [0x18, low @ 0x80..=0xff, high @ ..0x80] => {
+            Ok(Label::Int(i64::from(*high) << 7 | i64::from(low & 0x7f)))
+        }
+        [0x21, bytes @ ..] if bytes.len() == 8 => {
+            Ok(Label::Float(f64::from_le_bytes(Reader::new(bytes).array()?)))
+        }
+        _ => read_any(message, scratch),
+    }
+}
+
+#[inline(always)]
+fn read_any<'a>(message: &'a [u8], scratch: &'a mut String) -> Result<Label<Field<'a>>, Corrupt> {
     Ok(match variant(message)? {
         None => Label::Missing,
         Some((STRING | BYTES, it)) => Some(text(it.bytes, scratch)).into(),

@@ -35,17 +35,33 @@ pub fn fields<'a>(
 ) -> Result<(), Corrupt> {
     let mut reader = Reader::new(message);
     while !reader.is_empty() {
-        let tag = reader.varint()?;
-        let (number, bytes) = match tag & 7 {
-            2 => (0, reader.bytes()?),
-            0 => (reader.varint()?, &[][..]),
-            1 => (u64::from_le_bytes(reader.array()?), &[][..]),
-            5 => (u32::from_le_bytes(reader.array()?).into(), &[][..]),
-            _ => return Err(Corrupt("a field has an unknown wire type")),
-        };
-        visit(tag, Wire { number, bytes })?;
+        let (tag, value) = field(&mut reader)?;
+        visit(tag, value)?;
     }
     Ok(())
+}
+
+#[inline(always)]
+pub fn field<'a>(reader: &mut Reader<'a>) -> Result<(Tag, Wire<'a>), Corrupt> {
+    let tag = reader.varint()?;
+    let (number, bytes) = match tag & 7 {
+        2 => (0, reader.bytes()?),
+        0 => (reader.varint()?, &[][..]),
+        1 => (u64::from_le_bytes(reader.array()?), &[][..]),
+        5 => (u32::from_le_bytes(reader.array()?).into(), &[][..]),
+        _ => return Err(Corrupt("a field has an unknown wire type")),
+    };
+    Ok((tag, Wire { number, bytes }))
+}
+
+/// The next field's value, if it is a length-delimited one with this one-byte tag. It spares the jump
+/// table in [`field`], which the CPU predicts badly.
+#[inline(always)]
+pub fn next_if<'a>(reader: &mut Reader<'a>, wanted: Tag) -> Result<Option<&'a [u8]>, Corrupt> {
+    if reader.rest().first().is_none_or(|tag| Tag::from(*tag) != wanted) {
+        return Ok(None);
+    }
+    reader.byte().and_then(|_| reader.bytes()).map(Some)
 }
 
 /// Calls `visit` with each value of one length-delimited field.

@@ -124,3 +124,32 @@ fn a_time_may_end_in_the_name_of_its_zone() {
         ["2025-07-10T10:00:00Z", "2025-07-10T10:00:01Z", "2025-07-10T10:00:00.5Z", "line 4: t: "];
     check("(t TIMESTAMP) WITH (timezone = 'Asia/Tokyo')", body, &wanted);
 }
+
+#[test]
+fn a_zone_before_the_year_may_be_the_streams_own() {
+    let read = |zone, times: &[&str], wanted: &[&str]| {
+        let body = String::from_iter(times.iter().map(|time| format!("{{\"t\":\"{time}\"}}\n")));
+        check(&format!("(t TIMESTAMP) WITH (timezone = '{zone}')"), &body, wanted);
+    };
+    let times = ["Tue Mar  5 18:00:00 CST 2024", "Tue Mar  5 18:00:00 CST 2023"];
+    read("Asia/Shanghai", &times, &["2024-03-05T10:00:00Z", "2023-03-05T10:00:00Z"]);
+    let times = ["Sun Oct 27 01:30:00 BST 2024", "Sun Oct 27 01:30:00 GMT 2024"];
+    read("Europe/London", &times, &["2024-10-27T00:30:00Z", "2024-10-27T01:30:00Z"]);
+    let times = ["Tue Mar  5 11:00:00 AM CET 2024", "Tue Mar  5 15:30:00 IST 2024"];
+    read("UTC", &times, &["2024-03-05T10:00:00Z", "line 2: t: "]);
+}
+
+#[test]
+fn a_w3c_log_with_no_dates_goes_on_past_midnight() {
+    let body = "#Date: 2024-02-28 23:00:00\n#Fields: time n\n23:59:58 1\n00:00:01 2\n23:59:59 3\n\
+        00:00:02 4\n20:00:00 5\n02:00:00 6\n";
+    let wanted = [
+        "2024-02-28T23:59:58Z|1",
+        "2024-02-29T00:00:01Z|2",
+        "2024-02-28T23:59:59Z|3",
+        "2024-02-29T00:00:02Z|4",
+        "2024-02-29T20:00:00Z|5",
+        "2024-03-01T02:00:00Z|6",
+    ];
+    check("(ts TIMESTAMP, n BIGINT) WITH (format = 'w3c')", body, &wanted);
+}

@@ -113,7 +113,11 @@ impl<'a> TimeReader<'a> {
 
     fn read_unaided(&mut self, text: &str) -> Result<i64, String> {
         let is_patterned = self.rules.pattern.is_some();
-        let (local, named_zone) = zone::split_off(text);
+        let dated = zone::before_year(text, &self.rules.zone);
+        let (local, named_zone) = match &dated {
+            Some((local, zone)) => (&local[..], Some(zone.clone())),
+            None => zone::split_off(text),
+        };
         let Some(written) = written_time::parse(local, !is_patterned)? else {
             return epoch::read(text, self.rules.spreadsheet);
         };

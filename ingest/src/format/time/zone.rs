@@ -2,6 +2,7 @@
 
 use cougar_sql::written_time;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 /// Those that stand for only one offset, which is in minutes east of Greenwich.
 pub const ABBREVIATIONS: [(&str, i32); 19] = [
@@ -43,4 +44,22 @@ pub fn split_off(text: &str) -> (&str, Option<TimeZone>) {
         Some((time, Some(zone)))
     };
     named().or_else(short).unwrap_or((text, None))
+}
+
+/// As [`split_off`], for a name before the year, where `date` writes it. A name that several zones share is
+/// taken if `own` has it at that time.
+pub fn before_year(text: &str, own: &TimeZone) -> Option<(String, TimeZone)> {
+    let (named, year) = text.rsplit_once(' ').filter(|(_, year)| year.len() == 4)?;
+    let (clock, name) = named.rsplit_once(' ')?;
+    name.bytes().all(|byte| byte.is_ascii_uppercase()).then_some(())?;
+    let local = format!("{clock} {year}");
+    let zone = split_off(named).1.or_else(|| {
+        let civil = written_time::parse(&local, false).ok()??.civil;
+        let time = Timestamp::from_microsecond(civil.minute_micros(civil.year?, own)?).ok()?;
+        // When clocks go back, an hour has two names.
+        let near = [time, time.checked_add(SignedDuration::from_hours(1)).ok()?];
+        let mut near = near.into_iter().map(|time| own.to_offset_info(time));
+        Some(TimeZone::fixed(near.find(|it| it.abbreviation() == name)?.offset()))
+    })?;
+    Some((local, zone))
 }
