@@ -120,4 +120,9 @@ impl Budget {
             merge_bytes: share(32).min(32 << 20),
         }
     }
+
+    /// A process's code and threads do not shrink with its budget, so the cache gives up some room for them.
+    pub fn make_room_for_code(&mut self) {
+        self.cache_bytes -= (self.cache_bytes / 4 * 3).min(16 << 20);
+    }
 }

@@ -16,7 +16,7 @@ use crate::segment::fold::{BUCKET_STATE, Fold, Folder, Reserve, SegmentRange, Vi
 use crate::segment::packing::Codec;
 use crate::segment::slice::Slice;
 use crate::segment::writer::Writer;
-use crate::segment::{Summary, Version};
+use crate::segment::{ReadError, Summary, Version};
 use crate::span::Span;
 use crate::table::{Schema, Table};
 
@@ -165,7 +165,7 @@ impl<'a> Stream<'a> {
 
     /// Runs the scan into a segment of unfinished states for [`Data::Partials`], and hands its bytes to
     /// `write`. Whoever merges those must read `version`.
-    pub fn write_partial<E: From<QueryError>>(
+    pub fn write_partial<E: From<QueryError> + From<ReadError>>(
         mut self,
         version: Version,
         memory: &mut Allowance<'_>,

@@ -1,7 +1,6 @@
 //! A segment that is held in memory.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -54,9 +53,10 @@ impl MemorySegment {
     pub(crate) fn of_tables(tables: &[&Table], memory: &Pool) -> Self {
         let schema = tables.first().map(|table| table.schema.clone()).unwrap_or_default();
         let (mut writer, mut bytes) = (Writer::new(&schema, Version::Two, Codec::Lz4), Vec::new());
-        let mut write = append_to::<Infallible>(&mut bytes);
-        let Ok(()) = writer.add(tables, HashRange::ALL, &mut write);
-        let Ok(summary) = writer.finish(&mut write);
+        let mut write = append_to::<ReadError>(&mut bytes);
+        let written = writer.add(tables, HashRange::ALL, &mut write);
+        let summary = written.and_then(|()| writer.finish(&mut write));
+        let summary = summary.expect("a live table's keys have its schema's types");
         drop(write);
         Self::with(schema, bytes, summary, memory).expect("a segment reads as it was written")
     }

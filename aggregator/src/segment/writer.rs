@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use cougar_sql::codec::Put;
+use cougar_sql::codec::{Corrupt, Put};
 use cougar_sql::measure::{Growth, HashRange};
 
 use super::block::{Rows, shared_bytes};
 use super::index::{BlockEntry, Index};
 use super::packing::{self, Codec};
-use super::{Summary, Version};
+use super::{ReadError, Summary, Version};
 use crate::key;
 use crate::span::Span;
 use crate::table::{self, FETCHED_TOGETHER, Schema, Table};
@@ -37,6 +37,8 @@ pub(crate) struct Writer {
     summary: Summary,
     /// Finished blocks that have yet to be handed on.
     out: Vec<u8>,
+    /// A merge copies keys unread, so a damaged one first shows here.
+    damage: Option<Corrupt>,
 }
 
 /// A block that is being filled.
@@ -84,7 +86,8 @@ impl Builder {
 impl Writer {
     pub fn new(schema: &Arc<Schema>, version: Version, sketch_codec: Codec) -> Self {
         let (index, summary) = (Index::new(schema, version), Summary::default());
-        Self { schema: schema.clone(), version, sketch_codec, index, summary, out: Vec::new() }
+        let (schema, out) = (schema.clone(), Vec::new());
+        Self { schema, version, sketch_codec, index, summary, out, damage: None }
     }
 
     /// Adds the groups of `tables`, whose sets hold only values in `hashes`. If that range is not the
@@ -122,7 +125,10 @@ impl Writer {
         Ok(())
     }
 
-    pub fn finish<E>(mut self, write: Write<'_, E>) -> Result<Summary, E> {
+    pub fn finish<E: From<ReadError>>(mut self, write: Write<'_, E>) -> Result<Summary, E> {
+        if let Some(cause) = self.damage {
+            return Err(ReadError::corrupt("that was merged", cause).into());
+        }
         self.index.write(&mut self.out);
         write(&self.out)?;
         let Self { summary, version, index, .. } = self;
@@ -177,8 +183,10 @@ impl Writer {
             index.push_column(packed.len() as u64, plain.len() as u64);
             out.extend_from_slice(&packed);
         } else {
-            rows.write(&schema.key_types(), entry.span.start, schema.bucket_seconds, &mut plain)
-                .expect("a table's keys have its schema's types");
+            let (types, origin) = (schema.key_types(), entry.span.start);
+            if let Err(cause) = rows.write(&types, origin, schema.bucket_seconds, &mut plain) {
+                self.damage = Some(cause);
+            }
             let codecs = schema.states.iter().map(|(_, aggregate)| match aggregate.growth() {
                 Growth::Fixed => Codec::Lz4,
                 _ => self.sketch_codec,
@@ -198,5 +206,25 @@ impl Writer {
         states.iter_mut().for_each(Vec::clear);
         let entry = BlockEntry::new(entry.hashes, entry.is_overflow);
         *block = Builder::new(entry, std::mem::take(states));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cougar_sql::value::DataType;
+
+    use super::*;
+
+    #[test]
+    fn a_damaged_key_is_an_error() {
+        let keys = vec![(0, DataType::Text)];
+        let schema = Arc::new(Schema { keys, bucket_seconds: 60, states: Vec::new() });
+        let (mut table, mut group) = (Table::new(&schema), b"\x01no end".to_vec());
+        key::encode_bucket(0, &mut group);
+        table.id(&group, 0);
+        let mut writer = Writer::new(&schema, Version::Two, Codec::Lz4);
+        let write = &mut |_: &[u8]| Ok::<_, ReadError>(());
+        writer.add(&[&table], HashRange::ALL, write).unwrap();
+        assert!(matches!(writer.finish(write), Err(ReadError::Damaged(_))));
     }
 }

@@ -109,6 +109,9 @@ impl Node {
     /// As [`open`](Self::open), on the given parts instead of those that `config` names.
     pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
         let mut budget = Budget::new(config.memory_bytes);
+        if parts.peers.is_none() {
+            budget.make_room_for_code();
+        }
         budget.requests = parts.requests.unwrap_or(budget.requests);
         budget.rules_bytes = parts.rules_bytes.unwrap_or(budget.rules_bytes);
         let remedy = parts.misfit_remedy.as_deref();
