@@ -1,8 +1,9 @@
-//! Keeps segments in memory: the most recent by event time, and what was last asked for.
+//! Keeps segments in memory: the most recent by event time, the pages that were last asked for, and indexes.
 //!
-//! The two have separate budgets, so that a scan of last year cannot push out today.
+//! The three have separate budgets, so that a scan of last year cannot push out today, or any index.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,6 +12,9 @@ use lru::LruCache;
 
 /// What an entry costs beyond its bytes.
 const ENTRY_BYTES: usize = 128;
+/// Scans and merges come back to a page of each segment, block after block. With too little room for those,
+/// they fetch a whole page for every block, so in a small cache this comes before the recent pages.
+const WORKING_BYTES: usize = 16 << 20;
 
 /// Orders pages by their segment's event time, so that the oldest is evicted first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,18 +25,12 @@ pub(crate) struct PageKey {
     pub page: u32,
 }
 
-#[derive(Clone)]
-enum Used {
-    Page(Bytes),
-    Index(Arc<Index>),
-}
-
 pub(crate) struct Cache {
     recent: BTreeMap<PageKey, Bytes>,
     recent_room: Room,
-    /// By blob and page. An index has no page.
-    used: LruCache<(Arc<str>, Option<u32>), Used>,
-    used_room: Room,
+    used: Used<PageKey, Bytes>,
+    /// By blob.
+    indexes: Used<Arc<str>, Arc<Index>>,
 }
 
 #[derive(Default)]
@@ -41,46 +39,69 @@ struct Room {
     limit: usize,
 }
 
-impl Used {
-    fn cost(&self) -> usize {
-        match self {
-            Self::Page(bytes) => ENTRY_BYTES + bytes.len(),
-            Self::Index(index) => ENTRY_BYTES + index.heap_bytes(),
+/// The entries that were last asked for, each with its cost.
+struct Used<K, V> {
+    entries: LruCache<K, (V, usize)>,
+    room: Room,
+}
+
+impl<K: Hash + Eq + Clone, V: Clone> Used<K, V> {
+    fn new() -> Self {
+        Self { entries: LruCache::unbounded(), room: Room::default() }
+    }
+
+    fn get(&mut self, key: &K) -> Option<V> {
+        self.entries.get(key).map(|(value, _)| value.clone())
+    }
+
+    fn keep(&mut self, key: K, value: V, bytes: usize) {
+        self.room.taken += ENTRY_BYTES + bytes;
+        self.room.taken -= self.entries.put(key, (value, ENTRY_BYTES + bytes)).map_or(0, |it| it.1);
+        self.set_limit(self.room.limit);
+    }
+
+    fn set_limit(&mut self, bytes: usize) {
+        self.room.limit = bytes;
+        // The newest entry stays whatever its size, since its reader is about to use it again.
+        while self.room.taken > bytes && self.entries.len() > 1 {
+            self.room.taken -= self.entries.pop_lru().map_or(0, |(_, (_, cost))| cost);
+        }
+    }
+
+    fn forget(&mut self, gone: impl Fn(&K) -> bool) {
+        let keys = self.entries.iter().map(|(key, _)| key).filter(|key| gone(key));
+        for key in Vec::from_iter(keys.cloned()) {
+            self.room.taken -= self.entries.pop(&key).map_or(0, |(_, cost)| cost);
         }
     }
 }
 
 impl Cache {
     pub fn new(limit_bytes: usize) -> Self {
-        let (recent, recent_room, used_room) = Default::default();
-        let mut cache = Self { recent, recent_room, used: LruCache::unbounded(), used_room };
+        let (recent, recent_room) = Default::default();
+        let mut cache = Self { recent, recent_room, used: Used::new(), indexes: Used::new() };
         cache.set_limit(limit_bytes);
         cache
     }
 
     pub fn set_limit(&mut self, bytes: usize) {
-        (self.recent_room.limit, self.used_room.limit) = (bytes / 4 * 3, bytes / 4);
+        let (indexes, used) = (bytes / 8, (bytes / 2).min(WORKING_BYTES).max(bytes / 8));
+        self.indexes.set_limit(indexes);
+        self.used.set_limit(used);
+        self.recent_room.limit = bytes - indexes - used;
         self.evict();
     }
 
     pub fn bytes(&self) -> usize {
-        self.recent_room.taken + self.used_room.taken
+        self.recent_room.taken + self.used.room.taken + self.indexes.room.taken
     }
 
     pub fn page(&mut self, key: &PageKey) -> Option<Bytes> {
-        self.recent.get(key).cloned().or_else(|| {
-            match self.used.get(&(key.blob.clone(), Some(key.page))) {
-                Some(Used::Page(bytes)) => Some(bytes.clone()),
-                _ => None,
-            }
-        })
+        self.recent.get(key).cloned().or_else(|| self.used.get(key))
     }
 
     pub fn index(&mut self, blob: &Arc<str>) -> Option<Arc<Index>> {
-        match self.used.get(&(blob.clone(), None)) {
-            Some(Used::Index(index)) => Some(index.clone()),
-            _ => None,
-        }
+        self.indexes.get(blob)
     }
 
     /// Keeps a page unless the budget is full of more recent ones. Says whether it did.
@@ -96,18 +117,14 @@ impl Cache {
     /// Keeps a page that a reader had to fetch.
     pub fn keep_page(&mut self, key: PageKey, bytes: Bytes) {
         if !self.offer(key.clone(), bytes.clone()) {
-            self.keep(key.blob, Some(key.page), Used::Page(bytes));
+            let length = bytes.len();
+            self.used.keep(key, bytes, length);
         }
     }
 
     pub fn keep_index(&mut self, blob: Arc<str>, index: Arc<Index>) {
-        self.keep(blob, None, Used::Index(index));
-    }
-
-    fn keep(&mut self, blob: Arc<str>, page: Option<u32>, entry: Used) {
-        self.used_room.taken += entry.cost();
-        self.used_room.taken -= self.used.put((blob, page), entry).map_or(0, |same| same.cost());
-        self.evict();
+        let bytes = index.heap_bytes();
+        self.indexes.keep(blob, index, bytes);
     }
 
     fn evict(&mut self) {
@@ -116,22 +133,13 @@ impl Cache {
         {
             self.recent_room.taken -= ENTRY_BYTES + oldest.len();
         }
-        // The newest entry stays whatever its size, since its reader is about to use it again.
-        while self.used_room.taken > self.used_room.limit && self.used.len() > 1 {
-            self.used_room.taken -= self.used.pop_lru().map_or(0, |(_, entry)| entry.cost());
-        }
     }
 
     pub fn forget(&mut self, gone: impl Fn(&str) -> bool) {
         let pages = self.recent.extract_if(.., |key, _| gone(&key.blob));
         self.recent_room.taken -= pages.map(|(_, bytes)| ENTRY_BYTES + bytes.len()).sum::<usize>();
-        let keys: Vec<_> =
-            self.used.iter().map(|(key, _)| key).filter(|key| gone(&key.0)).cloned().collect();
-        self.used_room.taken -= keys
-            .iter()
-            .filter_map(|key| self.used.pop(key))
-            .map(|entry| entry.cost())
-            .sum::<usize>();
+        self.used.forget(|key| gone(&key.blob));
+        self.indexes.forget(|blob| gone(blob));
     }
 }
 
@@ -148,7 +156,7 @@ mod tests {
         (0..50).for_each(|newest| cache.keep_page(key(newest), page.clone()));
         let kept: Vec<i64> =
             (0..110).filter(|newest| cache.page(&key(*newest)).is_some()).collect();
-        assert_eq!(kept, [48, 49, 104, 105, 106, 107, 108, 109]);
+        assert_eq!(kept, [46, 47, 48, 49, 107, 108, 109]);
         cache.forget(|_| true);
         assert_eq!(cache.bytes(), 0);
     }
