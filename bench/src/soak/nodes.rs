@@ -51,16 +51,13 @@ impl<'a> Nodes<'a> {
             // A node keeps its address over restarts, and must know it in order to advertise it.
             let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
             let mut flags = vec![("--memory", options.memory.as_u64().to_string())];
-            let mut defaults = Vec::from(DEFAULTS);
             flags.extend(table.iter().map(|table| ("--store", table.url())));
             if let Some(Cluster { kafka, zookeeper, .. }) = &cluster {
                 flags.push(("--kafka", kafka.clone()));
                 flags.push(("--zookeeper", zookeeper.clone()));
-                // Of 12, since one node is down at a time.
-                defaults.push(("--partitions-per-node", "6"));
                 flags.push(("--advertise", format!("http://{address}")));
             }
-            let (child, client) = ChildNode::start_at(harness, &address, &flags, &defaults)?;
+            let (child, client) = ChildNode::start_at(harness, &address, &flags, &DEFAULTS)?;
             child.usage().context("the soak reads the nodes' memory from Linux's /proc")?;
             Ok((child, client))
         };
