@@ -193,13 +193,13 @@ describe("honest answers", () => {
   });
   after(() => node?.stop());
 
-  test("no query ends inside a bucket, which might close before the node reads it", () =>
+  test("no query ends inside the open bucket, which might close before the node reads it", () =>
     node.visit("?view=daily&range=7d", async (page) => {
       const ends = new Set();
       page.on("request", (request) => ends.add(new URL(request.url()).searchParams.get("to")));
       await page.reload();
       await shows(tile(page, "Hits").locator("strong"), "13");
-      const times = [...ends].map(Date.parse).filter(Number.isFinite);
+      const times = [...ends].map(Date.parse).filter((time) => time > Date.now() - 2 * DAY_MS);
       assert.deepEqual(new Set(times.map((time) => time % DAY_MS)), new Set([0]));
     }));
 
