@@ -61,8 +61,9 @@ struct State {
     ledger: Ledger,
     outside: u64,
     latest_micros: i64,
-    /// Its commit has begun.
+    /// Some file's times have no year.
     lacks_years: bool,
+    /// Its commit has begun.
     is_closed: bool,
 }
 

@@ -281,11 +281,11 @@ impl<D: Destination> Tailer<D> {
         let Some(old) = all().find(|it| it.holds(earlier) && !it.stamp.deleted) else {
             return self.link.notices.push(Notice::Replaced { path: path.clone() });
         };
+        let log = original(&old.path);
         // A log may start with the same banner each time that it is rotated.
-        if original(&old.path).is_none() && self.sources.start_alike(source, earlier) {
+        if log.is_none() && self.sources.start_alike(source, earlier) {
             self.link.notices.push(Notice::Edited { path: path.clone() });
         }
-        let log = original(&old.path);
         let is_between = |it: &&Followed| {
             !it.wanted
                 && it.stamp.modified > old.stamp.modified

@@ -89,11 +89,11 @@ impl Pipeline {
         Output::new(self.labels.len(), next)
     }
 
-    /// A pointer's envelopes are the array's elements. Any other envelope is around the document.
     pub fn joins_lines(&self) -> bool {
         self.record_start.is_some()
     }
 
+    /// A pointer's envelopes are the array's elements. Any other envelope is around the document.
     fn outer_array(&self) -> Option<&RecordArray> {
         self.array.as_ref().filter(|_| self.envelope.as_ref().is_none_or(Envelope::is_pointer))
     }
