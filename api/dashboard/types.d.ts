@@ -17,17 +17,42 @@ interface Answer {
   warnings: string[];
 }
 
+/** The result of a SELECT. */
+interface Selected {
+  columns: Column[];
+  rows: Row[];
+  approximate: Record<string, { relative_error: number } | undefined>;
+  warnings: string[];
+}
+
+interface Identity {
+  roles: string[];
+  /** Whether the node asks for tokens. */
+  tokens: boolean;
+  signed: boolean;
+}
+
 interface Column {
   name: string;
-  type: "TEXT" | "BIGINT" | "DOUBLE" | "BOOLEAN" | "TIMESTAMP" | "LIST";
+  type:
+    | "TEXT"
+    | "BIGINT"
+    | "DOUBLE"
+    | "BOOLEAN"
+    | "TIMESTAMP"
+    | "TIMESTAMP WITHOUT TIME ZONE"
+    | "DATE"
+    | "LIST";
 }
 
 interface Measure extends Column {
   relative_error: number | null;
 }
 
+/** For a signed token, `sql` and `stream` are empty. */
 interface View {
   name: string;
+  id: number;
   sql: string;
   stream: string;
   bucket_seconds: number;
@@ -76,6 +101,9 @@ interface NodeStatus {
   memory: Record<`${"limit" | "tables" | "cache" | "requests" | "queries"}_bytes`, number>;
   shard_events: number[];
   streams: Stream[];
+  views: View[];
+  rules: Rule[];
+  alerts?: Alert[];
   ingest_latency: Latency;
   query_latency: Latency;
   cluster?: Cluster;
@@ -103,6 +131,7 @@ interface Partition {
 
 interface Rule {
   name: string;
+  id: number;
   sql: string;
   inputs: string[];
   columns: Column[];
@@ -116,7 +145,36 @@ interface Rule {
   memory_bytes: number;
   backlog_bytes: number;
   webhook: { delivered: number; pending: number; dropped: number; error: string | null } | null;
+  parameters?: Parameter[];
 }
+
+interface Parameter extends Column {
+  value: Scalar;
+}
+
+interface Alert {
+  name: string;
+  sql: string;
+  error: string | null;
+  instances: {
+    labels: Record<string, Scalar>;
+    values: Record<string, Scalar>;
+    state: "pending" | "firing";
+    since: string;
+  }[];
+}
+
+interface Receiver {
+  name: string;
+  type: string;
+  url: string;
+  delivered: number;
+  pending: number;
+  dropped: number;
+  error: string | null;
+}
+
+type AlertsReply = { alerts: Alert[]; receivers: Receiver[] };
 
 /** What fills the window below the top bar. */
 interface Page {
@@ -125,4 +183,6 @@ interface Page {
   refresh(views: View[], signal: AbortSignal): Promise<void>;
   /** Lets go of whatever the page holds open. The next `refresh` takes it up again. */
   rest?(): void;
+  /** The node is out of reach: takes away what would vouch for its present state. */
+  outdate?(): void;
 }

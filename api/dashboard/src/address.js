@@ -4,6 +4,14 @@
 
 export const ADDRESS_CHANGED = "addresschanged";
 
+/** What carries over to another page or view. */
+const KEPT = ["range", "from", "to", "tz", "theme"];
+
+/** What the address was before `pin` added to it. @type {string | undefined} */
+let unpinned;
+/** The control that made the latest entry in the history. @type {string | undefined} */
+let lastControl;
+
 export function address() {
   return new URLSearchParams(location.search);
 }
@@ -26,11 +34,14 @@ export function link(changes) {
 }
 
 /**
- * Another page or view. Only the range and the zone carry over.
+ * Another page or view, or this view without its filters.
  * @param {Changes} changes
  */
 export function freshLink(changes) {
-  const kept = [...address()].filter(([name]) => ["range", "from", "to", "tz"].includes(name));
+  const isSameView = changes.view === address().get("view");
+  const kept = [...address()].filter(
+    ([name]) => KEPT.includes(name) || (isSameView && name.startsWith("tree.")),
+  );
   return changed(new URLSearchParams(kept), changes);
 }
 
@@ -46,15 +57,49 @@ function changed(parameters, changes) {
   return `?${parameters}`;
 }
 
-/** @param {Link | string} target */
-export function go(target) {
-  history.pushState(null, "", String(target));
+/**
+ * The same for any order and spelling of the same parameters.
+ * @param {string} search
+ */
+function canonical(search) {
+  const parameters = new URLSearchParams(search);
+  parameters.sort();
+  return String(parameters);
+}
+
+/**
+ * Going to where the page already is adds nothing to the history, so Back always does something.
+ * @param {Link | string} target
+ * @param {string} [control] a run of changes by one, as by arrow keys in a list, makes one entry
+ */
+export function go(target, control) {
+  const search = String(target);
+  if (![canonical(location.search), unpinned].includes(canonical(search))) {
+    // The state may hold a link's token.
+    if (control && control === lastControl) history.replaceState(history.state, "", search);
+    else history.pushState(history.state, "", search);
+    [unpinned, lastControl] = [undefined, control];
+  }
   dispatchEvent(new Event(ADDRESS_CHANGED));
+}
+
+/**
+ * Writes into the address what the page chose by itself, so that a link shows others the same.
+ * @param {Record<string, string>} choices those that the address has already are left alone
+ */
+export function pin(choices) {
+  const missing = Object.entries(choices).filter(([name]) => !address().has(name));
+  if (!missing.length) return;
+  unpinned ??= canonical(location.search);
+  history.replaceState(history.state, "", String(link(Object.fromEntries(missing))));
 }
 
 /** Follows the page's own links without loading it again. */
 export function followLinks() {
-  addEventListener("popstate", () => dispatchEvent(new Event(ADDRESS_CHANGED)));
+  addEventListener("popstate", () => {
+    unpinned = lastControl = undefined;
+    dispatchEvent(new Event(ADDRESS_CHANGED));
+  });
   addEventListener("click", (event) => {
     const anchor = /** @type {Element} */ (event.target).closest("a");
     const [href, changes] = [anchor?.getAttribute("href"), anchor?.dataset.changes];

@@ -1,6 +1,14 @@
 // Requests to the node. Paths are relative, so that a proxy may serve the page under a prefix.
 
-const TOKEN = "cougar-token";
+import { setClock } from "./clock.js";
+import { token } from "./identity.js";
+
+/** For lists and status, which a node that works gives at once. */
+const REPORT_TIMEOUT_MS = 10_000;
+/** Well past the node's own deadline for a query, which is 30 s unless it was raised. */
+export const QUERY_TIMEOUT_MS = 120_000;
+
+/** @typedef {RequestInit & { timeoutMs?: number | null }} Options A null waits for any time. */
 
 export class ApiError extends Error {
   /**
@@ -14,44 +22,67 @@ export class ApiError extends Error {
     this.line = line;
     this.column = column;
   }
-}
 
-/** It lasts as long as the tab, and is never put in an address. */
-export function token() {
-  return sessionStorage.getItem(TOKEN);
-}
-
-/** @param {string | null} value */
-export function setToken(value) {
-  if (value) sessionStorage.setItem(TOKEN, value);
-  else sessionStorage.removeItem(TOKEN);
+  get isDenial() {
+    return this.status === 401 || this.status === 403;
+  }
 }
 
 /**
- * Throws an `ApiError` unless the reply is a success.
+ * Throws an `ApiError` unless the reply is a success, and `read` is done with it in time.
+ * @template T
  * @param {string} path
- * @param {RequestInit} [options]
+ * @param {Options} options
+ * @param {(reply: Response) => Promise<T>} read
  */
-export async function request(path, options = {}) {
+export async function request(path, { timeoutMs = REPORT_TIMEOUT_MS, ...options }, read) {
   const headers = new Headers(options.headers);
   if (token()) headers.set("Authorization", `Bearer ${token()}`);
-  const reply = await fetch(path, { ...options, headers }).catch(() => {
+  const deadline = new AbortController();
+  const timer = timeoutMs ? setTimeout(() => deadline.abort(), timeoutMs) : undefined;
+  const signal = AbortSignal.any([deadline.signal, options.signal ?? deadline.signal]);
+  try {
+    const reply = await fetch(path, { ...options, headers, signal });
+    setClock(reply);
+    if (!reply.ok) throw await problemOf(reply);
+    const content = await read(reply);
+    signal.throwIfAborted();
+    return content;
+  } catch (error) {
     options.signal?.throwIfAborted();
-    throw new ApiError(0, { message: "the node does not answer" });
-  });
-  if (reply.ok) return reply;
+    if (error instanceof ApiError) throw error;
+    const wait = timeoutMs && deadline.signal.aborted ? ` within ${timeoutMs / 1e3} s` : "";
+    throw new ApiError(0, { message: `the node does not answer${wait}` });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** @param {Response} reply */
+async function problemOf(reply) {
+  const { status } = reply;
   const problem = (await reply.json().catch(() => null))?.error;
-  throw new ApiError(reply.status, problem ?? { message: `the node answered ${reply.status}` });
+  if (problem?.message) return new ApiError(status, problem);
+  // The node explains its own failures, so this one is a proxy's.
+  if (status >= 500)
+    return new ApiError(0, { message: `the node does not answer (a proxy gave ${status})` });
+  return new ApiError(status, { message: `the node answered ${status}` });
 }
 
 /**
  * @param {string} path
- * @param {AbortSignal} signal
+ * @param {Options} options
  */
-export async function get(path, signal) {
-  const text = await (await request(path, { signal })).text();
-  signal.throwIfAborted();
-  return parseJson(text);
+export async function requestJson(path, options) {
+  return parseJson(await request(path, options, (reply) => reply.text()));
+}
+
+/**
+ * @param {string} path
+ * @param {AbortSignal} [signal]
+ */
+export function get(path, signal) {
+  return requestJson(path, { signal });
 }
 
 /**
@@ -61,7 +92,25 @@ export async function get(path, signal) {
  * @returns {Promise<Answer>}
  */
 export function ask(view, query, signal) {
-  return get(queryPath(view, query), signal);
+  return requestJson(queryPath(view, query), { signal, timeoutMs: QUERY_TIMEOUT_MS });
+}
+
+/**
+ * Runs a statement that only reads.
+ * @param {string} sql
+ * @param {Options} options
+ * @returns {Promise<Selected>}
+ */
+export function runSelect(sql, options) {
+  return requestJson("v1/select", { ...selectOptions(sql), ...options });
+}
+
+/**
+ * @param {string} sql
+ * @returns {Options}
+ */
+export function selectOptions(sql) {
+  return { method: "POST", body: JSON.stringify({ sql }), timeoutMs: QUERY_TIMEOUT_MS };
 }
 
 /**

@@ -1,6 +1,10 @@
 // Values as people read them. A measure has no declared unit, so its name stands in for one.
 
+import { now } from "./clock.js";
+
 const whole = new Intl.NumberFormat("en");
+const full = new Intl.NumberFormat("en", { maximumFractionDigits: 20 });
+const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
@@ -21,12 +25,24 @@ export function isNumeric(value) {
 }
 
 /**
- * With every digit.
+ * Without the last digits, where sums of binary fractions go astray: 95896.71999999997 is 95896.72.
+ * It keeps twelve digits, or four decimals if that is more.
+ * @param {number} value
+ */
+function denoised(value) {
+  if (Number.isInteger(value)) return value;
+  const wholeDigits = Math.floor(Math.log10(Math.abs(value))) + 1;
+  return Number(value.toPrecision(Math.max(12, wholeDigits + 4)));
+}
+
+/**
+ * With every digit that means something.
  * @param {unknown} value
  */
 export function exact(value) {
-  const isWhole = typeof value === "bigint" || Number.isSafeInteger(value);
-  return isWhole ? whole.format(/** @type {Numeric} */ (value)) : String(value ?? "–");
+  if (!isNumeric(value)) return String(value ?? "–");
+  const clean = typeof value === "number" ? denoised(value) : value;
+  return String(clean).includes("e") ? String(clean) : full.format(clean);
 }
 
 /**
@@ -38,6 +54,17 @@ export function number(value, compactFrom = 1e7) {
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return Number(value).toExponential(2);
   if (size >= compactFrom) return compact.format(value);
   return size >= 100 ? whole.format(Math.round(Number(value))) : rounded.format(value);
+}
+
+/**
+ * As `number`, but with two decimals if it has any, since it may be money.
+ * @param {Numeric} value
+ * @param {number} [compactFrom]
+ */
+export function amount(value, compactFrom = 1e7) {
+  const size = Math.abs(Number(value));
+  const hasCents = size >= 1 && size < compactFrom && !Number.isInteger(denoised(size));
+  return hasCents ? cents.format(value) : number(value, compactFrom);
 }
 
 /** @param {number} fraction */
@@ -73,7 +100,7 @@ export function span(seconds) {
 
 /** @param {string} time */
 export function ago(time) {
-  const seconds = Math.round((Date.now() - Date.parse(time)) / 1e3);
+  const seconds = Math.round((now() - Date.parse(time)) / 1e3);
   return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
 }
 
@@ -94,7 +121,7 @@ export function unitOf({ name, type }) {
 }
 
 /**
- * @param {Column} measure
+ * @param {Column & Partial<Measure>} measure
  * @param {unknown} value
  * @param {number} [compactFrom]
  */
@@ -103,7 +130,8 @@ export function measured(measure, value, compactFrom) {
   const unit = unitOf(measure);
   if (unit === "fraction" && Math.abs(Number(value)) <= 1) return percent(Number(value));
   if (unit === "bytes") return bytes(value);
-  return number(value, compactFrom) + (unit === "ms" ? " ms" : "");
+  if (unit === "ms") return `${number(value, compactFrom)} ms`;
+  return (measure.relative_error ? number : amount)(value, compactFrom);
 }
 
 /**
@@ -113,6 +141,14 @@ export function measured(measure, value, compactFrom) {
 export function keyText(value) {
   if (value === "") return "(empty)";
   return String(value ?? "(none)");
+}
+
+/**
+ * A value in a table of rows. Digits are not grouped, since a number may be an id.
+ * @param {unknown} value
+ */
+export function cellText(value) {
+  return value === null ? "NULL" : keyText(typeof value === "number" ? denoised(value) : value);
 }
 
 /**

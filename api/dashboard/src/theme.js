@@ -1,10 +1,20 @@
-// Light or dark: the system's choice, until the reader makes one.
+// Light or dark: the system's choice, until the reader makes one. A page that frames this one may
+// fix it with `theme` in the address.
 
+import { address } from "./address.js";
 import { h } from "./dom.js";
+import { browserStorage } from "./storage.js";
 
 export const THEME_CHANGED = "themechanged";
 const CHOICE = "cougar-theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const fixed = ["light", "dark"].find((theme) => theme === address().get("theme"));
+
+let choice = browserStorage.get(CHOICE);
+
+export function isThemeFixed() {
+  return fixed !== undefined;
+}
 
 export function followTheme() {
   systemIsDark.addEventListener("change", apply);
@@ -12,14 +22,14 @@ export function followTheme() {
 }
 
 export function toggleTheme() {
-  const system = systemIsDark.matches ? "dark" : "light";
-  if ((localStorage.getItem(CHOICE) ?? system) !== system) localStorage.removeItem(CHOICE);
-  else localStorage.setItem(CHOICE, system === "dark" ? "light" : "dark");
+  const other = systemIsDark.matches ? "light" : "dark";
+  choice = choice === other ? null : other;
+  browserStorage.set(CHOICE, choice);
   apply();
 }
 
 function apply() {
-  document.documentElement.style.colorScheme = localStorage.getItem(CHOICE) ?? "";
+  document.documentElement.style.colorScheme = fixed ?? choice ?? "";
   dispatchEvent(new Event(THEME_CHANGED));
 }
 

@@ -1,9 +1,13 @@
 // Asks for a token.
 
-import { ADDRESS_CHANGED } from "./address.js";
-import { setToken, token } from "./api.js";
 import { h } from "./dom.js";
+import { changeToken, identity, token } from "./identity.js";
 import { notice, openDialog } from "./widgets.js";
+
+/** What the token may do, in a word or two. */
+export function roleText() {
+  return identity()?.signed ? "signed" : identity()?.roles.join(", ");
+}
 
 /** @param {string} [cause] why the present token will not do */
 export function askForToken(cause) {
@@ -17,24 +21,18 @@ export function askForToken(cause) {
     pattern: "\\s*[!-~]+\\s*",
     title: "One token, without its role",
   });
-  /** @param {string | null} value */
-  const use = (value) => {
-    setToken(value);
-    dialog.close();
-    dialog.remove();
-    dispatchEvent(new Event(ADDRESS_CHANGED));
-  };
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    use(field.value.trim());
+    changeToken(field.value.trim());
   };
-  const dialog = openDialog(
-    "This node needs a token",
+  openDialog(
+    roleText() ? `Your token: ${roleText()}` : "This node needs a token",
     h(
       "p",
       {},
-      "A read token shows the dashboard. An admin token also opens the whole console. ",
+      "A read token shows the dashboard, an events token single events too, and an admin token ",
+      "the whole console. ",
       "It is kept until this tab closes.",
     ),
     cause && token() ? notice("error", cause) : null,
@@ -43,7 +41,7 @@ export function askForToken(cause) {
       { onsubmit },
       h("label", {}, "Token", field),
       h("button", { class: "primary" }, "Use it"),
-      token() && h("button", { type: "button", onclick: () => use(null) }, "Forget mine"),
+      token() && h("button", { type: "button", onclick: () => changeToken(null) }, "Forget mine"),
     ),
   );
 }
@@ -55,4 +53,12 @@ export function askForToken(cause) {
 export function needsRole(cause) {
   const button = h("button", { onclick: () => askForToken() }, "Use another token");
   return notice("info", h("span", {}, cause), button);
+}
+
+/**
+ * Why a statement was not run.
+ * @param {import("./api.js").ApiError} error
+ */
+export function failure({ isDenial, message }) {
+  return isDenial ? needsRole(message) : notice("error", h("pre", {}, message));
 }

@@ -5,7 +5,14 @@ import { closeBrowser } from "./support.js";
 
 import "./explore.js";
 import "./odd-data.js";
+import "./periods.js";
+import "./numbers.js";
+import "./events.js";
+import "./notices.js";
+import "./controls.js";
+import "./sql-page.js";
 import "./console.js";
+import "./editor.js";
 import "./rules.js";
 import "./access.js";
 import "./commands.js";

@@ -36,7 +36,7 @@ describe("the console", () => {
       await shows(tile(page, "Cents").locator("strong"), "450");
     }));
 
-  test("shows the ledger, sources with their lag, rejected lines and the node's health", async () => {
+  test("shows the ledger, sources with their lag, rejected lines with their file, and health", async () => {
     await node.post("sql", "CREATE STREAM till (cents BIGINT) WITH (format = 'json')");
     const body = '{"cents": 1}\n\n{"cents": "<script>"}\n';
     const size = String(body.length + 2_048);
@@ -56,13 +56,14 @@ describe("the console", () => {
       );
       await shows(cells(page, "Sources of till").nth(2), "2 KiB");
       await shows(card(page, "Rejected lines of till").locator("pre"), '{"cents": "<script>"}');
+      await shows(cells(page, "Rejected lines of till").nth(1), "/logs/till.json");
       await shows(tile(page, "Store").locator("strong"), "Healthy");
       await shows(tile(page, "Memory").locator("small"), " of 1 GiB");
       assert.equal(await page.getByText("Partition").count(), 0);
     });
   });
 
-  test("replaces a view from its definition, and asks before it drops one", async () => {
+  test("replaces a view from its definition", async () => {
     await node.post("sql", SQL);
     await node.visit("?page=console", async (page) => {
       const editor = page.getByLabel("SQL", { exact: true });
@@ -72,16 +73,6 @@ describe("the console", () => {
       );
       await editor.press("Control+Enter");
       await page.getByText("replaced view takings").waitFor();
-
-      const questions = [];
-      page.on("dialog", (dialog) =>
-        questions.push(dialog.message()) > 1 ? dialog.accept() : dialog.dismiss(),
-      );
-      await editor.fill("DROP VIEW takings");
-      await editor.press("Control+Enter");
-      await editor.press("Control+Enter");
-      await page.getByText("dropped view takings").waitFor();
-      assert.equal(questions.length, 2);
     });
   });
 

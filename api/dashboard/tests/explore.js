@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, before, describe, test } from "node:test";
-import { card, downloadCsv, eventually, hoursAgo, Node, shows, tile } from "./support.js";
+import { card, DAY_MS, downloadCsv, eventually, hoursAgo, Node, shows, tile } from "./support.js";
 
 const SQL = `
   CREATE STREAM visits (ts TIMESTAMP, page TEXT, age BIGINT, gender TEXT, user TEXT, ms DOUBLE)
@@ -166,7 +166,6 @@ describe("a view's dashboard", () => {
 
 describe("honest answers", () => {
   let node;
-  const DAY_MS = 86_400_000;
   before(async () => {
     node = await Node.start();
     await node.post("sql", "CREATE STREAM s (ts TIMESTAMP, k TEXT) WITH (time = 'ts')");

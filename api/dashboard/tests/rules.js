@@ -1,5 +1,5 @@
 import { test } from "node:test";
-import { card, Node, shows } from "./support.js";
+import { card, enterToken, Node, shows } from "./support.js";
 
 test("the rules page shows a rule's past matches, and new ones as they happen", async (context) => {
   const node = await Node.start({ tokens: { admin: "admin-0123456789abcdef" } });
@@ -12,8 +12,7 @@ test("the rules page shows a rule's past matches, and new ones as they happen", 
     node.ingest("pay", [`{"ts": ${Date.now()}, "who": "${who}", "cents": ${cents}}`]);
 
   await node.visit("?page=rules", async (page) => {
-    await page.getByLabel("Token", { exact: true }).fill(node.token);
-    await page.keyboard.press("Enter");
+    await enterToken(page, node.token);
     await page.getByText("No rules yet").waitFor();
     await node.post(
       "sql",
@@ -32,9 +31,18 @@ test("the rules page shows a rule's past matches, and new ones as they happen", 
     await shows(matches("large"), "<script>", "9007199254740993", "ann", "500");
     await shows(page.getByRole("row", { name: "large" }).locator("td").nth(5), "2");
 
+    // The same rule, made again, has none of the old one's rows.
+    await node.post(
+      "sql",
+      `DROP RULE large;
+      CREATE RULE large WITH (lateness = '0s', idle = '1s') AS SELECT ts, who, cents FROM pay WHERE cents > 100`,
+    );
+    await card(page, "Latest matches of large").getByText("None yet").waitFor();
+
     await page.getByRole("link", { name: "small" }).click();
     await shows(matches("small"), "bob");
     await page.getByLabel("Edit small").click();
     await page.locator(".backdrop").getByText("CREATE OR REPLACE RULE small").waitFor();
+    await shows(card(page, "Streams").locator("td a"), "pay");
   });
 });

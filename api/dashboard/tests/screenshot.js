@@ -10,7 +10,7 @@ try {
       await page.locator("main:not([aria-busy]) .panel .body").last().waitFor();
       await page.screenshot({ path: "../../docs/dashboard.png", animations: "disabled" });
     },
-    { viewport: { width: 1_360, height: 870 }, deviceScaleFactor: 1.5 },
+    { viewport: { width: 1_360, height: 892 }, deviceScaleFactor: 1.5 },
   );
 } finally {
   await node.stop();

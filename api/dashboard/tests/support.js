@@ -13,7 +13,12 @@ import { chromium } from "playwright-core";
 /** Long enough for a busy machine. Only a failing test waits this long. */
 const PATIENCE_MS = 60_000;
 
+export const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
+export const PHONE = { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true };
+
 let launching;
+const children = [];
+process.on("exit", () => children.forEach((child) => child.kill("SIGKILL")));
 
 function browser() {
   const folders = (process.env.PATH ?? "").split(delimiter);
@@ -51,7 +56,7 @@ export class Node {
     }
     const child = spawn(process.env.COUGAR_BINARY, [...args, ...flags], { env: {} });
     await once(child, "spawn");
-    process.on("exit", () => child.kill("SIGKILL"));
+    children.push(child);
     const node = Object.assign(new Node(), { child, folder, token: tokens?.admin, output: "" });
     child.stdout.on("data", (text) => (node.output += text));
     for await (const line of createInterface(child.stderr)) {
@@ -77,6 +82,11 @@ export class Node {
     assert.equal(reply.status, 200, await reply.text());
   }
 
+  async get(path) {
+    const headers = this.token ? { Authorization: `Bearer ${this.token}` } : {};
+    return (await fetch(`${this.url}/v1/${path}`, { headers })).json();
+  }
+
   /** Each event is an object, or a line as it stands. */
   ingest(stream, events) {
     const lines = events.map((event) =>
@@ -91,7 +101,7 @@ export class Node {
   }
 
   /**
-   * Opens the dashboard at `search` for the length of `use`, in a browser of its own with these
+   * Opens the dashboard at `search`, or another address, for the length of `use`, in a browser of its own with these
    * `options`. An exception in the page, or a breach of its security policy, is a failure.
    */
   async visit(search, use, options = {}) {
@@ -105,7 +115,7 @@ export class Node {
       (line) => line.text().includes("Content Security") && faults.push(line.text()),
     );
     try {
-      await page.goto(`${this.url}/${search}`);
+      await page.goto(new URL(search, `${this.url}/`).href);
       await use(page);
     } finally {
       await context.close();
@@ -138,6 +148,31 @@ export function card(page, title) {
 
 export function tile(page, name) {
   return page.locator(".tile", { has: page.getByText(name, { exact: true }) });
+}
+
+/** Waits until the tile's total reads `text`. */
+export function totals(page, name, text) {
+  return shows(tile(page, name).locator("strong"), text);
+}
+
+/** Waits until the page has been drawn for its present address. */
+export function settled(page) {
+  return page.locator("main:not([aria-busy])").waitFor();
+}
+
+/** Waits until all of the element is within the window. */
+export function isInSight(locator) {
+  return eventually(async () => {
+    const { x, y, width, height } = await locator.boundingBox();
+    const size = locator.page().viewportSize();
+    assert(x >= 0 && x + width <= size.width, `it spans ${x} to ${x + width} across`);
+    assert(y >= 0 && y + height <= size.height, `it spans ${y} to ${y + height} down`);
+  });
+}
+
+export async function enterToken(page, token) {
+  await page.getByLabel("Token", { exact: true }).fill(token);
+  await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
 }
 
 export function hoursAgo(hours) {

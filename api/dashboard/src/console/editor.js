@@ -1,125 +1,96 @@
-// Writes and applies SQL. A mistake is marked where it is.
+// Writes and applies SQL. What has been applied leaves the editor, so that it never runs twice.
 
-import { ADDRESS_CHANGED, address, freshLink, go } from "../address.js";
-import { ApiError, request } from "../api.js";
-import { h, update } from "../dom.js";
-import { needsRole } from "../token.js";
-import { notice } from "../widgets.js";
+import { address, freshLink, go } from "../address.js";
+import { h } from "../dom.js";
+import { may } from "../identity.js";
+import { shortcutHint, SqlField } from "../sql/field.js";
+import { terminated, tokenize } from "../sql/tokens.js";
+import { tabStorage } from "../storage.js";
+import { card } from "../widgets.js";
+import { Applier } from "./apply.js";
 
-const DRAFT = "cougar-sql";
-const EXAMPLE = `CREATE STREAM access WITH (format = 'access');
+/** @import {Definitions} from "./apply.js" */
 
-CREATE VIEW requests AS
-SELECT path_prefix(path, 2) AS section, status,
-       count(*) AS hits, approx_count_distinct(client) AS visitors, sum(bytes) AS bytes
-FROM access GROUP BY section, status;`;
+/** Kept with the draft: the definitions that Edit put in it, as they were then. */
+const BASED_ON = "cougar-sql-based-on";
 
 class Editor {
-  /** Lies behind the field with the same text, unseen but for the line numbers and the mark. */
-  #backdrop = h("div", { class: "backdrop", "aria-hidden": "true" });
-  #field = h("textarea", {
-    "aria-label": "SQL",
-    "aria-describedby": "sql-outcome",
+  example = "";
+  #field = new SqlField({
+    label: "SQL",
     placeholder: "CREATE VIEW ...",
-    spellcheck: "false",
-    autocapitalize: "off",
-    oninput: () => this.#edited(),
-    onkeydown: (/** @type {KeyboardEvent} */ event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.#button.click();
-    },
+    outcome: "sql-outcome",
+    draft: "cougar-sql",
+    submit: () => this.#apply(),
   });
   #button = h("button", { class: "primary", onclick: () => this.#apply() }, "Apply");
-  #outcome = h("div", { id: "sql-outcome", class: "stack" });
-  element = h(
-    "section",
-    { class: "card" },
-    h(
-      "header",
-      {},
-      h("h2", {}, "SQL"),
-      h("span", { class: "caption" }, "The statements apply all or none"),
-    ),
-    h("div", { class: "editor" }, this.#backdrop, this.#field),
-    this.#outcome,
+  #applier = new Applier(this.#button);
+  #wantsFocus = false;
+  element = card(
+    { title: "SQL", extras: h("span", { class: "caption" }, "The statements apply all or none") },
+    this.#field.element,
     h(
       "div",
-      { class: "controls" },
-      this.#button,
-      h("button", { onclick: () => this.add(EXAMPLE) }, "Insert an example"),
-      h("span", { class: "muted" }, h("kbd", {}, "Ctrl"), " + ", h("kbd", {}, "Enter"), " applies"),
+      { class: "under-editor" },
+      Object.assign(this.#applier.element, { id: "sql-outcome" }),
+      h(
+        "div",
+        { class: "controls" },
+        this.#button,
+        h("button", { onclick: () => this.add(this.example) }, "Insert an example"),
+        shortcutHint("applies"),
+      ),
     ),
   );
 
-  constructor() {
-    this.#field.value = sessionStorage.getItem(DRAFT) ?? "";
-    this.#mark();
+  /**
+   * Puts `sql` after whatever is written already, unless it is there.
+   * @param {string} sql
+   * @param {Definitions} [basedOn]
+   */
+  add(sql, basedOn = {}) {
+    // An earlier copy of the same definition is still in the draft, and still has to be checked.
+    tabStorage.set(BASED_ON, JSON.stringify({ ...basedOn, ...this.#basedOn() }));
+    const written = terminated(this.#field.value.trim());
+    if (!written.includes(sql)) this.#field.value = [written, sql].filter(Boolean).join("\n\n");
+    this.#wantsFocus = true;
+    this.takeFocus();
   }
 
-  /**
-   * Puts `sql` after whatever is written already.
-   * @param {string} sql
-   */
-  add(sql) {
-    this.#field.value = [this.#field.value.trim(), sql].filter(Boolean).join("\n\n");
-    this.#edited();
+  /** After `add`, once the editor is on the page. */
+  takeFocus() {
+    if (!this.#wantsFocus || !this.element.isConnected) return;
+    this.#wantsFocus = false;
     this.#field.focus();
   }
 
-  #edited() {
-    sessionStorage.setItem(DRAFT, this.#field.value);
-    this.#mark();
-  }
-
-  async #apply() {
-    const body = this.#field.value;
-    if (!body.trim()) return this.#field.focus();
-    /** @type {(path: string) => Promise<{ results: string[], losses: string[] }>} */
-    const send = async (path) => (await request(path, { method: "POST", body })).json();
-    this.#button.disabled = true;
-    try {
-      const { losses } = await send("v1/sql?dry_run=true");
-      const question = "This cannot be brought back. Apply these statements?";
-      if (losses.length > 0 && !confirm([...losses, question].join("\n\n"))) return;
-      update(this.#outcome, notice("info", "Applying. A new view is filled from the log first."));
-      const { results } = await send("v1/sql");
-      update(this.#outcome, notice("info", h("pre", { class: "good" }, results.join("\n"))));
-      this.#mark();
-      dispatchEvent(new Event(ADDRESS_CHANGED));
-    } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
-      const isDenied = error.status === 401 || error.status === 403;
-      update(
-        this.#outcome,
-        isDenied ? needsRole(error.message) : notice("error", h("pre", {}, error.message)),
-      );
-      if (this.#field.value === body) this.#mark(error.line, error.column);
-    } finally {
-      this.#button.disabled = false;
-    }
-  }
-
-  /** Both count from 1, the column in characters. With no line, nothing is marked. */
-  #mark(line = 0, column = 1) {
-    const lines = this.#field.value.split("\n");
-    this.#field.setAttribute("aria-invalid", String(line > 0));
-    update(
-      this.#backdrop,
-      lines.map((text, place) => {
-        if (place + 1 !== line) return h("div", {}, text);
-        const before = [...text].slice(0, column - 1).join("");
-        const word = /^(\w+|.)?/u.exec(text.slice(before.length))?.[0] ?? "";
-        const caret = [...lines.slice(0, place), before].join("\n").length;
-        this.#field.focus();
-        this.#field.setSelectionRange(caret, caret);
-        return h(
-          "div",
-          { class: "wrong" },
-          before,
-          h("mark", {}, word || " "),
-          text.slice(before.length + word.length),
-        );
-      }),
+  /**
+   * Only those that the draft still replaces.
+   * @returns {Definitions}
+   */
+  #basedOn() {
+    const tokens = tokenize(this.#field.value);
+    const replaced = tokens.flatMap(({ word }, place) =>
+      word === "replace" ? [`${tokens[place + 1]?.word} ${tokens[place + 2]?.name}`] : [],
     );
+    const kept = Object.entries(JSON.parse(tabStorage.get(BASED_ON) ?? "{}"));
+    return Object.fromEntries(kept.filter(([name]) => replaced.includes(name)));
+  }
+
+  #apply() {
+    const sql = this.#field.value;
+    if (!sql.trim()) return this.#field.focus();
+    this.#field.mark();
+    return this.#applier.apply({
+      sql,
+      basedOn: this.#basedOn(),
+      applied: () => {
+        // More may have been written during a long backfill.
+        this.#field.value = this.#field.value.replace(sql.trim(), "").replace(/^[\s;]+/, "");
+        tabStorage.set(BASED_ON, JSON.stringify(this.#basedOn()));
+      },
+      refused: ({ line, column }) => this.#field.value === sql && this.#field.mark(line, column),
+    });
   }
 }
 
@@ -128,16 +99,37 @@ export const editor = new Editor();
 /**
  * Opens the console with `sql` in its editor.
  * @param {string} sql
+ * @param {Definitions} [basedOn]
  */
-export function edit(sql) {
-  editor.add(sql);
+function edit(sql, basedOn) {
+  editor.add(sql, basedOn);
   if (address().get("page") !== "console") go(freshLink({ page: "console" }));
 }
 
-/** @param {View | Rule} object */
-export function editButton({ name, sql }) {
-  const replacement = sql
-    .replace(/^CREATE (OR REPLACE )?/i, "CREATE OR REPLACE ")
-    .replace(/;?\s*$/, ";");
-  return h("button", { "aria-label": `Edit ${name}`, onclick: () => edit(replacement) }, "Edit");
+/**
+ * Only for `admin`: other roles get definitions with their addresses cut short.
+ * @param {"view" | "rule" | "alert"} kind
+ * @param {{ name: string; sql: string }} object
+ */
+export function editButton(kind, { name, sql }) {
+  const onclick = () => {
+    const replacement = sql.replace(/^CREATE (OR REPLACE )?/i, "CREATE OR REPLACE ");
+    edit(terminated(replacement), { [`${kind} ${name}`]: sql });
+  };
+  return may("admin") && h("button", { "aria-label": `Edit ${name}`, onclick }, "Edit");
+}
+
+/**
+ * A card that offers a first definition.
+ * @param {string} title
+ * @param {string} explanation
+ * @param {string} sql
+ */
+export function invitation(title, explanation, sql) {
+  return card(
+    title,
+    h("p", { class: "muted" }, explanation),
+    h("pre", {}, sql),
+    h("button", { class: "button primary", onclick: () => edit(sql) }, "Try it in the console"),
+  );
 }

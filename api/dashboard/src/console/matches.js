@@ -2,10 +2,10 @@
 
 import { parseJson, request } from "../api.js";
 import { h, update } from "../dom.js";
-import { keyText } from "../format.js";
-import { notice, placeholder, table } from "../widgets.js";
+import { rowTable } from "../sql/rows.js";
+import { notice, placeholder } from "../widgets.js";
 
-const MOST_ROWS = 50;
+const MAX_ROWS = 50;
 /** A busy rule emits faster than anyone reads. */
 const REDRAW_MS = 250;
 
@@ -25,10 +25,13 @@ export class Matches {
    * @param {Rule} rule
    */
   follow(rule) {
-    if (this.#connection && rule.sql === this.#rule?.sql) return;
+    // A rule that is dropped and made again has the same name and SQL, but another id.
+    const isSame = rule.id === this.#rule?.id && rule.sql === this.#rule.sql;
+    if (this.#connection && isSame) return;
     this.stop();
     const connection = (this.#connection = new AbortController());
     [this.#rule, this.#rows] = [rule, []];
+    if (!isSame) update(this.element);
     this.#read(rule, connection.signal)
       .catch((error) => connection.signal.aborted || (this.#problem = error.message))
       .finally(() => {
@@ -47,15 +50,14 @@ export class Matches {
    * @param {AbortSignal} signal
    */
   async #read({ name }, signal) {
-    const reply = await request(`v1/subscribe/${encodeURIComponent(name)}?recent=${MOST_ROWS}`, {
-      signal,
-    });
+    const path = `v1/subscribe/${encodeURIComponent(name)}?recent=${MAX_ROWS}`;
+    const reply = await request(path, { signal }, async (reply) => reply);
     this.#problem = "";
     this.#drawSoon();
     for await (const { kind, data } of events(reply)) {
       if (signal.aborted) return;
       if (kind) this.#problem = data.error?.message ?? kind;
-      else this.#rows = [data, ...this.#rows.slice(0, MOST_ROWS - 1)];
+      else this.#rows = [data, ...this.#rows.slice(0, MAX_ROWS - 1)];
       this.#drawSoon();
     }
   }
@@ -70,23 +72,11 @@ export class Matches {
   }
 
   #draw() {
-    const columns = this.#rule?.columns ?? [];
-    const headers = columns.map(({ name, type }) =>
-      type === "BIGINT" || type === "DOUBLE" ? `#${name}` : name,
-    );
-    /** @param {Row} row */
-    const cells = (row) =>
-      columns.map(({ name }) => {
-        const value = row[name];
-        const isFraction = typeof value === "number" && !Number.isInteger(value);
-        const text = keyText(isFraction ? Number(value.toPrecision(9)) : value);
-        return h("bdi", { title: keyText(value) }, text);
-      });
     update(
       this.element,
       this.#problem !== "" && notice("warning", this.#problem),
       this.#rows.length
-        ? table(headers, this.#rows.map(cells))
+        ? rowTable(this.#rule?.columns ?? [], this.#rows)
         : placeholder("None yet. Matches appear here as they happen."),
     );
   }

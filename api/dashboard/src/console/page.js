@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { h, update } from "../dom.js";
+import { viewExample } from "../examples.js";
 import { duration } from "../format.js";
 import { clusterCard } from "./cluster.js";
 import { editor } from "./editor.js";
@@ -35,7 +36,18 @@ export class ConsolePage {
       `Cougar ${status.version}, up for ${duration(Math.ceil(status.uptime_seconds))}`,
     );
     update(this.#health, health(status), status.cluster && clusterCard(status.cluster));
-    const streams = await streamCards(status.streams, signal);
-    update(this.#contents, viewCard(views), streams);
+    editor.example = viewExample({ streams: status.streams, views });
+    editor.takeFocus();
+    // A rule's rows are a stream to the node, but nothing sends to it. It has its own page.
+    const streams = status.streams.filter(
+      ({ name }) => !status.rules.some((it) => it.name === name),
+    );
+    const cards = await streamCards(streams, signal);
+    update(this.#contents, viewCard(views), cards);
+  }
+
+  outdate() {
+    update(this.#about);
+    update(this.#health);
   }
 }

@@ -3,13 +3,12 @@
 import { address, link } from "../address.js";
 import { get } from "../api.js";
 import { h, update } from "../dom.js";
+import { ruleExample } from "../examples.js";
 import { ago, bytes, exact } from "../format.js";
-import { card, notice, table } from "../widgets.js";
-import { edit, editButton } from "./editor.js";
+import { card, notice, pageTitle, table } from "../widgets.js";
+import { editButton, invitation } from "./editor.js";
 import { Matches } from "./matches.js";
-
-const EXAMPLE = `CREATE RULE server_errors AS
-SELECT ts, client, path, status FROM access WHERE status >= 500;`;
+import { Parameters } from "./parameters.js";
 
 /** @implements {Page} */
 export class RulesPage {
@@ -17,6 +16,7 @@ export class RulesPage {
   #heading = h("span");
   #definition = h("pre");
   #matches = new Matches();
+  #parameters = new Parameters();
   #opened = card(
     this.#heading,
     h("details", {}, h("summary", {}, "Its definition"), this.#definition),
@@ -25,13 +25,9 @@ export class RulesPage {
   element = h(
     "div",
     { class: "stack" },
-    h(
-      "div",
-      { class: "title" },
-      h("h1", {}, "Rules"),
-      h("p", {}, "Standing queries over single events"),
-    ),
+    pageTitle("Rules", "Standing queries over single events"),
     this.#list,
+    this.#parameters.element,
     this.#opened,
   );
 
@@ -40,15 +36,17 @@ export class RulesPage {
   }
 
   /**
-   * @param {View[]} _views
+   * @param {View[]} views
    * @param {AbortSignal} signal
    */
-  async refresh(_views, signal) {
+  async refresh(views, signal) {
     /** @type {{ rules: Rule[] }} */
     const { rules } = await get("v1/rules", signal);
     const opened = rules.find(({ name }) => name === address().get("rule")) ?? rules.at(0);
+    const list = opened ? ruleCard(rules, opened) : await firstRule(views, signal);
+    update(this.#list, rules.map(troubles), list);
     this.#opened.hidden = !opened;
-    update(this.#list, rules.map(troubles), opened ? ruleCard(rules, opened) : invitation());
+    this.#parameters.show(opened);
     if (!opened) return this.rest();
     update(this.#heading, `Latest matches of ${opened.name}`);
     update(this.#definition, opened.sql);
@@ -89,7 +87,7 @@ function ruleCard(rules, opened) {
         "#Backlog",
         "#Memory",
         "#Webhook",
-        "#Definition",
+        "#",
       ],
       rules.map((rule) => [
         h(
@@ -108,22 +106,22 @@ function ruleCard(rules, opened) {
         rule.webhook
           ? `${exact(rule.webhook.delivered)} sent, ${exact(rule.webhook.pending)} due, ${exact(rule.webhook.dropped)} dropped`
           : "–",
-        editButton(rule),
+        editButton("rule", rule),
       ]),
     ),
   );
 }
 
-function invitation() {
-  return card(
+/**
+ * @param {View[]} views
+ * @param {AbortSignal} signal
+ */
+async function firstRule(views, signal) {
+  const { streams } = await get("v1/streams", signal);
+  return invitation(
     "No rules yet",
-    h(
-      "p",
-      { class: "muted" },
-      "A rule watches a stream for a threshold, a pair of events, a silence or a pattern, ",
+    "A rule watches a stream for a threshold, a pair of events, a silence or a pattern, " +
       "and can call a webhook when it finds one.",
-    ),
-    h("pre", {}, EXAMPLE),
-    h("button", { class: "button primary", onclick: () => edit(EXAMPLE) }, "Try it in the console"),
+    ruleExample({ streams, views }),
   );
 }

@@ -1,15 +1,13 @@
 // Each stream's ledger. One stream at a time is opened, to show its sources and rejected lines.
 
 import { address, link } from "../address.js";
-import { get, refusal } from "../api.js";
+import { ApiError, get, refusal } from "../api.js";
 import { h } from "../dom.js";
 import { ago, bytes, exact } from "../format.js";
-import { needsRole } from "../token.js";
+import { failure } from "../token.js";
 import { card, notice, placeholder, table } from "../widgets.js";
 
-/** @import {Child} from "../dom.js" */
-
-const MOST_SOURCES = 100;
+const MAX_SOURCES = 100;
 const TOPIC_SOURCE = /^kafka:.*\/\d+$/;
 
 /** @param {Numeric} count */
@@ -37,23 +35,14 @@ export async function streamCards(streams, signal) {
       topic ? messages(topic.lag) : bytes(lag),
     ]),
   );
-  /**
-   * @param {string} route
-   * @param {(list: any) => Child} show
-   */
-  const part = async (route, show) => {
-    const reply = await get(`v1/streams/${encodeURIComponent(opened.name)}/${route}`, signal).catch(
+  /** @param {string} route */
+  const load = (route) =>
+    get(`v1/streams/${encodeURIComponent(opened.name)}/${route}`, signal).then(
+      (reply) => reply[route],
       refusal,
     );
-    if (!(reply instanceof Error)) return show(reply[route]);
-    return "status" in reply && reply.status === 403
-      ? needsRole(reply.message)
-      : notice("error", reply.message);
-  };
-  const [sources, rejects] = await Promise.all([
-    part("sources", sourceTable),
-    part("rejects", rejectTable),
-  ]);
+  /** @type {[Source[] | ApiError, Reject[] | ApiError]} */
+  const [sources, rejects] = await Promise.all([load("sources"), load("rejects")]);
   return [
     card(
       "Streams",
@@ -72,30 +61,40 @@ export async function streamCards(streams, signal) {
         h("pre", {}, opened.sql),
       ),
     ),
-    card(`Sources of ${opened.name}`, sources),
-    card(`Rejected lines of ${opened.name}`, rejects),
+    card(
+      `Sources of ${opened.name}`,
+      sources instanceof ApiError ? failure(sources) : sourceTable(sources),
+    ),
+    card(
+      `Rejected lines of ${opened.name}`,
+      rejects instanceof ApiError
+        ? failure(rejects)
+        : rejectTable(rejects, sources instanceof ApiError ? [] : sources),
+    ),
   ];
 }
 
 /** @param {Source[]} sources */
 function sourceTable(sources) {
   if (!sources.length)
-    return placeholder("No sender has a position. Each file that cougar tail follows gets one.");
+    return placeholder(
+      "No sender has a position. Each file that cougar tail or watch follows gets one.",
+    );
   const laggards = sources
     .toSorted((left, right) => Number(right.lag) - Number(left.lag))
-    .slice(0, MOST_SOURCES);
+    .slice(0, MAX_SOURCES);
   return [
     table(
       ["Source", "#Position", "#Lag", "#Updated"],
       laggards.map(({ id, offset, lag, note, updated }) => [
-        [h("bdi", {}, id), fileOf(note)],
+        [h("bdi", {}, id), fileOf(note) && h("pre", { class: "muted" }, fileOf(note))],
         exact(offset),
         lag === null ? "–" : TOPIC_SOURCE.test(id) ? messages(lag) : bytes(lag),
         ago(updated),
       ]),
     ),
-    sources.length > MOST_SOURCES &&
-      h("p", { class: "muted" }, `The ${MOST_SOURCES} that lag most, of ${exact(sources.length)}.`),
+    sources.length > MAX_SOURCES &&
+      h("p", { class: "muted" }, `The ${MAX_SOURCES} that lag most, of ${exact(sources.length)}.`),
   ];
 }
 
@@ -106,20 +105,24 @@ function sourceTable(sources) {
 function fileOf(note) {
   try {
     const { path } = JSON.parse(note ?? "");
-    return typeof path === "string" && h("pre", { class: "muted" }, path);
+    return typeof path === "string" ? path : null;
   } catch {
     return null;
   }
 }
 
-/** @param {Reject[]} rejects */
-function rejectTable(rejects) {
+/**
+ * @param {Reject[]} rejects
+ * @param {Source[]} sources
+ */
+function rejectTable(rejects, sources) {
   if (!rejects.length) return placeholder("None of late.");
+  const notes = new Map(sources.map(({ id, note }) => [id, note]));
   return table(
     ["Reason and line", "Source", "#Arrived"],
     rejects.map(({ time, source, reason, text }) => [
       [h("bdi", {}, reason), h("pre", { class: "muted" }, text)],
-      h("bdi", {}, source ?? "–"),
+      h("bdi", { title: source }, fileOf(notes.get(source ?? "") ?? null) ?? source ?? "–"),
       ago(time),
     ]),
   );

@@ -15,7 +15,7 @@ export function viewCard(views) {
       table(
         [
           "View",
-          "Stream",
+          "Reads",
           "Keys",
           "Bucket",
           "Retention",
@@ -24,7 +24,7 @@ export function viewCard(views) {
           "#Rows",
           "#In memory",
           "#Cut values",
-          "#Definition",
+          "#",
         ],
         views.map((view) => [
           h("a", { href: freshLink({ view: view.name }) }, view.name),
@@ -39,7 +39,7 @@ export function viewCard(views) {
           exact(view.stored_rows),
           bytes(view.memory_bytes),
           exact(view.truncated),
-          editButton(view),
+          editButton("view", view),
         ]),
       ),
     )

@@ -13,6 +13,7 @@ import { icon, placeholder } from "../widgets.js";
  * @property {string | false} [aside] a share, or an error
  * @property {import("../address.js").Link | string} [href]
  * @property {boolean} [leadsDeeper]
+ * @property {import("../dom.js").Child} [action] a button beside the row
  */
 
 /** @param {Bar[]} items */
@@ -23,7 +24,7 @@ export function bars(items) {
   return h(
     "ol",
     { class: "bars" },
-    items.map(({ label, text, title, aside, href, leadsDeeper }, place) =>
+    items.map(({ label, text, title, aside, href, leadsDeeper, action }, place) =>
       h(
         "li",
         {},
@@ -43,6 +44,7 @@ export function bars(items) {
           h("span", { class: "value", title }, text),
           aside && h("span", { class: "aside" }, aside),
         ),
+        action,
       ),
     ),
   );

@@ -33,7 +33,7 @@ const WHOLE_TICKS = Array.from({ length: 39 }, (_, power) =>
  * @param {(place: number) => boolean} isPartial
  * @returns {Omit<Plot.Options, "width" | "height">}
  */
-export function chartOptions({ lines, measure, period }, isPartial) {
+export function chartOptions({ lines, measure, zone, stepSeconds }, isPartial) {
   const font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const axis = { stroke: colour("muted"), font, ticks: { show: false } };
   const isAlone = lines.filter(({ isPast }) => !isPast).length === 1;
@@ -42,14 +42,14 @@ export function chartOptions({ lines, measure, period }, isPartial) {
   return {
     legend: { show: false },
     padding: [10, 14, 0, 0],
-    tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1e3), period.tz),
-    cursor: { y: false, drag: { x: true, setScale: false, dist: 8 }, points: { size: 7 } },
+    tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1e3), zone),
+    cursor: { y: false, points: { size: 7 } },
     scales: {
       x: {
         // uPlot would stretch the axis of a lone step over years.
         range: ({ data: [times] }, low, high) =>
           times.length === 1
-            ? [times[0] - 0.9 * period.step.seconds, times[0] + 0.9 * period.step.seconds]
+            ? [times[0] - 0.9 * stepSeconds, times[0] + 0.9 * stepSeconds]
             : [low, high],
       },
       y: {
@@ -88,8 +88,9 @@ export function chartOptions({ lines, measure, period }, isPartial) {
  * @param {number[]} ticks
  */
 function tickLabels(measure, ticks) {
+  const unit = unitOf(measure);
   // Such as a heart rate, whose lowest ticks should not read as percentages.
-  const isPlain = unitOf(measure) === "fraction" && ticks.some((tick) => Math.abs(tick) > 1);
+  const isPlain = !unit || (unit === "fraction" && ticks.some((tick) => Math.abs(tick) > 1));
   return ticks.map((tick) => (isPlain ? number(tick, 1e4) : measured(measure, tick, 1e4)));
 }
 

@@ -1,4 +1,6 @@
-// Writes the times of a reply. They come in the query's zone, so their own clock reading is shown.
+// Writes times for people. A reply's come in the query's zone, so their own clock reading is shown.
+
+import { toClock, utcText } from "./time.js";
 
 /** @type {Intl.DateTimeFormatOptions} */
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
@@ -30,4 +32,25 @@ export function stepText(time, stepSeconds) {
 /** @param {Answer} answer */
 export function rangeText({ from, to }) {
   return from && to ? [from, to].map((end) => write(end, { ...DATE, ...CLOCK })).join(" – ") : "";
+}
+
+/**
+ * @param {number} instant
+ * @param {string} zone
+ */
+export function instantText(instant, zone) {
+  return write(utcText(toClock(instant, zone)), { ...DATE, ...CLOCK });
+}
+
+/**
+ * The date is written once if both ends have the same.
+ * @param {import("./time.js").Span} span
+ * @param {string} zone
+ */
+export function spanText(span, zone) {
+  const [from, to] = [span.from, span.to].map((end) => utcText(toClock(end, zone)));
+  const hasSeconds = span.from % 60_000 !== 0 || span.to % 60_000 !== 0;
+  const clock = { ...CLOCK, second: hasSeconds ? /** @type {const} */ ("2-digit") : undefined };
+  const endDate = from.slice(0, 10) === to.slice(0, 10) ? {} : DATE;
+  return `${write(from, { ...DATE, ...clock })} – ${write(to, { ...endDate, ...clock })}`;
 }

@@ -4,7 +4,9 @@ import { link } from "../address.js";
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { exact, hasWord, isNumeric, measured, measureTitle, percent } from "../format.js";
+import { spanText } from "./dates.js";
 import { selecting, singleMeasures } from "./scene.js";
+import { bounds } from "./time.js";
 
 /** @import {Scene} from "./scene.js" */
 
@@ -12,15 +14,15 @@ const BETTER_WHEN_LOWER = "errors?|fail\\w*|denied|slow|latency|duration|ms|p\\d
 
 /** @param {Scene} scene */
 export async function loadHeadlines(scene) {
-  const { view, scope, period, signal } = scene;
+  const { view, scope, comparison, signal } = scene;
   const measures = singleMeasures(view);
   if (!measures.length) return { totals: {}, tiles: [], warnings: [] };
   const select = selecting(...measures);
-  /** @param {Query} range */
-  const load = (range) => ask(view.name, { ...range, tz: period.tz, select }, signal);
+  /** @param {Query} [range] */
+  const load = (range) => ask(view.name, { ...scope, ...range, select }, signal);
   const [whole, compared] = await Promise.all([
-    load(scope),
-    Promise.all(comparedRanges(scene).map(load)),
+    load(),
+    Promise.all(comparison?.closed.map(bounds).map(load) ?? []),
   ]);
   const [totals, now, before] = [whole, compared[0], compared[1]].map((it) => it?.rows[0] ?? {});
   const tiles = measures.map((measure) =>
@@ -29,24 +31,6 @@ export async function loadHeadlines(scene) {
   const earlier = (compared[1]?.warnings ?? []).filter((it) => !whole.warnings.includes(it));
   const warnings = [...whole.warnings, ...earlier.map((it) => `In the previous period, ${it}`)];
   return { totals, tiles, warnings };
-}
-
-/**
- * This period and the previous one. A bucket that is still open is left out of both, since a part
- * of one against the whole of another would show as a fall.
- * @param {Scene} scene
- * @returns {Query[]}
- */
-function comparedRanges({ view, series, scope, scopeBefore }) {
-  if (!scopeBefore) return [];
-  const [from, to] = [series.from, series.to].map((time) => Date.parse(String(time)));
-  const open = to % (view.bucket_seconds * 1e3);
-  if (to - open <= from) return [];
-  return [{ ...scope, to: series.to }, scopeBefore].map((range) => {
-    const [clock, offset] = [String(range.to).slice(0, 19), String(range.to).slice(19)];
-    const closed = new Date(Date.parse(`${clock}Z`) - open).toISOString().slice(0, 19);
-    return { ...range, to: closed + offset };
-  });
 }
 
 /**
@@ -64,9 +48,10 @@ export function errorMark({ relative_error }) {
  * @param {Scene} scene
  * @param {Measure} measure
  * @param {unknown} value
- * @param {unknown[]} compared its values in the `comparedRanges`
+ * @param {unknown[]} compared its values in the closed buckets of this period and the previous one
  */
-function tile({ series, period, measure: chosen }, measure, value, [now, before]) {
+function tile(scene, measure, value, compared) {
+  const { series, period, measure: chosen } = scene;
   const name = h("span", { class: "name" }, measureTitle(measure));
   const figure = h(
     "span",
@@ -78,28 +63,30 @@ function tile({ series, period, measure: chosen }, measure, value, [now, before]
     return h("div", { class: "tile text" }, name, figure);
   }
   const whole = series.rows.filter(({ time }) => !series.partial.includes(String(time)));
-  const versus = `vs previous ${period.range === "custom" ? "period" : period.range}`;
   const href = link({ measure: measure.name });
   return h(
     "a",
     { class: "tile", href, "aria-current": measure === chosen && "true" },
     name,
     figure,
-    period.range !== "all" && change(measure, now, before, versus),
+    period.range !== "all" && change(scene, measure, compared),
     sparkline(whole.map((row) => row[measure.name])),
   );
 }
 
 /**
+ * @param {Scene} scene
  * @param {Measure} measure
- * @param {unknown} value
- * @param {unknown} before
- * @param {string} versus
+ * @param {unknown[]} compared
  */
-function change(measure, value, before, versus) {
-  if (!isNumeric(value) || !isNumeric(before))
+function change({ period, comparison }, measure, [value, before]) {
+  if (comparison?.closed.length === 0)
+    return h("span", { class: "change" }, "too early to compare");
+  if (!comparison || !isNumeric(value) || !isNumeric(before))
     return h("span", { class: "change" }, "nothing earlier to compare");
-  const title = `${measured(measure, before)} then and ${measured(measure, value)} now, in whole buckets`;
+  const [present, past] = comparison.closed.map((span) => spanText(span, period.tz));
+  const title = `${measured(measure, value)} in ${present}\n${measured(measure, before)} in ${past}`;
+  const versus = `vs previous ${period.range === "custom" ? "period" : period.range}`;
   const ratio = (Number(value) - Number(before)) / Math.abs(Number(before));
   // Two estimates can differ by their error alone.
   const isLevel = !(Math.abs(ratio) >= Math.max(measure.relative_error ?? 0, 0.0005));

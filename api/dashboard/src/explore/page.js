@@ -1,14 +1,19 @@
 // The dashboard of one view, laid out from its keys and measures alone.
 
-import { address, freshLink, link } from "../address.js";
+import { address, pin } from "../address.js";
 import { ask, refusal } from "../api.js";
 import { h, update } from "../dom.js";
-import { tailCommand } from "../welcome.js";
-import { card, command, notice, placeholder } from "../widgets.js";
+import { isCustomer } from "../identity.js";
+import { notice, warningNotices } from "../widgets.js";
+import { noEvents, noneInRange, noView } from "./empty.js";
+import { wholeExtent } from "./extent.js";
 import { loadHeadlines } from "./headlines.js";
+import { loadOrigin, qualityNotice } from "./origin.js";
 import { Panels } from "./panels.js";
 import { periodOf } from "./period.js";
+import { rangeNotices } from "./range-notices.js";
 import { loadScene, numericMeasures } from "./scene.js";
+import { localZone } from "./time.js";
 import { Timeline } from "./timeline.js";
 import { toolbar } from "./toolbar.js";
 
@@ -21,20 +26,21 @@ import { toolbar } from "./toolbar.js";
  * @param {View[]} views
  */
 export function shownView(views) {
-  const name = address().get("view");
+  const [name, stream] = [address().get("view"), isCustomer() ? null : address().get("stream")];
   if (name !== null) return views.find((view) => view.name === name);
   /** @param {View} view */
   const richness = (view) =>
     view.data_from ? 2 * numericMeasures(view).length + view.keys.length : -1;
-  const ofStream = views.filter(({ stream }) => stream === address().get("stream"));
-  return (ofStream.length ? ofStream : views)
-    .toSorted((left, right) => richness(right) - richness(left))
+  return views
+    .filter((view) => stream === null || view.stream === stream)
+    .sort((left, right) => richness(right) - richness(left))
     .at(0);
 }
 
 /** @implements {Page} */
 export class ExplorePage {
   #toolbar = h("div", { class: "toolbar" });
+  #quality = h("div", { class: "stack" });
   #notices = h("div", { class: "stack" });
   #headlines = h("div", { class: "headlines" });
   #timeline = new Timeline();
@@ -46,7 +52,14 @@ export class ExplorePage {
     this.#timeline.element,
     this.#panels.element,
   );
-  element = h("div", { class: "stack" }, this.#toolbar, this.#notices, this.#results);
+  element = h(
+    "div",
+    { class: "stack" },
+    this.#toolbar,
+    this.#quality,
+    this.#notices,
+    this.#results,
+  );
 
   /**
    * @param {View[]} views
@@ -56,19 +69,27 @@ export class ExplorePage {
     const view = shownView(views);
     if (!view) {
       update(this.#toolbar);
-      const way = h("a", { href: freshLink({}) }, "Open another");
-      return this.#showOnly(notice("warning", `There is no view "${address().get("view")}".`, way));
+      update(this.#quality);
+      return this.#showOnly(noView(views));
     }
+    // Until the views have data, another may yet turn out to have more to show.
+    pin({ ...(view.data_from && { view: view.name }), tz: localZone() });
     try {
-      const scene = await loadScene(view, address(), signal);
+      const [scene, origin] = await Promise.all([
+        loadScene(view, address(), signal),
+        loadOrigin(view, signal),
+      ]);
+      signal.throwIfAborted();
       update(this.#toolbar, toolbar(view, scene.period, scene));
-      const warnings = notices(scene.series.warnings);
-      if (!view.data_from) return this.#showOnly([warnings, waiting(view)]);
-      if (!(await hasEvents(scene))) return this.#showOnly([warnings, nothingHere(scene)]);
-      await this.#show(scene, views);
+      update(this.#quality, origin.streams.map(qualityNotice));
+      const warnings = warningNotices(scene.series.warnings);
+      if (!view.data_from) return this.#showOnly([warnings, noEvents(origin)]);
+      if (await hasEvents(scene)) await this.#show(scene, views);
+      else this.#showOnly([rangeNotices(scene), warnings, noneInRange(scene)]);
     } catch (error) {
       const { message } = refusal(error);
-      update(this.#toolbar, toolbar(view, periodOf(view, address())));
+      update(this.#toolbar, toolbar(view, periodOf(view, address(), wholeExtent(view))));
+      update(this.#quality);
       this.#showOnly(notice("error", h("pre", {}, message)));
     }
   }
@@ -78,15 +99,15 @@ export class ExplorePage {
    * @param {View[]} views
    */
   async #show(scene, views) {
-    const { totals, tiles, warnings } = await loadHeadlines(scene);
-    update(
-      this.#notices,
-      scene.zoneNote && notice("info", `Times are in UTC: ${scene.zoneNote}.`),
-      notices([...scene.series.warnings, ...warnings]),
-    );
+    const { totals, tiles, ...headlines } = await loadHeadlines(scene);
+    const warnings = [...scene.series.warnings, ...headlines.warnings];
+    update(this.#notices, rangeNotices(scene), warningNotices(warnings));
     update(this.#headlines, tiles);
     this.#results.hidden = false;
-    await Promise.all([this.#timeline.refresh(scene), this.#panels.refresh(scene, totals, views)]);
+    await Promise.all([
+      this.#timeline.refresh(scene),
+      this.#panels.refresh(scene, { totals, warnings }, views),
+    ]);
   }
 
   /** @param {Child} content */
@@ -94,11 +115,6 @@ export class ExplorePage {
     this.#results.hidden = true;
     update(this.#notices, content);
   }
-}
-
-/** @param {string[]} warnings */
-function notices(warnings) {
-  return [...new Set(warnings)].map((warning) => notice("warning", warning));
 }
 
 /**
@@ -109,34 +125,4 @@ async function hasEvents({ view, series, seriesQuery, signal }) {
   const measures = numericMeasures(view);
   if (series.rows.some((row) => measures.some(({ name }) => row[name]))) return true;
   return (await ask(view.name, { ...seriesQuery, fill: null }, signal)).rows.length > 0;
-}
-
-/** @param {View} view */
-function waiting({ stream }) {
-  return card(
-    "Waiting for events",
-    h(
-      "p",
-      {},
-      "This page fills as soon as lines reach the stream ",
-      h("code", {}, stream),
-      ". If some were sent, the ",
-      h("a", { href: freshLink({ page: "console" }) }, "console"),
-      " shows what became of them.",
-    ),
-    command(tailCommand(stream)),
-  );
-}
-
-/** @param {Scene} scene */
-function nothingHere({ scope, period }) {
-  const all = { class: "button", href: link({ range: "all", from: null, to: null, step: null }) };
-  return h(
-    "section",
-    { class: "card" },
-    placeholder(
-      scope.where ? "No events match these filters in this range." : "No events in this range.",
-      period.range !== "all" && h("a", all, "Show all the data"),
-    ),
-  );
 }

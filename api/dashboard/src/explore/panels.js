@@ -3,31 +3,42 @@
 import { freshLink, link } from "../address.js";
 import { refusal } from "../api.js";
 import { h, update } from "../dom.js";
+import { queryExport } from "../export.js";
 import { heading } from "../format.js";
-import { notice } from "../widgets.js";
+import { notice, warningNotices } from "../widgets.js";
+import { loans } from "./borrowed.js";
 import { breakdown } from "./breakdown.js";
-import { exportButton } from "./export.js";
 import { pair } from "./pair.js";
-import { numericMeasures } from "./scene.js";
 import { topList } from "./top-list.js";
 
 /** @import {Changes, Link} from "../address.js" */
 /** @import {Child} from "../dom.js" */
+/** @import {Loan} from "./borrowed.js" */
 /** @import {Scene} from "./scene.js" */
 
-/** @typedef {{ title: string; caption?: Child; query: Query; body: Child; footer: Child }} Panel */
+/**
+ * @typedef {object} Panel
+ * @property {string} title
+ * @property {Child} [caption]
+ * @property {Query} query
+ * @property {string} [csvSql] gives the CSV's rows, where the query's own would not do
+ * @property {string[]} warnings
+ * @property {Child} body
+ * @property {Child} [footer]
+ * @property {Child} [assurance] that the numbers are exact, which is said only of the page's range
+ */
 
 /**
- * @typedef {Pick<Scene, "view" | "address" | "measure" | "scope" | "signal"> & {
+ * @typedef {Pick<Scene, "view" | "address" | "measure" | "span" | "scope" | "signal"> & {
  *   total: number | null;
  *   linkTo: (changes: Changes) => Link | string;
  * }} PanelScene
  *   `total` is there if shares of it make sense.
  */
 
-/** @typedef {{ view: View; name: string; load: () => Promise<Panel> }} Plan */
+/** @typedef {{ view: View; name: string; load: () => Promise<Panel>; loan?: Loan }} Plan */
 
-const MOST_PANELS = 12;
+const MAX_PANELS = 12;
 const FULL_ROW = 4;
 /** Leaves some of the browser's six connections to other tabs. */
 const AT_ONCE = 3;
@@ -40,16 +51,16 @@ export class Panels {
 
   /**
    * @param {Scene} scene
-   * @param {Row} totals
+   * @param {{ totals: Row; warnings: string[] }} page what the page shows above the panels
    * @param {View[]} views
    */
-  async refresh(scene, totals, views) {
+  async refresh(scene, { totals, warnings }, views) {
     const own = plansFor({ ...scene, total: wholeOf(scene, totals), linkTo: link });
-    const offered = own.length < FULL_ROW && !scene.scope.where ? borrowed(scene, views) : [];
-    const all = [...own, ...offered].filter(
+    const offered = own.length < FULL_ROW ? loans(scene, views) : [];
+    const all = [...own, ...offered.flatMap((loan) => plansFor(loan.scene, loan))].filter(
       (plan, _, plans) => plan === plans.find(({ name }) => name === plan.name),
     );
-    const plans = scene.address.has("panels") ? all : all.slice(0, MOST_PANELS);
+    const plans = scene.address.has("panels") ? all : all.slice(0, MAX_PANELS);
     const names = JSON.stringify(plans.map(({ view, name }) => [view.name, name]));
     if (names !== this.#names) {
       this.#grid.replaceChildren(...plans.map(() => h("section", { class: "card panel" })));
@@ -65,7 +76,7 @@ export class Panels {
     await Promise.all(
       Array.from({ length: AT_ONCE }, async () => {
         for (const [place, plan] of waiting) {
-          const content = await frame(plan, plan.view !== scene.view);
+          const content = await frame(plan, warnings);
           update(this.#grid.children[place], content);
         }
       }),
@@ -75,100 +86,64 @@ export class Panels {
 
 /**
  * @param {PanelScene} scene
- * @param {boolean} [withPair]
+ * @param {Loan} [loan]
  * @returns {Plan[]}
  */
-function plansFor(scene, withPair = true) {
+function plansFor(scene, loan) {
   const { view, measure } = scene;
-  const plans = view.keys.map((key) => ({
-    view,
-    name: key.name,
-    load: () => breakdown(scene, key),
-  }));
-  if (withPair && measure && view.keys.length > 1) {
-    plans.splice(FULL_ROW - 1, 0, { view, name: "two keys", load: () => pair(scene, measure) });
+  const plans = view.keys.map((key) => ({ name: key.name, load: () => breakdown(scene, key) }));
+  if (!loan && measure && view.keys.length > 1) {
+    plans.splice(FULL_ROW - 1, 0, { name: "two keys", load: () => pair(scene, measure) });
   }
-  const lists = view.measures.filter(({ type }) => type === "LIST");
-  return [
-    ...plans,
-    ...lists.map((list) => ({ view, name: list.name, load: () => topList(scene, list) })),
-  ];
+  for (const list of view.measures.filter(({ type }) => type === "LIST")) {
+    plans.push({ name: list.name, load: () => topList(scene, list) });
+  }
+  return plans.map((plan) => ({ ...plan, view, loan }));
 }
 
 /**
- * The panels of the stream's other views, which fill out a view that has few of its own. Those
- * views lack its keys, so none is borrowed under a filter.
- * @param {Scene} scene
- * @param {View[]} views
- */
-function borrowed({ view: shown, measure: chosen, scope, signal }, views) {
-  const siblings = views.filter((view) => view !== shown && view.stream === shown.stream);
-  /**
-   * A wider bucket may begin before the range, and would be missed.
-   * @param {View} view
-   */
-  const scopeOf = ({ bucket_seconds }) => {
-    const from = Math.floor(Date.parse(String(scope.from)) / 1e3 / bucket_seconds) * bucket_seconds;
-    return { ...scope, from: bucket_seconds > shown.bucket_seconds ? from : scope.from };
-  };
-  return siblings
-    .sort((left, right) => listCount(right) - listCount(left))
-    .flatMap((view) => {
-      const measures = numericMeasures(view);
-      const measure = measures.find(({ name }) => name === chosen?.name) ?? measures[0];
-      /** @type {PanelScene["linkTo"]} */
-      const linkTo = (changes) => freshLink({ view: view.name, ...changes });
-      const address = new URLSearchParams();
-      return plansFor(
-        { view, address, measure, scope: scopeOf(view), signal, total: null, linkTo },
-        false,
-      );
-    });
-}
-
-/** @param {View} view */
-function listCount({ measures }) {
-  return measures.filter(({ type }) => type === "LIST").length;
-}
-
-/**
- * The chosen measure's total, if it is one that adds up, as its steps show.
+ * The chosen measure's total, if it is one that adds up.
  * @param {Scene} scene
  * @param {Row} totals
  */
-function wholeOf({ measure, series }, totals) {
-  if (!measure || measure.relative_error) return null;
-  const total = Number(totals[measure.name]);
-  const steps = series.rows.map((row) => Number(row[measure.name])).filter(Boolean);
-  const sum = steps.reduce((sum, value) => sum + value, 0);
-  // Events may arrive between the two queries.
-  const addsUp =
-    steps.length > 1 && steps.every((value) => value > 0) && Math.abs(sum / total - 1) < 0.01;
-  return addsUp ? total : null;
+function wholeOf({ measure, additive }, totals) {
+  const total = measure && additive.includes(measure.name) ? Number(totals[measure.name]) : 0;
+  return total > 0 ? total : null;
 }
 
 /**
  * @param {Plan} plan
- * @param {boolean} isBorrowed
+ * @param {string[]} said the warnings that the page has already
  */
-async function frame({ view, name, load }, isBorrowed) {
+async function frame({ view, name, load, loan }, said) {
+  const bareHeader = h("header", {}, h("h2", {}, heading(name)));
+  const origin = loan && originLink(view);
+  if (loan?.excuse) return [bareHeader, loan.excuse, h("footer", {}, origin)];
   const panel = await load().catch(refusal);
-  if (panel instanceof Error) {
-    return [h("header", {}, h("h2", {}, heading(name))), notice("error", panel.message)];
-  }
-  const { title, caption, query, body, footer } = panel;
-  const toOrigin = { class: "origin", href: freshLink({ view: view.name }), title: view.name };
-  const prefix = view.name.startsWith(`${view.stream}_`) ? view.stream.length + 1 : 0;
-  const origin = isBorrowed && h("a", toOrigin, `from ${view.name.slice(prefix)}`);
+  if (panel instanceof Error) return [bareHeader, notice("error", panel.message)];
+  const { title, caption, query, csvSql, warnings, body, footer, assurance } = panel;
   return [
     h(
       "header",
       {},
       h("h2", { title }, title),
       h("span", { class: "caption" }, caption),
-      exportButton(title, view.name, query),
+      queryExport(title, view.name, query, csvSql),
+    ),
+    h(
+      "div",
+      { class: "remarks" },
+      loan?.otherRange && h("p", { class: "other-range" }, loan.otherRange),
+      warningNotices(warnings.filter((warning) => !said.includes(warning))),
     ),
     h("div", { class: "body" }, body),
-    h("footer", {}, footer, origin),
+    h("footer", {}, footer, !loan?.otherRange && assurance, origin),
   ];
+}
+
+/** @param {View} view */
+function originLink({ name, stream }) {
+  const prefix = name.startsWith(`${stream}_`) ? stream.length + 1 : 0;
+  const attributes = { class: "origin", href: freshLink({ view: name }), title: name };
+  return h("a", attributes, `from ${name.slice(prefix)}`);
 }

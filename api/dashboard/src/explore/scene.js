@@ -1,31 +1,38 @@
 // What every panel of a view shares: the period, the filters and the chosen measure.
 
 import { ApiError, ask } from "../api.js";
-import { filtersOf, sqlAnd } from "./filters.js";
-import { periodBefore, periodOf } from "./period.js";
-
-/** @import {Period} from "./period.js" */
+import { isNumberColumn } from "../sql/rows.js";
+import { sqlAnd } from "../sql/text.js";
+import { comparisonOf } from "./comparison.js";
+import { additiveMeasures } from "./describe.js";
+import { loadExtent } from "./extent.js";
+import { filtersOf } from "./filters.js";
+import { periodOf } from "./period.js";
+import { bounds, ceilToBucket, isKnownZone } from "./time.js";
 
 /**
  * @typedef {object} Scene
  * @property {View} view
  * @property {URLSearchParams} address
- * @property {Period} period
+ * @property {import("./extent.js").Extent | null} extent
+ * @property {import("./period.js").Period} period
+ * @property {string[]} additive the names of the measures that add up
  * @property {Measure | undefined} measure the one that is charted; a view may have only lists
- * @property {Query} scope the range as the node resolved it, and the filters
- * @property {Query | null} scopeBefore the same for the previous period, if it has data
+ * @property {import("./time.js").Span | null} span the buckets that the node read for the period
+ * @property {{ from?: string; to?: string; tz: string; where?: string }} scope those, as a query
+ * @property {import("./comparison.js").Comparison | null} comparison
  * @property {Query} seriesQuery
  * @property {Answer} series every numeric measure, step by step
  * @property {string | null} zoneNote why the zone is not the one that was asked for
  * @property {AbortSignal} signal
  */
 
-/** The zones that views have refused, with the reasons. @type {Map<string, string>} */
-const refusedZones = new Map();
+/** The last query whose zone was refused, which live updates need not try again. */
+let refused = { key: "", reason: "" };
 
 /** @param {View} view */
 export function numericMeasures(view) {
-  return view.measures.filter(({ type }) => type === "BIGINT" || type === "DOUBLE");
+  return view.measures.filter(isNumberColumn);
 }
 
 /**
@@ -60,49 +67,73 @@ export function ranking(measure, limit) {
  * @returns {Promise<Scene>}
  */
 export async function loadScene(view, address, signal) {
-  const period = periodOf(view, address);
-  const zoneKey = JSON.stringify([view.name, view.bucket_seconds, period.tz]);
-  const zoneNote = refusedZones.get(zoneKey) ?? null;
-  if (zoneNote) period.tz = "UTC";
-
-  const { from, to, tz, step } = period;
+  const additive = await additiveMeasures(view, signal);
+  const extent = await loadExtent(view, additive, signal);
+  const asked = periodOf(view, address, extent);
   const where = sqlAnd(filtersOf(view, address).map(({ sql }) => sql));
   const measures = numericMeasures(view);
-  const select = selecting(...measures);
-  const seriesQuery = { from, to, step: step.name, tz, where, select, fill: "true" };
-  try {
-    const series = await ask(view.name, seriesQuery, signal);
-    const measure = measures.find(({ name }) => name === address.get("measure")) ?? measures[0];
-    const scope = { from: series.from, to: series.to && bucketEnd(view, series.to), where };
-    const before = periodBefore(view, period, series);
-    const scopeBefore = before && { ...before, tz, where };
-    return {
-      view,
-      address,
-      period,
-      measure,
-      scope,
-      scopeBefore,
-      seriesQuery,
-      series,
-      zoneNote,
-      signal,
-    };
-  } catch (error) {
-    if (!(error instanceof ApiError && error.message.startsWith("tz: ")) || tz === "UTC")
-      throw error;
-    refusedZones.set(zoneKey, error.message.slice("tz: ".length));
-    return loadScene(view, address, signal);
-  }
+  const { from, to, tz, step } = asked;
+  const query = {
+    from,
+    to,
+    step: step.name,
+    tz,
+    where,
+    select: selecting(...measures),
+    fill: "true",
+  };
+  const { series, zoneNote } = await loadSeries(view, query, signal);
+
+  const period = { ...asked, tz: zoneNote ? "UTC" : tz };
+  const span = spanOf(view, series);
+  return {
+    view,
+    address,
+    extent,
+    period,
+    additive,
+    measure: measures.find(({ name }) => name === address.get("measure")) ?? measures[0],
+    span,
+    scope: { ...(span && bounds(span)), tz: period.tz, where },
+    comparison: span && extent && comparisonOf(view, period, span, extent.from),
+    seriesQuery: { ...query, tz: period.tz },
+    series,
+    zoneNote,
+    signal,
+  };
 }
 
 /**
- * The present, written as a time, would lie inside a closed bucket by the time of a later query.
+ * In UTC, with the reason, if the query's zone will not do.
  * @param {View} view
- * @param {string} time
+ * @param {Query & { tz: string }} query
+ * @param {AbortSignal} signal
  */
-function bucketEnd({ bucket_seconds }, time) {
-  const past = Date.parse(time) % (bucket_seconds * 1e3);
-  if (past <= 0) return time;
-  return new Date(Date.parse(time) - past + bucket_seconds * 1e3).toISOString().slice(0, 19) + "Z";
+async function loadSeries(view, query, signal) {
+  const key = JSON.stringify([view.id, query]);
+  if (refused.key !== key) {
+    try {
+      const series = await ask(view.name, query, signal);
+      if (isKnownZone(query.tz)) return { series, zoneNote: null };
+      refused = { key, reason: `this browser does not know the zone "${query.tz}"` };
+    } catch (error) {
+      if (!(error instanceof ApiError && error.message.startsWith("tz: "))) throw error;
+      refused = { key, reason: error.message.slice("tz: ".length) };
+    }
+  }
+  const zoneNote = refused.reason;
+  return { series: await ask(view.name, { ...query, tz: "UTC" }, signal), zoneNote };
+}
+
+/**
+ * It ends on a bucket's edge: the present, written as a time, would lie inside a closed bucket by
+ * the time of a later query.
+ * @param {View} view
+ * @param {Answer} answer
+ */
+function spanOf(view, answer) {
+  const [from, to] = [answer.from, answer.to].map((end) =>
+    ceilToBucket(view, Date.parse(end ?? "")),
+  );
+  return Number.isNaN(to - from) ? null : { from, to };
 }

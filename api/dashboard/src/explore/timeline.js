@@ -1,20 +1,25 @@
 // The chart's panel: the chosen measure over time, beside the previous period or split by a key.
 
 import { go, link } from "../address.js";
-import { ask } from "../api.js";
+import { ApiError, ask, refusal } from "../api.js";
+import { now } from "../clock.js";
 import { h, update } from "../dom.js";
+import { queryExport } from "../export.js";
 import { keyText, measureTitle } from "../format.js";
+import { may } from "../identity.js";
+import { sqlAnd, sqlEquals, sqlName } from "../sql/text.js";
 import { select } from "../widgets.js";
-import { Chart } from "./chart.js";
-import { exportButton } from "./export.js";
-import { sqlAnd, sqlEquals, sqlName } from "./filters.js";
+import { Chart, legendItem } from "./chart.js";
+import { stepText } from "./dates.js";
+import { showEvents } from "./events.js";
 import { errorMark } from "./headlines.js";
 import { ranking } from "./scene.js";
+import { bounds } from "./time.js";
 
 /** @import {Scene} from "./scene.js" */
 /** @import {Line} from "./chart.js" */
 
-const MOST_LINES = 5;
+const MAX_LINES = 5;
 
 export class Timeline {
   #header = h("header");
@@ -23,7 +28,7 @@ export class Timeline {
 
   /** @param {Scene} scene */
   async refresh(scene) {
-    const { view, measure, period, series, address } = scene;
+    const { view, measure, series, address } = scene;
     this.element.hidden = !measure;
     if (!measure) return;
     const key = view.keys.find(({ name }) => name === address.get("split"))?.name;
@@ -37,47 +42,93 @@ export class Timeline {
       h(
         "ul",
         { class: "legend" },
-        (key !== undefined || lines.length > 1) &&
-          lines.map(({ label, colour, isPast }) =>
-            h(
-              "li",
-              { class: isPast && "past", style: `--colour: var(--${colour})` },
-              h("bdi", {}, label),
-            ),
-          ),
+        (key !== undefined || lines.length > 1) && lines.map(legendItem),
         series.partial.length > 0 && h("li", { class: "open" }, "Incomplete step"),
       ),
       splits.length > 0 &&
         select("Split by", [["", "No split"], ...splits], key ?? "", (value) =>
-          go(link({ split: value || null })),
+          go(link({ split: value || null }), "split"),
         ),
-      exportButton(`${title} over time`, view.name, query),
+      queryExport(`${title} over time`, view.name, query),
     );
-    const times = series.rows.map(({ time }) => String(time));
-    this.#chart.draw({
-      times,
-      end: series.to,
-      partial: new Set(series.partial),
-      lines,
-      measure,
-      period,
-    });
+    this.#chart.draw(drawing(scene, measure, lines));
   }
+}
+
+/** @param {Answer} answer */
+function startsOf({ rows }) {
+  return rows.map(({ time }) => Date.parse(String(time)));
 }
 
 /**
  * @param {Scene} scene
  * @param {Measure} measure
+ * @param {Line[]} lines
+ * @returns {import("./chart.js").Drawing}
  */
-async function compared({ view, series, seriesQuery, scopeBefore, period, signal }, { name }) {
+function drawing({ view, period, series, span, scope }, measure, lines) {
+  const [times, written] = [startsOf(series), series.rows.map(({ time }) => String(time))];
+  const [partial, present] = [new Set(series.partial), now()];
+  const whole = span ?? { from: times[0], to: present };
+  /** @param {number} place */
+  const describe = (place) => stepText(written[place], period.step.seconds);
+  /** @type {(first: number, last: number) => void} */
+  const zoom = (first, last) => {
+    // The steps at either end may reach outside the range.
+    const from = times[first] < whole.from ? series.from : written[first];
+    go(link({ from, to: written[last + 1] ?? bounds(whole).to, range: null, step: null }));
+  };
+  /** @param {number} place */
+  const list = (place) => {
+    const span = { from: Math.max(times[place], whole.from), to: times[place + 1] ?? whole.to };
+    const wanted = { view, span, zone: period.tz, where: scope.where, measure };
+    void showEvents(`Events of ${describe(place)}`, wanted);
+  };
+  /** A step that is yet to come has no value, though `fill` gives it 0. @param {Line} line */
+  const withoutFuture = (line) => ({
+    ...line,
+    values: line.values.map((value, at) =>
+      line.isPast || value || times[at] <= present ? value : null,
+    ),
+  });
+  const canZoom = period.step.seconds > view.bucket_seconds;
+  return {
+    times,
+    describe,
+    lines: lines.map(withoutFuture),
+    measure,
+    zone: period.tz,
+    stepSeconds: period.step.seconds,
+    isPartial: (place) => partial.has(written[place]),
+    zoom,
+    actions: [
+      ...(may("events") ? [{ text: "Show events", act: list }] : []),
+      ...(canZoom ? [{ text: "Zoom in", act: (/** @type {number} */ at) => zoom(at, at) }] : []),
+    ],
+  };
+}
+
+/**
+ * The previous period is drawn only if its steps line up with this one's.
+ * @param {Scene} scene
+ * @param {Measure} measure
+ */
+async function compared({ view, series, seriesQuery, comparison, signal }, { name }) {
   const query = { ...seriesQuery, select: name };
   /** @type {Line[]} */
   const lines = [
     { label: "This period", colour: "line-0", values: series.rows.map((row) => row[name]) },
   ];
-  if (scopeBefore && period.seconds % period.step.seconds === 0) {
-    const { rows } = await ask(view.name, { ...query, ...scopeBefore }, signal);
-    const values = series.rows.map((_, place) => rows[place]?.[name]);
+  if (!comparison) return { lines, query };
+  // A zone that suits the buckets in summer may be refused in winter.
+  const past = await ask(view.name, { ...query, ...bounds(comparison.previous) }, signal).catch(
+    refusal,
+  );
+  if (past instanceof ApiError) return { lines, query };
+  const byStart = new Map(startsOf(past).map((start, place) => [start, past.rows[place][name]]));
+  const matches = startsOf(series).map(comparison.earlier);
+  if (matches.every((start) => byStart.has(start) || start >= comparison.previous.to)) {
+    const values = matches.map((start) => byStart.get(start));
     lines.push({ label: "Previous period", colour: "past", isPast: true, values });
   }
   return { lines, query };
@@ -90,10 +141,10 @@ async function compared({ view, series, seriesQuery, scopeBefore, period, signal
  */
 async function split({ view, series, seriesQuery, scope, signal }, measure, key) {
   const by = sqlName(key);
-  const top = await ask(view.name, { ...scope, by, ...ranking(measure, MOST_LINES) }, signal);
+  const top = await ask(view.name, { ...scope, by, ...ranking(measure, MAX_LINES) }, signal);
   const leaders = top.rows.map((row) => row[key]);
-  const isLeader = leaders.map((value) => sqlEquals(key, value)).join(" OR ") || "false";
-  const where = sqlAnd([scope.where?.toString(), isLeader]);
+  const isLeader = leaders.map((value) => sqlEquals(by, value)).join(" OR ") || "false";
+  const where = sqlAnd([scope.where, isLeader]);
   const query = { ...seriesQuery, by, where, select: measure.name };
   const { rows } = await ask(view.name, { ...query, from: scope.from, to: scope.to }, signal);
   /** @type {Line[]} */

@@ -2,17 +2,20 @@
 
 import { address, go, link } from "../address.js";
 import { h } from "../dom.js";
+import { queryExport } from "../export.js";
+import { sqlName } from "../sql/text.js";
 import { icon, openDialog, select } from "../widgets.js";
 import { rangeText } from "./dates.js";
-import { exportButton } from "./export.js";
-import { filtersOf, sqlName } from "./filters.js";
-import { localZone } from "./period.js";
+import { eventsButton } from "./events.js";
+import { filtersOf } from "./filters.js";
 import { selecting, singleMeasures } from "./scene.js";
+import { localZone } from "./time.js";
 
 /** @import {Period} from "./period.js" */
 /** @import {Scene} from "./scene.js" */
 
-const OTHER_ZONES = Intl.supportedValuesOf("timeZone");
+/** The order is fixed, so that the arrow keys can walk through it. */
+const ZONES = [...new Set([localZone(), "UTC", ...Intl.supportedValuesOf("timeZone")])];
 
 /**
  * @param {View} view
@@ -22,7 +25,15 @@ const OTHER_ZONES = Intl.supportedValuesOf("timeZone");
 export function toolbar(view, period, scene) {
   const series = scene?.series;
   const totals = { ...scene?.scope, select: selecting(...singleMeasures(view)) };
-  const zones = [...new Set([period.tz, localZone(), "UTC", ...OTHER_ZONES])];
+  // The zone that was asked for, even if the page fell back on UTC: the next arrow goes on from it.
+  const zone = address().get("tz") || localZone();
+  const zones = ZONES.includes(zone) ? ZONES : [...ZONES, zone];
+  const events = scene?.span && {
+    view,
+    span: scene.span,
+    zone: period.tz,
+    where: scene.scope.where,
+  };
   /** @param {string} range */
   const rangeLink = (range) => {
     const href = link({ range, from: null, to: null, step: null });
@@ -49,15 +60,16 @@ export function toolbar(view, period, scene) {
         "Step",
         period.steps.map(({ name }) => [name, `by ${name}`]),
         period.step.name,
-        (step) => go(link({ step })),
+        (step) => go(link({ step }), "step"),
       ),
       select(
         "Time zone",
         zones.map((zone) => [zone, zone.replaceAll("_", " ")]),
-        period.tz,
-        (tz) => go(link({ tz })),
+        zone,
+        (tz) => go(link({ tz }), "tz"),
       ),
-      scene && singleMeasures(view).length > 0 && exportButton("Totals", view.name, totals),
+      events && eventsButton(view.name, events),
+      scene && singleMeasures(view).length > 0 && queryExport("Totals", view.name, totals),
     ),
     h("div", { class: "chips" }, filtersOf(view, address()).map(chip)),
   ];
@@ -80,6 +92,9 @@ function askForRange({ tz }, series) {
   const [from, to] = [series?.from, series?.to].map((time) =>
     h("input", { type: "datetime-local", required: true, value: time?.slice(0, 16) }),
   );
+  const check = () => to.setCustomValidity(from.value < to.value ? "" : "To must be after From.");
+  from.oninput = to.oninput = check;
+  check();
   const onsubmit = () => go(link({ from: from.value, to: to.value, tz, range: null, step: null }));
   openDialog(
     `A range in ${tz}`,

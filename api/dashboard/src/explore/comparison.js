@@ -1,0 +1,57 @@
+// The previous period: which times it is, and which parts of the two may fairly be compared.
+
+import { now } from "../clock.js";
+import { DAY_MS, floorToBucket, fromClock, toClock } from "./time.js";
+
+/** @import {Period} from "./period.js" */
+/** @import {Span} from "./time.js" */
+
+/** The view must have data from this near the previous period's start. */
+const MAX_MISSING_SHARE = 0.02;
+
+/**
+ * @typedef {object} Comparison
+ * @property {(instant: number) => number} earlier the matching time in the previous period
+ * @property {Span} previous all of it
+ * @property {Span[]} closed The buckets of this period that have closed, and their like in the
+ *   previous one; or nothing. An open or future bucket against a whole one would show as a fall.
+ */
+
+/**
+ * @param {View} view
+ * @param {Period} period
+ * @param {Span} span the period as the node read it
+ * @param {number} dataFrom
+ * @returns {Comparison | null}
+ */
+export function comparisonOf(view, period, span, dataFrom) {
+  if (period.range === "all" || span.to <= span.from) return null;
+  const earlier = shiftOf(period, span);
+  const from = earlier(span.from);
+  if (dataFrom > from + MAX_MISSING_SHARE * (span.from - from)) return null;
+  const end = Math.min(span.to, floorToBucket(view, now()));
+  const closed = [
+    { from: span.from, to: end },
+    { from, to: earlier(end) },
+  ];
+  const previous = { from, to: Math.min(earlier(span.to), span.from) };
+  return { earlier, previous, closed: end > span.from ? closed : [] };
+}
+
+/**
+ * A range of calendar days moves by the zone's clock, so that midnight stays midnight when the
+ * clocks change. Any other moves by its length.
+ * @param {Period} period
+ * @param {Span} span
+ * @returns {Comparison["earlier"]}
+ */
+function shiftOf({ range, seconds, step, tz, to: askedEnd }, span) {
+  const [from, to] = [toClock(span.from, tz), toClock(span.to, tz)];
+  const [isCustom, stepMs] = [range === "custom", step.seconds * 1e3];
+  const isInDays = from % DAY_MS === 0 && (stepMs >= DAY_MS || (isCustom && to % DAY_MS === 0));
+  const length = isInDays ? to - from : span.to - span.from;
+  // A range that ends now takes in the rest of the open step, so that the steps line up.
+  const unit = askedEnd === "now" ? Math.min(stepMs, DAY_MS) : 1;
+  const shift = isCustom ? Math.ceil(length / unit) * unit : seconds * 1e3;
+  return (instant) => (isInDays ? fromClock(toClock(instant, tz) - shift, tz) : instant - shift);
+}
