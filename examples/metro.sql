@@ -38,3 +38,12 @@ SELECT station, gate,
        topk(result, 5) FILTER (WHERE result <> 'ok') AS reasons
 FROM taps
 GROUP BY station, gate;
+
+-- At each exit at one fare, how many have paid it at that station in five minutes. Unlike the views, a
+-- rule leaves out taps that come late. Change the fare in the console's form, or with
+--   ALTER RULE exits_at_fare SET fare = 500
+-- The first count after that already has the last five minutes' exits at the new fare.
+CREATE RULE exits_at_fare (fare BIGINT DEFAULT 400) AS
+SELECT ts, station, fare_cents,
+       count(*) OVER (PARTITION BY station ORDER BY ts RANGE INTERVAL '5' MINUTE PRECEDING) AS exits
+FROM taps WHERE result = 'ok' AND direction = 'out' AND fare_cents = $fare;
