@@ -212,6 +212,59 @@ tests:
             exp_annotations:
               summary: The webhook of fraud is taking no rows
 
+  - name: an alert may wait for its sources, but must not stay broken
+    interval: 1m
+    input_series:
+      - series: 'cougar_alert_error{job="cougar", instance="a", alert="silent"}'
+        values: 1+0x5 0 1+0x12
+    alert_rule_test:
+      - {alertname: CougarAlertBroken, eval_time: 5m, exp_alerts: []}
+      - alertname: CougarAlertBroken
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, alert: silent, severity: critical}
+            exp_annotations:
+              summary: The alert silent may be out of date; `cougar status` says why
+
+  - name: one receiver is busy, and another is down
+    interval: 1m
+    input_series:
+      - series: 'cougar_receiver_pending{job="cougar", instance="a", receiver="oncall"}'
+        values: 3+0x15
+      - series: 'cougar_receiver_delivered_total{job="cougar", instance="a", receiver="oncall"}'
+        values: 7+0x15
+      - series: 'cougar_receiver_pending{job="cougar", instance="a", receiver="busy"}'
+        values: 3+0x15
+      - series: 'cougar_receiver_delivered_total{job="cougar", instance="a", receiver="busy"}'
+        values: 0+50x15
+    alert_rule_test:
+      - {alertname: CougarReceiverStuck, eval_time: 4m, exp_alerts: []}
+      - alertname: CougarReceiverStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, receiver: oncall, severity: critical}
+            exp_annotations:
+              summary: The receiver oncall is taking no notices
+
+  - name: old refusals pass, and new ones do not
+    interval: 1m
+    input_series:
+      - series: 'cougar_receiver_dropped_total{job="cougar", instance="a", receiver="oncall"}'
+        values: 2+0x4 3+0x4
+      - series: 'cougar_webhook_dropped_total{job="cougar", instance="a", rule="fraud"}'
+        values: 0+0x4 1+0x4
+    alert_rule_test:
+      - {alertname: CougarNoticesDropped, eval_time: 4m, exp_alerts: []}
+      - alertname: CougarNoticesDropped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: cougar, instance: a, receiver: oncall, severity: warning}
+            exp_annotations:
+              summary: Notices of oncall were given up; `cougar status` says why
+          - exp_labels: {job: cougar, instance: a, rule: fraud, severity: warning}
+            exp_annotations:
+              summary: Notices of fraud were given up; `cougar status` says why
+
   - name: one topic's backlog clears, and another's grows
     interval: 1m
     input_series:

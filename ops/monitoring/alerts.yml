@@ -113,6 +113,28 @@ groups:
         annotations:
           summary: "The webhook of {{ $labels.rule }} is taking no rows"
 
+      # After a start, an alert may wait 5 minutes for its sources.
+      - alert: CougarAlertBroken
+        expr: cougar_alert_error == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The alert {{ $labels.alert }} may be out of date; `cougar status` says why"
+
+      - alert: CougarReceiverStuck
+        expr: cougar_receiver_pending > 0 and increase(cougar_receiver_delivered_total[5m]) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The receiver {{ $labels.receiver }} is taking no notices"
+
+      # What is refused is given up within seconds, so it never shows as stuck.
+      - alert: CougarNoticesDropped
+        expr: increase(cougar_receiver_dropped_total[10m]) > 0 or increase(cougar_webhook_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Notices of {{ $labels.receiver }}{{ $labels.rule }} were given up; `cougar status` says why"
+
       - alert: CougarPartitionsUnserved
         expr: sum without (state) (cougar_cluster_partitions{state!="serving"}) > 0
         for: 2m
