@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Node, SCHEMA, cougar, eventually, finish, line, repository};
+use crate::support::{Files, Node, SCHEMA, cougar, eventually, finish, line, repository};
 
 fn read(path: &str) -> String {
     fs::read_to_string(repository().join(path)).unwrap()
@@ -25,6 +25,8 @@ fn metrics() -> String {
     let webhook = format!("http://{}/healthz", node.address);
     let rule = format!("CREATE RULE r WITH (webhook = '{webhook}') AS SELECT ts, k FROM s");
     node.run(&["sql", &rule]).ok();
+    let receiver = format!("CREATE RECEIVER oncall WITH (type = 'webhook', url = '{webhook}')");
+    node.run(&["sql", &format!("{receiver}; CREATE ALERT a AS SELECT k FROM totals")]).ok();
     node.client.metrics().unwrap()
 }
 
@@ -51,6 +53,10 @@ fn alerts_and_panels_use_real_metrics_and_labels() {
         "cougar_memory_bytes{use=",
         "cougar_rule_stopped{rule=",
         "cougar_webhook_pending{rule=",
+        "cougar_webhook_dropped_total{rule=",
+        "cougar_alert_error{alert=",
+        "cougar_receiver_pending{receiver=",
+        "cougar_receiver_dropped_total{receiver=",
         "cougar_shard_events_total{shard=",
     ] {
         assert!(series.contains(selector), "{selector} is not in:\n{series}");
@@ -121,6 +127,17 @@ fn units_and_images_set_only_variables_that_are_read() {
 fn a_node_starts_on_the_packaged_definitions() {
     let file = repository().join("ops/systemd/definitions.sql");
     assert!(Node::start(&["--sql", file.to_str().unwrap()]).terminate().success());
+}
+
+#[test]
+fn the_units_reload_command_makes_the_node_read_its_files() {
+    let (unit, files) = (read("ops/systemd/cougar.service"), Files::new());
+    let node = Node::start(&["--token-file", &files.write("tokens", "admin old")]);
+    let command = unit.lines().find_map(|line| line.strip_prefix("ExecReload=")).unwrap();
+    let command = command.replace("${MAINPID}", &node.process.0.id().to_string());
+    files.write("tokens", "admin new");
+    assert_eq!(node.reload_by(|| drop(finish(Command::new("sh").args(["-c", &command])).ok())), "");
+    node.run(&["status", "--token-file", &files.path("tokens")]).ok();
 }
 
 #[test]

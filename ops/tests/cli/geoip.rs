@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, cougar, finish};
+use crate::support::{Files, Node, cougar, finish};
 
 /// A value in MaxMind DB's encoding: a byte with its type and size, and then its content.
 fn encoded(value: &Value) -> Vec<u8> {
@@ -92,4 +92,33 @@ fn addresses_are_placed_by_whichever_file_knows() {
     serve(&["--geoip", &other]).failed_with(1, "no countries, cities or AS numbers");
     fs::write(&other, "ip,country\n").unwrap();
     serve(&["--geoip", &other]).failed_with(1, "not an unpacked .mmdb file");
+}
+
+#[test]
+fn sighup_takes_a_new_file_and_keeps_the_old_one_for_a_bad_one() {
+    let (files, placing_in) =
+        (Files::new(), |code| database(json!({"country": {"iso_code": code}})));
+    let node = Node::start(&["--geoip", &files.write("countries", placing_in("PT"))]);
+    let schema = "CREATE STREAM s (ip TEXT) WITH (format = 'csv');
+        CREATE VIEW v AS SELECT ip_country(ip) AS country, count(*) AS n FROM s GROUP BY ALL";
+    node.client.sql(schema).unwrap();
+    let visit = || node.ingest("s", "ip\n192.0.2.7\n");
+    visit();
+    files.write("countries", placing_in("ES"));
+    assert_eq!(node.reload(), "");
+    visit();
+    for (bad, cause) in [
+        (placing_in("FR")[..100].to_vec(), "not an unpacked .mmdb file"),
+        // A node would not start on this one, since its view needs countries.
+        (database(json!({"autonomous_system_number": 64_496})), "countries"),
+    ] {
+        files.write("countries", bad);
+        let errors = node.reload();
+        assert!(errors.contains(cause) && errors.contains("stays in force"), "{errors}");
+        visit();
+    }
+    assert_eq!(
+        node.rows("v", &[("by", "country")]),
+        json!([{"country": "ES", "n": 3}, {"country": "PT", "n": 1}])
+    );
 }

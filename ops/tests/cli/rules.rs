@@ -1,15 +1,14 @@
 //! Rules as their users meet them: `cougar subscribe`, webhooks, and a clock that runs on by itself.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
 
 use cougar_api::ClientError;
 use cougar_engine::RowsFrom;
 use serde_json::{Value, json};
 
+use crate::endpoint::Endpoint;
 use crate::support::{Node, Process, eventually};
 
 pub const STREAM: &str =
@@ -17,50 +16,6 @@ pub const STREAM: &str =
 
 pub fn event(second: i64, id: &str, v: i64) -> String {
     format!("{}\n", json!({"ts": 1_772_000_000 + second, "id": id, "v": v}))
-}
-
-/// A webhook's endpoint, which gives these statuses and then 200.
-pub struct Endpoint {
-    pub url: String,
-    calls: Receiver<(String, Value)>,
-}
-
-impl Endpoint {
-    pub fn start(statuses: &'static [u16]) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/hook", listener.local_addr().unwrap());
-        let ((report, calls), elsewhere) = (mpsc::channel(), format!("{url}/elsewhere"));
-        std::thread::spawn(move || {
-            let mut statuses = statuses.iter();
-            for mut socket in listener.incoming().flatten() {
-                let Some(call) = read_call(&socket) else { continue };
-                let status = statuses.next().unwrap_or(&200);
-                write!(socket, "HTTP/1.1 {status} X\r\nLocation: {elsewhere}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").ok();
-                if report.send(call).is_err() {
-                    return;
-                }
-            }
-        });
-        Self { url, calls }
-    }
-
-    /// The next call's body, which came to the right path with its id in a header.
-    pub fn next(&self) -> Value {
-        let (head, body) =
-            self.calls.recv_timeout(Duration::from_secs(60)).expect("a call of the webhook");
-        let key = format!("idempotency-key: {}\r\n", body["id"].as_str().unwrap());
-        assert!(head.starts_with("post /hook ") && head.contains(&key), "{head}");
-        body
-    }
-}
-
-fn read_call(socket: &TcpStream) -> Option<(String, Value)> {
-    let (mut reader, mut head) = (BufReader::new(socket), String::new());
-    while reader.read_line(&mut head).ok()? > 2 {}
-    let head = head.to_lowercase();
-    let length =
-        head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?;
-    Some((head, serde_json::from_reader(reader.take(length)).ok()?))
 }
 
 #[test]

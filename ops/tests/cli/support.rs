@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Long enough for a busy machine. Only a failing test waits this long.
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cougar");
 
@@ -82,6 +84,40 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A loopback address for a server that must be told its port.
+pub fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+/// The body of the reply, if one comes and it is a 200.
+pub fn http_get(address: &str, path: &str) -> Option<String> {
+    let (mut socket, mut reply) = (TcpStream::connect(address).ok()?, String::new());
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).ok()?;
+    socket.read_to_string(&mut reply).ok()?;
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    (head.split(' ').nth(1) == Some("200")).then(|| body.into())
+}
+
+/// A temporary folder of files that flags name.
+pub struct Files(TempDir);
+
+impl Files {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).display().to_string()
+    }
+
+    /// Gives its path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), content).unwrap();
+        self.path(name)
     }
 }
 
@@ -164,6 +200,20 @@ impl Node {
     pub fn terminate(&mut self) -> ExitStatus {
         self.process.signal("TERM");
         self.process.wait()
+    }
+
+    /// Sends SIGHUP, and gives the errors that the node logs for it.
+    pub fn reload(&self) -> String {
+        self.reload_by(|| self.process.signal("HUP"))
+    }
+
+    pub fn reload_by(&self, signal: impl FnOnce()) -> String {
+        let before = self.log().len();
+        signal();
+        let logged = eventually("the node has reloaded", || {
+            Some(self.log().split_off(before)).filter(|it| it.contains("reloaded"))
+        });
+        logged.lines().filter(|line| line.contains("ERROR")).collect()
     }
 
     /// The folder given as `--data`.

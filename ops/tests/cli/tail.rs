@@ -215,7 +215,12 @@ fn watch_passes_on_what_infer_could_not_settle() {
     let folder = TempDir::new().unwrap();
     let log = folder.path().join("app.log");
     append(&log, "n=1\nn=2\n");
-    let node = Node::start_command(&["watch", log.to_str().unwrap()]);
+    let command = ["watch", log.to_str().unwrap()];
+    let mut node = Node::start_command(&command);
     await_accepted(&node, "app", 2);
     assert!(node.log().contains("No time was found"));
+    let hints = node.client.stream("app").unwrap().hints;
+    assert!(hints.iter().any(|hint| hint.contains("No time was found")), "{hints:?}");
+    node.restart_command(&command);
+    assert_eq!(node.client.stream("app").unwrap().hints, hints);
 }

@@ -5,7 +5,8 @@ use cougar_engine::{Delivery, Error};
 use serde_json::{Value, json};
 
 use super::rig::{Cluster, as_strs, service};
-use crate::support::{SCHEMA, cougar, finish, line};
+use crate::support::{Files, SCHEMA, cougar, finish, line};
+use crate::token::{SECRET, token};
 
 #[test]
 #[ignore = "needs the cluster's services"]
@@ -62,4 +63,43 @@ fn nodes_know_each_other_under_tokens_and_tls_and_nobody_else() {
     let secured = "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nsasl.username=a\nsasl.password=b";
     let args = ["serve", "--kafka", &service("KAFKA"), "--kafka-config", &file("kafka", secured)];
     serve(&args).failed_with(1, "sasl_ssl://");
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_signed_token_gets_only_its_rows_on_every_node() {
+    let files = Files::new();
+    let key = files.write("key", SECRET);
+    let mut cluster = Cluster::start(3, &["--partitions", "6", "--jwt-key", &key]);
+    let admin = &cluster.nodes[0].client;
+    admin.sql(&format!("{SCHEMA}; CREATE VIEW everyone AS SELECT count(*) AS n FROM s")).unwrap();
+    // The keys spread both tenants over the partitions.
+    let body = line("a", 1) + &line("b", 100);
+    for key in (0..30).map(|key| Delivery::IdempotencyKey(key.to_string())) {
+        admin.ingest("s", body.as_bytes(), &key).unwrap();
+    }
+    let token = token(&key, &["--view", "totals,everyone", "--where", "k=a"]).ok();
+    let client = |address: &str| Client::new(address, Some(token.trim()), None).unwrap();
+    let own = json!([{"k": "a", "n": 30, "v": 30}]);
+    for node in &cluster.nodes {
+        let tenant = client(&node.address);
+        assert_eq!(tenant.query::<Value>("totals", &[("by", "k")]).unwrap()["rows"], own);
+        for sql in [
+            "SELECT k, sum(n) AS n, sum(v) AS v FROM totals GROUP BY k",
+            "SELECT k, n, v FROM totals",
+        ] {
+            assert_eq!(tenant.select::<Value>(sql, &[]).unwrap()["rows"], own);
+        }
+        let live = tenant.live("totals", &[("by", "k")]).unwrap().next().unwrap().unwrap();
+        assert_eq!(serde_json::from_str::<Value>(&live).unwrap()["rows"], own);
+        assert!(tenant.query::<Value>("everyone", &[]).is_err());
+        assert!(tenant.select::<Value>("SELECT k FROM s", &[]).is_err());
+        assert!(tenant.cluster().is_err());
+    }
+
+    // A dead node's partitions are read from their checkpoints, which have every tenant's rows too.
+    admin.checkpoint().unwrap();
+    cluster.nodes.pop();
+    let reply: Value = client(&cluster.nodes[0].address).query("totals", &[("by", "k")]).unwrap();
+    assert_eq!(reply["rows"], own);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use cougar_engine::Delivery;
 
 use super::rig::Cluster;
+use crate::prometheus::{Prometheus, TIMINGS, await_expiry};
 use crate::support::{Node, SCHEMA, eventually, line};
 
 const LINES: &str = r#"cougar_lines_total{stream="s",outcome="accepted"}"#;
@@ -81,4 +82,21 @@ fn one_hot_partition_shows_in_the_logs_ratio() {
     let page = node.metrics();
     let overall = page["cougar_log_replay_bytes"] / page["cougar_log_limit_bytes"];
     assert!((page["cougar_log_unsaved_ratio"] / overall - 4.0).abs() < 0.01, "{page:?}");
+}
+
+#[test]
+#[ignore = "needs the cluster's services, and Prometheus"]
+fn rates_and_quantiles_of_views_are_right_across_a_failover() {
+    let mut cluster = Cluster::start(3, &["--partitions", "6", "--checkpoint-every", "1h"]);
+    cluster.nodes[0].client.sql(TIMINGS).unwrap();
+    let mut prometheus = Prometheus::scraping(&cluster.nodes[..2]);
+    prometheus.send_round(&cluster.nodes[2]);
+    cluster.nodes[0].client.checkpoint().unwrap();
+    // The node dies with totals that no checkpoint has, of events that are past their retention.
+    prometheus.send_round(&cluster.nodes[2]);
+    await_expiry(&cluster.nodes[0]);
+    cluster.nodes.pop();
+    cluster.settle(2);
+    prometheus.send_round(&cluster.nodes[1]);
+    prometheus.check();
 }

@@ -1,6 +1,7 @@
 //! Clusters of real nodes on the real servers that `ops/services` starts.
 
 mod access;
+mod alerts;
 mod answers;
 mod cable;
 mod definitions;

@@ -1,13 +1,12 @@
 //! A cluster with a name, topic and table of its own.
 
 use std::any::Any;
-use std::net::TcpListener;
 use std::process::Command;
 use std::sync::{PoisonError, RwLock};
 
 use cougar_engine::{MemberState, PartitionState};
 
-use crate::support::{BINARY, Node, eventually};
+use crate::support::{BINARY, Node, eventually, free_address};
 
 /// The address of `KAFKA`, `ZOOKEEPER` or `HBASE`.
 pub fn service(name: &str) -> String {
@@ -88,7 +87,7 @@ impl Cluster {
     /// Adds a node whose arguments have been through `change`. Every second node runs the binary that
     /// `COUGAR_TEST_OTHER_BINARY` names, if it is set.
     pub fn add_with(&mut self, change: impl Fn(String) -> String) {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let address = free_address();
         let args = Vec::from_iter(self.args(&address).into_iter().map(change));
         let other = std::env::var_os("COUGAR_TEST_OTHER_BINARY");
         let binary = other.filter(|_| self.nodes.len() % 2 == 1).unwrap_or(BINARY.into());
@@ -98,6 +97,11 @@ impl Cluster {
     pub fn restart(&mut self, node: usize) {
         let args = self.args(&self.nodes[node].address);
         self.nodes[node].restart_command(&as_strs(&args));
+    }
+
+    /// The place in `nodes` of the one at this URL.
+    pub fn place_of(&self, url: &str) -> usize {
+        self.nodes.iter().position(|node| url.ends_with(&node.address)).unwrap()
     }
 
     /// Waits until this many nodes serve all the partitions, in equal shares.

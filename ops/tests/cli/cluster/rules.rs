@@ -7,7 +7,9 @@ use cougar_engine::{Delivery, RowsFrom, RuleRow, SourceRange};
 use serde_json::{Value, json};
 
 use super::rig::Cluster;
-use crate::rules::{Endpoint, STREAM, event};
+use crate::endpoint::Endpoint;
+use crate::examples::rules::change_the_metros_fare;
+use crate::rules::{STREAM, event};
 use crate::support::{Node, eventually};
 
 fn take(subscription: &mut Subscription, rows: usize) -> Vec<RuleRow> {
@@ -97,7 +99,7 @@ fn a_rule_moves_with_its_state_when_its_node_dies() {
     );
     cluster.nodes[0].client.sql(&sql).unwrap();
     let host = cluster.nodes[0].client.rule("r").unwrap().node.unwrap();
-    let host = cluster.nodes.iter().position(|node| host.ends_with(&node.address)).unwrap();
+    let host = cluster.place_of(&host);
     let mut doomed = cluster.nodes.remove(host);
     let mut subscription = cluster.nodes[0].client.subscribe("r", &RowsFrom::Start).unwrap();
     for second in 0..60 {
@@ -144,7 +146,7 @@ fn sources_that_a_failover_holds_up_are_not_late() {
     cluster.nodes[0].client.sql(&sql).unwrap();
     // The rule stays where it is, and only some of its sources lose their partitions.
     let host = cluster.nodes[0].client.rule("r").unwrap().node.unwrap();
-    let host = cluster.nodes.iter().position(|node| host.ends_with(&node.address)).unwrap();
+    let host = cluster.place_of(&host);
     cluster.nodes.swap(0, host);
     let [host, other, doomed] = &mut cluster.nodes[..] else { panic!("there are three") };
     let send = |source: u64, second: u64| {
@@ -178,4 +180,29 @@ fn sources_that_a_failover_holds_up_are_not_late() {
         assert!(warnings("2026-02-25T06:00:00Z")[0].starts_with("rule r dropped late events"));
         assert_eq!(warnings("2026-02-25T06:10:00Z"), [""; 0]);
     }
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn the_metros_fare_is_set_through_one_node_and_holds_on_three() {
+    change_the_metros_fare(&Cluster::start(3, &["--partitions", "6"]).nodes);
+}
+
+#[test]
+#[ignore = "needs the cluster's services"]
+fn a_timer_ticks_once_each_second_through_the_death_of_its_node() {
+    let mut cluster = Cluster::start(3, &["--partitions", "6"]);
+    cluster.nodes[0].client.sql("CREATE RULE r AS SELECT ts FROM timer('* * * * * *')").unwrap();
+    let host = cluster.place_of(&cluster.nodes[0].client.rule("r").unwrap().node.unwrap());
+    let mut doomed = cluster.nodes.remove(host);
+    let mut subscription = cluster.nodes[0].client.subscribe("r", &RowsFrom::Start).unwrap();
+    let mut rows = take(&mut subscription, 2);
+    doomed.process.kill();
+    // These reach past the six seconds in which the node is missed.
+    rows.extend(take(&mut subscription, 10));
+    let seconds = Vec::from_iter(rows.iter().map(|row| {
+        let row: Value = serde_json::from_str(&row.json).unwrap();
+        row["ts"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second()
+    }));
+    assert_eq!(seconds, Vec::from_iter(seconds[0]..seconds[0] + 12));
 }

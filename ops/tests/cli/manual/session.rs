@@ -42,11 +42,21 @@ impl Session {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let examples = folder.path().join("examples");
-        std::os::unix::fs::symlink(repository().join("examples"), examples).unwrap();
         let mut session = Self { node: None, address: "127.0.0.1:0".into(), folder };
         session.run(&commands("cougar serve")[0]).unwrap();
+        session.copy(&repository().join("examples"), &session.folder.path().join("examples"));
         session
+    }
+
+    fn copy(&self, from: &Path, to: &Path) {
+        if from.is_file() {
+            let text = fs::read_to_string(from).unwrap();
+            return fs::write(to, calling_only(&self.address, &text)).unwrap();
+        }
+        fs::create_dir(to).unwrap();
+        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+            self.copy(&entry.path(), &to.join(entry.file_name()));
+        }
     }
 
     /// The error is what the command printed. One that runs a node replaces the session's.
@@ -72,19 +82,46 @@ impl Session {
         for address in DEFAULT_ADDRESSES {
             text = text.replace(address, &self.address);
         }
-        // A rule's webhook must not call whatever happens to be at the example's address.
-        let own_webhook = format!("http://{}/healthz#", self.address);
-        let text = text.split_inclusive("webhook").enumerate().map(|(index, part)| match index {
-            0 => part.to_owned(),
-            _ => part.replacen("https://", "http://", 1).replacen("http://", &own_webhook, 1),
-        });
+        let text = calling_only(&self.address, &text);
         let binary = cougar(&[]).get_program().to_owned();
         let folder = Path::new(&binary).parent().unwrap().display();
         let mut bash = process::Command::new("bash");
-        bash.arg("-c").arg(format!("{PRELUDE}{}", String::from_iter(text)));
+        bash.arg("-c").arg(format!("{PRELUDE}{text}"));
         bash.current_dir(&self.folder).stdin(process::Stdio::null()).env_clear();
         bash.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
         bash.env("COUGAR_URL", &self.address).env("COUGAR_ONCE", "true");
         bash
+    }
+}
+
+/// `text` with each webhook and receiver aimed at this node, and not at whatever happens to have the
+/// example's address. That becomes a fragment.
+fn calling_only(node: &str, text: &str) -> String {
+    let mut done = String::new();
+    for part in text.split_inclusive("://") {
+        let before = part.strip_suffix("https://").or(part.strip_suffix("http://"));
+        // The words since the last address, which may be in an earlier statement.
+        let is_called = |before: &&str| {
+            let words = before.to_lowercase();
+            let last = words.trim_end_matches(|it: char| !it.is_alphanumeric());
+            words.contains("webhook") || words.contains("receiver") && last.ends_with("url")
+        };
+        match before.filter(is_called) {
+            Some(before) => done.extend([before, "http://", node, "/healthz#"]),
+            None => done.push_str(part),
+        }
+    }
+    done
+}
+
+#[test]
+fn webhooks_and_receivers_are_aimed_at_the_session() {
+    let sql = "CREATE RECEIVER a WITH (type = 'slack', url = 'https://a.example/x');
+        CREATE RECEIVER b WITH (URL='http://b.example', type = 'webhook');
+        CREATE RULE r WITH (webhook = 'https://c.example') AS SELECT 1 FROM s WHERE url = 'https://kept.example'";
+    for text in [sql, &Command::applying(sql).text] {
+        let aimed = calling_only("node", text);
+        let hosts = aimed.split("://").skip(1).map(|it| it.split(['/', '\'']).next().unwrap());
+        assert_eq!(Vec::from_iter(hosts), ["node", "node", "node", "kept.example"]);
     }
 }

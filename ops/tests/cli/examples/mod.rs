@@ -1,5 +1,8 @@
 //! The files in `examples/`: each takes some lines, and gives the answers that they should.
 
+mod alerts;
+pub mod rules;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -29,6 +32,17 @@ const TAPS: &str = "Time,Station,Gate,Card,Direction,Result,Fare,Origin
 2026-03-01 08:16:00,Harbour,H2,c7,out,ok,95,Museum
 ";
 
+fn read(file: &str) -> String {
+    fs::read_to_string(repository().join("examples").join(file)).unwrap()
+}
+
+/// `text` with `new` for `old`, which must be in it.
+#[track_caller]
+fn changed(text: &str, old: &str, new: &str) -> String {
+    assert!(text.contains(old), "{old} is not in:\n{text}");
+    text.replace(old, new)
+}
+
 struct Example {
     file: &'static str,
     stream: &'static str,
@@ -37,7 +51,8 @@ struct Example {
     answers: &'static [(&'static str, &'static str)],
 }
 
-const HAVE_OWN_TESTS: [&str; 3] = ["ads.sql", "visitors", "visitors.sql"];
+const HAVE_OWN_TESTS: [&str; 5] =
+    ["ads.sql", "alerts.sql", "esper.sql", "visitors", "visitors.sql"];
 
 const EXAMPLES: [Example; 3] = [
     Example {
@@ -102,7 +117,7 @@ fn each_example_answers_as_it_should() {
             assert_eq!(Vec::from_iter(csv.lines().skip(1)).join(" "), *rows, "{query}");
         }
         // The queries that the file's comments suggest.
-        let text = fs::read_to_string(&path).unwrap();
+        let text = read(file);
         for query in text.lines().filter_map(|line| line.strip_prefix("--   cougar query ")) {
             let script = format!("exec \"$0\" query --url {} {query}", node.address);
             let mut shell = std::process::Command::new("sh");
