@@ -52,6 +52,9 @@ pub struct Steps {
 }
 
 const WEEK: Length = Length::Seconds(7 * DAY);
+/// Steps of several days count from this Monday, as `date_bin` does, and those of months from its January.
+const ORIGIN: Date = Date::constant(2000, 1, 3);
+const MAX_YEARS: i64 = 100;
 
 impl From<&Grain> for Steps {
     fn from(Grain { width, zone }: &Grain) -> Self {
@@ -83,13 +86,18 @@ impl Steps {
                 spell(bucket_seconds)
             ));
         }
-        let divides_a_day = Length::Seconds(DAY).multiple_of(steps.length).is_some();
-        if !divides_a_day && steps.length != WEEK && steps.length != Length::Months(1) {
-            return Err(format!(
-                "{text} does not divide a day; use a step that does, such as 5m, 1h or 1d, or 1w or 1mo"
-            ));
+        let (fits_the_calendar, years) = match steps.length {
+            Length::Seconds(width) => (DAY % width == 0 || width % DAY == 0, width / (366 * DAY)),
+            Length::Months(months) => (months > 0, months / 12),
+        };
+        match (fits_the_calendar, years) {
+            (false, _) => Err(format!(
+                "{text} does not divide a day; use a step that does, such as 5m or 1h, or whole days \
+                 or months, such as 1d, 2w or 3mo"
+            )),
+            (true, MAX_YEARS..) => Err(format!("a step is less than {MAX_YEARS} years")),
+            (true, _) => Ok(steps),
         }
-        Ok(steps)
     }
 
     /// The step that holds `second`.
@@ -131,11 +139,16 @@ impl Steps {
     fn dates_at(&self, second: i64) -> Option<Span> {
         let date = self.zone.to_datetime(timestamp(second)).date();
         let (first, length) = match self.length {
-            Length::Months(_) => (date.first_of_month(), 1.month()),
-            WEEK => {
-                (date.checked_sub(date.weekday().to_monday_zero_offset().days()).ok()?, 1.week())
+            Length::Months(months) => {
+                let since =
+                    i64::from(date.year() - ORIGIN.year()) * 12 + i64::from(date.month() - 1);
+                let into = since.rem_euclid(months).months();
+                (date.first_of_month().checked_sub(into).ok()?, months.months())
             }
-            Length::Seconds(_) => (date, 1.day()),
+            Length::Seconds(width) => {
+                let (since, days) = (date.duration_since(ORIGIN).as_secs() / DAY, width / DAY);
+                (date.checked_sub(since.rem_euclid(days).days()).ok()?, days.days())
+            }
         };
         let start = |date: Date| Some(self.zone.to_timestamp(date.into()).ok()?.as_second());
         let next = first.checked_add(length).ok()?;
@@ -249,10 +262,29 @@ mod tests {
     }
 
     #[test]
+    fn long_steps_count_from_a_monday_or_from_january() {
+        let zone = TimeZone::get("America/New_York").unwrap();
+        let second = "2026-05-20T12:00Z".parse::<Timestamp>().unwrap().as_second();
+        let holding = |step| {
+            let Span { start, end } = Steps::new(step, zone.clone(), 3_600)?.at(second);
+            Ok::<_, String>(format!("{} {}", write(start, &zone), &write(end, &zone)[..10]))
+        };
+        assert_eq!(holding("14d").unwrap(), "2026-05-18T00:00:00-04:00 2026-06-01");
+        assert_eq!(holding("3mo").unwrap(), "2026-04-01T00:00:00-04:00 2026-07-01");
+        assert_eq!(holding("1y").unwrap(), "2026-01-01T00:00:00-05:00 2027-01-01");
+        for (step, cause) in
+            [("36h", "divide"), ("0mo", "divide"), ("9999y", "100"), ("0s", "multiple")]
+        {
+            assert!(holding(step).unwrap_err().contains(cause), "{step}");
+        }
+    }
+
+    #[test]
     fn steps_tile_time_in_awkward_zones() {
         let zones = ["Australia/Lord_Howe", "America/Havana", "Pacific/Apia", "America/St_Johns"];
-        for (zone, step) in
-            zones.iter().flat_map(|zone| ["90m", "1h", "8h", "1d", "1mo"].map(|s| (zone, s)))
+        for (zone, step) in zones
+            .iter()
+            .flat_map(|zone| ["90m", "1h", "8h", "1d", "3d", "1mo", "1y"].map(|s| (zone, s)))
         {
             let steps = Steps::new(step, TimeZone::get(zone).unwrap(), 60).unwrap();
             for change in steps.changes_after(1_262_304_000).take(8) {

@@ -13,6 +13,7 @@ use cougar_sql::measure::Hit;
 use cougar_sql::value::{DataType, MAX_KEY_BYTES, MICROS_PER_SECOND};
 
 use crate::catalog::{Catalog, View};
+use crate::export::Totals;
 use crate::key::{self, Keys};
 use crate::span::Span;
 use crate::table::{GroupHasher, Table};
@@ -30,6 +31,8 @@ pub struct Routed {
     pub span: Span,
     /// How many keys and top-k values were truncated.
     pub truncated: u64,
+    /// What it adds to the running totals of a view that is exported.
+    pub totals: Option<Totals>,
     groups: Keys,
     hashes: Vec<u64>,
     inputs: Vec<Input>,
@@ -113,8 +116,25 @@ impl Routed {
         let hasher = GroupHasher::new();
         let hashes: Vec<u64> = groups.iter().map(|group| hasher.hash(group)).collect();
         let shares = share_out(rows, &group_of_row, &hashes, shards);
-        let heap_bytes = own_bytes(&groups, &inputs, &shares);
-        Self { view: view.clone(), span, truncated, groups, hashes, inputs, shares, heap_bytes }
+        let totals = view.export.then(|| {
+            let hits = rows.iter().copied().zip(group_of_row.iter().copied());
+            let input_of =
+                |place: usize| (inputs[place].columns.first(), inputs[place].filter.as_ref());
+            Totals::of_batch(view, &groups, hits, input_of)
+        });
+        let heap_bytes =
+            own_bytes(&groups, &inputs, &shares) + totals.as_ref().map_or(0, Totals::heap_bytes);
+        Self {
+            view: view.clone(),
+            span,
+            truncated,
+            totals,
+            groups,
+            hashes,
+            inputs,
+            shares,
+            heap_bytes,
+        }
     }
 
     /// Routes a batch for the views that read `stream`, a few at a time as they are asked for.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use crate::Limits;
-use crate::access::Gate;
+use crate::access::{Caller, Gate, Shares};
 use crate::body::Refusals;
 use crate::buffer_pool::BufferPool;
 use crate::error::ApiError;
@@ -44,6 +44,7 @@ const LONG_QUERY: Duration = Duration::from_millis(50);
 pub(crate) struct App {
     pub limits: Limits,
     pub gate: Gate,
+    pub shares: Shares,
     pub buffers: Arc<BufferPool>,
     pub refusals: Refusals,
     pub idle_buffers: memory::Pool,
@@ -68,6 +69,7 @@ impl App {
     pub fn new(limits: Limits, gate: Gate) -> Self {
         Self {
             gate,
+            shares: Shares::default(),
             buffers: Arc::new(BufferPool::new(limits.idle_buffer_bytes / 2)),
             refusals: Refusals::default(),
             idle_buffers: memory::Pool::new(limits.idle_buffer_bytes),
@@ -115,17 +117,22 @@ impl App {
     /// As [`call`](Self::call) for a query, which is cancelled at its deadline or when its client leaves.
     pub async fn query<T: Send + 'static>(
         &self,
+        caller: &Caller,
         work: impl FnOnce(&dyn Service, &Cancellation) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, ApiError> {
         let (service, guard) = (self.service()?.clone(), CancelOnDrop::default());
         let (cancellation, timeout) = (guard.0.clone(), self.limits.query_timeout);
         let thread_of = |lane: Lane| self.lanes[lane as usize].clone().acquire_owned();
         let run = async {
+            let turn = match &caller.signed {
+                Some((tenant, _)) => Some(self.shares.turn(tenant).await?),
+                None => None,
+            };
             // Shared with the thread, which keeps its place until it has noticed a cancellation.
             let place = Arc::new(Mutex::new(thread_of(Lane::Query).await));
             let held = place.clone();
             let task = tokio::task::spawn_blocking(move || {
-                let _held = held;
+                let _held = (held, turn);
                 work(&*service, &cancellation)
             });
             let move_on = async {
@@ -134,7 +141,8 @@ impl App {
                 *place.lock() = long;
                 std::future::pending().await
             };
-            tokio::select! { outcome = task => outcome, never = move_on => never }
+            let outcome = tokio::select! { outcome = task => outcome, never = move_on => never };
+            Ok(outcome.map_err(crashed)??)
         };
         let late = |_| {
             let message = format!(
@@ -142,7 +150,7 @@ impl App {
             );
             ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", message)
         };
-        Ok(tokio::time::timeout(timeout, run).await.map_err(late)?.map_err(crashed)??)
+        tokio::time::timeout(timeout, run).await.map_err(late)?
     }
 
     pub fn stop(&self) {

@@ -17,11 +17,12 @@ mod postgres;
 mod reply;
 mod routes;
 mod scrapes;
+mod secrets;
 mod server;
 mod syslog;
 mod wire;
 
-pub use access::{Auth, Role, Tokens};
+pub use access::{Auth, JwtKey, Origin, Role, Tokens, sign_token};
 pub use client::{Backfill, Client, ClientError, Events, Pushed, Subscription};
 pub use ipnetwork::IpNetwork;
 pub use latency::LatencyReport;

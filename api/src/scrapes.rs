@@ -8,7 +8,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_engine::coordinator::in_parallel;
-use cougar_engine::{ClusterReport, Error, Member, RuleReport, Service, StreamReport, ViewReport};
+use cougar_engine::{
+    AlertsReport, ClusterReport, Error, Member, RuleReport, Service, StreamReport, ViewReport,
+    WebhookReport,
+};
 use parking_lot::Mutex;
 
 /// How long a scrape waits for other nodes.
@@ -19,6 +22,7 @@ pub(crate) struct Reports {
     pub streams: Vec<StreamReport>,
     pub views: Vec<ViewReport>,
     pub rules: Vec<RuleReport>,
+    pub alerts: AlertsReport,
     pub cluster: Option<ClusterReport>,
     /// When all of them were last renewed.
     pub renewed: Option<Instant>,
@@ -28,7 +32,7 @@ impl Reports {
     /// For a node that is in no cluster.
     pub fn of(service: &dyn Service) -> Result<Self, Error> {
         let (streams, views, rules) = (service.streams()?, service.views()?, service.rules()?);
-        Ok(Self { streams, views, rules, ..Self::default() })
+        Ok(Self { streams, views, rules, alerts: service.alerts()?, ..Self::default() })
     }
 
     fn take_streams(&mut self, mut streams: Vec<StreamReport>) {
@@ -63,12 +67,24 @@ impl Reports {
             new.late = new.late.max(old.late);
             new.emitted = new.emitted.max(old.emitted);
             if let (Some(new), Some(old)) = (&mut new.webhook, &old.webhook) {
-                new.delivered = new.delivered.max(old.delivered);
-                new.dropped = new.dropped.max(old.dropped);
+                keep_rising(new, old);
             }
         }
         self.rules = rules;
     }
+
+    fn take_alerts(&mut self, mut alerts: AlertsReport) {
+        for new in &mut alerts.receivers {
+            if let Some(old) = self.alerts.receivers.iter().find(|old| old.name == new.name) {
+                keep_rising(&mut new.deliveries, &old.deliveries);
+            }
+        }
+        self.alerts = alerts;
+    }
+}
+
+fn keep_rising(new: &mut WebhookReport, old: &WebhookReport) {
+    (new.delivered, new.dropped) = (new.delivered.max(old.delivered), new.dropped.max(old.dropped));
 }
 
 #[derive(Default)]
@@ -82,10 +98,11 @@ impl Scrapes {
     /// Asks for all the reports at once, and keeps each as it comes.
     pub fn renew(&self, service: &dyn Service) -> Result<(), Error> {
         let latest = || self.latest.lock();
-        let parts: [&(dyn Fn() -> Result<(), Error> + Sync); 4] = [
+        let parts: [&(dyn Fn() -> Result<(), Error> + Sync); 5] = [
             &|| service.streams().map(|streams| latest().take_streams(streams)),
             &|| service.views().map(|views| latest().take_views(views)),
             &|| service.rules().map(|rules| latest().take_rules(rules)),
+            &|| service.alerts().map(|alerts| latest().take_alerts(alerts)),
             &|| {
                 let cluster = service.member().map(Member::report);
                 latest().cluster = cluster;

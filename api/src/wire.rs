@@ -1,8 +1,8 @@
 //! The headers and JSON envelopes that the routes and the client agree on.
 
 use cougar_engine::{
-    LineError, RejectedLine, RuleReport, SourceReport, Status, StreamReport, TableReport,
-    ViewReport,
+    AlertReport, LineError, ReceiverReport, RejectedLine, RuleReport, SourceReport, Status,
+    StreamReport, TableReport, ViewReport,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -105,6 +105,10 @@ pub struct StatusReply {
     pub rules: Vec<RuleReport>,
     #[serde(default)]
     pub views: Vec<ViewReport>,
+    #[serde(default)]
+    pub alerts: Vec<AlertReport>,
+    #[serde(default)]
+    pub receivers: Vec<ReceiverReport>,
     /// From a body's last byte to its acknowledgement, since the start.
     pub ingest_latency: LatencyReport,
     /// From a query's arrival to its answer, since the start.

@@ -34,11 +34,30 @@ pub struct Cluster {
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) membership: Arc<Membership>,
-    pub(crate) queries: ScanMemory,
-    pub(crate) coverage_hints: CoverageHints,
+    pub(crate) queries: Arc<ScanMemory>,
+    pub(crate) coverage_hints: Arc<CoverageHints>,
+    /// False in a [`handle`](Self::handle).
+    pub(crate) stops_on_drop: bool,
 }
 
 impl Cluster {
+    /// The same node for one of its own threads, which must not keep it running.
+    pub(crate) fn handle(&self) -> Self {
+        Self {
+            config: self.config.clone(),
+            clock: self.clock.clone(),
+            started: self.started,
+            tasks: self.tasks.clone(),
+            directory: self.directory.clone(),
+            partitions: self.partitions.clone(),
+            peers: self.peers.clone(),
+            membership: self.membership.clone(),
+            queries: self.queries.clone(),
+            coverage_hints: self.coverage_hints.clone(),
+            stops_on_drop: false,
+        }
+    }
+
     fn own_changes(&self) -> u64 {
         let changes = self.partitions.all().into_iter().map(|open| open.node.changes());
         changes.fold(self.directory.catalog().version(), u64::wrapping_add)
@@ -75,7 +94,9 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.stop();
+        if self.stops_on_drop {
+            self.stop();
+        }
     }
 }
 

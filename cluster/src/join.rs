@@ -8,7 +8,7 @@ use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::tools::Reader;
-use cougar_engine::{Config, Connect, Error, ErrorKind, Saved, Tasks, system_clock};
+use cougar_engine::{Config, Connect, Error, ErrorKind, Saved, Tasks, alerts, system_clock};
 use ring::rand::SystemRandom;
 
 use crate::directory::{Directory, Settings};
@@ -52,6 +52,8 @@ impl Cluster {
         let (running, peers) = (tasks.clone(), peers.clone());
         tasks.spawn("changes", move || peers.watch_changes(&running))?;
         membership.await_owners();
+        let handle = cluster.handle();
+        tasks.spawn("alerts", move || alerts::run(&handle, &handle.tasks))?;
         Ok(cluster)
     }
 
@@ -117,8 +119,9 @@ impl Cluster {
             directory,
             partitions,
             peers,
-            queries: ScanMemory::new(quarter.min(2 << 30)),
+            queries: Arc::new(ScanMemory::new(quarter.min(2 << 30))),
             coverage_hints: Default::default(),
+            stops_on_drop: true,
         })
     }
 }

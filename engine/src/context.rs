@@ -42,6 +42,7 @@ pub(crate) struct Wakeups {
     pub janitor: Notify,
     pub rules: Notify,
     pub webhooks: Notify,
+    pub alerts: Notify,
 }
 
 impl Context {
@@ -63,8 +64,9 @@ impl Context {
             janitor,
             rules,
             webhooks,
+            alerts,
         } = &self.wake;
-        [checkpointer, minor_compaction, compaction, backfill, janitor, rules, webhooks]
+        [checkpointer, minor_compaction, compaction, backfill, janitor, rules, webhooks, alerts]
             .into_iter()
             .for_each(Notify::notify);
     }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Applied, Catalog, Rows, Stream};
+use cougar_aggregator::query::Now;
 use cougar_ingest::format::Formats;
 use cougar_ingest::record::{Entry, RecordBuilder, RowChanges, TableChange};
+use cougar_select::{Query, Request};
+use cougar_sql::SqlError;
 use cougar_sql::batch::Batch;
 use parking_lot::Mutex;
 
@@ -143,5 +146,49 @@ pub fn plan_change(
     check_table_memory(current, &applied.catalog, config)
         .map_err(|cause| ErrorKind::Sql { position: None }.because(cause))?;
     decoders(&applied.catalog)?;
+    check_alerts(current, &applied.catalog, statements, Now::at(now_micros))?;
     Ok(applied)
+}
+
+/// Each alert's SELECT must be sound when it is made, and stay so through any change to what it reads.
+fn check_alerts(
+    current: &Catalog,
+    next: &Catalog,
+    statements: &str,
+    now: Now,
+) -> Result<(), Error> {
+    let is_same = current.streams().eq(next.streams())
+        && current.tables().eq(next.tables())
+        && current.views().map(|it| it.identity()).eq(next.views().map(|it| it.identity()));
+    for alert in next.alerts() {
+        let plan = |catalog: &Catalog, sql: &str| {
+            let query =
+                Query::plan(catalog, &Request::new(sql), now).map_err(|error| match error {
+                    cougar_select::Error::Sql(error) => error,
+                    other => SqlError::new(other.to_string()),
+                })?;
+            let columns = Vec::from_iter(query.output_columns().iter().map(|it| it.name.as_str()));
+            alert
+                .message
+                .iter()
+                .try_for_each(|message| message.check(&columns).map_err(SqlError::new))
+        };
+        let is_new = current.alert(&alert.name).is_none_or(|old| old.sql != alert.sql);
+        let Some(Err(error)) = (is_new || !is_same).then(|| plan(next, &alert.query)) else {
+            continue;
+        };
+        if is_new {
+            // With blanks for all that came before it, the error has its place in the whole text.
+            let before = statements[..statements.rfind(&alert.query).unwrap_or(0)].chars();
+            let blanks = String::from_iter(before.map(|it| if it == '\n' { it } else { ' ' }));
+            return Err(plan(next, &(blanks + &alert.query)).err().unwrap_or(error).into());
+        } else if plan(current, &alert.query).is_ok() {
+            return Err(ErrorKind::Sql { position: None }.because(format!(
+                "alert {} would fail, since {}; change or drop it too",
+                alert.name,
+                error.message()
+            )));
+        }
+    }
+    Ok(())
 }

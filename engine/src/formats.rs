@@ -26,6 +26,11 @@ impl StoredFormat {
     /// Streams with what [`version_2_feature`](cougar_ingest::format::version_2_feature) names, and bodies
     /// of messages.
     pub const STREAMS_2: Self = Self("streams-2");
+    /// Alerts, receivers, exported views and [the rules that came with them](cougar_rules::Rule::has_later_forms),
+    /// and their records.
+    pub const ALERTS_1: Self = Self("alerts-1");
+    /// A tenant in a call between nodes. An earlier release would overlook it, and answer with every row.
+    pub const TENANTS_1: Self = Self("tenants-1");
 
     /// All that this build reads.
     pub const ALL: &[Self] = &[
@@ -36,6 +41,8 @@ impl StoredFormat {
         Self::RULES_2,
         Self::REPAIRS_1,
         Self::STREAMS_2,
+        Self::ALERTS_1,
+        Self::TENANTS_1,
     ];
 }
 

@@ -35,6 +35,10 @@ impl Health {
         Self(Mutex::new(state))
     }
 
+    pub fn started_micros(&self) -> i64 {
+        self.0.lock().started_micros
+    }
+
     pub fn is_store_failing(&self) -> bool {
         self.0.lock().store_error.is_some()
     }

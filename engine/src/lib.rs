@@ -13,11 +13,14 @@
 //! | `committer` | Orders, syncs and applies records |
 //! | `builder`, `backfill`, `importer` | Build history aside: from the log for new views, or from files |
 //! | `janitor` | Takes deleted and aged events out of the log |
+//! | `receivers` | Where notifications go, for rules and alerts |
 //! | `rules` | Runs the rules, as a reader of the log |
 //! | `ingester`, `definer` | Turn a request, or new definitions, into a record |
 //! | `node` | One running partition: all of the above |
 //! | [`coordinator`] | [`Service`], over one partition or a cluster's |
+//! | [`alerts`] | Runs the alerts, as a client of that. A node by itself starts this too |
 
+pub mod alerts;
 mod backfill;
 mod builder;
 mod checkpointer;
@@ -39,6 +42,7 @@ mod member;
 mod node;
 mod partition;
 mod past_tables;
+mod receivers;
 mod reports;
 mod retention;
 mod rules;
@@ -49,8 +53,11 @@ mod topics;
 
 #[doc(hidden)]
 pub use Placement as Home;
+pub use alerts::{AlertReport, AlertState, AlertsReport, InstanceReport, ReceiverReport};
 pub use config::{Config, body_bytes};
 pub use context::{Clock, system_clock};
+pub use coordinator::ExportedView;
+pub use cougar_aggregator::tenant::Tenant;
 pub use cougar_ingest::format::{Body, Framing, Labels};
 pub use cougar_notify::Authorities;
 pub use definer::plan_change;

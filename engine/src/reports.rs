@@ -7,6 +7,8 @@ use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::receivers::Troubles;
+
 /// What statements did or, in a dry run, would do.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = SqlReply)]
@@ -329,6 +331,8 @@ pub struct RuleReport {
     /// The streams that it reads.
     pub inputs: Vec<String>,
     pub columns: Vec<ColumnReport>,
+    #[serde(default)]
+    pub parameters: Vec<ParameterReport>,
     pub state: RuleState,
     /// Why it has stopped, or what holds it up at present.
     pub error: Option<String>,
@@ -364,15 +368,30 @@ impl RuleReport {
             .columns()
             .iter()
             .map(|each| ColumnReport::new(&each.name, each.expr.data_type()));
+        let parameters = rule.parameters.iter().map(|each| ParameterReport {
+            name: each.name.clone(),
+            data_type: each.data_type.to_string(),
+            value: serde_json::json!(each.value),
+        });
         Self {
             name: rule.name.clone(),
             id: rule.id,
             sql: rule.sql.clone(),
             inputs: inputs.map(|stream| stream.name.clone()).collect(),
             columns: columns.collect(),
+            parameters: parameters.collect(),
             ..Self::default()
         }
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ParameterReport {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: String,
+    pub value: serde_json::Value,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -388,12 +407,29 @@ pub enum RuleState {
 pub struct WebhookReport {
     pub delivered: u64,
     pub pending: u64,
-    /// Rows that were given up because the pending ones had used all their memory.
+    /// Those that were given up: refused time after time, or the oldest when the rest had no more memory.
     pub dropped: u64,
     /// Failed attempts since the node started.
     pub failures: u64,
     /// The latest failure, until a delivery works again.
     pub error: Option<String>,
+    /// The latest refusal that made it give one up, since the node started.
+    #[serde(default)]
+    pub given_up: Option<String>,
+}
+
+impl WebhookReport {
+    pub(crate) fn new(done: u64, queued: u64, dropped: u64, troubles: &Troubles) -> Self {
+        let Troubles { failures, error, given_up } = troubles.clone();
+        Self {
+            delivered: done - dropped,
+            pending: queued - done,
+            dropped,
+            failures,
+            error,
+            given_up,
+        }
+    }
 }
 
 /// Where to begin among a rule's rows.

@@ -9,6 +9,7 @@ use cougar_checkpoint::{Blob, Checkpoint, Checkpoints, LogPosition, Upload};
 use cougar_ingest::ledger::Ledger;
 use cougar_sql::lookup::Tables;
 
+use crate::partition::alerts::AlertMetadata;
 use crate::partition::{Metadata, Snapshot, reports};
 use crate::{
     Error, ErrorKind, RejectedLine, StoredFormat, StoredFormats, StreamReport, ViewReport,
@@ -183,6 +184,10 @@ impl Saved {
 
     pub fn views(&self, now_micros: i64) -> Vec<ViewReport> {
         reports::views(&self.metadata, &self.checkpoint.contents, &BTreeMap::new(), now_micros)
+    }
+
+    pub(crate) fn alerts(&self) -> Arc<AlertMetadata> {
+        self.metadata.alerts.clone()
     }
 
     pub fn rejects(&self, stream: &str) -> Result<Vec<RejectedLine>, Error> {

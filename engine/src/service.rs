@@ -1,5 +1,7 @@
 //! What a node, or a cluster of them, does for its clients.
 
+use std::sync::Arc;
+
 use cougar_aggregator::memory::Reservation;
 use cougar_aggregator::query::{Answer, Parameters};
 use cougar_aggregator::scan::Cancellation;
@@ -8,9 +10,9 @@ use cougar_select::{Description, Request, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BackfillReport, BackfillRequest, Error, ErrorKind, LoadReport, Receipt, RejectedLine, RowsFrom,
-    RuleReport, RuleRows, SelectError, SourceReport, SqlReport, Status, StreamReport, TableReport,
-    ViewReport,
+    AlertsReport, BackfillReport, BackfillRequest, Error, ErrorKind, ExportedView, LoadReport,
+    Receipt, RejectedLine, RowsFrom, RuleReport, RuleRows, SelectError, SourceReport, SqlReport,
+    Status, StreamReport, TableReport, Tenant, ViewReport,
 };
 
 /// Is told how a request ended. It may run on the log's thread, so it must not block.
@@ -98,6 +100,21 @@ pub trait Service: Send + Sync {
     fn streams(&self) -> Result<Vec<StreamReport>, Error>;
 
     fn views(&self) -> Result<Vec<ViewReport>, Error>;
+
+    /// Those that a tenant may read, with only what it may know of them.
+    fn views_open_to(&self, _: &Arc<Tenant>, _: &Cancellation) -> Result<Vec<ViewReport>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// The running totals of the views that have `export = true`.
+    fn exports(&self) -> Result<Vec<ExportedView>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// The receivers' addresses are whole, secrets and all.
+    fn alerts(&self) -> Result<AlertsReport, Error> {
+        Ok(AlertsReport::default())
+    }
 
     /// The lookup tables.
     fn tables(&self) -> Result<Vec<TableReport>, Error> {

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 #[doc(hidden)]
 pub use {Shuffled as Relayed, ShuffledEvents as RelayedEvents, Token as Claim};
 
+use crate::alerts::AlertNote;
 use crate::format::Reject;
 use crate::log::LogError;
 
@@ -46,6 +47,7 @@ pub enum Entry {
         source: String,
     },
     Rules(RuleNote),
+    Alerts(AlertNote),
 }
 
 impl Entry {
@@ -67,6 +69,7 @@ impl Entry {
         match self {
             Self::Events(events) => events.latest_micros,
             Self::Rules(RuleNote::Shuffled(relayed)) => relayed.events?.latest(),
+            Self::Rules(RuleNote::Ticks { to, .. }) => Some(*to),
             _ => None,
         }
     }
@@ -124,8 +127,15 @@ pub enum RuleNote {
     /// Sources could not send at this time, or until it. From the first of these on, the rules run
     /// as of version 2.
     Outage { micros: i64 },
-    /// The rule's webhook has delivered its first `rows` rows.
-    Delivered { rule: u64, rows: u64 },
+    /// The rule's webhook is done with its first `rows` rows, of which `dropped` were given up.
+    Delivered {
+        rule: u64,
+        rows: u64,
+        #[serde(default)]
+        dropped: u64,
+    },
+    /// A timer's ticks, which are the record's batch. It counts only if the timer stood at `from`.
+    Ticks { timer: u64, from: i64, to: i64 },
     #[serde(rename = "relayed")]
     Shuffled(Shuffled),
 }
@@ -407,6 +417,7 @@ enum Skimmed {
     Catalog { rows: Option<RowChanges> },
     Rows(RowChanges),
     ForgetSource(IgnoredAny),
+    Alerts(IgnoredAny),
     Rules(RuleNote),
 }
 
@@ -461,7 +472,7 @@ mod tests {
         for (entry, expected) in [
             (Entry::Events(Events { stream: 3, ..Events::default() }), Some(3)),
             (Entry::ForgetSource { stream: 3, source: "web".into() }, None),
-            (Entry::Rules(RuleNote::Delivered { rule: 3, rows: 1 }), None),
+            (Entry::Rules(RuleNote::Delivered { rule: 3, rows: 1, dropped: 0 }), None),
         ] {
             assert_eq!(stream(&RecordBuilder::default().finish(&entry)), Some(expected));
         }

@@ -45,3 +45,7 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let text = text.with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
+
+pub fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}

@@ -17,6 +17,7 @@ mod store;
 mod subscribe;
 mod tail;
 mod terminal;
+mod token;
 mod watch;
 
 use std::ffi::OsString;
@@ -59,6 +60,7 @@ enum Command {
     Query(query::Args),
     Subscribe(subscribe::Args),
     Status(status::Args),
+    Token(token::Args),
     Bench(Box<bench::Args>),
     Store(store::Args),
     Completions(completions::Args),
@@ -78,6 +80,7 @@ fn main() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Subscribe(args) => subscribe::run(args),
         Command::Status(args) => status::run(args),
+        Command::Token(args) => token::run(args),
         Command::Bench(args) => bench::run(*args),
         Command::Store(args) => store::run(args),
         Command::Completions(args) => completions::run(args),

@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use cougar_engine::StreamReport;
+use cougar_engine::{Service, StreamReport};
+use cougar_sql::stream::identifier;
 use cougar_tail::{decoder_for, matching_files, sample};
 
 use crate::infer::{drop_unfinished_line, plain_name, statements, stream_name};
-use crate::serve::{NodeArgs, Ready, run_node};
+use crate::serve::{Hangup, NodeArgs, Ready, run_node};
 use crate::tail::{Input, Job, LabelArgs, Target, host_name, source_name, split_off_input};
 use crate::terminal::harmless;
 
@@ -58,7 +59,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    run_node(&args.node.clone(), |ready| watch(args, ready))
+    run_node(&args.node.clone(), Hangup::Ends, |ready| watch(args, ready))
 }
 
 fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<()> {
@@ -96,7 +97,7 @@ fn watch(args: Args, Ready { service, url, stopping }: Ready) -> anyhow::Result<
         };
         let outcomes = service.sql(&sql, false).context("cannot apply the inferred definition")?;
         outcomes.iter().for_each(|outcome| tracing::info!("{}", harmless(outcome)));
-        warn_of_notes(&sql);
+        keep_notes(&*service, &stream, &sql)?;
     }
     let host = args.source.map_or_else(|| remembered_host(&args.node.data), Ok)?;
     tracing::info!(stream = %harmless(&stream), "following");
@@ -132,15 +133,19 @@ fn check_fit(stream: &StreamReport, sample: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What `infer` says in comments, such as that no time was found, changes what the charts mean.
-fn warn_of_notes(sql: &str) {
+/// What `infer` says in comments, such as that no time was found, changes what the charts mean. So it is
+/// logged, and kept in the stream's `note` for the dashboard.
+fn keep_notes(service: &dyn Service, stream: &str, sql: &str) -> anyhow::Result<()> {
     let notes: Vec<&str> = sql.lines().map_while(|line| line.strip_prefix("-- ")).collect();
     notes.iter().for_each(|note| tracing::warn!("{}", harmless(note)));
     if !notes.is_empty() {
         tracing::info!(
             "to read it otherwise, edit what `cougar infer` prints, and pass that as --sql with a new --data"
         );
+        let (stream, note) = (identifier(stream), notes.join("\n").replace('\'', "''"));
+        service.sql(&format!("ALTER STREAM {stream} SET (note = '{note}')"), false)?;
     }
+    Ok(())
 }
 
 /// Waits until there is a log that can be understood. `None` if the node stops first.

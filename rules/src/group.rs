@@ -10,8 +10,10 @@ use cougar_sql::lookup::Tables;
 use cougar_sql::span::{Span, SpanSet};
 
 use crate::index::{Index, Tap};
+use crate::intake::Events;
 use crate::output::{Outputs, Stopwatch};
 use crate::pipeline::Pipeline;
+use crate::plan::Input;
 use crate::rule::ClockOptions;
 use crate::watermark::{Arrival, IdleTimeout, WatermarkGenerator};
 use crate::{Rule, Version, rows};
@@ -94,15 +96,16 @@ impl WatermarkGroup {
             let mut index = Index::default();
             for (member, pipeline) in self.members.iter().enumerate() {
                 let inputs = pipeline.rule.plan.inputs.iter().enumerate();
-                for (input, plan) in inputs.filter(|(_, input)| input.stream == stream) {
+                let is_read = |input: &Input| input.parts().any(|it| it.stream() == Some(stream));
+                for (input, plan) in inputs.filter(|(_, input)| is_read(input)) {
                     index.add(Tap { member, input }, plan);
                 }
             }
             index
         });
-        let mut accept = |tap: Tap, rows: Option<&[u32]>| {
+        let mut accept = |tap: Tap, candidates: Option<&[u32]>| {
             timed(stopwatch, &mut self.members[tap.member], |it| {
-                it.accept(tap.input, batch, rows, tables)
+                it.accept(tap.input, Events { stream, batch, candidates, tables })
             });
         };
         index.route(batch, |tap, rows| accept(tap, Some(rows)));

@@ -63,7 +63,10 @@ impl Bounds {
 
 impl Index {
     pub fn add(&mut self, tap: Tap, input: &Input) {
-        let Some(filter) = &input.filter else { return self.unlisted.push(tap) };
+        // A union's filter is not over the stream's own columns.
+        let Some((filter, _)) = input.filter.as_ref().zip(input.stream()) else {
+            return self.unlisted.push(tap);
+        };
         // A table's columns are filled only after this has picked the rows.
         let mut columns = filter.columns();
         columns.retain(|column| *column < input.stream_width());

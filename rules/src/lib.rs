@@ -8,14 +8,18 @@
 //! |---|---|
 //! | `rule`, `plan` | What a definition means |
 //! | `group`, `watermark`, `sources`, `index` | Drop late events and find the rules that want an event, once for many rules |
-//! | `pipeline`, `reorder`, `stage` | One rule: its events in time order, through its SELECTs |
+//! | `timer` | The times of a cron pattern, as a stream |
+//! | `pipeline`, `intake`, `reorder`, `stage` | One rule: its events in time order, through its SELECTs |
 //! | `replacement`, `gaps` | Warm a rule's next definition; the times that its rows may lack |
-//! | `window`, `join`, `pattern` | The operators |
+//! | `window`, `expiry`, `grouping`, `join`, `pattern` | The operators |
 //! | `operator`, `rows`, `partitions` | What they share |
 
+mod expiry;
 mod gaps;
 mod group;
+mod grouping;
 mod index;
+mod intake;
 mod join;
 mod operator;
 mod output;
@@ -29,6 +33,7 @@ mod rows;
 mod rule;
 mod sources;
 mod stage;
+mod timer;
 mod watermark;
 mod window;
 
@@ -47,8 +52,9 @@ pub use output::{Output, Stopwatch};
 pub use pipeline::Counts;
 use pipeline::Pipeline;
 pub use replacement::Replacement;
-pub use rule::{ClockOptions, Rule};
+pub use rule::{ClockOptions, Destination, Rule};
 pub use sources::Sender;
+pub use timer::Timer;
 pub use watermark::{Arrival, IdleTimeout};
 #[doc(hidden)]
 pub use {IdleTimeout as Silence, RuleStatus as Standing};

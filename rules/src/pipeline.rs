@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use cougar_sql::batch::{Batch, Column, MAX_BATCH_ROWS, Values};
 use cougar_sql::codec::{Corrupt, Reader};
-use cougar_sql::expr::Expr;
-use cougar_sql::lookup::{Lookup, Tables};
 use cougar_sql::span::{Span, SpanSet};
 use cougar_sql::value::MICROS_PER_SECOND;
 
 use crate::gaps::{Gaps, between};
+use crate::grouping::OpenWindows;
+use crate::intake::{Events, Intake};
 use crate::join::Partners;
 use crate::operator::Emit;
 use crate::output::{Output, Outputs};
@@ -67,16 +67,13 @@ pub(crate) struct Pipeline {
 }
 
 struct State {
-    inputs: Vec<Intake>,
+    inputs: Vec<Inlet>,
     operator: Operator,
     stages: Vec<Selection>,
 }
 
-struct Intake {
-    /// The columns needed up to and including the input's filter.
-    read: Vec<usize>,
-    /// Those still needed after it.
-    kept: Vec<usize>,
+struct Inlet {
+    intake: Intake,
     waiting: Reorder,
 }
 
@@ -84,6 +81,7 @@ enum Operator {
     None,
     Join(Box<Partners>),
     Pattern(Box<Matcher>),
+    Grouping(Box<OpenWindows>),
 }
 
 impl Pipeline {
@@ -209,34 +207,17 @@ impl Pipeline {
     /// The memory of the events that wait for the watermark, as a replay would reckon it too.
     pub fn nominal_waiting_bytes(&self) -> usize {
         let inputs = self.state.iter().flat_map(|state| &state.inputs);
-        inputs.map(|input| input.waiting.nominal_bytes(input.kept.len())).sum()
+        inputs.map(|input| input.waiting.nominal_bytes(input.intake.kept.len())).sum()
     }
 
-    /// Takes those of the batch's rows, or of its `candidates`, that pass the input's filter.
-    pub fn accept(
-        &mut self,
-        input: usize,
-        batch: &Batch,
-        candidates: Option<&[u32]>,
-        tables: &Tables,
-    ) {
+    /// Takes those of the events that pass the input's filter.
+    pub fn accept(&mut self, input: usize, events: Events<'_>) {
         let Ok(state) = &mut self.state else { return };
-        let (plan, intake) = (&self.rule.plan.inputs[input], &mut state.inputs[input]);
-        let mut batch = rows::narrow(batch, &plan.fields, &intake.read);
-        if let Some(candidates) = candidates {
-            batch = rows::take(&batch, candidates);
+        let Inlet { intake, waiting } = &mut state.inputs[input];
+        if let Some(batch) = intake.rows(&self.rule.plan.inputs[input], events) {
+            waiting.push(batch);
+            self.has_new_events = true;
         }
-        plan.lookups.iter().for_each(|lookup| lookup.fill(&mut batch, tables, &intake.read));
-        let passed = plan.filter.as_ref().map(|filter| rows::rows_where(filter, &batch));
-        let batch = rows::narrow(&batch, &plan.fields, &intake.kept);
-        match passed {
-            Some(rows) if rows.is_empty() => return,
-            Some(rows) if rows.len() < batch.rows() => {
-                intake.waiting.push(rows::take(&batch, &rows))
-            }
-            _ => intake.waiting.push(batch),
-        }
-        self.has_new_events = true;
     }
 
     /// Emits all that no event at or after `watermark` could change.
@@ -298,6 +279,7 @@ impl Pipeline {
             Operator::None => {}
             Operator::Join(partners) => partners.store(out),
             Operator::Pattern(matcher) => matcher.store(out),
+            Operator::Grouping(windows) => windows.store(out),
         }
         state.stages.iter().for_each(|stage| stage.store(out));
     }
@@ -324,6 +306,7 @@ impl Pipeline {
             Operator::None => {}
             Operator::Join(partners) => partners.load(stored)?,
             Operator::Pattern(matcher) => matcher.load(stored)?,
+            Operator::Grouping(windows) => windows.load(stored)?,
         }
         state.stages.iter_mut().try_for_each(|stage| stage.load(stored))?;
         pipeline.update_status();
@@ -346,16 +329,17 @@ fn timed(mut batch: Batch, time: Option<usize>) -> Batch {
 
 impl State {
     fn new(plan: &Plan) -> Self {
-        let inputs = plan.inputs.iter().enumerate().map(|(index, input)| {
-            let kept = plan.needed(index);
-            let first = input.lookups.iter().flat_map(Lookup::expressions).chain(&input.filter);
-            let read = first.flat_map(Expr::columns).chain(kept.clone()).collect();
-            Intake { read, kept, waiting: Reorder::default() }
+        let inputs = plan.inputs.iter().enumerate().map(|(index, input)| Inlet {
+            intake: Intake::new(input, plan.needed(index)),
+            waiting: Reorder::default(),
         });
         let operator = match &plan.operator {
             OperatorPlan::Events => Operator::None,
             OperatorPlan::Join(join) => Operator::Join(Box::new(Partners::new(plan, join))),
             OperatorPlan::Pattern(pattern) => Operator::Pattern(Box::new(Matcher::new(pattern))),
+            OperatorPlan::Grouping(grouping) => {
+                Operator::Grouping(Box::new(OpenWindows::new(grouping)))
+            }
         };
         Self {
             inputs: inputs.collect(),
@@ -385,6 +369,7 @@ impl State {
                 Operator::None => select(batch)?,
                 Operator::Join(partners) => partners.probe(&batch, &mut select)?,
                 Operator::Pattern(matcher) => matcher.push(&batch)?,
+                Operator::Grouping(windows) => windows.push(&batch, &mut select)?,
             }
         }
         match operator {
@@ -393,16 +378,27 @@ impl State {
                 partners.forget(waiting.earliest().unwrap_or(i64::MAX).min(watermark))
             }
             Operator::Pattern(matcher) => matcher.advance(watermark, &mut select)?,
+            Operator::Grouping(windows) => windows.close(watermark, &mut select)?,
         }
-        Ok(())
+        let through = watermark.saturating_sub(delay);
+        let expired =
+            stages.iter_mut().zip(&plan.stages).fold(None, |batch, (state, stage)| match batch {
+                Some(batch) => state.apply(stage, batch),
+                None => state.expire(stage, through),
+            });
+        expired.map_or(Ok(()), emit)
     }
 
     fn due(&self, plan: &Plan) -> Option<i64> {
         let (driver, delay) = driver(plan);
-        let waiting = self.inputs[driver].waiting.earliest().map(|time| time.saturating_add(delay));
-        let open =
-            if let Operator::Pattern(matcher) = &self.operator { matcher.due() } else { None };
-        waiting.into_iter().chain(open).min()
+        let expiries = self.stages.iter().filter_map(Selection::next_expiry);
+        let waiting = expiries.chain(self.inputs[driver].waiting.earliest());
+        let open = match &self.operator {
+            Operator::Pattern(matcher) => matcher.due(),
+            Operator::Grouping(windows) => windows.due(),
+            Operator::None | Operator::Join(_) => None,
+        };
+        waiting.map(|time| time.saturating_add(delay)).chain(open).min()
     }
 
     fn done_micros(&self, plan: &Plan, watermark: i64) -> i64 {
@@ -419,6 +415,7 @@ impl State {
             Operator::None => 0,
             Operator::Join(partners) => partners.memory_bytes(),
             Operator::Pattern(matcher) => matcher.memory_bytes(),
+            Operator::Grouping(windows) => windows.memory_bytes(),
         };
         let waiting = self.inputs.iter().map(|input| input.waiting.memory_bytes());
         operator + waiting.chain(self.stages.iter().map(Selection::memory_bytes)).sum::<usize>()

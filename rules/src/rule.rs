@@ -4,14 +4,30 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cougar_sql::lookup::Table;
-use cougar_sql::stream::{Stream, StreamColumn};
+use cougar_sql::stream::{Stream, StreamColumn, identifier};
+use cougar_sql::syntax::address::web_address;
+use cougar_sql::syntax::parameter::Parameter;
 use cougar_sql::syntax::statement::{CreateRule, Setting, Statement};
+use cougar_sql::template::Template;
 use cougar_sql::value::MICROS_PER_SECOND;
-use cougar_sql::{SqlError, each_statement, parse_duration};
+use cougar_sql::{SqlError, each_statement};
 
-use crate::plan::{self, Inputs, OperatorPlan, Plan};
+use jiff::tz::TimeZone;
 
-const MAX_URL_BYTES: usize = 2 << 10;
+use crate::Timer;
+use crate::plan::{self, Input, Inputs, OperatorPlan, Plan, Source};
+
+const OPTIONS: [&str; 9] = [
+    "lateness",
+    "idle",
+    "max_wait",
+    "within",
+    "on_expiry",
+    "timezone",
+    "webhook",
+    "notify",
+    "message",
+];
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -27,8 +43,22 @@ pub struct Rule {
     pub clock: ClockOptions,
     /// Whether it has `max_wait` among its options, which the first release cannot read.
     pub sets_max_wait: bool,
-    pub webhook: Option<String>,
+    /// Whether it has `on_expiry` there, which releases before alerts cannot read.
+    pub sets_on_expiry: bool,
+    pub destination: Option<Destination>,
+    pub message: Option<Template>,
+    pub parameters: Vec<Parameter>,
+    /// Where `sql` goes on after those.
+    pub body_at: usize,
     pub plan: Plan,
+}
+
+/// Who is sent a rule's rows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    Webhook(String),
+    /// By its name.
+    Receiver(String),
 }
 
 /// The options that decide how a rule's clock moves.
@@ -40,62 +70,121 @@ pub struct ClockOptions {
 }
 
 impl Rule {
-    /// The ids of the streams that it reads, each once, in ascending order.
+    /// The ids of the streams and timers that it reads, each once, in ascending order.
     pub fn streams(&self) -> Vec<u64> {
-        BTreeSet::from_iter(self.plan.inputs.iter().map(|input| input.stream)).into_iter().collect()
+        BTreeSet::from_iter(self.plan.all_inputs().filter_map(Input::stream)).into_iter().collect()
+    }
+
+    pub fn timers(&self) -> impl Iterator<Item = &Timer> {
+        self.plan.all_inputs().filter_map(|input| match &input.source {
+            Source::Timer(timer) => Some(timer),
+            _ => None,
+        })
     }
 
     /// The lookup tables that it joins.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.plan.inputs.iter().flat_map(|input| &input.lookups).map(|lookup| &lookup.table)
+        self.plan.all_inputs().flat_map(|input| &input.lookups).map(|lookup| &lookup.table)
+    }
+
+    /// The name of the receiver that it notifies.
+    pub fn receiver(&self) -> Option<&str> {
+        match &self.destination {
+            Some(Destination::Receiver(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether it has a form that came with alerts, which earlier releases cannot plan.
+    pub fn has_later_forms(&self) -> bool {
+        !self.parameters.is_empty()
+            || self.receiver().is_some()
+            || self.sets_on_expiry
+            || matches!(self.plan.operator, OperatorPlan::Grouping(_))
+            || self.plan.inputs.iter().any(|input| !matches!(input.source, Source::Stream(_)))
     }
 
     /// The rule that `definition` describes, with no ids yet.
     pub fn new(definition: &CreateRule, inputs: Inputs<'_>) -> Result<Self, SqlError> {
-        let (mut lateness_micros, mut idle_micros) =
-            (10 * MICROS_PER_SECOND, 5 * MICROS_PER_SECOND);
-        let (mut max_wait, mut within, mut webhook) = (None, None, None);
-        for Setting { name, value } in &definition.options {
-            let micros = || match parse_duration(value) {
-                Ok(length) => Ok(length.as_micros() as i64),
-                Err(cause) => Err(name.error(format!("{}: {cause}", name.text))),
-            };
-            match name.text.as_str() {
-                "lateness" => lateness_micros = micros()?,
-                "idle" => idle_micros = micros()?,
-                "max_wait" => max_wait = Some(micros()?),
-                "within" => within = Some((name, micros()?)),
-                "webhook" if is_web_address(value) => webhook = Some(value.clone()),
-                "webhook" => return Err(name.error(
-                    "a webhook is an http:// or https:// address of at most 2 KiB, with no spaces",
-                )),
-                _ => {
-                    let known = ["lateness", "idle", "max_wait", "within", "webhook"];
-                    return Err(name.unknown("rule option", known));
-                }
+        let CreateRule { name, parameters, options, query, sql, body_at, .. } = definition;
+        if let Some(Setting { name, .. }) =
+            options.iter().find(|it| !OPTIONS.contains(&&*it.name.text))
+        {
+            return Err(name.unknown("rule option", OPTIONS));
+        }
+        let option = |name: &str| options.iter().find(|it| it.name.text == name);
+        let micros =
+            |name| option(name).map(|it| it.duration().map(|it| it.as_micros() as i64)).transpose();
+        let planned = plan::Options {
+            within_micros: micros("within")?,
+            on_expiry: option("on_expiry").map_or(Ok(false), Setting::boolean)?,
+            zone: option("timezone").map_or(Ok(TimeZone::UTC), zone)?,
+        };
+        let plan = plan::plan(query, inputs, &planned)?;
+        let streams = || plan.all_inputs().filter_map(Input::stream);
+        for (name, is_needless, cause) in [
+            (
+                "within",
+                !matches!(plan.operator, OperatorPlan::Pattern(_)),
+                "bounds a MATCH_RECOGNIZE",
+            ),
+            (
+                "on_expiry",
+                planned.on_expiry && !plan.waits_for_peers(),
+                "is for a window with RANGE INTERVAL",
+            ),
+            ("timezone", !streams().any(Timer::is_id), "is for a timer"),
+            ("message", option("notify").is_none(), "is for a receiver in notify"),
+        ] {
+            if let Some(it) = option(name).filter(|_| is_needless) {
+                return Err(it
+                    .name
+                    .error(format!("{name} {cause}, and this rule has none; remove it")));
             }
         }
-        let plan = plan::plan(&definition.query, inputs, within.map(|(_, micros)| micros))?;
-        if let Some((name, _)) =
-            within.filter(|_| !matches!(plan.operator, OperatorPlan::Pattern(_)))
-        {
-            return Err(
-                name.error("within bounds a MATCH_RECOGNIZE, and this rule has none; remove it")
-            );
-        }
-        let (name, sql) = (definition.name.text.clone(), definition.sql.clone());
-        let max_wait_micros = max_wait.unwrap_or(300 * MICROS_PER_SECOND);
+        let destination = match (option("webhook"), option("notify")) {
+            (Some(_), Some(it)) => {
+                return Err(it.name.error("a rule has webhook or notify; remove one"));
+            }
+            (Some(webhook), None) => Some(Destination::Webhook(web_address(webhook)?)),
+            (None, notify) => notify.map(|it| Destination::Receiver(it.value.trim().into())),
+        };
+        let columns = Vec::from_iter(plan.columns().iter().map(|column| column.name.as_str()));
+        let message = option("message").map(|it| {
+            let message = Template::new(it)?;
+            message.check(&columns).map(|()| message).map_err(|cause| it.name.error(cause))
+        });
+        // Ticks come in order, and nothing else moves such a rule's clock.
+        let is_punctual = streams().count() == 1
+            && streams().all(Timer::is_id)
+            && plan.timed_reach_micros() == 0
+            && !plan.waits_for_peers();
+        let seconds = |name, default: i64| Ok(micros(name)?.unwrap_or(default * MICROS_PER_SECOND));
         Ok(Self {
             id: 0,
             revision: 0,
             home: 0,
-            name,
-            sql,
-            clock: ClockOptions { lateness_micros, idle_micros, max_wait_micros },
-            sets_max_wait: max_wait.is_some(),
-            webhook,
+            name: name.text.clone(),
+            sql: sql.clone(),
+            clock: ClockOptions {
+                lateness_micros: seconds("lateness", if is_punctual { 0 } else { 10 })?,
+                idle_micros: seconds("idle", 5)?,
+                max_wait_micros: seconds("max_wait", 300)?,
+            },
+            sets_max_wait: option("max_wait").is_some(),
+            sets_on_expiry: option("on_expiry").is_some(),
+            destination,
+            message: message.transpose()?,
+            parameters: parameters.clone(),
+            body_at: *body_at,
             plan,
         })
+    }
+
+    /// Its SQL, with these in place of its parameters.
+    pub fn sql_with(&self, parameters: &[Parameter]) -> String {
+        let declared = Vec::from_iter(parameters.iter().map(Parameter::to_string)).join(", ");
+        format!("CREATE RULE {} ({declared}) {}", identifier(&self.name), &self.sql[self.body_at..])
     }
 
     /// Plans a rule again from the SQL that was kept for it.
@@ -112,7 +201,8 @@ impl Rule {
 
     /// Whether the two mean the same, however they are written.
     pub fn matches(&self, other: &Self) -> bool {
-        (self.clock, &self.webhook, &self.plan) == (other.clock, &other.webhook, &other.plan)
+        (self.clock, &self.parameters, &self.plan) == (other.clock, &other.parameters, &other.plan)
+            && (&self.destination, &self.message) == (&other.destination, &other.message)
     }
 
     /// Its rows, as a stream with its own name and id.
@@ -134,10 +224,8 @@ impl Rule {
     }
 }
 
-fn is_web_address(text: &str) -> bool {
-    let rest = text.strip_prefix("http://").or_else(|| text.strip_prefix("https://"));
-    rest.is_some_and(|rest| {
-        rest.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '[')
-    }) && text.len() <= MAX_URL_BYTES
-        && text.bytes().all(|byte| byte.is_ascii_graphic())
+fn zone(Setting { name, value }: &Setting) -> Result<TimeZone, SqlError> {
+    TimeZone::get(value).map_err(|_| {
+        name.error(format!("\"{value:.60}\" is not an IANA zone such as America/New_York"))
+    })
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use cougar_sql::batch::{Batch, Values};
+use cougar_sql::batch::{Batch, Column, Values};
 use cougar_sql::codec::{Corrupt, Reader};
 use cougar_sql::measure::sliding::{Slider, WindowRows};
 
@@ -41,7 +41,7 @@ impl Windows {
     }
 
     /// Fills in the batch's columns for this window's calls.
-    pub fn slide(&mut self, stage: &Stage, batch: &mut Batch) {
+    pub fn slide(&mut self, stage: &Stage, batch: &mut Batch, leaving: Option<&Column>) {
         let window = &stage.windows[self.window];
         let ids = self.partitions.intern(&rows::evaluate(&window.partition, batch), batch.rows());
         self.latest.resize(self.partitions.bound(), 0);
@@ -70,6 +70,7 @@ impl Windows {
                     farthest: call.farthest,
                     nearest: call.nearest,
                     peers: window.axis == Axis::Time,
+                    leaving,
                 }))
             };
             batch.columns[stage.width + *index] =

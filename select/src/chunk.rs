@@ -156,10 +156,7 @@ pub(crate) fn push_result(column: &mut Column, result: Value) -> Result<(), Quer
                 "the total {wide} does not fit a BIGINT; cast what is summed to DOUBLE"
             )));
         }
-        Value::Top(_) => {
-            column.push(&Value::Text(serde_json::to_string(&result).expect("it is plain data")))
-        }
-        _ => column.push(&result),
+        _ => column.push(&result.into_cell()),
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::query::{MAX_ROWS, Now};
 use cougar_aggregator::scan::{Allowance, QueryError};
+use cougar_aggregator::tenant::Tenant;
 use cougar_sql::SqlError;
 use cougar_sql::batch::Batch;
 use cougar_sql::syntax::query::{Reading, read_query};
@@ -43,32 +44,31 @@ pub struct Description {
 
 impl Query {
     pub fn plan(catalog: &Catalog, request: &Request, now: Now) -> Result<Self, Error> {
-        Self::bind(Binder::new(catalog, request, now.wall_micros), request, now).map(|it| it.0)
+        Self::bind(catalog, request, now, false).map(|it| it.0)
     }
 
     /// Needs only the declared types of the request's parameters, and not all of those.
     pub fn describe(catalog: &Catalog, request: &Request, now: Now) -> Result<Description, Error> {
-        let mut binder = Binder::new(catalog, request, now.wall_micros);
-        binder.is_describing = true;
-        let (query, parameters) = Self::bind(binder, request, now)?;
+        let (query, parameters) = Self::bind(catalog, request, now, true)?;
         Ok(Description { parameters, columns: query.described })
     }
 
     fn bind(
-        mut binder: Binder<'_>,
+        catalog: &Catalog,
         request: &Request,
         now: Now,
+        is_describing: bool,
     ) -> Result<(Self, Vec<Type>), Error> {
+        let tenant = request.tenant.as_deref();
+        let open = tenant.map(|tenant| catalog.open_to(tenant));
+        let mut binder = Binder::new(open.as_ref().unwrap_or(catalog), request, now.wall_micros);
+        binder.is_describing = is_describing;
         let query = read_query(&request.sql, |reading| {
             let relation = binder.statement(&reading)?;
             let (columns, subqueries) =
                 (std::mem::take(&mut binder.columns), binder.subqueries.split_off(0));
-            let query = Self::new(relation, subqueries, columns, now);
-            Ok::<_, SqlError>(if matches!(reading, Reading::Explain(_)) {
-                query.explained(now)
-            } else {
-                query
-            })
+            let query = Self::new(relation, subqueries, columns, tenant, now)?;
+            if matches!(reading, Reading::Explain(_)) { query.explained(now) } else { Ok(query) }
         });
         match query {
             Ok(query) => Ok((
@@ -80,7 +80,13 @@ impl Query {
         }
     }
 
-    fn new(relation: Relation, subqueries: Vec<Subquery>, columns: Columns, now: Now) -> Self {
+    fn new(
+        relation: Relation,
+        subqueries: Vec<Subquery>,
+        columns: Columns,
+        tenant: Option<&Tenant>,
+        now: Now,
+    ) -> Result<Self, SqlError> {
         let outputs = Vec::from_iter(relation.outputs.iter().map(|output| output.id));
         let mut described = Vec::from_iter(relation.outputs.into_iter().map(|output| {
             let column = &columns[output.id];
@@ -101,25 +107,38 @@ impl Query {
             plan.visit_mut(&mut |plan| match &mut plan.operator {
                 Operator::View(scan) => {
                     scan.source = sources.len();
-                    sources.push(Source::View(scan.to_scan(now.retention_micros)));
+                    sources.push(scan.to_scan(tenant, now.retention_micros).map(Source::View));
                 }
                 Operator::Events(scan) => {
                     scan.source = sources.len();
-                    sources.push(Source::Events { stream: scan.stream.clone(), range: scan.range });
+                    sources.push(Ok(Source::Events {
+                        stream: scan.stream.clone(),
+                        range: scan.range,
+                    }));
                 }
                 _ => {}
             });
         }
-        Self { plan, subqueries, outputs, described, columns, sources, now_micros: now.wall_micros }
+        let sources = sources.into_iter().collect::<Result<_, _>>().map_err(SqlError::new)?;
+        Ok(Self {
+            plan,
+            subqueries,
+            outputs,
+            described,
+            columns,
+            sources,
+            now_micros: now.wall_micros,
+        })
     }
 
-    fn explained(self, now: Now) -> Self {
+    fn explained(self, now: Now) -> Result<Self, SqlError> {
         let mut columns = Columns::default();
         let lines = self.lines().into_iter().map(|line| [Value::Text(line)]);
         Self::new(
             bind::rows(&mut columns, [("QUERY PLAN", Type::Text)], lines),
             Vec::new(),
             columns,
+            None,
             now,
         )
     }
@@ -132,6 +151,10 @@ impl Query {
             explain::lines(&subquery.plan, &self.columns, 1, &mut lines);
         }
         lines
+    }
+
+    pub fn output_columns(&self) -> &[OutputColumn] {
+        &self.described
     }
 
     /// What [`run`](Self::run) needs an input for, in order.
@@ -200,6 +223,7 @@ impl Query {
         Ok(Selection {
             columns: self.described.clone(),
             warnings,
+            lacks_partitions: false,
             chunks,
             _memory: memory.keep(bytes),
         })

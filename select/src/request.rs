@@ -1,5 +1,8 @@
 //! A statement as it is asked, and why it may be refused.
 
+use std::sync::Arc;
+
+use cougar_aggregator::tenant::Tenant;
 use cougar_sql::SqlError;
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +15,15 @@ pub struct Request {
     pub parameters: Vec<Parameter>,
     /// Whether the caller may read streams, which hold events as they came.
     pub may_read_events: bool,
+    /// If the caller may read only some views and rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Arc<Tenant>>,
 }
 
 impl Request {
     /// With no parameters, by a caller who may read everything.
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), parameters: Vec::new(), may_read_events: true }
+        Self { sql: sql.into(), may_read_events: true, ..Self::default() }
     }
 }
 

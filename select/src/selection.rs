@@ -17,6 +17,8 @@ use crate::Type;
 pub struct Selection {
     pub columns: Vec<OutputColumn>,
     pub warnings: Vec<String>,
+    /// Whether one of those is that some partition did not give its latest events.
+    pub lacks_partitions: bool,
     /// Each with its number of rows.
     pub(crate) chunks: Vec<(Vec<Arc<Column>>, usize)>,
     /// The rows count against the budget until the reply has been sent.

@@ -24,6 +24,11 @@ impl SqlError {
         Self { position, ..Self::new(message) }
     }
 
+    /// Without its place, for an error in text that the user has not just sent.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     /// The line and column, from 1.
     pub fn position(&self) -> Option<(u32, u32)> {
         self.position

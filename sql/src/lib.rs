@@ -15,6 +15,7 @@ pub mod stored;
 pub mod stream;
 pub mod suggest;
 pub mod syntax;
+pub mod template;
 #[cfg(test)]
 mod tests;
 pub mod value;

@@ -86,6 +86,15 @@ impl Value {
         }
     }
 
+    /// As a column can hold it: a list becomes JSON text.
+    #[must_use]
+    pub fn into_cell(self) -> Self {
+        match self {
+            Self::Top(_) => Self::Text(serde_json::to_string(&self).expect("it is plain data")),
+            other => other,
+        }
+    }
+
     /// The order of two values of one type, with NULL last as in PostgreSQL.
     pub fn order(&self, other: &Self) -> Ordering {
         match (self, other) {

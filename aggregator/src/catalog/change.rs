@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cougar_sql::syntax::statement::{CreateStream, IfExists, Setting, Statement};
 use cougar_sql::{Name, SqlError};
 
-use super::{Catalog, FollowUp, Formats, Stream, StreamColumn, ViewEntry};
+use super::{Alert, Catalog, FollowUp, Formats, Stream, StreamColumn, ViewEntry};
 
 const MAX_COLUMNS: usize = 1_000;
 /// The first definition of a stream, view or rule is always remembered, and the latest up to this many in all.
@@ -68,6 +68,11 @@ impl<'a> Change<'a> {
             }
             Statement::CreateView(definition) => self.create_view(&definition),
             Statement::CreateRule(definition) => self.create_rule(&definition),
+            Statement::AlterRule { name, values } => self.alter_rule(&name, &values),
+            Statement::CreateAlert(definition) => self.create_alert(&definition),
+            Statement::DropAlert { name, if_exists } => self.undefine::<Alert>(&name, if_exists),
+            Statement::CreateReceiver(definition) => self.create_receiver(&definition),
+            Statement::DropReceiver { name, if_exists } => self.drop_receiver(&name, if_exists),
             Statement::DropRule { name, if_exists } => self.drop_rule(&name, if_exists),
             Statement::DropStream { name, if_exists } => self.drop_stream(&name, if_exists),
             Statement::DropView { name, if_exists } => self.drop_view(&name, if_exists),
@@ -94,16 +99,21 @@ impl<'a> Change<'a> {
         })
     }
 
-    /// A new object's name must be free, and fit in a URL's path.
+    /// A new object's name must be free, and well spelt.
     pub fn check_new_name(&self, name: &Name) -> Result<(), SqlError> {
+        Self::check_spelling(name)?;
+        let Some(taken) = self.catalog.kind_of(&name.text) else { return Ok(()) };
+        Err(name
+            .error(format!("there is already a {taken} \"{}\"; choose another name", name.text)))
+    }
+
+    /// A name must fit in a URL's path.
+    pub fn check_spelling(name: &Name) -> Result<(), SqlError> {
         let text = &name.text;
-        if !text.chars().all(|char| char.is_alphanumeric() || matches!(char, '_' | '-')) {
-            return Err(name.error(format!(
-                "\"{text}\" cannot be part of a URL; use letters, digits, _ and -"
-            )));
+        if text.chars().all(|char| char.is_alphanumeric() || matches!(char, '_' | '-')) {
+            return Ok(());
         }
-        let Some(taken) = self.catalog.kind_of(text) else { return Ok(()) };
-        Err(name.error(format!("there is already a {taken} \"{text}\"; choose another name")))
+        Err(name.error(format!("\"{text}\" cannot be part of a URL; use letters, digits, _ and -")))
     }
 
     fn create_stream(&mut self, definition: CreateStream) -> Result<String, SqlError> {

@@ -1,8 +1,9 @@
-//! The definitions of streams, views, rules and lookup tables, and the statements that change them.
+//! The definitions of streams, views, rules, lookup tables and alerts, and the statements that change them.
 //!
 //! A catalog is a value: applying SQL gives a new one and leaves the old as it was. Ids come from
 //! one counter and are never reused, so data stored under an id cannot be mistaken for another's.
 
+mod alert;
 mod alter;
 mod change;
 mod losses;
@@ -28,11 +29,13 @@ pub use cougar_sql::stream::{Formats, Stream, StreamColumn};
 use serde::{Deserialize, Serialize};
 pub use view::{Lineage, State, View};
 
+pub use self::alert::{Alert, Defined, Receiver, ReceiverKind};
 pub use self::repair::{Repair, RepairKind, Replacement};
 
 use cougar_sql::{self as sql, SqlError};
 
 use self::change::Change;
+use crate::tenant::Tenant;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(into = "stored::Stored", try_from = "stored::Stored")]
@@ -45,6 +48,8 @@ pub struct Catalog {
     rules: BTreeMap<String, RuleEntry>,
     tables: BTreeMap<String, table::TableEntry>,
     rows: Tables,
+    alerts: alert::ByName<Alert>,
+    receivers: alert::ByName<Receiver>,
     /// Those that some partition may have yet to save, oldest first.
     repairs: Vec<Arc<Repair>>,
 }
@@ -141,6 +146,22 @@ impl Catalog {
         self.rules.get(name).map(|entry| &entry.rule)
     }
 
+    /// Just the views and tables that are open to `tenant`, so that no listing or hint can name another.
+    pub fn open_to(&self, tenant: &Tenant) -> Self {
+        let mut open = Self { version: self.version, ..Self::default() };
+        for name in &tenant.views {
+            let view = self.views.get(name).filter(|entry| tenant.has_keys_in(&entry.view));
+            let entry = |it: &ViewEntry| ViewEntry { view: it.view.clone(), earlier: Vec::new() };
+            open.views.extend(view.map(|it| (name.clone(), entry(it))));
+            if let Some(entry) = self.tables.get(name) {
+                let id = entry.table.id;
+                open.tables.insert(name.clone(), entry.clone());
+                open.rows.extend(self.rows.get(&id).map(|rows| (id, rows.clone())));
+            }
+        }
+        open
+    }
+
     /// As [`apply_at`](Self::apply_at), for a catalog that has no history and so needs no clock.
     pub fn apply(&self, sql: &str, formats: &dyn Formats) -> Result<Applied, SqlError> {
         self.apply_at(sql, formats, 0)
@@ -176,6 +197,8 @@ impl Catalog {
         let revision = |rule: &Arc<Rule>| rule.revision;
         self.streams().eq(other.streams())
             && self.repairs.len() == other.repairs.len()
+            && alert::are_same(&self.alerts, &other.alerts)
+            && alert::are_same(&self.receivers, &other.receivers)
             && self.tables().eq(other.tables())
             && self.rules().map(revision).eq(other.rules().map(revision))
             && self.views().map(|it| it.identity()).eq(other.views().map(|it| it.identity()))

@@ -51,7 +51,10 @@ impl Catalog {
 }
 
 pub(super) fn input_widths(rule: &Rule) -> Vec<(u64, usize)> {
-    rule.plan.inputs.iter().map(|input| (input.stream, input.stream_width())).collect()
+    rule.plan
+        .all_inputs()
+        .filter_map(|input| Some((input.stream()?, input.stream_width())))
+        .collect()
 }
 
 impl Change<'_> {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use cougar_rules::plan::Inputs;
 use cougar_sql::syntax::statement::{CreateRule, IfExists};
-use cougar_sql::{Name, SqlError};
+use cougar_sql::{Name, SqlError, ast};
 
 use super::change::{Change, remember};
+use super::readers::input_widths;
 use super::{Catalog, FollowUp, Rule, RuleEntry, Stream};
 
 const MAX_RULES: usize = 10_000;
@@ -22,6 +23,7 @@ impl Change<'_> {
         let inputs =
             Inputs { streams: &streams, tables: &|name| self.catalog.table(name).cloned() };
         let mut rule = Rule::new(definition, inputs)?;
+        rule.receiver().iter().try_for_each(|it| self.check_receiver(it, &definition.options))?;
         let Some(RuleEntry { rule: old, earlier }) = self.catalog.rules.get(&name.text) else {
             self.check_new_name(name)?;
             if self.catalog.rules.len() >= MAX_RULES {
@@ -29,7 +31,7 @@ impl Change<'_> {
                     "there are {MAX_RULES} rules, which is the limit; DROP some first"
                 )));
             }
-            let first = rule.plan.inputs[0].stream;
+            let first = rule.plan.all_inputs().find_map(|input| input.stream()).unwrap_or_default();
             rule.home = self.catalog.rule_by_id(first).map_or(first, |upstream| upstream.home);
             rule.id = self.catalog.new_id();
             self.put_rule(rule, Vec::new());
@@ -74,6 +76,36 @@ impl Change<'_> {
         self.put_rule(rule, remember(earlier, &old.sql));
         self.follow_up(FollowUp::ReplacedRule(name.text.clone()));
         Ok(format!("replaced rule {}", name.text))
+    }
+
+    /// Replaces the rule with one that has these values for its parameters.
+    pub fn alter_rule(
+        &mut self,
+        name: &Name,
+        values: &[(Name, ast::Expr)],
+    ) -> Result<String, SqlError> {
+        let Some(RuleEntry { rule: old, earlier }) = self.catalog.rules.get(&name.text) else {
+            return Err(name.unknown("rule", self.catalog.rules.keys().map(String::as_str)));
+        };
+        let mut parameters = old.parameters.clone();
+        for (parameter, value) in values {
+            let unknown =
+                || parameter.unknown("parameter", old.parameters.iter().map(|it| &*it.name));
+            let found = parameters.iter_mut().find(|it| it.name == parameter.text);
+            found.ok_or_else(unknown)?.set(value)?;
+        }
+        if parameters == old.parameters {
+            return Ok(format!("rule {} is unchanged", name.text));
+        }
+        let refusal = |cause: &str| name.error(format!("the rule cannot take this value: {cause}"));
+        let rule = self.catalog.replan_rule(&old.sql_with(&parameters), &input_widths(old));
+        let rule = rule.map_err(|cause| refusal(cause.message()))?;
+        if rule.output().columns != old.output().columns {
+            return Err(refusal("its output columns would change"));
+        }
+        self.put_rule(Rule { id: old.id, home: old.home, ..rule }, remember(earlier, &old.sql));
+        self.follow_up(FollowUp::ReplacedRule(name.text.clone()));
+        Ok(format!("altered rule {}", name.text))
     }
 
     /// Keeps the revision if the rule means what it did before these statements. So applying a file

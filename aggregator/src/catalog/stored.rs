@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cougar_sql::stream::Origin;
+use cougar_sql::syntax::address::hide_webhook;
 use cougar_sql::value::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::alert::{ByName, Defined, Definition};
 use super::readers::input_widths;
 use super::table::TableEntry;
 use super::{
@@ -29,6 +31,17 @@ pub(super) struct Stored {
     definitions_version: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     repairs: Vec<Arc<Repair>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    alerts: Vec<StoredDefinition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    receivers: Vec<StoredDefinition>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredDefinition {
+    id: u64,
+    sql: String,
+    earlier: Vec<String>,
 }
 
 /// Whoever stores the catalog keeps the runs beside it.
@@ -144,6 +157,8 @@ impl From<Catalog> for Stored {
             tables: catalog.tables.into_values().map(table).collect(),
             last_id: catalog.last_id,
             repairs: catalog.repairs,
+            alerts: store_all(&catalog.alerts),
+            receivers: store_all(&catalog.receivers),
             streams: catalog.streams.into_values().map(stream).collect(),
             views: catalog.views.into_values().map(view).collect(),
             rules: catalog.rules.into_values().map(rule).collect(),
@@ -159,6 +174,8 @@ impl TryFrom<Stored> for Catalog {
             Self { version: stored.version, last_id: stored.last_id, ..Self::default() };
         catalog.definitions_version = stored.definitions_version.unwrap_or(stored.version);
         catalog.repairs = stored.repairs;
+        (catalog.alerts, catalog.receivers) =
+            (load_all(stored.alerts)?, load_all(stored.receivers)?);
         for StoredTable { id, sql, version, rows, runs } in stored.tables {
             let table = Table::from_sql(&sql).map_err(|cause| {
                 format!("a stored table cannot be loaded; run the release that wrote it: {cause}")
@@ -194,6 +211,26 @@ impl TryFrom<Stored> for Catalog {
     }
 }
 
+fn store_all<T>(all: &ByName<T>) -> Vec<StoredDefinition> {
+    let store = |it: &Defined<T>| StoredDefinition {
+        id: it.id,
+        sql: it.sql.clone(),
+        earlier: it.earlier.clone(),
+    };
+    all.values().map(|it| store(it)).collect()
+}
+
+fn load_all<T: Definition>(all: Vec<StoredDefinition>) -> Result<ByName<T>, String> {
+    let loaded = all.into_iter().map(|StoredDefinition { id, sql, earlier }| {
+        let (name, definition) = T::from_sql(&sql).map_err(|cause| {
+            let (kind, cause) = (T::KIND, cause.message());
+            format!("a stored {kind} cannot be loaded; run the release that wrote it: {cause}")
+        })?;
+        Ok((name.clone(), Arc::new(Defined { id, name, sql, definition, earlier })))
+    });
+    loaded.collect()
+}
+
 fn load_column(
     StoredColumn { name, data_type, from }: StoredColumn,
 ) -> Result<StreamColumn, String> {
@@ -222,6 +259,7 @@ fn load_view(stored: StoredView, catalog: &Catalog) -> Result<ViewEntry, String>
 fn load_rule(stored: StoredRule, catalog: &Catalog) -> Result<RuleEntry, String> {
     let StoredRule { id, revision, home, sql, widths, earlier } = stored;
     let rule = catalog.replan_rule(&sql, &widths).map_err(|cause| {
+        let (cause, sql) = (cause.message(), hide_webhook(&sql));
         format!(
             "a stored rule cannot be loaded; run the release that wrote it: {cause}\n{sql:.200}"
         )

@@ -28,6 +28,8 @@ pub struct View {
     pub retention_seconds: Option<i64>,
     /// The finest first.
     pub downsample: Vec<Downsample>,
+    /// Whether it keeps [running totals](crate::export).
+    pub export: bool,
     /// Its joins. Their columns come before the stream's, so that no index moves when that gains one.
     pub lookups: Vec<Lookup>,
     /// With joins: how many columns the stream had, since a later one could hide a table's by its name.
@@ -182,6 +184,7 @@ impl View {
     pub fn with_only(&self, states: &[u64]) -> Self {
         let mut view = self.clone();
         view.states.retain(|state| states.contains(&state.id));
+        view.export = false;
         view
     }
 
@@ -220,6 +223,7 @@ impl View {
             && self.keys.len() == other.keys.len()
             && self.retention_seconds == other.retention_seconds
             && self.downsample == other.downsample
+            && self.export == other.export
             && self.measures == other.measures
             && self
                 .states

@@ -43,7 +43,7 @@ impl Change<'_> {
         }
         let added = &view.keys[old.keys.len()..];
         if *if_exists != IfExists::Replace {
-            let parts = if added.is_empty() { "other measures or retention" } else { "fewer keys" };
+            let parts = if added.is_empty() { "other measures or options" } else { "fewer keys" };
             return Err(name.error(format!(
                 "view \"{}\" already exists with {parts}; use CREATE OR REPLACE VIEW",
                 name.text

@@ -14,6 +14,7 @@ use cougar_sql::{self as sql, Call, Name, Scope, SqlError, bind, condition, star
 
 use super::{Named, State, Stream, View};
 use crate::downsample::Downsample;
+use crate::export::Exported;
 
 const DAY_SECONDS: i64 = 86_400;
 const DEFAULT_BUCKET_SECONDS: i64 = 60;
@@ -55,7 +56,8 @@ pub(super) fn view(
     let named = |all: Vec<(Name, Expr)>| {
         all.into_iter().map(|(name, expr)| Named { name: name.text, expr }).collect()
     };
-    Ok(View {
+    let export = definition.options.iter().find(|it| it.name.text == "export");
+    let view = View {
         id: 0,
         name: name.text.clone(),
         sql: definition.sql.clone(),
@@ -63,6 +65,7 @@ pub(super) fn view(
         bucket_seconds,
         retention_seconds,
         downsample,
+        export: export.map_or(Ok(false), Setting::boolean)?,
         stream_width: (!lookups.is_empty()).then_some(stream.columns.len()),
         lookups,
         filter,
@@ -70,7 +73,13 @@ pub(super) fn view(
         states: scope.states,
         measures: named(scope.measures),
         lineage: Default::default(),
-    })
+    };
+    match export.filter(|_| view.export && Exported::all(&view).next().is_none()) {
+        Some(option) => Err(option.name.error(
+            "only a count, a sum or a histogram can be exported, and this view has none; select one",
+        )),
+        None => Ok(view),
+    }
 }
 
 /// The stream and the tables that it is joined to, and those joins.
@@ -141,8 +150,12 @@ fn options(options: &[Setting]) -> Result<(i64, Option<i64>, Vec<Downsample>), S
             "bucket" => bucket = seconds()?,
             "retention" if value == "forever" => {}
             "retention" => retention = Some(seconds()?),
-            "downsample" => {}
-            _ => return Err(name.unknown("view option", ["bucket", "retention", "downsample"])),
+            "downsample" | "export" => {}
+            _ => {
+                return Err(
+                    name.unknown("view option", ["bucket", "retention", "downsample", "export"])
+                );
+            }
         }
     }
     let downsample = options.iter().find(|it| it.name.text == "downsample").map(|it| {

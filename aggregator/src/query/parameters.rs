@@ -1,9 +1,12 @@
 //! A query as it was asked, before it meets a view.
 
+use std::sync::Arc;
+
 use cougar_sql::suggest;
 use serde::{Deserialize, Serialize};
 
 use super::QueryError;
+use crate::tenant::Tenant;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameters {
@@ -21,6 +24,8 @@ pub struct Parameters {
     pub(super) fill: bool,
     committed: bool,
     format: Format,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<Arc<Tenant>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +65,16 @@ impl Parameters {
             ));
         }
         Ok(parameters)
+    }
+
+    /// The same question, of just this tenant's rows.
+    #[must_use]
+    pub fn asked_by(self, tenant: Option<Arc<Tenant>>) -> Self {
+        Self { tenant, ..self }
+    }
+
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.tenant.as_deref()
     }
 
     pub fn format(&self) -> Format {

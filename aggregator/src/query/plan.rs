@@ -57,10 +57,12 @@ impl Query {
             None => (0..view.measures.len()).collect(),
         };
         let timeline = Timeline::new(&view, asked, now)?;
-        let group_by = by.iter().map(|by| by.expr.clone()).collect();
-        let (range, steps) = (timeline.read, timeline.steps.clone());
+        let scan = Scan::new(view, asked.tenant(), filter);
+        let mut scan = scan.map_err(|cause| QueryError::invalid("where", cause))?;
+        scan.group_by = by.iter().map(|by| by.expr.clone()).collect();
+        (scan.range, scan.steps) = (timeline.read, timeline.steps.clone());
         let mut query = Self {
-            scan: Scan { view, filter, group_by, range, steps, states: Vec::new() },
+            scan,
             timeline,
             step: asked.step.clone(),
             by,

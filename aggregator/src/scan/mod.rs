@@ -6,6 +6,7 @@
 mod allowance;
 mod coverage;
 mod error;
+mod extent;
 mod input;
 mod look_up;
 mod merged;
@@ -35,14 +36,17 @@ use crate::segment::fold::Fold;
 use crate::segment::regroup::{Buckets, Regroup};
 use crate::segment::slice::Slice;
 use crate::span::{self, Span};
+use crate::tenant::Tenant;
 
 /// A slice's table stays about this small, so that it works in the CPU's cache.
 const MAX_SLICE_BYTES: usize = 32 << 20;
 
 pub struct Scan {
     pub view: Arc<View>,
+    /// The rows that the caller may see, if it is a tenant. `filter` lets no others through.
+    visible: Option<Expr>,
     /// Over the view's keys, as is `group_by`.
-    pub filter: Option<Expr>,
+    filter: Option<Expr>,
     pub group_by: Vec<Expr>,
     /// Buckets that start in this are read.
     pub range: Span,
@@ -53,6 +57,26 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Of all time, with no groups or states yet. This is the one place where a tenant is kept to its rows.
+    pub fn new(
+        view: Arc<View>,
+        tenant: Option<&Tenant>,
+        filter: Option<Expr>,
+    ) -> Result<Self, String> {
+        let visible = tenant.map(|tenant| tenant.filter(&view)).transpose()?.flatten();
+        let filter = match (visible.clone(), filter) {
+            (Some(visible), Some(asked)) => Some(visible.and(asked)?),
+            (visible, asked) => visible.or(asked),
+        };
+        let (group_by, states) = Default::default();
+        Ok(Self { view, visible, filter, group_by, range: Span::ALL, steps: None, states })
+    }
+
+    /// Whether the view has rows that its caller must learn nothing of.
+    pub fn hides_rows(&self) -> bool {
+        self.visible.is_some()
+    }
+
     /// How its groups fall short of the events, for a reader of the measures at these places. `write` gives
     /// a second as text.
     pub fn warnings(

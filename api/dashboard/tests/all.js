@@ -16,5 +16,9 @@ import "./editor.js";
 import "./rules.js";
 import "./access.js";
 import "./commands.js";
+import "./customer.js";
+import "./alerts.js";
+import "./parameters.js";
+import "./doubts.js";
 
 after(closeBrowser);

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use axum::http::{HeaderMap, StatusCode, header};
 
+use super::Origin;
 use crate::error::ApiError;
 
 /// Endings that nobody can register in the public DNS.
@@ -18,10 +19,12 @@ pub(crate) struct BrowserGuard {
     pub allowed_hosts: Vec<String>,
     /// The node listens on a network, where peers know it by names such as `cougar` or `db.local`.
     pub on_network: bool,
+    /// Their pages may read, and no more.
+    pub origins: Vec<Origin>,
 }
 
 impl BrowserGuard {
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    pub fn check(&self, headers: &HeaderMap, only_reads: bool) -> Result<(), ApiError> {
         let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?.?"));
         let host = text(header::HOST.as_str());
         if let Some(name) = host.map(host_name).filter(|name| !self.is_ours(name)) {
@@ -32,6 +35,9 @@ impl BrowserGuard {
             return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden_host", message));
         }
         let foreign = match text(header::ORIGIN.as_str()) {
+            Some(origin) if only_reads && self.origins.iter().any(|it| it.as_str() == origin) => {
+                false
+            }
             Some(origin) => !origin.split_once("://").is_some_and(|(_, authority)| {
                 host.is_some_and(|host| host.eq_ignore_ascii_case(authority))
                     // A proxy in front may have rewritten `Host`.
@@ -41,6 +47,8 @@ impl BrowserGuard {
             None => {
                 matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
                     && text("sec-fetch-dest") != Some("document")
+                    // The reply names those who may frame it.
+                    && (text("sec-fetch-dest") != Some("iframe") || self.origins.is_empty())
             }
         };
         if foreign {
@@ -80,11 +88,15 @@ mod tests {
     use super::*;
 
     fn passes(on_network: bool, headers: &[(&'static str, &str)]) -> bool {
-        let guard = BrowserGuard { allowed_hosts: vec!["Stats.example".into()], on_network };
+        let guard = BrowserGuard {
+            allowed_hosts: vec!["Stats.example".into()],
+            on_network,
+            origins: Vec::new(),
+        };
         let pair = |(name, value): &(&'static str, &str)| {
             (header::HeaderName::from_static(name), value.parse().unwrap())
         };
-        guard.check(&headers.iter().map(pair).collect()).is_ok()
+        guard.check(&headers.iter().map(pair).collect(), true).is_ok()
     }
 
     #[test]

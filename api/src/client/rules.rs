@@ -1,8 +1,8 @@
-//! The calls about rules.
+//! The calls about rules and alerts.
 
 use std::io::{BufRead, BufReader, Lines};
 
-use cougar_engine::{RowsFrom, RuleReport, RuleRow};
+use cougar_engine::{AlertsReport, RowsFrom, RuleReport, RuleRow};
 use ureq::BodyReader;
 use ureq::http::Method;
 
@@ -31,6 +31,10 @@ impl Client {
 
     pub fn rule(&self, name: &str) -> Result<RuleReport, ClientError> {
         self.get(&format!("/v1/rules/{}", escape(name)))
+    }
+
+    pub fn alerts(&self) -> Result<AlertsReport, ClientError> {
+        self.get("/v1/alerts")
     }
 
     pub fn subscribe(&self, rule: &str, from: &RowsFrom) -> Result<Subscription, ClientError> {

@@ -9,6 +9,7 @@ use crate::error::ApiError;
 pub(super) const PROTOCOL_VIOLATION: &str = "08P01";
 pub(super) const NOT_SUPPORTED: &str = "0A000";
 pub(super) const INVALID_VALUE: &str = "22023";
+pub(super) const BAD_PASSWORD: &str = "28P01";
 pub(super) const SYNTAX_ERROR: &str = "42601";
 pub(super) const OUT_OF_MEMORY: &str = "53200";
 pub(super) const CANCELLED: &str = "57014";
@@ -44,6 +45,7 @@ impl From<ApiError> for Failure {
         let code = match error.status.as_u16() {
             400 if error.reply.error.line.is_some() => SYNTAX_ERROR,
             400 => INVALID_VALUE,
+            401 => BAD_PASSWORD,
             403 => "42501",
             404 => "42P01",
             408 => CANCELLED,

@@ -34,6 +34,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::Tls;
+use crate::access::Caller;
 use crate::app::App;
 use crate::server::accept_until_stopped;
 
@@ -61,10 +62,14 @@ struct Place {
     shared: Arc<Shared>,
     key: CancelKey,
     cancelled: Arc<Notify>,
+    /// Its place among its tenant's.
+    _share: Option<OwnedSemaphorePermit>,
 }
 
 impl Shared {
-    fn admit(self: &Arc<Self>) -> Result<Place, String> {
+    fn admit(self: &Arc<Self>, caller: &Caller) -> Result<Place, String> {
+        let share = caller.tenant().map(|tenant| self.app.shares.connect(&tenant));
+        let share = share.transpose().map_err(|refusal| refusal.reply.error.message)?;
         let limit = self.app.limits.connections.div_ceil(CONNECTIONS_PER_SESSION);
         let mut sessions = self.sessions.lock();
         if sessions.len() >= limit {
@@ -75,7 +80,12 @@ impl Shared {
             return Err("the system gave no random numbers".into());
         };
         let key = [i32::from_be_bytes(id.expose()) & i32::MAX, i32::from_be_bytes(secret.expose())];
-        Ok(Place { shared: self.clone(), key, cancelled: sessions.entry(key).or_default().clone() })
+        Ok(Place {
+            shared: self.clone(),
+            key,
+            cancelled: sessions.entry(key).or_default().clone(),
+            _share: share,
+        })
     }
 
     /// Has no effect on a session that is running nothing.

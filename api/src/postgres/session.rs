@@ -29,6 +29,8 @@ use super::rows::{self, Formats};
 use super::settings::Settings;
 use super::wire::{SMALL_BYTES, Wire};
 use super::{Place, parameters, tools};
+use crate::Role;
+use crate::access::{Audience, Caller};
 use crate::error::ApiError;
 
 /// Pools keep their connections for half an hour or so, and then make new ones.
@@ -42,7 +44,7 @@ pub(super) struct Session {
     wire: Wire,
     place: Place,
     settings: Settings,
-    may_read_events: bool,
+    caller: Caller,
     /// Nothing is written, so a transaction only keeps portals open, and an error does not spoil it.
     is_in_transaction: bool,
     /// By name, which may be empty.
@@ -74,17 +76,9 @@ struct Portal {
 }
 
 impl Session {
-    pub fn new(wire: Wire, place: Place, settings: Settings, may_read_events: bool) -> Self {
+    pub fn new(wire: Wire, place: Place, settings: Settings, caller: Caller) -> Self {
         let (statements, portals) = Default::default();
-        Self {
-            wire,
-            place,
-            settings,
-            may_read_events,
-            is_in_transaction: false,
-            statements,
-            portals,
-        }
+        Self { wire, place, settings, caller, is_in_transaction: false, statements, portals }
     }
 
     pub async fn serve(mut self) -> io::Result<()> {
@@ -309,7 +303,13 @@ impl Session {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Request { sql, parameters, may_read_events: self.may_read_events }))
+        let caller = self.place.shared.app.gate.check_again(Audience::Views, &self.caller)?;
+        Ok(Some(Request {
+            sql,
+            parameters,
+            may_read_events: caller.has(Role::Events),
+            tenant: caller.tenant(),
+        }))
     }
 
     async fn describe_statement(&mut self, name: &str) -> Result<(), Failure> {
@@ -453,7 +453,7 @@ impl Session {
                 refuse(CANCELLED, "canceling statement due to statement timeout")
             }
             error = self.wire.left() => Err(error.into()),
-            outcome = app.query(move |service, until| Ok(work(service, until))) => {
+            outcome = app.query(&self.caller, move |service, until| Ok(work(service, until))) => {
                 Ok(outcome?.map_err(ApiError::from)?)
             }
         }

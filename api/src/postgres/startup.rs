@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use axum::http::StatusCode;
 use cougar_select::SETTINGS;
 use pgwire::messages::PgWireFrontendMessage as Incoming;
 use pgwire::messages::SslNegotiationMetaMessage as Negotiation;
@@ -13,12 +14,11 @@ use pgwire::messages::startup::{
 use tokio::net::TcpStream;
 
 use super::Shared;
-use super::failure::{Failure, NOT_NOW, PROTOCOL_VIOLATION, refuse};
+use super::failure::{BAD_PASSWORD, Failure, NOT_NOW, PROTOCOL_VIOLATION, refuse};
 use super::session::Session;
 use super::settings::Settings;
 use super::wire::Wire;
-use crate::Role;
-use crate::access::Gate;
+use crate::access::{Audience, Caller, Gate};
 use crate::server::TimedSocket;
 
 const NOT_AUTHORISED: &str = "28000";
@@ -60,11 +60,11 @@ pub(super) async fn start(shared: &Arc<Shared>, socket: TcpStream) -> io::Result
         return Err(wire.end(NOT_AUTHORISED, message).await);
     }
     negotiate_version(&mut wire, &startup)?;
-    let admitted = log_in(&mut wire, &shared.app.gate).await.and_then(|may_read_events| {
+    let admitted = log_in(&mut wire, &shared.app.gate).await.and_then(|caller| {
         shared.app.service().map_err(|it| Failure::Refused(NOT_NOW, it.reply.error.message))?;
-        Ok((shared.admit().map_err(|cause| Failure::Refused("53300", cause))?, may_read_events))
+        Ok((shared.admit(&caller).map_err(|cause| Failure::Refused("53300", cause))?, caller))
     });
-    let (place, may_read_events) = match admitted {
+    let (place, caller) = match admitted {
         Ok(admitted) => admitted,
         Err(Failure::Refused(code, message)) => return Err(wire.end(code, &message).await),
         Err(Failure::Broken(error)) => return Err(error),
@@ -78,7 +78,7 @@ pub(super) async fn start(shared: &Arc<Shared>, socket: TcpStream) -> io::Result
     wire.send(&BackendKeyData::new(place.key[0], SecretKey::I32(place.key[1])))?;
     let (settings, warnings) = Settings::at_startup(&startup.parameters);
     warnings.iter().try_for_each(|warning| wire.warn(warning))?;
-    Ok(Some(Session::new(wire, place, settings, may_read_events)))
+    Ok(Some(Session::new(wire, place, settings, caller)))
 }
 
 /// A client that asks for more than version 3.0 is told to do without.
@@ -91,9 +91,10 @@ fn negotiate_version(wire: &mut Wire, startup: &Startup) -> io::Result<()> {
     Ok(())
 }
 
-/// Says whether the client may read streams' events.
-async fn log_in(wire: &mut Wire, gate: &Gate) -> Result<bool, Failure> {
-    let Gate::Tokens(tokens) = gate else { return Ok(true) };
+async fn log_in(wire: &mut Wire, gate: &Gate) -> Result<Caller, Failure> {
+    if !gate.has_tokens() {
+        return Ok(gate.admit(Audience::Views, None)?);
+    }
     // The node has only digests of its tokens, which no challenge could be checked against.
     wire.send(&Authentication::CleartextPassword)?;
     wire.flush().await?;
@@ -101,12 +102,13 @@ async fn log_in(wire: &mut Wire, gate: &Gate) -> Result<bool, Failure> {
         return refuse(PROTOCOL_VIOLATION, "expected a password");
     };
     let token = reply.into_password().map(|it| it.password).unwrap_or_default();
-    let held = tokens.roles(token.trim().as_bytes());
-    let has = |wanted| held.iter().any(|role| role.includes(wanted));
-    if held.is_empty() {
-        return refuse("28P01", "the password must be a token from this node's token file");
-    } else if !has(Role::Read) {
-        return refuse(NOT_AUTHORISED, "SELECT needs a token with the role read, events or admin");
-    }
-    Ok(has(Role::Events))
+    gate.admit(Audience::Views, Some(token)).or_else(|refusal| match refusal.status {
+        StatusCode::FORBIDDEN => {
+            refuse(NOT_AUTHORISED, "SELECT needs a token with the role read, events or admin")
+        }
+        _ => refuse(
+            BAD_PASSWORD,
+            format!("the password must be a token, and {}", refusal.reply.error.message),
+        ),
+    })
 }

@@ -3,7 +3,7 @@
 mod csv;
 pub(crate) mod json;
 mod pieces;
-mod prometheus;
+pub(crate) mod prometheus;
 
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};

@@ -1,15 +1,17 @@
 //! Defining streams and views, and looking at them.
 
-use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::Uri;
+use axum::{Extension, Json};
 use cougar_engine::{Error, ErrorKind, SqlOptions, SqlReport, StreamReport, ViewReport};
 
-use super::Shared;
 use super::extract::{Names, pairs};
-use crate::app::Lane;
+use super::{Shared, Who};
+use crate::access::Caller;
+use crate::app::{App, Lane};
 use crate::body::{self, Encoding};
 use crate::error::ApiError;
+use crate::secrets::Secrets;
 use crate::wire::{Done, RejectsReply, SourcesReply, StreamsReply, ViewsReply};
 
 type Reply<T> = Result<Json<T>, ApiError>;
@@ -58,8 +60,8 @@ pub(super) fn is_dry_run(address: &Uri) -> Result<bool, ApiError> {
 
 /// Every stream, with its definition and ledger.
 #[utoipa::path(get, path = "/v1/streams", responses((status = 200, description = "The streams", body = StreamsReply)))]
-pub(super) async fn streams(State(app): Shared) -> Reply<StreamsReply> {
-    let streams = app.call(Lane::Report, |service| service.streams()).await?;
+pub(super) async fn streams(State(app): Shared, Extension(caller): Who) -> Reply<StreamsReply> {
+    let streams = app.call(Lane::Report, |service| service.streams()).await?.shown_to(&caller);
     Ok(Json(StreamsReply { streams }))
 }
 
@@ -70,8 +72,12 @@ pub(super) async fn streams(State(app): Shared) -> Reply<StreamsReply> {
     params(("stream" = String, Path)),
     responses((status = 200, description = "The stream", body = StreamReport)),
 )]
-pub(super) async fn stream(State(app): Shared, Names(name): Names<String>) -> Reply<StreamReport> {
-    let streams = app.call(Lane::Report, |service| service.streams()).await?;
+pub(super) async fn stream(
+    State(app): Shared,
+    Extension(caller): Who,
+    Names(name): Names<String>,
+) -> Reply<StreamReport> {
+    let streams = app.call(Lane::Report, |service| service.streams()).await?.shown_to(&caller);
     pick("stream", &name, streams, |report| &report.name)
 }
 
@@ -116,8 +122,8 @@ pub(super) async fn rejects(State(app): Shared, Names(name): Names<String>) -> R
 
 /// Every view, with its keys and measures.
 #[utoipa::path(get, path = "/v1/views", responses((status = 200, description = "The views", body = ViewsReply)))]
-pub(super) async fn views(State(app): Shared) -> Reply<ViewsReply> {
-    let views = app.call(Lane::Report, |service| service.views()).await?;
+pub(super) async fn views(State(app): Shared, Extension(caller): Who) -> Reply<ViewsReply> {
+    let views = views_of(&app, &caller).await?;
     Ok(Json(ViewsReply { views }))
 }
 
@@ -128,9 +134,22 @@ pub(super) async fn views(State(app): Shared) -> Reply<ViewsReply> {
     params(("view" = String, Path)),
     responses((status = 200, description = "The view", body = ViewReport)),
 )]
-pub(super) async fn view(State(app): Shared, Names(name): Names<String>) -> Reply<ViewReport> {
-    let views = app.call(Lane::Report, |service| service.views()).await?;
+pub(super) async fn view(
+    State(app): Shared,
+    Extension(caller): Who,
+    Names(name): Names<String>,
+) -> Reply<ViewReport> {
+    let views = views_of(&app, &caller).await?;
     pick("view", &name, views, |report| &report.name)
+}
+
+async fn views_of(app: &App, caller: &Caller) -> Result<Vec<ViewReport>, ApiError> {
+    match caller.tenant() {
+        Some(tenant) => {
+            app.query(caller, move |service, until| service.views_open_to(&tenant, until)).await
+        }
+        None => app.call(Lane::Report, |service| service.views()).await,
+    }
 }
 
 pub(super) fn pick<T>(

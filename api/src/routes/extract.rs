@@ -7,6 +7,7 @@ use cougar_aggregator::query::Parameters;
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 
+use crate::access::Caller;
 use crate::error::ApiError;
 
 /// The parameters in a route's path: a `String`, or a tuple of them.
@@ -21,15 +22,21 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Names<T
     }
 }
 
-/// A query's parameters, from the query string.
-pub(super) struct QueryString(pub Parameters);
+const ACCESS_TOKEN: &str = "access_token";
 
-impl<S: Send + Sync> FromRequestParts<S> for QueryString {
-    type Rejection = ApiError;
+pub(super) fn access_token(address: &Uri) -> Option<String> {
+    pairs(address).ok()?.into_iter().find(|(name, _)| name == ACCESS_TOKEN).map(|(_, token)| token)
+}
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        Ok(Self(Parameters::parse(pairs(&parts.uri)?)?))
-    }
+/// A query's parameters, from the query string, as asked by `caller`.
+pub(super) fn query_parameters(
+    address: &Uri,
+    caller: &Caller,
+    is_live: bool,
+) -> Result<Parameters, ApiError> {
+    let mut pairs = pairs(address)?;
+    pairs.retain(|(name, _)| !(is_live && name == ACCESS_TOKEN));
+    Ok(Parameters::parse(pairs)?.asked_by(caller.tenant()))
 }
 
 /// The names and values in a query string.

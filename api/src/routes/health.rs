@@ -1,12 +1,13 @@
 //! Routes for operators and their probes.
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use cougar_engine::Member;
 
-use super::Shared;
+use super::{Shared, Who};
 use crate::app::Lane;
 use crate::error::ApiError;
+use crate::secrets::Secrets;
 use crate::wire::{Done, StatusReply};
 
 /// Whether the process is alive. It is during recovery too.
@@ -27,18 +28,34 @@ pub(super) async fn readyz(State(app): Shared) -> Result<Json<Done>, ApiError> {
 
 /// The ledger, log, checkpoint, store, memory and latencies.
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The status", body = StatusReply)))]
-pub(super) async fn status(State(app): Shared) -> Result<Json<StatusReply>, ApiError> {
+pub(super) async fn status(
+    State(app): Shared,
+    Extension(caller): Who,
+) -> Result<Json<StatusReply>, ApiError> {
     // At once, since each may have to wait for the same silent node.
-    let (mut node, streams, rules, views, cluster) = tokio::try_join!(
+    let (mut node, streams, rules, views, alerts, cluster) = tokio::try_join!(
         app.call(Lane::Report, |service| Ok(service.status())),
         app.call(Lane::Report, |service| service.streams()),
         app.call(Lane::Report, |service| service.rules()),
         app.call(Lane::Report, |service| service.views()),
+        app.call(Lane::Report, |service| service.alerts()),
         app.call(Lane::Report, |service| Ok(service.member().map(Member::report))),
     )?;
     app.refusals.show_in(&mut node);
     let (ingest_latency, query_latency) = (app.ingest_latency.report(), app.query_latency.report());
-    Ok(Json(StatusReply { node, streams, rules, views, ingest_latency, query_latency, cluster }))
+    let (streams, rules) = (streams.shown_to(&caller), rules.shown_to(&caller));
+    let (alerts, receivers) = (alerts.alerts, alerts.receivers.shown_to(&caller));
+    Ok(Json(StatusReply {
+        node,
+        streams,
+        rules,
+        views,
+        alerts,
+        receivers,
+        ingest_latency,
+        query_latency,
+        cluster,
+    }))
 }
 
 /// Returns once all that was acknowledged before it is in the store.

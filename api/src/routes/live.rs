@@ -5,15 +5,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use cougar_aggregator::query::{Answer, Format, Parameters};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Shared;
-use super::extract::{Names, QueryString};
+use super::extract::{Names, query_parameters};
 use super::query::QueryParameters;
+use super::{Shared, Who};
+use crate::access::{Audience, Caller};
 use crate::app::App;
 use crate::error::ApiError;
 use crate::reply::{Pieces, json};
@@ -28,20 +30,24 @@ const REST_PER_WORK: u32 = 4;
 #[utoipa::path(
     get,
     path = "/v1/query/{view}/live",
-    params(("view" = String, Path), QueryParameters),
+    params(("view" = String, Path), QueryParameters, ("access_token" = Option<String>, Query, description = "A signed token, in place of the header")),
     responses((status = 200, description = "One event for each reply", body = String, content_type = "text/event-stream")),
 )]
 pub(super) async fn live(
     State(app): Shared,
     Names(view): Names<String>,
-    QueryString(parameters): QueryString,
+    Extension(caller): Who,
+    address: Uri,
 ) -> Result<Response, ApiError> {
+    let parameters = query_parameters(&address, &caller, true)?;
     if parameters.format() != Format::Json {
         return Err(ApiError::invalid("a live query pushes JSON; leave out format"));
     }
-    let place = subscriber_place(&app)?;
+    let share = caller.tenant().map(|tenant| app.shares.connect(&tenant)).transpose()?;
+    let place = (subscriber_place(&app)?, share);
     let mut subscription = Subscription {
         app,
+        caller,
         question: Arc::new((view, parameters)),
         changes: None,
         fingerprint: None,
@@ -76,6 +82,7 @@ pub(super) fn write_problem(event: &str, error: &ApiError, out: &mut Pieces) -> 
 
 struct Subscription {
     app: Arc<App>,
+    caller: Caller,
     question: Arc<(String, Parameters)>,
     /// `Service::changes` from just before the latest answer.
     changes: Option<u64>,
@@ -125,8 +132,9 @@ impl Subscription {
     /// The answer, if it differs from the one before.
     async fn ask(&mut self) -> Result<Option<Answer>, ApiError> {
         let (began, changes) = (Instant::now(), self.app.service()?.changes());
+        self.app.gate.check_again(Audience::Views, &self.caller)?;
         let question = self.question.clone();
-        let outcome = self.app.query(move |service, until| {
+        let outcome = self.app.query(&self.caller, move |service, until| {
             let answer = service.query_until(&question.0, &question.1, until)?;
             Ok((fingerprint(&answer), answer))
         });

@@ -9,8 +9,8 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use cougar_engine::{
-    ClusterReport, ErrorKind, MemberState, PartitionState, RuleReport, RuleState, Status,
-    StreamReport, TopicReport, ViewReport, WebhookReport,
+    AlertState, AlertsReport, ClusterReport, ErrorKind, MemberState, PartitionState, RuleReport,
+    RuleState, Status, StreamReport, TopicReport, ViewReport, WebhookReport,
 };
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -27,7 +27,7 @@ use crate::syslog::{Listener, Loss};
 /// The node's metrics, as Prometheus text.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
 pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, ApiError> {
-    let Reports { streams, views, rules, cluster, renewed } = reports(&app).await?;
+    let Reports { streams, views, rules, alerts, cluster, renewed } = reports(&app).await?;
     let mut status = app.call(Lane::Report, |service| Ok(service.status())).await?;
     app.refusals.show_in(&mut status);
     let mut registry = Registry::with_prefix("cougar");
@@ -36,6 +36,7 @@ pub(super) async fn metrics(State(app): Shared) -> Result<impl IntoResponse, Api
         streams,
         views,
         rules,
+        alerts,
         cluster,
         report_age: renewed.map(|renewed| renewed.elapsed()),
         connections: app.limits.connections - app.connections.available_permits(),
@@ -72,6 +73,7 @@ struct Snapshot {
     streams: Vec<StreamReport>,
     views: Vec<ViewReport>,
     rules: Vec<RuleReport>,
+    alerts: AlertsReport,
     cluster: Option<ClusterReport>,
     report_age: Option<Duration>,
     connections: usize,
@@ -87,6 +89,7 @@ impl Collector for Snapshot {
         self.ledger(&mut page)?;
         self.syslog(&mut page)?;
         self.rules(&mut page)?;
+        self.alerts(&mut page)?;
         self.node(&mut page)?;
         self.cluster.iter().try_for_each(|report| cluster(report, &mut page))?;
         if let Some(age) = self.report_age {
@@ -96,6 +99,9 @@ impl Collector for Snapshot {
         self.storage(&mut page)
     }
 }
+
+/// A metric's name, its help, and how to read it from a report.
+type Figure<T> = (&'static str, &'static str, fn(&T) -> u64);
 
 impl Snapshot {
     fn ledger(&self, page: &mut Page) -> fmt::Result {
@@ -157,7 +163,6 @@ impl Snapshot {
     }
 
     fn rules(&self, page: &mut Page) -> fmt::Result {
-        type Figure<T> = (&'static str, &'static str, fn(&T) -> u64);
         let of_rules: [Figure<RuleReport>; 6] = [
             ("rule_events_total", "Events of the rule's inputs.", |it| it.events),
             ("rule_late_total", "Events that came too late to count in it.", |it| it.late),
@@ -178,13 +183,37 @@ impl Snapshot {
         let of_webhooks: [Figure<WebhookReport>; 4] = [
             ("webhook_delivered_total", "Rows that the webhook has taken.", |it| it.delivered),
             ("webhook_pending", "Rows that wait for it.", |it| it.pending),
-            ("webhook_dropped_total", "Rows given up for lack of memory.", |it| it.dropped),
+            ("webhook_dropped_total", "Rows given up.", |it| it.dropped),
             ("webhook_failures_total", "Attempts that failed.", |it| it.failures),
         ];
         let webhooks =
             || self.rules.iter().filter_map(|it| Some((&*it.name, it.webhook.as_ref()?)));
         of_webhooks.into_iter().try_for_each(|(name, help, figure)| {
             page.family(name, help, webhooks().map(|(rule, it)| ([("rule", rule)], figure(it))))
+        })
+    }
+
+    fn alerts(&self, page: &mut Page) -> fmt::Result {
+        let AlertsReport { alerts, receivers, .. } = &self.alerts;
+        let instances = alerts.iter().flat_map(|alert| {
+            [AlertState::Pending, AlertState::Firing].map(|state| {
+                let count = alert.instances.iter().filter(|it| it.state == state).count();
+                ([("alert", &*alert.name), ("state", state.name())], count as u64)
+            })
+        });
+        page.family("alert_instances", "An alert's instances.", instances)?;
+        let errors = alerts.iter().map(|it| ([("alert", &*it.name)], it.error.is_some().into()));
+        page.family("alert_error", "1 while its instances may be out of date.", errors)?;
+        let of_receivers: [Figure<WebhookReport>; 4] = [
+            ("receiver_delivered_total", "Alerts' notices that it has taken.", |it| it.delivered),
+            ("receiver_pending", "Notices that wait for it.", |it| it.pending),
+            ("receiver_dropped_total", "Notices given up.", |it| it.dropped),
+            ("receiver_failures_total", "Attempts that failed.", |it| it.failures),
+        ];
+        of_receivers.into_iter().try_for_each(|(name, help, figure)| {
+            let series =
+                receivers.iter().map(|it| ([("receiver", &*it.name)], figure(&it.deliveries)));
+            page.family(name, help, series)
         })
     }
 

@@ -1,9 +1,11 @@
 //! The routes. To add one, describe its handler with `#[utoipa::path]` and list it here.
 
+mod alerts;
 mod backfills;
 mod catalog;
 mod cluster;
 mod dashboard;
+mod exports;
 mod extract;
 mod health;
 mod ingest;
@@ -15,6 +17,7 @@ mod rules;
 mod select;
 mod table;
 mod tables;
+mod whoami;
 
 use std::sync::Arc;
 
@@ -22,28 +25,31 @@ use axum::Router;
 use axum::routing::MethodFilter;
 
 use self::table::Table;
-use crate::access::Audience::{Admin, Anyone, Ingest, Read, ReadOrIngest};
+use crate::access::Audience::{Admin, Anyone, Ingest, Known, LiveViews, Read, ReadOrIngest, Views};
 use crate::app::App;
 use crate::frames::{ASK_PATH, FORWARD_PATH};
 
 /// What a handler takes to reach the node.
 type Shared = axum::extract::State<Arc<App>>;
 
+/// What it takes to know who has called.
+type Who = axum::Extension<crate::access::Caller>;
+
 pub(crate) fn router(app: Arc<App>) -> Router {
     Table::default()
         .add(Ingest, ingest::__path_ingest, ingest::ingest)
         .add_refusing(Ingest, otlp::__path_logs, otlp::logs, otlp::refusal)
-        .add(Read, query::__path_query, query::query)
-        .add(Read, live::__path_live, live::live)
-        .add(Read, select::__path_select, select::select)
+        .add(Views, query::__path_query, query::query)
+        .add(LiveViews, live::__path_live, live::live)
+        .add(Views, select::__path_select, select::select)
         .add(Admin, catalog::__path_sql, catalog::sql)
         .add(Read, catalog::__path_streams, catalog::streams)
         .add(ReadOrIngest, catalog::__path_stream, catalog::stream)
         .add(Ingest, catalog::__path_sources, catalog::sources)
         .add(Admin, catalog::__path_forget_source, catalog::forget_source)
         .add(Admin, catalog::__path_rejects, catalog::rejects)
-        .add(Read, catalog::__path_views, catalog::views)
-        .add(Read, catalog::__path_view, catalog::view)
+        .add(Views, catalog::__path_views, catalog::views)
+        .add(Views, catalog::__path_view, catalog::view)
         .add(Admin, backfills::__path_begin_backfill, backfills::begin_backfill)
         .add(Admin, backfills::__path_backfill, backfills::backfill)
         .add(Admin, backfills::__path_backfill_sources, backfills::backfill_sources)
@@ -56,6 +62,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Read, rules::__path_rules, rules::rules)
         .add(Read, rules::__path_rule, rules::rule)
         .add(Read, rules::__path_subscribe, rules::subscribe)
+        .add(Read, alerts::__path_alerts, alerts::alerts)
+        .add(Known, whoami::__path_whoami, whoami::whoami)
         .add(Admin, health::__path_checkpoint, health::checkpoint)
         .add(Read, health::__path_status, health::status)
         .add(Read, cluster::__path_cluster, cluster::cluster)
@@ -65,6 +73,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .add(Anyone, health::__path_healthz, health::healthz)
         .add(Anyone, health::__path_readyz, health::readyz)
         .add(Read, metrics::__path_metrics, metrics::metrics)
+        .add(Read, exports::__path_exports, exports::exports)
         .add_undescribed(Anyone, MethodFilter::GET, "/", dashboard::page)
         .add_undescribed(Anyone, MethodFilter::GET, "/dashboard/{*path}", dashboard::file)
         .finish(app)

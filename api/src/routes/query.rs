@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use axum::Extension;
 use axum::extract::State;
+use axum::http::Uri;
 use axum::response::Response;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Shared;
-use super::extract::{Names, QueryString};
+use super::extract::{Names, query_parameters};
+use super::{Shared, Who};
 use crate::error::ApiError;
 use crate::reply;
 
@@ -73,11 +75,14 @@ pub(super) struct Answer {
 pub(super) async fn query(
     State(app): Shared,
     Names(view): Names<String>,
-    QueryString(parameters): QueryString,
+    Extension(caller): Who,
+    address: Uri,
 ) -> Result<Response, ApiError> {
+    let parameters = query_parameters(&address, &caller, false)?;
     let (began, format, name) = (Instant::now(), parameters.format(), view.clone());
-    let answer =
-        app.query(move |service, until| service.query_until(&name, &parameters, until)).await?;
+    let answer = app
+        .query(&caller, move |service, until| service.query_until(&name, &parameters, until))
+        .await?;
     app.query_latency.record(began.elapsed());
     Ok(reply::answer(view, answer, format).await)
 }

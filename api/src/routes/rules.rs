@@ -4,21 +4,23 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use cougar_aggregator::memory::Reservation;
 use cougar_engine::{RowsFrom, RuleReport, RuleRow, RuleRows, Service};
 use cougar_sql::suggest;
 
-use super::Shared;
 use super::catalog::pick;
 use super::extract::{Names, pairs};
 use super::live::{EVENT_STREAM_HEADERS, subscriber_place, write_problem};
+use super::{Shared, Who};
+use crate::access::{Audience, Caller};
 use crate::app::{App, Lane};
 use crate::error::ApiError;
 use crate::reply::Pieces;
+use crate::secrets::Secrets;
 use crate::wire::{self, RulesReply};
 
 /// How often a subscription looks for a change in the node, and for rows even without one: in a
@@ -33,8 +35,13 @@ const SMALL_PAGE_BYTES: usize = 16 << 10;
 
 /// Every rule, with its definition, state and counts.
 #[utoipa::path(get, path = "/v1/rules", responses((status = 200, description = "The rules", body = RulesReply)))]
-pub(super) async fn rules(State(app): Shared) -> Result<Json<RulesReply>, ApiError> {
-    Ok(Json(RulesReply { rules: app.call(Lane::Report, |service| service.rules()).await? }))
+pub(super) async fn rules(
+    State(app): Shared,
+    Extension(caller): Who,
+) -> Result<Json<RulesReply>, ApiError> {
+    Ok(Json(RulesReply {
+        rules: app.call(Lane::Report, |service| service.rules()).await?.shown_to(&caller),
+    }))
 }
 
 /// One rule, with its definition, state and counts.
@@ -46,10 +53,11 @@ pub(super) async fn rules(State(app): Shared) -> Result<Json<RulesReply>, ApiErr
 )]
 pub(super) async fn rule(
     State(app): Shared,
+    Extension(caller): Who,
     Names(name): Names<String>,
 ) -> Result<Json<RuleReport>, ApiError> {
     let rules = app.call(Lane::Report, |service| service.rules()).await?;
-    pick("rule", &name, rules, |report| &report.name)
+    pick("rule", &name, rules.shown_to(&caller), |report| &report.name)
 }
 
 /// Pushes a rule's rows, each with its id, from now on unless it is told where to begin.
@@ -66,6 +74,7 @@ pub(super) async fn rule(
 )]
 pub(super) async fn subscribe(
     State(app): Shared,
+    Extension(caller): Who,
     Names(rule): Names<String>,
     address: Uri,
     headers: HeaderMap,
@@ -74,7 +83,7 @@ pub(super) async fn subscribe(
     let place = subscriber_place(&app)?;
     let memory = app.subscriber_memory.reservation();
     let mut subscription =
-        Subscription { app, rule: rule.into(), from, changes: 0, more: false, memory };
+        Subscription { app, caller, rule: rule.into(), from, changes: 0, more: false, memory };
     // An unknown rule or id is refused with its status, before the stream begins.
     let first = subscription.ask().await?;
     let body = Pieces::body(async move |out| {
@@ -105,6 +114,7 @@ fn beginning(address: &Uri, headers: &HeaderMap) -> Result<RowsFrom, ApiError> {
 
 struct Subscription {
     app: Arc<App>,
+    caller: Caller,
     rule: Arc<str>,
     from: RowsFrom,
     /// The value of `Service::changes` just before the latest rows were fetched.
@@ -196,6 +206,7 @@ impl Subscription {
     }
 
     async fn ask(&mut self) -> Result<RuleRows, ApiError> {
+        self.app.gate.check_again(Audience::Read, &self.caller)?;
         self.changes = self.app.service()?.changes();
         let (rule, from) = (self.rule.clone(), self.from.clone());
         if !self.memory.resize(PAGE_BYTES) {

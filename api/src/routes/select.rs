@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::Uri;
 use axum::response::Response;
@@ -12,9 +13,9 @@ use cougar_select::Parameter;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Shared;
 use super::extract::pairs;
-use crate::access::Audience;
+use super::{Shared, Who};
+use crate::Role;
 use crate::body::{self, Encoding};
 use crate::error::ApiError;
 use crate::reply;
@@ -49,17 +50,22 @@ pub(super) struct Selection {
     responses((status = 200, description = "The rows, in the format asked for",
         content((Selection = "application/json"), (String = "text/csv")))),
 )]
-pub(super) async fn select(State(app): Shared, request: Request) -> Result<Response, ApiError> {
+pub(super) async fn select(
+    State(app): Shared,
+    Extension(caller): Who,
+    request: Request,
+) -> Result<Response, ApiError> {
     let (began, format) = (Instant::now(), format(request.uri())?);
-    let may_read_events = app.gate.check(Audience::Events, request.headers()).is_ok();
+    let (may_read_events, tenant) = (caller.has(Role::Events), caller.tenant());
     let encoding = Encoding::of(request.headers())?;
     let (limit, shared) = (app.limits.sql_bytes, app.clone());
     let body = body::read(&app, request.into_body(), encoding, limit).await?;
-    let selection = app.query(move |service, until| {
+    let selection = app.query(&caller, move |service, until| {
         let Statement { sql, params } =
             statement(encoding.unpack(body, &shared, service, limit)?.joined().into())?;
         let parameters = params.iter().flatten().map(Parameter::from).collect();
-        Ok(service.select(&cougar_select::Request { sql, parameters, may_read_events }, until))
+        Ok(service
+            .select(&cougar_select::Request { sql, parameters, may_read_events, tenant }, until))
     });
     let selection = selection.await??;
     app.query_latency.record(began.elapsed());

@@ -18,6 +18,7 @@ use utoipa::openapi::{
 };
 
 use super::Shared;
+use super::extract::access_token;
 use crate::access::Audience;
 use crate::app::App;
 use crate::error::ApiError;
@@ -95,12 +96,15 @@ impl Table {
         handler: impl Handler<Extractors, Arc<App>>,
         refuse: Refuse,
     ) -> Self {
-        let guarded = async move |State(app): Shared, request: Request| match app
-            .gate
-            .check(audience, request.headers())
-        {
-            Ok(()) => handler.call(request, app).await,
-            Err(refusal) => refuse(refusal, request.headers()),
+        let guarded = async move |State(app): Shared, mut request: Request| {
+            let in_address = (audience == Audience::LiveViews).then(|| access_token(request.uri()));
+            match app.gate.check(audience, request.headers(), in_address.flatten()) {
+                Ok(caller) => {
+                    request.extensions_mut().insert(caller);
+                    handler.call(request, app).await
+                }
+                Err(refusal) => refuse(refusal, request.headers()),
+            }
         };
         self.router = self.router.route(path, on(method, guarded));
         self

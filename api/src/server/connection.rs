@@ -25,12 +25,8 @@ const HEADER_BYTES: usize = 64 << 10;
 /// A refused client that has been silent for this long has stopped sending.
 const LINGER_SILENCE: Duration = Duration::from_secs(2);
 
-/// Pages may load only the node's own files, and no other site may frame or embed a reply.
-const SECURITY_HEADERS: [(&str, &str); 5] = [
-    (
-        "content-security-policy",
-        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
-    ),
+/// No other site may embed a reply.
+const SECURITY_HEADERS: [(&str, &str); 4] = [
     ("x-content-type-options", "nosniff"),
     ("cross-origin-resource-policy", "same-origin"),
     ("referrer-policy", "no-referrer"),
@@ -41,6 +37,8 @@ const SECURITY_HEADERS: [(&str, &str); 5] = [
 pub(super) struct Connection {
     pub app: Arc<App>,
     pub router: Router,
+    /// Its `Content-Security-Policy`.
+    pub policy: HeaderValue,
     pub tls: Option<Tls>,
     pub header_timeout: Duration,
     pub keep_alive: bool,
@@ -52,7 +50,7 @@ impl Connection {
         // the peer has gone, which the first read finds too.
         let _ = socket.set_nodelay(true);
         let socket = TimedSocket::new(socket, self.app.limits.stall_timeout);
-        let Some(Tls(acceptor)) = &self.tls else {
+        let Some(Tls { acceptor, .. }) = &self.tls else {
             return self.speak_http(socket).await;
         };
         let handshake = tokio::select! {
@@ -72,9 +70,10 @@ impl Connection {
         let service = service_fn(|request: Request<Incoming>| {
             let paced = |body| PacedBody::new(body, &self.app.limits, intake.clone());
             let reply = router.call(request.map(paced));
-            let intake = intake.clone();
+            let (intake, policy) = (intake.clone(), self.policy.clone());
             Box::pin(async move {
                 let mut reply = reply.await?;
+                reply.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
                 finish_headers(reply.headers_mut(), intake.lock().try_keep_alive());
                 Ok::<_, Infallible>(reply)
             })

@@ -1,5 +1,6 @@
 //! The listener. It answers from before recovery until the last request in flight has finished.
 
+mod compression;
 mod connection;
 mod timeouts;
 pub(crate) mod tls;
@@ -19,10 +20,12 @@ use tokio::time::{sleep, timeout};
 use self::connection::Connection;
 pub(crate) use self::timeouts::TimedSocket;
 pub use self::tls::Tls;
-use crate::access::Gate;
+use crate::access::{Gate, origin};
 use crate::app::{App, LANE_THREADS};
 use crate::error::ApiError;
-use crate::{Auth, IpNetwork, Limits, Syslog, Transport, postgres, routes, syslog};
+use crate::{
+    Auth, IpNetwork, JwtKey, Limits, Origin, Syslog, Tokens, Transport, postgres, routes, syslog,
+};
 
 /// How many connections over the limit are sent a refusal at once. Further ones wait in the kernel's
 /// backlog.
@@ -43,6 +46,10 @@ pub struct ServerConfig {
     pub auth: Auth,
     /// Further names that a node without tokens answers to.
     pub allowed_hosts: Vec<String>,
+    /// With it, signed tokens are taken too.
+    pub jwt_key: Option<JwtKey>,
+    /// Their pages may read, and frame the dashboard.
+    pub cors_origins: Vec<Origin>,
     pub tls: Option<Tls>,
     pub limits: Limits,
 }
@@ -54,6 +61,8 @@ impl Default for ServerConfig {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             auth: Auth::default(),
             allowed_hosts: Vec::new(),
+            jwt_key: None,
+            cors_origins: Vec::new(),
             tls: None,
             limits: Limits::default(),
         }
@@ -95,8 +104,10 @@ pub struct Server {
 impl Server {
     /// Starts listening. Until `attach`, the node shows as alive but not ready.
     pub fn start(config: ServerConfig) -> Result<Self, StartError> {
-        let gate = Gate::new(config.auth.clone(), config.address, config.allowed_hosts)
-            .ok_or(StartError::OpenByAccident(config.address))?;
+        if config.auth.is_exposed_on(config.address) {
+            return Err(StartError::OpenByAccident(config.address));
+        }
+        let gate = Gate::new(&config);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(cores.div_ceil(CORES_PER_SOCKET_THREAD).min(MAX_SOCKET_THREADS))
@@ -118,8 +129,9 @@ impl Server {
 
     /// Speaks PostgreSQL's protocol too, with the same tokens, TLS and limits. Gives the address taken.
     pub fn listen_for_postgres(&self, address: SocketAddr) -> Result<SocketAddr, StartError> {
-        Gate::new(self.auth.clone(), address, Vec::new())
-            .ok_or(StartError::OpenByAccident(address))?;
+        if self.auth.is_exposed_on(address) {
+            return Err(StartError::OpenByAccident(address));
+        }
         let runtime = self.runtime.as_ref().expect("the server is not being dropped");
         let (listener, address) = runtime
             .block_on(async { listen(address) })
@@ -158,6 +170,21 @@ impl Server {
             }
         });
         listening.map_err(|error| StartError::ListenForSyslog(config.address, error))
+    }
+
+    /// In place of those that it has. Event streams and sessions whose tokens have gone get nothing more.
+    pub fn set_tokens(&self, tokens: Tokens) {
+        self.app.gate.set_tokens(tokens);
+    }
+
+    /// As [`set_tokens`](Self::set_tokens), for signed ones.
+    pub fn set_jwt_key(&self, key: JwtKey) {
+        self.app.gate.set_key(key);
+    }
+
+    /// For new connections, if the server was started with TLS.
+    pub fn set_certificate(&self, new: &Tls) {
+        self.tls.iter().for_each(|tls| tls.replace_with(new));
     }
 
     /// Makes the node ready. Call it once.
@@ -214,17 +241,21 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 async fn accept(listener: TcpListener, app: Arc<App>, tls: Option<Tls>) {
-    let limits = &app.limits;
+    let (limits, origins) = (&app.limits, app.gate.origins());
+    let shared = |router: Router| {
+        if origins.is_empty() { router } else { router.layer(origin::cors(origins)) }
+    };
     let served = Connection {
         app: app.clone(),
-        router: routes::router(app.clone()),
+        router: shared(compression::compressing(routes::router(app.clone()))),
+        policy: origin::content_security_policy(origins),
         tls,
         header_timeout: limits.header_timeout,
         keep_alive: true,
     };
     let full = format!("the node has its limit of {} connections; try again", limits.connections);
     let turned_away = Connection {
-        router: Router::new().fallback(async move || ApiError::unavailable(full)),
+        router: shared(Router::new().fallback(async move || ApiError::unavailable(full))),
         header_timeout: TURNED_AWAY_TIMEOUT,
         keep_alive: false,
         ..served.clone()

@@ -3,7 +3,7 @@
 use cougar_api::{Auth, Client, ClientError, ServerConfig, Tls};
 use cougar_engine::Delivery;
 
-use crate::support::{INGEST, LINE, Site};
+use crate::support::{INGEST, LINE, Site, eventually};
 
 fn site_with_tokens() -> Site {
     let tokens = "ingest ingest-token\nread read-token\nadmin admin-token".parse().unwrap();
@@ -31,7 +31,10 @@ fn each_route_serves_exactly_its_roles() {
         ("GET /v1/rules", "read"),
         ("GET /v1/rules/none", "read"),
         ("GET /v1/subscribe/none", "read"),
+        ("GET /v1/alerts", "read"),
+        ("GET /v1/whoami", "ingest read"),
         ("GET /metrics", "read"),
+        ("GET /metrics/views", "read"),
         ("GET /v1/streams/s/rejects", ""),
         ("DELETE /v1/streams/s/sources/a", ""),
         ("POST /v1/checkpoint", ""),
@@ -79,6 +82,68 @@ fn another_sites_page_can_neither_read_nor_change_an_open_node() {
     let reply = site.call("GET /v1/views", &["Host: stats.example"], "");
     assert_eq!((reply.status, &*reply.headers["x-content-type-options"]), (200, "nosniff"));
     assert!(reply.headers["content-security-policy"].contains("frame-ancestors 'none'"));
+}
+
+#[test]
+fn a_listed_origin_may_read_and_frame_but_not_write() {
+    let cors_origins = vec!["https://app.example".parse().unwrap()];
+    let site = Site::with(ServerConfig { cors_origins, ..ServerConfig::default() });
+    let ours = ["Origin: https://app.example", "Sec-Fetch-Site: cross-site"];
+    let reply = site.call("GET /v1/query/totals", &ours, "");
+    assert_eq!(
+        (reply.status, &*reply.headers["access-control-allow-origin"]),
+        (200, "https://app.example")
+    );
+    let asking = [ours[0], "Access-Control-Request-Method: POST"];
+    let reply = site.call("OPTIONS /v1/select", &asking, "");
+    assert!(reply.headers["access-control-allow-headers"].contains("authorization"), "{reply:?}");
+    site.call("POST /v1/select", &ours, "SELECT 1").ok();
+    assert!(
+        site.get("/").headers["content-security-policy"]
+            .ends_with("frame-ancestors https://app.example")
+    );
+
+    site.call(INGEST, &ours, LINE).refused(403, "origin");
+    site.call("POST /v1/sql", &ours, "DROP VIEW totals").refused(403, "origin");
+    let reply = site.call("GET /v1/views", &["Origin: https://app.example.net"], "");
+    assert_eq!((reply.status, reply.headers.get("access-control-allow-origin")), (403, None));
+}
+
+#[test]
+fn only_admin_sees_more_of_an_address_than_its_host() {
+    let site = site_with_tokens();
+    let address = "http://user:hush@127.0.0.1:1/hush?key=hush";
+    let sql = format!(
+        "CREATE RECEIVER chat WITH (type = 'slack', url = '{address}');
+         CREATE RULE r WITH (lateness = '0s', webhook = '{address}') AS SELECT ts, k FROM s;
+         CREATE ALERT a WITH (every = '1s', notify = 'chat') AS SELECT 'it' AS name"
+    );
+    site.service.sql(&sql, false).unwrap();
+    site.service.ingest("s", LINE.as_bytes(), Delivery::AtLeastOnce).unwrap();
+    let call = |token: &str, request: &str, body| {
+        let reply = site.call(request, &[&format!("Authorization: Bearer {token}-token")], body);
+        assert_eq!(reply.status, 200, "{request}: {reply:?}");
+        reply.body
+    };
+    eventually("both deliveries have failed", || {
+        ["GET /v1/alerts", "GET /v1/rules/r"]
+            .iter()
+            .all(|it| call("read", it, "").contains("refused"))
+    });
+    for path in ["alerts", "rules", "rules/r", "streams", "streams/r"] {
+        let request = format!("GET /v1/{path}");
+        assert!(call("admin", &request, "").contains("hush"), "{path}");
+        let shown = call("read", &request, "");
+        assert!(shown.contains("127.0.0.1") && !shown.contains("hush"), "{shown}");
+    }
+    let shows = ["SHOW RULES", "SHOW STREAMS", "SHOW RECEIVERS", "SHOW ALERTS", "SHOW CREATE r"];
+    for sql in shows {
+        let reply = site.call("POST /v1/select", &["Authorization: Bearer read-token"], sql);
+        assert!(!reply.body.contains("hush"), "{sql}: {reply:?}");
+    }
+    assert!(
+        !(call("read", "GET /v1/status", "") + &call("read", "GET /metrics", "")).contains("hush")
+    );
 }
 
 #[test]

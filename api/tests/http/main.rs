@@ -13,3 +13,4 @@ mod rules;
 mod select;
 mod support;
 mod syslog;
+mod tenants;

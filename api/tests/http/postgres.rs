@@ -17,13 +17,13 @@ use crate::support::{Site, eventually};
 
 const ENDLESS: &str = "SELECT count(*) FROM generate_series(1, 100000000000)";
 
-struct Client {
+pub struct Client {
     socket: TcpStream,
     input: BytesMut,
     key: (i32, SecretKey),
 }
 
-fn listen(site: &Site) -> SocketAddr {
+pub fn listen(site: &Site) -> SocketAddr {
     site.server.listen_for_postgres("127.0.0.1:0".parse().unwrap()).unwrap()
 }
 
@@ -35,7 +35,7 @@ impl Client {
     }
 
     /// With what it was told.
-    fn log_in(address: SocketAddr, password: &str) -> (Self, String) {
+    pub fn log_in(address: SocketAddr, password: &str) -> (Self, String) {
         let mut client = Self::connect(address);
         let mut told = client.send(&Startup::new()).replies();
         if told == "password?" {
@@ -51,7 +51,7 @@ impl Client {
         self
     }
 
-    fn ask(&mut self, sql: &str) -> String {
+    pub fn ask(&mut self, sql: &str) -> String {
         self.send(&Query::new(sql.into())).replies()
     }
 
@@ -76,8 +76,11 @@ impl Client {
                 Reply::NoticeResponse(it) => all.push(it.fields[0].1.clone()),
                 Reply::ParameterDescription(it) => all.push(format!("{:?}", it.types)),
                 Reply::DataRow(mut it) => {
-                    let length = it.data.get_i32().max(0) as usize;
-                    all.push(it.data[..length].escape_ascii().to_string());
+                    let cells = (0..it.field_count).map(|_| {
+                        let length = it.data.get_i32().max(0) as usize;
+                        it.data.split_to(length).escape_ascii().to_string()
+                    });
+                    all.push(Vec::from_iter(cells).join(" | "));
                 }
                 Reply::CommandComplete(it) => all.push(it.tag),
                 Reply::EmptyQueryResponse(_) => all.push("empty".into()),

@@ -22,6 +22,19 @@ fn a_large_reply_comes_in_pieces_that_make_up_the_whole_answer() {
 }
 
 #[test]
+fn a_reply_is_compressed_only_for_a_client_that_asks() {
+    let site = Site::new();
+    site.call(INGEST, &[], lines(0..5000)).ok();
+    let plain = site.get("/v1/query/totals?by=k");
+    let packed = site.call("GET /v1/query/totals?by=k", &["Accept-Encoding: gzip"], "");
+    assert_eq!(
+        (plain.headers.get("content-encoding"), &*packed.headers["content-encoding"]),
+        (None, "gzip")
+    );
+    assert_eq!(packed.body, plain.body);
+}
+
+#[test]
 fn awkward_keys_stay_text_in_csv_and_prometheus() {
     let site = Site::new();
     site.call(INGEST, &[], lines([Some(""), Some("=1+1"), Some("a\"\\\nb"), None])).ok();

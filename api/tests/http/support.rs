@@ -124,6 +124,10 @@ impl Socket {
                 self.line();
             }
         }
+        if headers.get("content-encoding").is_some_and(|it| it == "gzip") {
+            let packed = std::mem::take(&mut body);
+            flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut body).unwrap();
+        }
         Reply { status, headers, body: String::from_utf8(body).unwrap() }
     }
 

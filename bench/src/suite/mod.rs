@@ -1,5 +1,6 @@
 //! The benchmarks behind Cougar's targets. Each gives findings: figures, and whether a target is met.
 
+mod alerts;
 mod baselines;
 mod cores;
 mod finding;
@@ -61,6 +62,8 @@ pub enum Benchmark {
     Rules,
     /// A rule's cost with a window 100 times as long
     WindowLength,
+    /// 1,000 alerts every 15 s, at two rates of events
+    Alerts,
     /// Against one HBase increment for each event; needs --hbase
     Puma2,
 }
@@ -107,6 +110,7 @@ impl Benchmark {
             Self::Idle => suite.idle(),
             Self::Rules => suite.rules(),
             Self::WindowLength => suite.window_length(),
+            Self::Alerts => suite.alerts(),
             Self::Puma2 => suite.puma2(),
         }
     }

@@ -28,7 +28,7 @@ pub fn streams(parts: Vec<Vec<StreamReport>>, catalog: &Catalog) -> Vec<StreamRe
         }
         // A hint is true of the stream if it is of every partition that has events.
         let mut all_hints = parts.iter().filter(|part| part.accepted > 0).map(|part| &part.hints);
-        let mut hints = all_hints.next().cloned().unwrap_or_default();
+        let mut hints = all_hints.next().unwrap_or(&parts.first()?.hints).clone();
         all_hints.for_each(|others| hints.retain(|hint| others.contains(hint)));
         Some(StreamReport {
             topic,

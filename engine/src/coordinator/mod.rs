@@ -7,6 +7,7 @@
 
 mod backfills;
 mod events;
+mod exports;
 mod gather;
 mod host;
 mod merge;
@@ -18,8 +19,10 @@ mod spool;
 mod standalone;
 mod statements;
 mod tables;
+mod tenants;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Reservation;
@@ -28,18 +31,22 @@ use cougar_aggregator::scan::Cancellation;
 use cougar_select::{Description, Selection};
 
 use self::backfills::{BeginImport, DescribeImport, EndImport, ImportLines, StageImport};
+pub use self::exports::ExportedView;
+use self::exports::ReadTotals;
 pub use self::gather::in_parallel;
-use self::gather::{all_partitions, gather};
+use self::gather::{all_partitions, gather, with_saved};
 pub use self::host::{Change, CoverageHints, Host, NodeRef, Remotes};
 use self::operations::*;
 use self::request::{Local, Operation};
 pub use self::request::{Request, Response, to_json};
 use self::scan::PartialScan;
 use self::select::PartialSelect;
+pub(crate) use self::select::run as run_select;
+use crate::alerts::AlertStatuses;
 use crate::reports::*;
 use crate::{
-    Backfills, Body, Delivery, Done, Error, Member, Placement, SelectError, Service, Sink,
-    SqlOptions, StoredFormat,
+    AlertsReport, Backfills, Body, Delivery, Done, Error, Member, Placement, SelectError, Service,
+    Sink, SqlOptions, StoredFormat, Tenant,
 };
 
 /// Runs another node's request on this one's partitions, and returns the [`Response`] as JSON.
@@ -78,6 +85,8 @@ pub fn serve(
         Rejects::NAME => run::<Rejects>,
         Rules::NAME => run::<Rules>,
         ReadRows::NAME => run::<ReadRows>,
+        Alerts::NAME => run::<Alerts>,
+        ReadTotals::NAME => run::<ReadTotals>,
         unknown => return Err(other_release(format!("it has no operation \"{unknown:.60}\""))),
     };
     run(
@@ -93,7 +102,7 @@ pub fn other_release(cause: impl std::fmt::Display) -> Error {
 }
 
 /// Any of the host's partitions can say how far retention has come.
-fn now(host: &dyn Host) -> Now {
+pub(crate) fn now(host: &dyn Host) -> Now {
     let wall_micros = host.now_micros();
     let node = all_partitions(host).find_map(|partition| host.local(partition));
     let retention_micros = node.map_or(wall_micros, |it| it.context.retention.at(wall_micros));
@@ -101,7 +110,10 @@ fn now(host: &dyn Host) -> Now {
 }
 
 /// Does `work` again if it fails and the definitions have changed, here or on another node.
-fn with_catalog<T, E>(host: &dyn Host, work: impl Fn(&Catalog) -> Result<T, E>) -> Result<T, E> {
+pub(crate) fn with_catalog<T, E>(
+    host: &dyn Host,
+    work: impl Fn(&Catalog) -> Result<T, E>,
+) -> Result<T, E> {
     let mut catalog = host.known_catalog();
     for _ in 1..scan::MAX_ATTEMPTS {
         let outcome = work(&catalog);
@@ -180,11 +192,16 @@ impl<H: Host> Service for H {
     ) -> Result<Answer, Error> {
         let now = now(self);
         with_catalog(self, |catalog| {
+            let open = parameters.tenant().map(|tenant| catalog.open_to(tenant));
+            let catalog = open.as_ref().unwrap_or(catalog);
             let known = catalog.views().map(|view| view.name.as_str());
             let view = catalog.view(name).ok_or_else(|| Error::not_found("view", name, known))?;
             let query = Query::plan(view.clone(), parameters, now)?;
-            scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
-                Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
+            tenants::guarded(self, parameters.tenant(), || {
+                scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
+                    parameters.tenant().inspect(|_| tenants::reword(&mut input.warnings));
+                    Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
+                })
             })
         })
     }
@@ -197,7 +214,8 @@ impl<H: Host> Service for H {
         let now = now(self);
         with_catalog(self, |catalog| {
             let query = cougar_select::Query::plan(catalog, request, now)?;
-            Ok(select::run(self, &query, request, now, cancellation)?)
+            let run = || select::run(self, &query, request, now, cancellation);
+            Ok(tenants::guarded(self, request.tenant.as_deref(), run)?)
         })
     }
 
@@ -223,6 +241,32 @@ impl<H: Host> Service for H {
         let gathered = gather(self, all_partitions(self), &Views, &[])?;
         let parts = gathered.or_saved(self, |saved| saved.views(now(self).retention_micros))?;
         Ok(merge::views(parts, &self.known_catalog()))
+    }
+
+    fn views_open_to(
+        &self,
+        tenant: &Arc<Tenant>,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<ViewReport>, Error> {
+        tenants::views(self, tenant, cancellation)
+    }
+
+    fn exports(&self) -> Result<Vec<ExportedView>, Error> {
+        exports::read(self)
+    }
+
+    /// While their node is out of reach, they are listed as they were at its last checkpoint, with the reason.
+    fn alerts(&self) -> Result<AlertsReport, Error> {
+        let catalog = self.known_catalog();
+        if catalog.alerts().next().is_none() && catalog.receivers().next().is_none() {
+            return Ok(AlertsReport::default());
+        }
+        gather(self, [0], &Alerts, &[])?.one().or_else(|error| {
+            let saved = with_saved(self, 0, |saved| Ok(saved.alerts())).ok().flatten();
+            let mut report = AlertStatuses::default().report(&catalog, &saved.unwrap_or_default());
+            report.alerts.iter_mut().for_each(|alert| alert.error = Some(error.to_string()));
+            Ok(report)
+        })
     }
 
     fn tables(&self) -> Result<Vec<TableReport>, Error> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::request::{Local, Operation};
 use crate::partition::reports;
 use crate::reports::*;
-use crate::{Body, Delivery, Error, ErrorKind, Framing, Labels, Node, Sink, rules};
+use crate::{AlertsReport, Body, Delivery, Error, ErrorKind, Framing, Labels, Node, Sink, rules};
 
 #[derive(Serialize, Deserialize)]
 pub struct Ingest {
@@ -188,6 +188,21 @@ impl Operation for Rules {
         let address = local.host.remotes().map(|remotes| remotes.address().to_owned());
         let here = |report| RuleReport { node: address.clone(), ..report };
         local.each(|_, node| Ok(node.rules.runner.reports().into_iter().map(here).collect()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Alerts;
+
+impl Operation for Alerts {
+    const NAME: &str = "alerts";
+    type Output = Vec<AlertsReport>;
+
+    fn run(&self, local: &mut Local<'_>, _: Sink<'_>) -> Result<Self::Output, Error> {
+        local.each(|local, node| {
+            let metadata = node.partition.read(|head| head.metadata.alerts.clone());
+            Ok(node.alerts.report(&local.catalog, &metadata))
+        })
     }
 }
 

@@ -93,7 +93,7 @@ impl PartialScan {
         for partition in missing.keys() {
             partials.extend(with_saved(host, *partition, |saved| {
                 let mut bulk = Spool::new(&host.config().data, host.query_memory().shared());
-                let input = input_of(&scan.view, saved.snapshot(&scan.view));
+                let input = input_of(host, scan, saved.snapshot(&scan.view), cancellation)?;
                 let write = &mut |piece: &[u8]| bulk.write(piece);
                 Ok((write_partial(host, (scan, &input), self.asked(), write, cancellation)?, bulk))
             })?);
@@ -146,14 +146,14 @@ pub fn with_input<T>(
     parameters: &Parameters,
     now: Now,
     cancellation: &Cancellation,
-    read: impl FnOnce(&Input) -> Result<T, Error>,
+    read: impl FnOnce(&mut Input) -> Result<T, Error>,
 ) -> Result<T, Error> {
     cancellation.check()?;
-    if let Some(mut local) = all_local(host) {
+    if let Some(mut local) = all_local(host, cancellation) {
         let mut input = local_input(&mut local, scan, parameters.committed())?;
         if local.nodes.len() == all_partitions(host).len() {
             input.warnings.extend(stale_warning(&local.partitions(), local.stale.take()));
-            return read(&input).map_err(|error| excuse_damage(&local, error));
+            return read(&mut input).map_err(|error| excuse_damage(&local, error));
         }
     }
     let key = (scan.view.id, parameters.committed());
@@ -168,21 +168,22 @@ pub fn with_input<T>(
         segment_version: Version::Two,
     };
     for _ in 0..MAX_ATTEMPTS {
-        let input = request.gather(host, scan, cancellation)?;
+        let mut input = request.gather(host, scan, cancellation)?;
         if confirm_coverage(host, key, &mut request.coverage, &input.coverage) {
-            return read(&input);
+            return read(&mut input);
         }
     }
     Err(changed())
 }
 
 /// All the partitions, caught up, if this node owns them all. It may yet turn out to have lost some.
-pub(super) fn all_local(host: &dyn Host) -> Option<Local<'_>> {
+pub(super) fn all_local<'a>(host: &'a dyn Host, cancellation: &Cancellation) -> Option<Local<'a>> {
     let all = Vec::from_iter(all_partitions(host));
     let is_own = |partition: &u32| {
         host.remotes().is_none_or(|it| it.owner(*partition).as_deref() == Some(it.address()))
     };
-    let mut local = all.iter().all(is_own).then(|| Local::new(host, &all, 0, &[]))?;
+    let mut local =
+        all.iter().all(is_own).then(|| Local::new(host, &all, 0, &[]).until(cancellation))?;
     local.catch_up();
     Some(local)
 }
@@ -238,7 +239,10 @@ pub(super) fn local_inputs<T>(
         {
             node.install(&local.catalog)?;
         }
-        let wanted = Vec::from_iter(scans.iter().map(|scan| (&*scan.view.name, Some(*scan))));
+        // A tenant's range is that of all its keys, and not only of those that the scan reads.
+        let wanted = Vec::from_iter(
+            scans.iter().map(|scan| (&*scan.view.name, Some(*scan).filter(|it| !it.hides_rows()))),
+        );
         let (snapshots, found) = node.snapshots(&wanted, committed, &read)?;
         let fits = snapshots.iter().zip(scans).all(|(Snapshot { view, .. }, scan)| {
             view.id == scan.view.id && (committed || view.identity() == scan.view.identity())
@@ -246,13 +250,14 @@ pub(super) fn local_inputs<T>(
         if fits { Ok((snapshots.into_iter(), found)) } else { Err(changed()) }
     })?;
     let (mut snapshots, found): (Vec<_>, Vec<T>) = taken.into_iter().unzip();
-    let inputs = scans.iter().map(|Scan { view, range, .. }| {
-        let mut input = input_of(view, snapshots.iter_mut().filter_map(Iterator::next));
+    let inputs = scans.iter().map(|scan @ Scan { view, range, .. }| {
+        let own = snapshots.iter_mut().filter_map(Iterator::next);
+        let mut input = input_of(local.host, scan, own, &local.cancellation)?;
         let [start, end] = [range.start, range.end].map(|it| ceil(it, view.bucket_seconds));
         input.warnings.extend(rule_warnings(local, view.stream, Span { start, end }));
-        input
+        Ok(input)
     });
-    Ok((inputs.collect(), found))
+    Ok((inputs.collect::<Result<_, Error>>()?, found))
 }
 
 /// What the rules that feed a stream have missed at these times.
@@ -264,7 +269,13 @@ pub(super) fn rule_warnings(local: &Local<'_>, stream: u64, times: Span) -> Vec<
     local.nodes.iter().flat_map(|(_, node)| of_node(node)).collect()
 }
 
-pub fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> Input {
+pub fn input_of(
+    host: &dyn Host,
+    scan: &Scan,
+    snapshots: impl IntoIterator<Item = Snapshot>,
+    cancellation: &Cancellation,
+) -> Result<Input, Error> {
+    let view = &scan.view;
     let (mut sources, mut coverage, mut is_outdated) = (Vec::new(), Coverage::default(), false);
     for mut snapshot in snapshots {
         is_outdated |= snapshot.view.lineage.amended < view.lineage.amended;
@@ -292,7 +303,10 @@ pub fn input_of(view: &View, snapshots: impl IntoIterator<Item = Snapshot>) -> I
             view.name
         )
     }));
-    input
+    if scan.hides_rows() {
+        host.query_memory().run(cancellation, |memory| input.narrow(scan, memory))?;
+    }
+    Ok(input)
 }
 
 /// In a cluster, pages that are missing are no damage if a successor has cleaned them up.

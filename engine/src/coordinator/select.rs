@@ -19,6 +19,7 @@ use super::host::Host;
 use super::request::{Local, Operation};
 use super::scan::{self, Partial};
 use super::spool::Spool;
+use super::tenants;
 use crate::{Error, Sink};
 
 /// A statement as it travels. Each node plans it again, and must come to the same plan.
@@ -97,13 +98,13 @@ impl PartialSelect {
         Ok(parts)
     }
 
-    /// Inputs that hold every partition once.
+    /// Inputs that hold every partition once, and whether any of those did not give its latest events.
     fn gather(
         &self,
         host: &dyn Host,
         query: &Query,
         cancellation: &Cancellation,
-    ) -> Result<Vec<SourceInput<'static>>, Error> {
+    ) -> Result<(Vec<SourceInput<'static>>, bool), Error> {
         let Gathered { responses, missing } =
             gather_until(host, all_partitions(host), self, &[], cancellation)?;
         let (mut nodes, mut stale) = (Vec::new(), Vec::new());
@@ -113,12 +114,16 @@ impl PartialSelect {
         }
         for partition in missing.keys() {
             nodes.extend(with_saved(host, *partition, |saved| {
-                let inputs = Vec::from_iter(query.sources().iter().map(|source| match source {
+                let inputs = query.sources().iter().map(|source| match source {
                     Source::View(scan) => {
-                        SourceInput::View(scan::input_of(&scan.view, saved.snapshot(&scan.view)))
+                        scan::input_of(host, scan, saved.snapshot(&scan.view), cancellation)
+                            .map(SourceInput::View)
                     }
-                    Source::Events { .. } => SourceInput::Events(Box::new(SentEvents::default())),
-                }));
+                    Source::Events { .. } => {
+                        Ok(SourceInput::Events(Box::new(SentEvents::default())))
+                    }
+                });
+                let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
                 let mut bulk = Spool::new(&host.config().data, host.query_memory().shared());
                 let parts =
                     self.write(host, query, &inputs, &mut |piece| bulk.write(piece), cancellation)?;
@@ -149,7 +154,8 @@ impl PartialSelect {
                 }
             })
         };
-        query.sources().iter().map(input).collect()
+        let inputs = query.sources().iter().map(input).collect::<Result<_, Error>>()?;
+        Ok((inputs, !(stale.is_empty() && missing.is_empty())))
     }
 }
 
@@ -161,17 +167,29 @@ pub fn run(
     now: Now,
     cancellation: &Cancellation,
 ) -> Result<Selection, Error> {
-    let answer = |inputs: &[SourceInput<'_>]| {
-        Ok(host.query_memory().run(cancellation, |memory| query.run(inputs, memory))?)
+    let reword = |warnings: &mut _| request.tenant.iter().for_each(|_| tenants::reword(warnings));
+    let answer = |mut inputs: Vec<SourceInput<'_>>, lacks_partitions| {
+        for input in &mut inputs {
+            if let SourceInput::View(input) = input {
+                reword(&mut input.warnings);
+            }
+        }
+        let mut selection =
+            host.query_memory().run(cancellation, |memory| query.run(&inputs, memory))?;
+        selection.lacks_partitions = lacks_partitions;
+        Ok(selection)
     };
     if query.sources().is_empty() {
-        return answer(&[]);
-    } else if let Some(mut local) = scan::all_local(host) {
+        return answer(Vec::new(), false);
+    } else if let Some(mut local) = scan::all_local(host, cancellation) {
         let inputs = local_inputs(&mut local, query)?;
         if local.nodes.len() == all_partitions(host).len() {
-            let mut selection =
-                answer(&inputs).map_err(|error| scan::excuse_damage(&local, error))?;
-            selection.warnings.extend(scan::stale_warning(&local.partitions(), local.stale.take()));
+            let mut stale =
+                Vec::from_iter(scan::stale_warning(&local.partitions(), local.stale.take()));
+            reword(&mut stale);
+            let mut selection = answer(inputs, !stale.is_empty())
+                .map_err(|error| scan::excuse_damage(&local, error))?;
+            selection.warnings.extend(stale);
             return Ok(selection);
         }
     }
@@ -187,7 +205,8 @@ pub fn run(
         coverages: query.sources().iter().map(hint).collect(),
     };
     for _ in 0..scan::MAX_ATTEMPTS {
-        let (inputs, mut is_settled) = (partial.gather(host, query, cancellation)?, true);
+        let ((inputs, lacks_partitions), mut is_settled) =
+            (partial.gather(host, query, cancellation)?, true);
         for ((source, input), guess) in
             query.sources().iter().zip(&inputs).zip(&mut partial.coverages)
         {
@@ -197,7 +216,7 @@ pub fn run(
             }
         }
         if is_settled {
-            return answer(&inputs);
+            return answer(inputs, lacks_partitions);
         }
     }
     Err(scan::changed())

@@ -30,6 +30,9 @@ pub(super) fn execute(
         if applied.catalog.rules().any(|rule| rule.sets_max_wait) {
             check_upgraded(host, StoredFormat::RULES_2, "max_wait can be set")?;
         }
+        if uses_alerts_1(&applied.catalog) {
+            check_upgraded(host, StoredFormat::ALERTS_1, "these statements can be run")?;
+        }
         if let Some(what) = applied.catalog.streams().find_map(|it| version_2_feature(it)) {
             check_upgraded(host, StoredFormat::STREAMS_2, &format!("{what} can be used"))?;
         }
@@ -70,6 +73,13 @@ pub(super) fn execute(
         }
     }
     Ok(SqlReport { results, losses })
+}
+
+fn uses_alerts_1(catalog: &Catalog) -> bool {
+    catalog.alerts().next().is_some()
+        || catalog.receivers().next().is_some()
+        || catalog.rules().any(|rule| rule.has_later_forms())
+        || catalog.views().any(|view| view.export)
 }
 
 pub(super) fn check_upgraded(

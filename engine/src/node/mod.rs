@@ -11,6 +11,7 @@ use cougar_checkpoint::{Checkpoints, StoredSegment};
 use cougar_ingest::record::Position;
 
 pub use self::open::Parts;
+use crate::alerts::AlertStatuses;
 use crate::backfill::Backfiller;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
@@ -28,20 +29,29 @@ use crate::{Error, LogStatus, MemoryStatus, Status, StoreStatus, TopicProblems};
 /// Alone it is a whole [`Service`](crate::Service); a cluster runs one for each partition. Dropping it
 /// stops it without a checkpoint, as a crash would. [`close`](crate::Service::close) makes one.
 pub struct Node {
+    /// `None` in a [`handle`](Self::handle). It comes first, so that it is dropped first.
+    owner: Option<Ownership>,
     pub(crate) context: Arc<Context>,
     pub(crate) partition: Arc<Partition>,
     pub(crate) history: Arc<History>,
     pub(crate) checkpoints: Arc<Checkpoints>,
     pub(crate) checkpointer: Arc<Checkpointer>,
-    pub(crate) ingester: Ingester,
-    pub(crate) definer: Definer,
+    pub(crate) ingester: Arc<Ingester>,
+    pub(crate) definer: Arc<Definer>,
     pub(crate) backfiller: Arc<Backfiller>,
     pub(crate) importer: Arc<Importer>,
     pub(crate) rules: Arc<Scheduler>,
+    pub(crate) alerts: Arc<AlertStatuses>,
     pub topic_problems: TopicProblems,
-    committer: Arc<Committer>,
+    pub(crate) committer: Arc<Committer>,
     compactor: Arc<Compactor>,
     janitor: Arc<Janitor>,
+}
+
+/// Stops the node when it is dropped.
+struct Ownership {
+    context: Arc<Context>,
+    committer: Arc<Committer>,
     /// Keeps other processes out of the data folder.
     folder_lock: Option<std::fs::File>,
 }
@@ -168,15 +178,43 @@ impl Node {
         status
     }
 
-    /// Lets the committer finish what it has been given, and ends every thread.
+    /// The same node for one of its own threads, which must not keep it running.
+    fn handle(&self) -> Self {
+        Self {
+            owner: None,
+            context: self.context.clone(),
+            partition: self.partition.clone(),
+            history: self.history.clone(),
+            checkpoints: self.checkpoints.clone(),
+            checkpointer: self.checkpointer.clone(),
+            ingester: self.ingester.clone(),
+            definer: self.definer.clone(),
+            backfiller: self.backfiller.clone(),
+            importer: self.importer.clone(),
+            rules: self.rules.clone(),
+            alerts: self.alerts.clone(),
+            topic_problems: TopicProblems::default(),
+            committer: self.committer.clone(),
+            compactor: self.compactor.clone(),
+            janitor: self.janitor.clone(),
+        }
+    }
+
     pub(crate) fn stop(&self) {
+        self.owner.iter().for_each(Ownership::stop);
+    }
+}
+
+impl Ownership {
+    /// Lets the committer finish what it has been given, and ends every thread.
+    fn stop(&self) {
         self.context.stop();
         self.committer.close();
         self.context.tasks.join();
     }
 }
 
-impl Drop for Node {
+impl Drop for Ownership {
     fn drop(&mut self) {
         self.stop();
     }

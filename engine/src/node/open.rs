@@ -11,8 +11,8 @@ use cougar_ingest::log::{FolderDisk, LocalLog, Log};
 use cougar_notify::Notifier;
 use cougar_sql::lookup::Tables;
 
-use super::Node;
 use super::full_disk::SharedDisk;
+use super::{Node, Ownership};
 use crate::backfill::Backfiller;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
@@ -28,7 +28,7 @@ use crate::janitor::Janitor;
 use crate::partition::{Partition, Placement};
 use crate::retention::{RetentionClock, Uptime, system_uptime};
 use crate::rules::{Deliverer, Peers, Runner, Scheduler};
-use crate::{Config, Error, ErrorKind, StoredFormats, saved};
+use crate::{Config, Error, ErrorKind, StoredFormats, alerts, saved};
 
 /// Everything outside a node that it touches, so that a cluster or a simulation can bring its own.
 #[non_exhaustive]
@@ -102,7 +102,9 @@ impl Node {
             ..Parts::new(disk.log.clone(), store.clone())
         };
         let mut node = disk.start(&store, || Self::assemble(config.clone(), parts()))?;
-        node.folder_lock = Some(lock);
+        if let Some(owner) = &mut node.owner {
+            owner.folder_lock = Some(lock);
+        }
         Ok(node)
     }
 
@@ -149,27 +151,33 @@ impl Node {
             Arc::new(Checkpointer::new(&context, &history, &checkpoints, runner.clone())?);
         let committer = Committer::start(&context, &history, &checkpointer)?;
 
+        let is_alone = parts.peers.is_none();
         let rules = Arc::new(Scheduler::new(runner.clone(), committer.clone(), parts.peers));
         // If the log has no room, the rules' thread tries again.
         rules.note_start().or_else(|_| context.tasks.check())?;
         let importer = Arc::new(Importer::new(&context, &partition, &checkpoints));
         let node = Self {
+            owner: Some(Ownership {
+                context: context.clone(),
+                committer: committer.clone(),
+                folder_lock: None,
+            }),
             janitor: Arc::new(Janitor::new(&context, &history, &importer)),
             importer,
-            ingester: Ingester {
+            ingester: Arc::new(Ingester {
                 context: context.clone(),
                 partition: partition.clone(),
                 committer: committer.clone(),
                 rules: runner.statuses.clone(),
-            },
-            definer: Definer {
+            }),
+            definer: Arc::new(Definer {
                 context: context.clone(),
                 history: history.clone(),
                 checkpointer: checkpointer.clone(),
                 committer: committer.clone(),
                 rules: rules.clone(),
                 one_at_a_time: Default::default(),
-            },
+            }),
             backfiller: Arc::new(Backfiller {
                 context: context.clone(),
                 history: history.clone(),
@@ -193,7 +201,7 @@ impl Node {
             rules,
             committer,
             topic_problems: Default::default(),
-            folder_lock: None,
+            alerts: Arc::default(),
         };
         whole_log.move_to(u64::MAX)?;
         if parts.upkeep_threads {
@@ -207,6 +215,10 @@ impl Node {
             let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
             let deliverer = Deliverer::new(node.rules.clone(), notifier);
             tasks.spawn("webhooks", || deliverer.run())?;
+            if is_alone {
+                let handle = node.handle();
+                tasks.spawn("alerts", move || alerts::run(&handle, &handle.context.tasks))?;
+            }
         } else {
             node.backfiller.finish(|_| true)?;
         }

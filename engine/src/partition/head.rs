@@ -81,6 +81,7 @@ impl Head {
             let view = self.metadata.views.entry(routed.view.id).or_default();
             (view.span, view.truncated) =
                 (view.span.union(routed.span), view.truncated + routed.truncated);
+            routed.totals.iter().for_each(|more| Arc::make_mut(&mut view.totals).add(more));
         }
         memtables.add(batch)
     }
@@ -142,6 +143,7 @@ impl Head {
             };
             let known = views.entry(old.id).or_default();
             known.change_coverage(|coverage| coverage.retain_states(new));
+            known.totals = Arc::new(known.totals.kept_by(new));
             known.amendments.redefine(catalog.definitions_version(), old, new);
             // A longer retention cannot bring back what the shorter one let go.
             let expired =
@@ -284,10 +286,14 @@ impl Head {
         catalog: &Catalog,
         end: u64,
         warm_from: Option<u64>,
+        now_micros: i64,
     ) {
         let rules = &mut self.metadata.rules;
         let since = |id| rules.since.get(&id).copied().unwrap_or(self.position);
         rules.since = placement.rules(catalog).map(|rule| (rule.id, since(rule.id))).collect();
+        let timers = placement.rules(catalog).flat_map(|rule| rule.timers());
+        let logged_to = |id| rules.timers.get(&id).copied().unwrap_or(now_micros);
+        rules.timers = timers.map(|timer| (timer.id, logged_to(timer.id))).collect();
         rules.warming.extend(warm_from.map(|from| (catalog.version(), from)));
         rules.list_from(self.position);
         rules.shuffled_times.retain(|id, _| catalog.streams().any(|stream| stream.id == *id));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Catalog, Stream};
+use cougar_aggregator::export::Totals;
 use cougar_aggregator::scan::Coverage;
 use cougar_aggregator::segment::Amendments;
 use cougar_aggregator::span::{Span, SpanSet};
@@ -11,6 +12,7 @@ use cougar_ingest::erase::LogDeletion;
 use cougar_ingest::ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
+use super::alerts::AlertMetadata;
 use super::rules::RuleMetadata;
 use super::tables::TableMetadata;
 use super::time_index::TimeIndex;
@@ -38,6 +40,8 @@ pub struct Metadata {
     /// Those whose events the log still has, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deletions: Vec<LogDeletion>,
+    #[serde(default, skip_serializing_if = "AlertMetadata::is_unused")]
+    pub alerts: Arc<AlertMetadata>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,6 +78,8 @@ pub struct ViewMetadata {
     /// By place, for each key that was added: it is NULL for the records up to this position.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys_since: BTreeMap<usize, u64>,
+    #[serde(default, skip_serializing_if = "Totals::is_empty")]
+    pub totals: Arc<Totals>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -158,7 +164,9 @@ impl Metadata {
         self.stream(name)
     }
 
+    /// Of the ledgers and the views' running totals.
     pub fn ledger_bytes(&self) -> usize {
-        self.streams.values().map(|stream| stream.ledger.heap_bytes()).sum()
+        let totals = self.views.values().map(|view| view.totals.heap_bytes());
+        self.streams.values().map(|stream| stream.ledger.heap_bytes()).chain(totals).sum()
     }
 }

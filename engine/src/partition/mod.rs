@@ -4,6 +4,7 @@
 //! checkpoint. It moves only under the one lock in here. That lock is held for a whole record, so whoever
 //! takes it sees whole requests, and it is never held across I/O.
 
+pub mod alerts;
 mod head;
 mod memtables;
 mod metadata;
@@ -219,12 +220,13 @@ impl Partition {
                     None => Some(next).filter(|next| next.version() > catalog.version()),
                 };
                 if let Some(next) = next {
-                    head.install_rules(self.placement, &next, record.end, warm_from);
+                    head.install_rules(self.placement, &next, record.end, warm_from, now_micros);
                     let (partition, saved) = (self.placement.partition, self.checkpoints.current());
                     let site =
                         Site { partition, position: head.position, contents: &saved.contents };
                     head.install(next, now_micros, &site, memtables)?;
                     self.context.wake.backfill.notify();
+                    self.context.wake.alerts.notify();
                 }
             }
             Entry::Rows(rows) => {
@@ -237,6 +239,12 @@ impl Partition {
                     head.metadata.duplicates.insert(record.end);
                 }
             }
+            Entry::Rules(RuleNote::Ticks { timer, from, to }) => {
+                if !head.metadata.rules.tick(timer, from, to) {
+                    head.metadata.duplicates.insert(record.end);
+                }
+            }
+            Entry::Alerts(note) => Arc::make_mut(&mut head.metadata.alerts).apply(note, &catalog),
             Entry::Rules(RuleNote::Outage { .. }) => {
                 head.metadata.rules.version_2_from.get_or_insert(record.end);
             }

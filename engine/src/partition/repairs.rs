@@ -53,6 +53,13 @@ pub(super) fn carry_out(
         let (Some(view), Some(known)) = (catalog.view_by_id(id), views.get_mut(&id)) else {
             continue;
         };
+        // A deleted key must not live on as a label. All partitions must drop a series or none: Prometheus
+        // copes with one that starts again, but not with one that falls part of the way.
+        if matches!(repair.kind, RepairKind::Delete(_))
+            && (!erasure.keys.is_empty() || erasure.span == Span::ALL)
+        {
+            known.totals = known.totals.without(&erasure).into();
+        }
         known.span = erasure.leaves_of(known.span);
         known.amendments.erase(repair.version, erasure);
         let RepairKind::Replace(Replacement { backfill, partition, span, .. }) = &repair.kind

@@ -32,6 +32,7 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             .filter_map(|(index, count)| Some((stream.columns.get(*index)?.name.clone(), *count)));
         let empty = ledger.empty.iter().filter(|(_, events)| **events > 0);
         let empty = empty.filter_map(|(index, _)| stream.columns.get(*index));
+        let notes = stream.options.get("note").into_iter().flat_map(|note| note.lines());
         StreamReport {
             name: stream.name.clone(),
             id: stream.id,
@@ -45,7 +46,10 @@ pub fn streams(metadata: &Metadata, epoch: u64) -> Vec<StreamReport> {
             rejected: ledger.rejected,
             skipped: ledger.skipped,
             nulled: nulled.collect(),
-            hints: empty.map(|column| hint_for_empty(stream, column)).collect(),
+            hints: notes
+                .map(Into::into)
+                .chain(empty.map(|column| hint_for_empty(stream, column)))
+                .collect(),
             sources: ledger.sources.len() as u64,
             lag: ledger.sources.lag(),
             topic: stream.options.get("topic").map(|name| TopicReport {

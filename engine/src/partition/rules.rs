@@ -52,6 +52,9 @@ pub struct RuleMetadata {
     pub recent: BTreeMap<u64, Arc<RecentRecords>>,
     /// The end of the log's first `RuleNote::Outage`.
     pub version_2_from: Option<u64>,
+    /// By id, for each timer that a rule here reads: the time up to which the log has its ticks.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub timers: BTreeMap<u64, i64>,
 }
 
 /// The version that the record which ends at `position` is run under.
@@ -95,6 +98,11 @@ impl RuleMetadata {
             }
         }
         counts
+    }
+
+    /// Moves a timer on, if it stands at `from`. Says whether it did.
+    pub fn tick(&mut self, timer: u64, from: i64, to: i64) -> bool {
+        self.timers.get_mut(&timer).filter(|at| **at == from).map(|at| *at = to).is_some()
     }
 
     /// Lists each rule's records from `position` on, unless they are listed already.

@@ -1,27 +1,26 @@
-//! Posts each rule's rows to its webhook, one at a time and in order, until each gets a 2xx.
-//!
-//! Each endpoint with work has a thread of its own, so one that hangs delays no other. The threads
-//! know nothing of the node, so it can stop without waiting for them.
+//! Sends each rule's rows to its webhook or receiver, and logs how far that has come.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use cougar_aggregator::catalog::{Catalog, Receiver, ReceiverKind, Rule};
 use cougar_ingest::record::{Entry, RuleNote};
-use cougar_notify::Notifier;
+use cougar_notify::{Endpoint, Message, Notifier, Post, alertmanager};
+use cougar_rules::Destination;
+use cougar_sql::value::DataType;
 use serde::Serialize;
 
 use super::outbox::Queue;
 use super::rows::{JsonRow, RowId};
 use super::scheduler::Scheduler;
+use crate::receivers::url_of;
 
 const MAX_SENDERS: usize = 64;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const MAX_RETRY: Duration = Duration::from_secs(30);
-/// How long a sender keeps its thread, so that others get a turn.
-const TURN: Duration = Duration::from_secs(1);
+/// How often it looks while something is being sent, while something waits, and otherwise.
+const BUSY_REST: Duration = Duration::from_millis(10);
+const WAITING_REST: Duration = Duration::from_millis(50);
+const IDLE_REST: Duration = Duration::from_secs(30);
 /// A crash repeats the deliveries of about this long.
 const LOG_EVERY: Duration = Duration::from_millis(250);
 
@@ -33,30 +32,6 @@ pub(crate) struct Deliverer {
     endpoints: BTreeMap<u64, Endpoint>,
     /// The rule that was last given a sender.
     last_served: u64,
-}
-
-#[derive(Default)]
-struct Endpoint {
-    url: Option<String>,
-    sender: Option<Sender>,
-    /// When it may be tried again, and how long the last wait was.
-    retry: Option<(Instant, Duration)>,
-}
-
-struct Sender {
-    thread: Option<JoinHandle<Result<(), String>>>,
-    progress: Arc<Progress>,
-}
-
-struct Progress {
-    done: AtomicU64,
-    cancelled: AtomicBool,
-}
-
-impl Drop for Sender {
-    fn drop(&mut self) {
-        self.progress.cancelled.store(true, Relaxed);
-    }
 }
 
 #[derive(Serialize)]
@@ -75,19 +50,22 @@ impl Deliverer {
         let scheduler = self.scheduler.clone();
         let (runner, mut logged, mut seen) = (&scheduler.runner, Instant::now(), 0);
         // Until the runner has replayed the log, it has not heard of the last run's deliveries.
-        let replayed_at = runner.history.partition.position();
+        let (partition, replayed_at) =
+            (&runner.history.partition, runner.history.partition.position());
         while runner.context.tasks.is_running() {
             let may_send = runner.statuses.has_read_to(replayed_at) && scheduler.has_leases();
+            let catalog = partition.catalog();
             let (rest, delivered) = runner.outbox.with_queues(|queues| {
-                let rest = self.tend(queues, may_send);
+                let rest = self.tend(queues, &catalog, may_send);
                 let unlogged = queues.values().filter(|queue| queue.logged < queue.done);
-                (
-                    rest,
-                    Vec::from_iter(
-                        unlogged.map(|it| RuleNote::Delivered { rule: it.rule.id, rows: it.done }),
-                    ),
-                )
+                let note = |it: &Queue| RuleNote::Delivered {
+                    rule: it.rule.id,
+                    rows: it.done,
+                    dropped: it.dropped,
+                };
+                (rest, Vec::from_iter(unlogged.map(note)))
             });
+            drop(catalog);
             if logged.elapsed() >= LOG_EVERY && !delivered.is_empty() {
                 // What fails is tried the next time.
                 scheduler
@@ -97,95 +75,94 @@ impl Deliverer {
             }
             runner.context.wake.webhooks.wait(&mut seen, rest);
         }
-        runner.outbox.with_queues(|queues| self.tend(queues, false));
+        let catalog = partition.catalog();
+        runner.outbox.with_queues(|queues| self.tend(queues, &catalog, false));
     }
 
     /// Notes the senders' progress, and starts those that are due. Says when to look again.
-    fn tend(&mut self, queues: &mut BTreeMap<u64, Queue>, may_send: bool) -> Duration {
-        // A new address gets a fresh start.
-        self.endpoints
-            .retain(|rule, it| queues.get(rule).is_some_and(|queue| queue.rule.webhook == it.url));
-        for (rule, queue) in queues.iter_mut() {
-            let new = || Endpoint { url: queue.rule.webhook.clone(), ..Endpoint::default() };
-            self.endpoints.entry(*rule).or_insert_with(new).check_sender(queue);
+    fn tend(
+        &mut self,
+        queues: &mut BTreeMap<u64, Queue>,
+        catalog: &Catalog,
+        may_send: bool,
+    ) -> Duration {
+        let (mut old, mut due) = (std::mem::take(&mut self.endpoints), Vec::new());
+        for (id, queue) in queues.iter_mut() {
+            let Some(receiver) = receiver_of(&queue.rule, catalog) else { continue };
+            // A new address gets a fresh start.
+            let url = url_of(&receiver);
+            let kept = old.remove(id).filter(|endpoint| endpoint.url() == url);
+            let endpoint =
+                self.endpoints.entry(*id).or_insert(kept.unwrap_or_else(|| Endpoint::new(url)));
+            let progress = queue.troubles.follow(&queue.rule.name, endpoint);
+            progress.taken.into_iter().for_each(|rows| queue.finish(rows));
+            progress.given_up.into_iter().for_each(|(rows, _)| queue.give_up(rows));
+            if may_send && queue.done < queue.queued && endpoint.is_free() {
+                due.push((*id, receiver.kind));
+            }
         }
-        let mut senders = self.endpoints.values().filter(|it| it.sender.is_some()).count();
-        let mut due = Vec::from_iter(queues.values().zip(self.endpoints.values_mut()));
-        due.retain(|(queue, endpoint)| may_send && queue.done < queue.queued && endpoint.is_free());
-        due.sort_by_key(|(queue, _)| queue.rule.id <= self.last_served);
-        for (queue, endpoint) in due.into_iter().take(MAX_SENDERS - senders) {
-            endpoint.sender = Some(Sender::start(queue, self.notifier.clone()));
-            (senders, self.last_served) = (senders + 1, queue.rule.id);
+        let mut senders = self.endpoints.values().filter(|it| it.is_sending()).count();
+        due.sort_by_key(|(rule, _)| *rule <= self.last_served);
+        for (rule, kind) in due.into_iter().take(MAX_SENDERS - senders) {
+            let send = |it: &mut Endpoint| it.send(&self.notifier, posts(&queues[&rule], kind));
+            self.endpoints.entry(rule).and_modify(send);
+            (senders, self.last_served) = (senders + 1, rule);
         }
         match senders {
-            0 if queues.values().all(|queue| queue.logged >= queue.queued) => MAX_RETRY,
-            0 => FIRST_RETRY / 5,
-            _ => Duration::from_millis(10),
+            0 if queues.values().all(|queue| queue.logged >= queue.queued) => IDLE_REST,
+            0 => WAITING_REST,
+            _ => BUSY_REST,
         }
     }
 }
 
-impl Sender {
-    fn start(queue: &Queue, notifier: Notifier) -> Self {
-        let progress = Arc::new(Progress { done: queue.done.into(), cancelled: false.into() });
-        let chunks = Vec::from_iter(queue.chunks.iter().take(64).cloned());
-        let (rule, shared, began) = (queue.rule.clone(), progress.clone(), Instant::now());
-        let thread = std::thread::Builder::new().name("webhook".into()).spawn(move || {
-            for chunk in &chunks {
-                for number in shared.done.load(Relaxed).max(chunk.first_number)..chunk.end_number()
-                {
-                    if shared.cancelled.load(Relaxed) || began.elapsed() > TURN {
-                        return Ok(());
-                    }
-                    let row = number - chunk.first_number;
-                    let id = RowId { row: chunk.first_id.row + row, ..chunk.first_id }.to_string();
-                    let body = Body {
-                        id: &id,
-                        rule: &rule.name,
-                        row: JsonRow(&rule, &chunk.batch, row as usize),
-                    };
-                    let body = serde_json::to_vec(&body).expect("a row is plain data");
-                    notifier.post(rule.webhook.as_deref().unwrap_or_default(), &id, body)?;
-                    shared.done.store(number + 1, Relaxed);
-                }
-            }
-            Ok(())
-        });
-        Self { thread: thread.ok(), progress }
+fn receiver_of(rule: &Rule, catalog: &Catalog) -> Option<Receiver> {
+    match rule.destination.as_ref()? {
+        Destination::Webhook(url) => {
+            Some(Receiver { kind: ReceiverKind::Webhook, url: url.clone() })
+        }
+        Destination::Receiver(name) => Some(catalog.receiver(name)?.definition.clone()),
     }
 }
 
-impl Endpoint {
-    fn is_free(&self) -> bool {
-        self.sender.is_none() && self.retry.is_none_or(|(when, _)| when <= Instant::now())
-    }
+/// Some of the rows that wait. Their bodies are made on the sender's thread.
+fn posts(queue: &Queue, kind: ReceiverKind) -> impl Iterator<Item = Post> + Send + use<> {
+    let (rule, done) = (queue.rule.clone(), queue.done);
+    Vec::from_iter(queue.chunks.iter().take(64).cloned()).into_iter().flat_map(move |chunk| {
+        let rule = rule.clone();
+        (done.max(chunk.first_number)..chunk.end_number()).map(move |number| {
+            let row = number - chunk.first_number;
+            let id = RowId { row: chunk.first_id.row + row, ..chunk.first_id }.to_string();
+            let body = body(kind, &id, JsonRow(&rule, &chunk.batch, row as usize));
+            Post { done: number + 1, id, body }
+        })
+    })
+}
 
-    /// Notes how far its sender has come, and how it ended if it has.
-    fn check_sender(&mut self, queue: &mut Queue) {
-        let Some(sender) = &mut self.sender else { return };
-        let ended = sender.thread.as_ref().is_none_or(JoinHandle::is_finished);
-        let (done, thread) = (sender.progress.done.load(Relaxed), sender.thread.take_if(|_| ended));
-        if done > queue.done {
-            (queue.error, self.retry) = (None, None);
+fn body(kind: ReceiverKind, id: &str, row: JsonRow<'_>) -> Vec<u8> {
+    let JsonRow(rule, batch, place) = row;
+    if kind == ReceiverKind::Webhook {
+        return serde_json::to_vec(&Body { id, rule: &rule.name, row })
+            .expect("a row is plain data");
+    }
+    let columns = || rule.plan.columns().iter().map(|it| &it.name).zip(&batch.columns);
+    let (mut labels, mut values) = (BTreeMap::new(), BTreeMap::new());
+    for (name, column) in columns() {
+        let value = column.value(place);
+        if column.data_type() == DataType::Text {
+            labels.insert(name.clone(), (!value.is_null()).then(|| value.to_string()));
+        } else {
+            values.insert(name.clone(), serde_json::json!(value));
         }
-        queue.finish(done);
-        if !ended {
-            return;
-        }
-        self.sender = None;
-        let outcome = thread.and_then(|thread| thread.join().ok());
-        let Err(cause) = outcome.unwrap_or_else(|| Err("its thread could not run".into())) else {
-            return;
-        };
-        if queue.error.is_none() {
-            tracing::warn!(
-                rule = queue.rule.name,
-                error = cause,
-                "a webhook is failing, and will be tried again"
-            );
-        }
-        let wait = self.retry.map_or(FIRST_RETRY, |(_, wait)| MAX_RETRY.min(wait * 2));
-        (queue.error, self.retry) = (Some(cause), Some((Instant::now() + wait, wait)));
-        queue.failures += 1;
+    }
+    let cell =
+        |wanted: &str| columns().find(|(name, _)| *name == wanted).map(|(_, it)| it.value(place));
+    let text =
+        rule.message.as_ref().map(|it| it.fill(|name| cell(name).unwrap_or_default().to_string()));
+    let message =
+        Message { source: &rule.name, labels: &labels, values: &values, text: text.as_deref() };
+    match kind {
+        ReceiverKind::Slack => message.for_slack(None),
+        _ => alertmanager([message.for_alertmanager(None)]),
     }
 }

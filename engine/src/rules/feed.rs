@@ -62,12 +62,15 @@ impl Feed {
             Entry::Rules(RuleNote::Shuffled(Shuffled { events: Some(events), .. })) => {
                 (events.stream, events.arrival_micros, events.origin)
             }
+            Entry::Rules(RuleNote::Ticks { timer, to, .. }) => (*timer, *to, None),
             Entry::Rules(note) => {
                 match *note {
                     RuleNote::Idle { after, micros } => rules.pass_time(after, micros, true),
                     RuleNote::Quiet { after, micros } => rules.pass_time(after, micros, false),
                     RuleNote::Outage { micros } => rules.note_outage(micros),
-                    RuleNote::Delivered { .. } | RuleNote::Shuffled(_) => return Told::Nothing,
+                    RuleNote::Delivered { .. } | RuleNote::Shuffled(_) | RuleNote::Ticks { .. } => {
+                        return Told::Nothing;
+                    }
                 }
                 return Told::News;
             }

@@ -8,7 +8,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `runner`, `feed`, `warm`, `save` | Read the log into the rules, replace them, and checkpoint them |
-//! | `scheduler`, `output`, `idle` | The thread that drives the runner, and logs its rows and time-outs |
+//! | `scheduler`, `output`, `idle`, `ticks` | The thread that drives the runner, and logs its rows, time-outs and timers |
 //! | `peers` | What rules need of a cluster |
 //! | `rows`, `outbox`, `delivery`, `status`, `warnings` | Hand rows and figures to subscribers, webhooks, reports and answers |
 
@@ -23,6 +23,7 @@ mod runner;
 mod save;
 mod scheduler;
 mod status;
+mod ticks;
 mod warm;
 mod warnings;
 

@@ -1,4 +1,4 @@
-//! The rows that wait for each rule's webhook.
+//! The rows that wait for each rule's webhook or receiver.
 //!
 //! A row is queued when the runner reads it back from the log, so it has its id and will never be
 //! taken back. The queues are in the checkpoint rather than pinning the log, so an endpoint that is
@@ -16,6 +16,7 @@ use cougar_sql::codec::{Corrupt, Put, Reader};
 use parking_lot::Mutex;
 
 use super::rows::RowId;
+use crate::receivers::Troubles;
 use crate::{Error, WebhookReport};
 
 pub(crate) struct Outbox {
@@ -34,10 +35,8 @@ pub(super) struct Queue {
     pub done: u64,
     /// What a restart would take `done` to be.
     pub logged: u64,
-    dropped: u64,
-    pub failures: u64,
-    /// The latest failure, until a delivery works again.
-    pub error: Option<String>,
+    pub dropped: u64,
+    pub troubles: Troubles,
 }
 
 #[derive(Clone)]
@@ -67,14 +66,18 @@ impl Queue {
             done: 0,
             logged: 0,
             dropped: 0,
-            failures: 0,
-            error: None,
+            troubles: Troubles::default(),
         }
     }
 
     fn push(&mut self, chunk: Chunk) {
         self.bytes += chunk.memory_bytes();
         self.chunks.push_back(chunk);
+    }
+
+    pub fn give_up(&mut self, rows: u64) {
+        self.dropped += rows.min(self.queued).saturating_sub(self.done);
+        self.finish(rows);
     }
 
     pub fn finish(&mut self, rows: u64) {
@@ -98,9 +101,10 @@ impl Outbox {
     pub fn follow(&self, rules: &Rules) {
         let mut queues = self.queues.lock();
         let mut old = std::mem::take(&mut *queues);
-        for rule in rules.statuses().map(|each| each.rule).filter(|rule| rule.webhook.is_some()) {
+        for rule in rules.statuses().map(|each| each.rule).filter(|rule| rule.destination.is_some())
+        {
             let mut queue = old.remove(&rule.id).unwrap_or_else(|| Queue::new(rule));
-            queue.error.take_if(|_| queue.rule.webhook != rule.webhook);
+            queue.troubles.error.take_if(|_| queue.rule.destination != rule.destination);
             queues.insert(rule.id, Queue { rule: rule.clone(), ..queue });
         }
     }
@@ -129,15 +133,15 @@ impl Outbox {
                 );
             }
             let end = longest.chunks.front().map_or(longest.queued, Chunk::end_number);
-            longest.dropped += end - longest.done;
-            longest.finish(end);
+            longest.give_up(end);
         }
         Ok(())
     }
 
-    pub fn confirm(&self, rule: u64, rows: u64) {
+    pub fn confirm(&self, rule: u64, rows: u64, dropped: u64) {
         if let Some(queue) = self.queues.lock().get_mut(&rule) {
             queue.finish(rows);
+            queue.dropped = queue.dropped.max(dropped.min(queue.done));
             queue.logged = queue.logged.max(rows.min(queue.queued));
         }
     }
@@ -147,12 +151,8 @@ impl Outbox {
     }
 
     pub fn report(&self, rule: u64) -> WebhookReport {
-        self.queues.lock().get(&rule).map_or_else(WebhookReport::default, |queue| WebhookReport {
-            delivered: queue.done - queue.dropped,
-            pending: queue.queued - queue.done,
-            dropped: queue.dropped,
-            failures: queue.failures,
-            error: queue.error.clone(),
+        self.queues.lock().get(&rule).map_or_else(WebhookReport::default, |queue| {
+            WebhookReport::new(queue.done, queue.queued, queue.dropped, &queue.troubles)
         })
     }
 

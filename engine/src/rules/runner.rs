@@ -69,7 +69,7 @@ impl Runner {
     pub fn reports(&self) -> Vec<RuleReport> {
         let (partition, catalog) = (&self.history.partition, self.history.partition.catalog());
         let reports = partition.placement.rules(&catalog).map(|rule| RuleReport {
-            webhook: rule.webhook.as_ref().map(|_| self.outbox.report(rule.id)),
+            webhook: rule.destination.as_ref().map(|_| self.outbox.report(rule.id)),
             ..self.statuses.report(&catalog, rule)
         });
         reports.collect()
@@ -195,8 +195,8 @@ impl Runner {
                 let (tables, partition) = (&mut state.rules.tables, &self.history.partition);
                 past_tables::follow(tables, record, &changes, partition)?;
             }
-            Entry::Rules(RuleNote::Delivered { rule, rows }) => {
-                self.outbox.confirm(rule, rows);
+            Entry::Rules(RuleNote::Delivered { rule, rows, dropped }) => {
+                self.outbox.confirm(rule, rows, dropped);
                 state.version += 1;
             }
             _ => {}

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::{Catalog, Rule};
 use cougar_ingest::record::{Entry, RecordBuilder, RuleNote, Shuffled};
-use cougar_rules::{IdleTimeout, Output};
+use cougar_rules::{IdleTimeout, Output, Timer};
 use parking_lot::Mutex;
 
 use super::idle::{IdleTimers, MAX_REST};
 use super::peers::{Inbox, Peers, Shuffle};
 use super::runner::{Runner, RunnerState};
+use super::ticks::Ticker;
 use super::{output, warm};
 use crate::committer::{Committer, Write};
 use crate::context::Context;
@@ -33,6 +34,7 @@ pub(crate) struct Scheduler {
     peers: Option<Arc<dyn Peers>>,
     /// Held for a whole step.
     timers: Mutex<IdleTimers>,
+    ticker: Mutex<Ticker>,
     /// In a cluster, another node may have the rules.
     has_leases: AtomicBool,
     /// When an outage was last logged. The start counts as one.
@@ -51,6 +53,7 @@ impl Scheduler {
             has_leases: peers.is_none().into(),
             peers,
             timers: Mutex::default(),
+            ticker: Mutex::default(),
             outage_noted: Mutex::default(),
         }
     }
@@ -99,7 +102,7 @@ impl Scheduler {
         let (mut timers, runner) = (self.timers.lock(), &self.runner);
         self.hold_leases()?;
         // What is already in the log can be read even if nothing can be added to it.
-        let max_rest = self.note_start().and_then(|()| self.shuffle());
+        let max_rest = self.note_start().and_then(|()| Ok(self.tick()?.min(self.shuffle()?)));
         let (read, is_caught_up, unwritten, timeouts) = runner.with(|state| {
             let end = runner.history.partition.position();
             let read = runner.step(state, end, runner.context.budget.rules_bytes / 4);
@@ -149,6 +152,13 @@ impl Scheduler {
         let held = peers.hold_leases(&rules);
         self.has_leases.store(held.is_ok(), Relaxed);
         held.or_else(|error| if rules.is_empty() { Ok(()) } else { Err(error) })
+    }
+
+    /// Says how long the timers can then wait.
+    fn tick(&self) -> Result<Duration, Error> {
+        let Runner { context, history, .. } = &*self.runner;
+        let (due, rest) = self.ticker.lock().look(&history.partition, context.now_micros());
+        self.log_all(due.into_iter()).map(|()| rest)
     }
 
     /// Says how long the shuffle can then wait.
@@ -242,7 +252,10 @@ impl Inbox for Scheduler {
         partition.read(|head| {
             let streams =
                 partition.placement.rules(&head.metadata.catalog).flat_map(|rule| rule.streams());
-            (streams.collect(), head.metadata.rules.shuffled.clone())
+            (
+                streams.filter(|id| !Timer::is_id(*id)).collect(),
+                head.metadata.rules.shuffled.clone(),
+            )
         })
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::{Catalog, Rule};
-use cougar_rules::{Replacement, RuleStatus, Rules, Version};
+use cougar_rules::{Replacement, RuleStatus, Rules, Timer, Version};
 
 use super::feed::{Feed, Input, Told};
 use crate::Error;
@@ -94,7 +94,9 @@ impl Warming {
             let mut replacement = running.replacement(rule, change.version)?;
             let (since, lost) = history.partition.read(|head| {
                 let since = head.metadata.rules.since.get(&rule.id).copied().unwrap_or(from);
-                let is_copied = |stream: &u64| is_copied_since(since, *stream, running, head);
+                let is_copied = |stream: &u64| {
+                    Timer::is_id(*stream) || is_copied_since(since, *stream, running, head)
+                };
                 let lost = match feed.input {
                     Input::Shuffled if !rule.streams().iter().all(is_copied) => {
                         Some(context.now_micros())

@@ -1,7 +1,9 @@
 //! A node's answers, held to golden scripts and to a naive model.
 
+mod alerts;
 mod altered;
 mod bounds;
+mod exports;
 mod fixture;
 mod golden;
 mod honest;

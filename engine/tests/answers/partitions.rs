@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
+use cougar_aggregator::query::Parameters;
 use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_engine::coordinator::{self, Change, CoverageHints, Host, NodeRef, Remotes};
 use cougar_engine::{
     CallError, ClusterReport, Config, Delivery, Error, Member, Service, Sink, Status, StoredFormat,
-    ViewReport,
+    Tenant, ViewReport,
 };
+use cougar_select::Request;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::model;
-use crate::rig::{Rig, ask};
+use crate::rig::{Rig, ask, cells};
 
 pub struct World {
     pub partitions: Vec<Rig>,
@@ -28,6 +30,7 @@ pub struct World {
     hints: CoverageHints,
     calls: AtomicUsize,
     is_cut_off: AtomicBool,
+    pub has_old_node: AtomicBool,
 }
 
 impl World {
@@ -39,6 +42,7 @@ impl World {
             hints: CoverageHints::default(),
             calls: 0.into(),
             is_cut_off: false.into(),
+            has_old_node: false.into(),
         }
     }
 
@@ -161,7 +165,7 @@ impl Remotes for Peer<'_> {
     }
 
     fn all_read(&self, _: StoredFormat) -> bool {
-        true
+        !self.0.has_old_node.load(Relaxed)
     }
 
     fn coverage_hints(&self) -> &CoverageHints {
@@ -238,6 +242,27 @@ fn several_partitions_answer_as_one_does() {
         };
         assert_eq!(described(&world.node(1)), described(single.node()));
         assert_eq!(world.node(2).streams().unwrap()[0].accepted, events.len() as u64);
+    }
+}
+
+#[test]
+fn a_tenants_filter_holds_on_every_partition() {
+    let (world, mut rng, mut events) = (World::new(3, 4, |_| {}), Rng::with_seed(0), Vec::new());
+    world.node(0).sql(model::SCHEMA, false).unwrap();
+    (0..8).for_each(|key| send(&world, key, &model::lines(&mut rng, &mut events)));
+    let keys = [("a".into(), vec!["0".into(), "3".into()])].into();
+    let tenant = Some(Arc::new(Tenant { views: vec!["v".into()], keys }));
+    let wanted = reply(&world.node(0), "v?by=a,b&select=n&where=a IN (0, 3)")["rows"].take();
+    assert!(wanted.as_array().unwrap().len() > 2);
+    for node in 0..3 {
+        let asked = Parameters::parse([("by", "a,b"), ("select", "n")]).unwrap();
+        let answer = world.node(node).query("v", &asked.asked_by(tenant.clone())).unwrap();
+        assert_eq!(json!(answer)["rows"], wanted);
+
+        let mut request = Request::new("SELECT DISTINCT a FROM v ORDER BY a");
+        request.tenant.clone_from(&tenant);
+        let selection = world.node(node).select(&request, &Default::default()).ok().unwrap();
+        assert_eq!(cells(&selection), ["0", "3"]);
     }
 }
 

@@ -26,8 +26,8 @@ const FORMATS: [(&str, &[&str], Build); 8] = [
 const COMMON_OPTIONS: [&str; 7] =
     ["format", "time", "timezone", "time_format", "decimal", "unwrap", "topic"];
 /// Also for every format, but unknown to release 0.1.0.
-const VERSION_2_OPTIONS: [&str; 6] =
-    ["on_bad_value", "unmatched", "record_start", "records", "ansi", "skip"];
+const VERSION_2_OPTIONS: [&str; 7] =
+    ["on_bad_value", "unmatched", "record_start", "records", "ansi", "skip", "note"];
 
 /// Something in the stream's definition that release 0.1.0 cannot read.
 pub fn version_2_feature(stream: &Stream) -> Option<&'static str> {

@@ -5,7 +5,8 @@ mod pages;
 mod rhythm;
 mod traffic;
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering;
@@ -13,16 +14,20 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Context;
-use cougar_engine::{Delivery, ErrorKind, SourceRange};
+use cougar_api::sign_token;
+use cougar_engine::{Delivery, ErrorKind, SourceRange, Tenant};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use tempfile::NamedTempFile;
 
 use self::rhythm::{DAY, Rhythm};
 use self::traffic::Traffic;
-use crate::serve::{self, NodeArgs, Ready};
+use crate::connect::read_bytes;
+use crate::serve::{self, Hangup, NodeArgs, Ready};
 
 const DEFINITIONS: &str = include_str!("site.sql");
 const STREAM: &str = "events";
+const CUSTOMER_COUNTRY: &str = "Germany";
 const SOURCE: &str = "demo";
 /// A day over two weeks, so that the last week has a whole week to be compared with.
 const HISTORY_SECONDS: i64 = 15 * DAY;
@@ -52,10 +57,37 @@ pub fn run(Args { mut node }: Args) -> anyhow::Result<()> {
     if let Some(folder) = &temporary {
         node.data = folder.path().into();
     }
-    serve::run_node(&node, feed)
+    let mut secret = None;
+    if node.jwt_key.is_none() {
+        secret = Some(random_secret().context("cannot write a secret for the customer's link")?);
+        node.jwt_key = secret.as_ref().map(|file| file.path().into());
+    }
+    let token = node.jwt_key.as_deref().and_then(|key| customer_token(&read_bytes(key).ok()?));
+    let served = serve::run_node(&node, Hangup::Ends, move |ready| feed(ready, token));
+    drop(secret);
+    served
 }
 
-fn feed(node: Ready) -> anyhow::Result<()> {
+fn random_secret() -> anyhow::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new()?;
+    let mut bytes = [0; 32];
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    bytes.iter().try_for_each(|byte| write!(file, "{byte:02x}"))?;
+    Ok(file)
+}
+
+/// For one who may see only the traffic from one country. A public key cannot make it.
+fn customer_token(key: &[u8]) -> Option<String> {
+    let keys = [("country".into(), vec![CUSTOMER_COUNTRY.into()])].into();
+    sign_token(
+        key,
+        &Tenant { views: vec!["traffic".into()], keys },
+        Timestamp::now().as_second() + 7 * DAY,
+    )
+    .ok()
+}
+
+fn feed(node: Ready, token: Option<String>) -> anyhow::Result<()> {
     let defined = node.service.sql(DEFINITIONS, false);
     defined.context("cannot define the demo's stream and views; use an empty --data folder")?;
     let sources = node.service.sources(STREAM)?;
@@ -67,7 +99,7 @@ fn feed(node: Ready) -> anyhow::Result<()> {
     let mut feeder = Feeder { node, traffic: Traffic::new(rhythm), position, generated_to };
     feeder.catch_up()?;
     if !feeder.is_stopping() {
-        welcome(&feeder.node.url);
+        welcome(&feeder.node.url, token);
     }
     while !feeder.is_stopping() {
         sleep(TICK);
@@ -76,12 +108,16 @@ fn feed(node: Ready) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn welcome(url: &str) {
+fn welcome(url: &str, token: Option<String>) {
     let url = url.trim_end_matches('/');
+    let customer = token.map(|token| {
+        format!("\nA customer who may see only {CUSTOMER_COUNTRY} gets {url}/#token={token}\n")
+    });
+    let customer = customer.unwrap_or_default();
     // The demo goes on if nobody reads this.
     let _ = writeln!(
         io::stdout(),
-        "\nThe dashboard is at {url}/\n\nOr ask from another terminal:\n  \
+        "\nThe dashboard is at {url}/\n{customer}\nOr ask from another terminal:\n  \
          curl '{url}/v1/query/traffic?from=-7d&by=country&order=-visitors&limit=5&select=visitors'\n  \
          cougar query traffic --url {url} --from -7d --step 1d\n\nCtrl-C stops the demo."
     );

@@ -32,3 +32,8 @@ SELECT ts, server, url_path(url) AS page, country, latency_ms,
        avg(latency_ms) OVER (PARTITION BY server ORDER BY ts ROWS 99 PRECEDING) AS usual_ms
 FROM events WHERE action = 'view'
 QUALIFY latency_ms > 2 * usual_ms;
+
+CREATE ALERT slow_servers WITH (every = '5s', for = '15s') AS
+SELECT server, MEASURE(latency_p99_ms) AS p99_ms FROM servers
+WHERE time >= now() - INTERVAL '1 hour' GROUP BY server
+HAVING MEASURE(latency_p99_ms) > (SELECT MEASURE(latency_p99_ms) FROM servers WHERE time >= now() - INTERVAL '1 hour');

@@ -4,13 +4,15 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
-use cougar_api::{Auth, IpNetwork, Limits, ServerConfig, Syslog, Tls, Transport};
+use cougar_api::{
+    Auth, IpNetwork, JwtKey, Limits, Origin, ServerConfig, Syslog, Tls, Tokens, Transport,
+};
 use cougar_engine::Authorities;
 
 use super::cluster::ClusterArgs;
-use crate::connect::read_text;
+use crate::connect::{read_bytes, read_text};
 use crate::logging::LogArgs;
 
 #[derive(clap::Args, Clone)]
@@ -86,6 +88,14 @@ pub struct NodeArgs {
     #[arg(long, value_name = "FILE", help_heading = "Access")]
     pub token_file: Option<PathBuf>,
 
+    /// Take signed tokens too, each for one tenant's rows: an HS256 secret, or a PEM public key
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    pub jwt_key: Option<PathBuf>,
+
+    /// Let pages at this origin, such as https://app.example, read and frame the dashboard. It may be repeated
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', help_heading = "Access")]
+    pub cors_origin: Vec<Origin>,
+
     /// Listen on a network without tokens
     #[arg(long, help_heading = "Access")]
     pub no_auth: bool,
@@ -120,19 +130,32 @@ impl NodeArgs {
         authorities.map_err(|cause| anyhow!("cannot use {}: {cause}", path.display()))
     }
 
-    pub(super) fn server_config(&self) -> anyhow::Result<ServerConfig> {
-        let auth = match &self.token_file {
-            Some(_) if self.no_auth => anyhow::bail!("pass --token-file or --no-auth, not both"),
-            Some(path) => {
-                let tokens = read_text(path)?.parse().map_err(|cause: String| anyhow!(cause));
-                Auth::Tokens(tokens.with_context(|| format!("cannot use {}", path.display()))?)
-            }
-            None if self.no_auth => Auth::Open,
-            None => Auth::LoopbackOnly,
-        };
+    pub(super) fn tokens(&self) -> anyhow::Result<Option<Tokens>> {
+        let Some(path) = &self.token_file else { return Ok(None) };
+        let tokens = read_text(path)?.parse().map_err(|cause: String| anyhow!(cause));
+        tokens.map(Some).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub(super) fn key(&self) -> anyhow::Result<Option<JwtKey>> {
+        let Some(path) = &self.jwt_key else { return Ok(None) };
+        let key = JwtKey::parse(&read_bytes(path)?);
+        key.map(Some).map_err(|cause| anyhow!("cannot use {}: {cause}", path.display()))
+    }
+
+    pub(super) fn tls(&self) -> anyhow::Result<Option<Tls>> {
         let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
         let tls = files.map(|(certificates, key)| Tls::from_pem_files(certificates, key));
-        let tls = tls.transpose().map_err(|cause| anyhow!(cause))?;
+        tls.transpose().map_err(|cause| anyhow!(cause))
+    }
+
+    pub(super) fn server_config(&self) -> anyhow::Result<ServerConfig> {
+        ensure!(
+            self.token_file.is_none() || !self.no_auth,
+            "pass --token-file or --no-auth, not both"
+        );
+        let without_tokens = if self.no_auth { Auth::Open } else { Auth::LoopbackOnly };
+        let auth = self.tokens()?.map_or(without_tokens, Auth::Tokens);
+        let (jwt_key, cors_origins, tls) = (self.key()?, self.cors_origin.clone(), self.tls()?);
         let idle_buffer_bytes = usize::try_from(self.memory / 16).unwrap_or(usize::MAX);
         let limits = Limits {
             connections: connection_limit(),
@@ -143,7 +166,15 @@ impl NodeArgs {
         };
         let allowed_hosts =
             self.allow_host.iter().cloned().chain(self.cluster.advertised_host()).collect();
-        Ok(ServerConfig { address: self.listen, auth, allowed_hosts, tls, limits })
+        Ok(ServerConfig {
+            address: self.listen,
+            auth,
+            allowed_hosts,
+            jwt_key,
+            cors_origins,
+            tls,
+            limits,
+        })
     }
 }
 
@@ -184,7 +215,7 @@ fn store(text: &str) -> Result<String, String> {
     }
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+pub fn interval(text: &str) -> Result<Duration, String> {
     match cougar_sql::parse_duration(text)? {
         Duration::ZERO => Err("it must be more than zero".into()),
         interval => Ok(interval),

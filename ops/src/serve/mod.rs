@@ -3,6 +3,7 @@
 mod cluster;
 mod definitions;
 mod flags;
+mod reload;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use cougar_api::Server;
-use cougar_engine::{Config, Service};
+use cougar_engine::{Authorities, Config, Service};
 use cougar_sql::expr::function::load_geoip;
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -18,7 +19,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use self::definitions::Definitions;
-pub use self::flags::NodeArgs;
+pub use self::flags::{NodeArgs, interval};
 
 const FAILURE_POLL: Duration = Duration::from_millis(200);
 const QUIET_TIME: Duration = Duration::from_millis(200);
@@ -51,7 +52,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    run_node(&args.node, |_| Ok(()))
+    run_node(&args.node.clone(), Hangup::Reloads, move |_| {
+        if args.node.jwt_key.is_some() && args.node.token_file.is_none() {
+            tracing::warn!(
+                "without --token-file, whoever leaves out their signed token can read and change everything"
+            );
+        }
+        Ok(())
+    })
 }
 
 /// A node that has recovered and is serving.
@@ -64,10 +72,19 @@ pub struct Ready {
     pub stopping: Arc<AtomicBool>,
 }
 
+/// What SIGHUP does.
+#[derive(PartialEq, Eq)]
+pub enum Hangup {
+    Reloads,
+    /// For a command that belongs to its terminal, and would otherwise hold its port after that has closed.
+    Ends,
+}
+
 /// Runs a node until a signal or a failure. `hook` runs on a thread of its own once the node is
 /// ready. If it fails the node stops; if it returns the node goes on.
 pub fn run_node(
     args: &NodeArgs,
+    hangup: Hangup,
     hook: impl FnOnce(Ready) -> anyhow::Result<()> + Send + 'static,
 ) -> anyhow::Result<()> {
     args.log.start();
@@ -75,6 +92,11 @@ pub fn run_node(
     load_geoip(&args.geoip).map_err(|cause| anyhow!(cause))?;
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signals = Signals::catch(&runtime)?;
+    // One that comes during recovery is kept until that has ended.
+    let catch = || runtime.block_on(async { signal(SignalKind::hangup()) });
+    let hangups = (hangup == Hangup::Reloads).then(catch).transpose();
+    let (mut hangups, authorities) =
+        (hangups.context("cannot catch signals")?, args.webhook_authorities()?);
     let server = Server::start(args.server_config()?)?;
     let (url, began) = (server.url(), Instant::now());
     tracing::info!(address = %server.address(), "listening");
@@ -88,8 +110,8 @@ pub fn run_node(
         tracing::info!(%address, ?transport, stream = syslog.stream, "listening for syslog");
     }
 
-    let node = args.clone();
-    let recovery = on_thread("recovery", move || recover(&node, definitions));
+    let (node, trusted) = (args.clone(), authorities.clone());
+    let recovery = on_thread("recovery", move || recover(&node, trusted, definitions));
     let Some(service) = runtime.block_on(signals.unless_raised(recovery)) else {
         // Nothing has been acknowledged yet, and recovery can be cut off at any point.
         tracing::info!("stopped during recovery");
@@ -103,7 +125,17 @@ pub fn run_node(
     let ready = Ready { service: service.clone(), url, stopping: stopping.clone() };
     let hook = on_thread("hook", move || hook(ready));
     runtime.spawn(return_memory_when_quiet(service.clone()));
-    let served = runtime.block_on(supervise(&*service, hook, &stopping, &mut signals));
+    let served = runtime.block_on(async {
+        let mut served = std::pin::pin!(supervise(&*service, hook, &stopping, &mut signals));
+        loop {
+            tokio::select! {
+                served = &mut served => break served,
+                Some(()) = async { hangups.as_mut()?.recv().await } => {
+                    reload::reload(args, &server, &authorities);
+                }
+            }
+        }
+    });
 
     let closing = on_thread("shutdown", move || {
         // Other nodes must be able to call this one until they have taken its partitions.
@@ -118,15 +150,19 @@ pub fn run_node(
     Ok(())
 }
 
-fn recover(args: &NodeArgs, definitions: Option<Definitions>) -> anyhow::Result<Arc<dyn Service>> {
-    let service = open(args)?;
+fn recover(
+    args: &NodeArgs,
+    authorities: Authorities,
+    definitions: Option<Definitions>,
+) -> anyhow::Result<Arc<dyn Service>> {
+    let service = open(args, authorities)?;
     if let Some(definitions) = definitions {
         definitions.apply_if_changed(&*service, &args.data, args.allow_data_loss)?;
     }
     Ok(service)
 }
 
-fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
+fn open(args: &NodeArgs, authorities: Authorities) -> anyhow::Result<Arc<dyn Service>> {
     let mut config = Config::new(&args.data);
     config.store.clone_from(&args.store);
     config.shards = args.shards.map_or(config.shards, usize::from);
@@ -143,7 +179,7 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, SHORT_PURGE_DELAY_MILLIS);
     }
     (config.log_bytes, config.log_age) = (args.log_size, args.log_age);
-    config.webhook_authorities = args.webhook_authorities()?;
+    config.webhook_authorities = authorities;
     args.cluster.open(config)
 }
 

@@ -134,6 +134,7 @@ fn every_benchmark_gives_its_findings() {
         "idle",
         "rules",
         "window-length",
+        "alerts",
     ];
     names.extend((std::thread::available_parallelism().unwrap().get() > 1).then_some("cores"));
     std::thread::scope(|scope| {

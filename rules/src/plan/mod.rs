@@ -4,24 +4,25 @@
 //! each [`Stage`]: one for each SELECT, from the innermost out. Whatever would need unbounded state
 //! is refused while it is planned.
 
+mod input;
 mod program;
 mod scope;
 mod select;
 mod terms;
 mod window;
 
+pub use input::{Branch, Input, Source};
 pub use program::Instruction;
 pub use select::Inputs;
+pub use select::grouping::{Grouping, WindowKind};
 pub use select::join::{Join, JoinKind};
 pub use select::pattern::{Definition, Pattern, Skip};
-pub(crate) use select::plan;
+pub(crate) use select::{Options, plan};
 pub use terms::{Pick, Register, Term};
 pub use window::{Axis, Window, WindowCall};
 
 use cougar_sql::Named;
 use cougar_sql::expr::Expr;
-use cougar_sql::lookup::Lookup;
-use cougar_sql::value::Field;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Plan {
@@ -32,30 +33,6 @@ pub struct Plan {
     pub stages: Vec<Stage>,
 }
 
-#[derive(Debug, Clone)]
-pub struct Input {
-    pub stream: u64,
-    /// The stream's columns when the rule was defined, and then those that `lookups` fill.
-    pub fields: Vec<Field>,
-    pub lookups: Vec<Lookup>,
-    pub filter: Option<Expr>,
-}
-
-/// Expressions hold the types of the fields that they read. The other fields may change, or be dropped.
-impl PartialEq for Input {
-    fn eq(&self, other: &Self) -> bool {
-        (self.stream, self.fields.len(), &self.lookups, &self.filter)
-            == (other.stream, other.fields.len(), &other.lookups, &other.filter)
-    }
-}
-
-impl Input {
-    /// How many of `fields` are the stream's own.
-    pub fn stream_width(&self) -> usize {
-        self.lookups.first().map_or(self.fields.len(), |lookup| lookup.first)
-    }
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub enum OperatorPlan {
     Events,
@@ -63,6 +40,7 @@ pub enum OperatorPlan {
     Join(Join),
     /// Gives the partition's columns, then the measures.
     Pattern(Box<Pattern>),
+    Grouping(Grouping),
 }
 
 /// One SELECT. `qualify` and `columns` see its `width` incoming columns, then each call's result.
@@ -74,12 +52,24 @@ pub struct Stage {
     pub calls: Vec<WindowCall>,
     pub qualify: Option<Expr>,
     pub columns: Vec<Named>,
+    /// If an event also gets a row as it leaves a frame: the incoming columns that then show when.
+    pub on_expiry: Option<Vec<usize>>,
 }
 
 /// The output column that times a rule's rows.
 pub const TIME_COLUMN: &str = "ts";
 
 impl Plan {
+    /// The events of one input, with no stage yet.
+    fn of(input: Input) -> Self {
+        Self { inputs: vec![input], operator: OperatorPlan::Events, stages: Vec::new() }
+    }
+
+    /// Its inputs, and all that they are made from.
+    pub fn all_inputs(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().flat_map(Input::parts)
+    }
+
     pub fn columns(&self) -> &[Named] {
         self.stages.last().map_or(&[], |stage| &stage.columns)
     }
@@ -99,8 +89,12 @@ impl Plan {
         let Some(column) = self.stages.iter().rev().try_fold(time, incoming) else { return false };
         match (&self.operator, column.checked_sub(self.inputs[0].fields.len())) {
             (OperatorPlan::Pattern(pattern), _) => pattern.is_time_of_a_row(column),
-            (_, None) => time_of(self.inputs[0].stream) == Some(column),
-            (_, right) => self.inputs.get(1).and_then(|input| time_of(input.stream)) == right,
+            (OperatorPlan::Grouping(Grouping { kind, .. }), _) => {
+                column == Grouping::END
+                    || (column, *kind) == (Grouping::START, WindowKind::Tumbling)
+            }
+            (_, None) => self.inputs[0].is_time(column, &time_of),
+            (_, Some(right)) => self.inputs.get(1).is_some_and(|it| it.is_time(right, &time_of)),
         }
     }
 
@@ -115,6 +109,7 @@ impl Plan {
             OperatorPlan::Pattern(pattern) => {
                 reads(&mut pattern.partition.iter().chain(&pattern.arguments))
             }
+            OperatorPlan::Grouping(grouping) => reads(&mut grouping.expressions().iter()),
             OperatorPlan::Join(join) => {
                 let offset = if input == 0 { 0 } else { self.inputs[0].fields.len() };
                 let paired = reads(&mut first.expressions().chain(&join.residual));
@@ -140,9 +135,12 @@ impl Plan {
     /// How far in time a row can lie from the events that it depends on. `None` if they are counted
     /// instead, and so may be of any age.
     pub fn reach_micros(&self) -> Option<i64> {
-        // Where a match may start depends on where the last one ended.
-        let is_timed = !matches!(self.operator, OperatorPlan::Pattern(_))
-            && self.calls().all(|(window, _)| window.axis == Axis::Time);
+        // Where a match may start depends on where the last one ended, and a session has any length.
+        let is_timed = !matches!(
+            self.operator,
+            OperatorPlan::Pattern(_)
+                | OperatorPlan::Grouping(Grouping { kind: WindowKind::Session, .. })
+        ) && self.calls().all(|(window, _)| window.axis == Axis::Time);
         is_timed.then(|| self.timed_reach_micros())
     }
 
@@ -152,6 +150,7 @@ impl Plan {
             OperatorPlan::Events => 0,
             OperatorPlan::Join(join) => join.from_micros.abs().saturating_add(join.to_micros.abs()),
             OperatorPlan::Pattern(pattern) => pattern.within_micros.unwrap_or(0),
+            OperatorPlan::Grouping(grouping) => grouping.length_micros,
         };
         let timed = self.calls().filter(|(window, _)| window.axis == Axis::Time);
         timed.fold(operator, |reach, (_, call)| reach.saturating_add(call.farthest))
@@ -164,7 +163,7 @@ impl Plan {
 }
 
 impl Stage {
-    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let partitions = self.windows.iter().flat_map(|window| &window.partition);
         let calls = self.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
         let columns = self.columns.iter().map(|column| &column.expr);

@@ -143,7 +143,7 @@ impl Scope for RowScope<'_> {
                      to filter on a window's result, use QUALIFY"
                 }
                 call if call.is_aggregate() => {
-                    "an aggregate over every event never ends; give it a window with OVER, or use a view"
+                    "an aggregate over every event never ends; give it a window with OVER or GROUP BY, or use a view"
                 }
                 _ => return Ok(None),
             },

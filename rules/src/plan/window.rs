@@ -77,7 +77,7 @@ impl Scope for Windowed<'_> {
         let mut call = Call::new(function)?;
         if !self.over_events {
             return Err(call.name.error(
-                "a window cannot follow a join or a pattern in one rule; read that rule from another",
+                "a window cannot follow a join, a pattern or GROUP BY in one rule; read that rule from another",
             ));
         }
         let has_default = call.name.text == "lag" && call.arguments.len() == 3;

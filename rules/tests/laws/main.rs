@@ -2,11 +2,16 @@
 //! out of order, in batches of any size, with its state stored and loaded at random.
 
 mod examples;
+mod expiry;
+mod grouping;
 mod joins;
+mod parameters;
 mod patterns;
 mod refusals;
 mod rig;
 mod sources;
 mod spellings;
+mod timers;
+mod unions;
 mod watermarks;
 mod windows;

@@ -20,7 +20,18 @@ id FROM t GROUP BY id => would wait for ever
 DISTINCT id FROM t => keep every row for ever
 ts FROM t ORDER BY v => cannot be sorted
 ts FROM t LIMIT 5 => no LIMIT
-ts FROM t UNION ALL SELECT ts FROM u => one SELECT
+ts FROM t UNION SELECT ts FROM u => write UNION ALL
+ts FROM t UNION ALL SELECT ts, v FROM u => has 2 columns, and the first 1
+ts, v FROM t UNION ALL SELECT ts, id FROM u => the union's column v
+ts, lag(v) OVER (ORDER BY ts) AS v FROM t UNION ALL SELECT ts, v FROM u => one event at a time
+v FROM t GROUP BY tumble(ts, INTERVAL '1' MINUTE), id => differs within a window
+* FROM t GROUP BY tumble(ts, INTERVAL '1' MINUTE) => in place of *
+count(*) AS n FROM t GROUP BY tumble(ts, 60) => takes a time and a length
+count(*) AS n FROM t GROUP BY session(ts, INTERVAL '0' SECOND) => more than zero
+count(*) AS n FROM t GROUP BY tumble(ts, INTERVAL '1' MINUTE), session(ts, INTERVAL '1' MINUTE) => would wait for ever
+ts FROM timer('often') => not a cron pattern
+ts FROM timer('0 0 30 2 *') => no date matches
+ts FROM t WHERE v > $least => $least
 ts FROM t WHERE v IN (SELECT v FROM u) => every event for ever
 v AS ts FROM t => which is a BIGINT here
 v + 1 FROM t => needs a name
@@ -35,7 +46,7 @@ t.ts FROM t JOIN u ON t.ts < u.ts AND t.ts > u.ts => no two events
 t.ts FROM t FULL JOIN u ON t.ts = u.ts => JOIN and LEFT JOIN
 a.ts FROM (SELECT ts, v FROM t) a JOIN u ON a.ts = u.ts AND a.id = u.id => there is no column \"id\"
 u.ts FROM (SELECT v FROM t) a JOIN u ON a.v = u.v => needs a time column
-a.ts FROM (SELECT ts, v + 1 AS v FROM t) a JOIN u ON a.ts = u.ts => a rule of its own
+a.ts FROM (SELECT ts, lag(v) OVER (ORDER BY ts) AS v FROM t) a JOIN u ON a.ts = u.ts => a rule of its own
 ts FROM (WITH a AS (SELECT ts FROM t) SELECT ts FROM a) => start of the rule
 ts FROM t WHERE v - 1 > INTERVAL '1' SECOND => TIMESTAMP
 t.ts FROM t JOIN t ON t.ts = t.ts => give each an alias
@@ -72,6 +83,8 @@ fn what_cannot_run_is_refused_with_its_reason_and_place() {
         ("latenes = '1s'", "did you mean"),
         ("idle = 'soon'", "not a duration"),
         ("within = '1s'", "this rule has none"),
+        ("on_expiry = true", "on_expiry"),
+        ("timezone = 'Mars/Olympus'", "zone"),
         ("webhook = 'example.com'", "http:// or https://"),
     ];
     for (option, reason) in options {

@@ -19,7 +19,7 @@ const COLUMNS: [(&str, DataType); 5] = [
     ("x", DataType::Float),
 ];
 
-const CALLS: [&str; 24] = [
+pub const CALLS: [&str; 24] = [
     "count(*)",
     "count(v)",
     "sum(v)",
@@ -46,7 +46,7 @@ const CALLS: [&str; 24] = [
     "last_value(v)",
 ];
 
-fn evaluate(call: &str, frame: &[Event]) -> Value {
+pub fn evaluate(call: &str, frame: &[Event]) -> Value {
     let (name, arguments) = call.trim_end_matches(')').split_once('(').unwrap();
     let written =
         arguments.trim_start_matches("DISTINCT ").split(", ").filter(|argument| *argument != "*");

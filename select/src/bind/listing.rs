@@ -64,8 +64,11 @@ pub(super) fn show(binder: &mut Binder<'_>, what: &Name) -> Result<Relation, Sql
             }),
         ),
         "rules" => texts(columns, ["name"], catalog.rules().map(|rule| [rule.name.clone()])),
-        // No statement defines one, so there are none.
-        "alerts" => texts(columns, ["name"], std::iter::empty()),
+        "alerts" => texts(
+            columns,
+            ["name", "notify"],
+            catalog.alerts().map(|alert| [alert.name.clone(), alert.notify.join(", ")]),
+        ),
         "tables" => rows(
             columns,
             [("name", Type::Text), ("rows", Type::Bigint)],

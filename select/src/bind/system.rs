@@ -2,6 +2,7 @@
 //!
 //! Four tables are made from the catalog. The rest are queries over those.
 
+use cougar_sql::syntax::address::hide_webhook;
 use cougar_sql::syntax::query::read_query;
 use cougar_sql::value::Value;
 use cougar_sql::{Name, SqlError};
@@ -131,8 +132,11 @@ fn readable<'a>(binder: &Binder<'a>) -> Vec<(u64, &'a str, &'static str, &'a str
 }
 
 fn relations(binder: &mut Binder<'_>) -> Relation {
+    let is_tenant = binder.request.tenant.is_some();
     let all = readable(binder).into_iter().map(|(id, name, kind, sql)| {
-        let [name, kind, sql] = [name, kind, sql].map(|text| Value::Text(text.into()));
+        // A definition names streams, tables and other tenants' values.
+        let sql = if is_tenant { String::new() } else { hide_webhook(sql) };
+        let [name, kind, sql] = [name, kind, &sql].map(|text| Value::Text(text.into()));
         [oid(FIRST_OID + id), name, kind, sql]
     });
     let heading = [("oid", Bigint), ("name", Text), ("kind", Text), ("definition", Text)];

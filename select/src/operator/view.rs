@@ -10,6 +10,7 @@ use std::sync::Arc;
 use cougar_aggregator::calendar::Steps;
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::scan::{Groups, QueryError, Scan, Stream};
+use cougar_aggregator::tenant::Tenant;
 use cougar_sql::batch::{Column, Values};
 use cougar_sql::expr::{Expr, Grain, Width};
 use cougar_sql::span::Span;
@@ -109,17 +110,15 @@ impl ViewScan {
         self.finished.iter().map(|it| it.place).chain(self.merged.iter().copied()).collect()
     }
 
-    pub fn to_scan(&self, retention_micros: i64) -> Scan {
+    pub fn to_scan(&self, tenant: Option<&Tenant>, retention_micros: i64) -> Result<Scan, String> {
         let states =
             self.measures().into_iter().flat_map(|it| self.view.measures[it].expr.columns());
-        Scan {
-            view: self.view.clone(),
-            filter: self.filter.clone(),
-            group_by: self.group_by.iter().map(|(_, key)| key.clone()).collect(),
-            range: self.range.intersection(self.view.retained(retention_micros)),
-            steps: self.steps.clone(),
-            states: BTreeSet::from_iter(states).into_iter().collect(),
-        }
+        let mut scan = Scan::new(self.view.clone(), tenant, self.filter.clone())?;
+        scan.group_by = self.group_by.iter().map(|(_, key)| key.clone()).collect();
+        scan.range = self.range.intersection(self.view.retained(retention_micros));
+        scan.steps.clone_from(&self.steps);
+        scan.states = BTreeSet::from_iter(states).into_iter().collect();
+        Ok(scan)
     }
 
     pub fn run(&self, plan: &Plan, execution: &Execution<'_>, sink: Sink<'_>) -> Result<(), Halt> {

@@ -57,6 +57,11 @@ impl Measure {
         TimeKind::common(self.arguments.first())
     }
 
+    /// Its arguments after the first that are constant numbers, such as a histogram's bounds.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        self.arguments.iter().skip(1).filter_map(|argument| argument.as_constant()?.as_f64())
+    }
+
     /// The arguments that vary by row, in the order that the aggregate takes them.
     pub fn inputs(&self) -> Vec<Expr> {
         self.aggregate.inputs().iter().map(|index| self.arguments[*index].clone()).collect()

@@ -269,6 +269,8 @@ pub const SKIP: u32 = u32::MAX;
 pub trait States: Any + Send + Sync {
     /// New groups are empty.
     fn resize(&mut self, groups: usize);
+    /// Empties a group, so that it can be used again.
+    fn clear(&mut self, group: u32);
     /// Adds each hit's row of `inputs` to its group. FILTER is already applied; NULLs are not.
     fn update(&mut self, hits: &[Hit], inputs: &[Arc<Column>]);
     /// Merges `other`'s group `row` into own `group`.

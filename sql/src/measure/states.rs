@@ -108,6 +108,10 @@ impl<M: Measure> States for Groups<M> {
         self.states.resize_with(groups, M::State::default);
     }
 
+    fn clear(&mut self, group: u32) {
+        self.held_bytes -= M::heap_bytes(&std::mem::take(&mut self.states[group as usize]));
+    }
+
     fn update(&mut self, hits: &[Hit], inputs: &[Arc<Column>]) {
         /// Fetching states this many rows ahead halves the loop's time at 500,000 groups.
         const FETCHED_AHEAD: usize = 24;

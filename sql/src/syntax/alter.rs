@@ -1,4 +1,4 @@
-//! ALTER STREAM and ALTER VIEW, as written.
+//! ALTER STREAM, ALTER VIEW and ALTER RULE, as written.
 
 use sqlparser::tokenizer::Token;
 
@@ -21,13 +21,15 @@ pub enum StreamChange {
 
 /// From just after ALTER.
 pub(super) fn read(reader: &mut TokenReader) -> Result<Statement, SqlError> {
-    if let Some(kind) = ["RULE", "TABLE"].into_iter().find(|kind| reader.sees(kind)) {
-        let noun = kind.to_lowercase();
-        return Err(
-            reader.error(format!("a {noun} cannot be altered; use CREATE OR REPLACE {kind}"))
-        );
+    if let Some(kind) = ["TABLE", "ALERT", "RECEIVER"].into_iter().find(|kind| reader.sees(kind)) {
+        let (article, noun) = (if kind == "ALERT" { "an" } else { "a" }, kind.to_lowercase());
+        return Err(reader
+            .error(format!("{article} {noun} cannot be altered; use CREATE OR REPLACE {kind}")));
     }
-    if reader.one_of(&["STREAM", "VIEW"])? == "STREAM" {
+    let kind = reader.one_of(&["STREAM", "VIEW", "RULE"])?;
+    if kind == "RULE" {
+        return set_parameters(reader);
+    } else if kind == "STREAM" {
         let stream = reader.name("a stream's name")?;
         return Ok(Statement::AlterStream { stream, changes: reader.list(stream_change)? });
     }
@@ -38,6 +40,22 @@ pub(super) fn read(reader: &mut TokenReader) -> Result<Statement, SqlError> {
         ));
     }
     Ok(Statement::RenameView { name, to: reader.name("a name")?, if_exists })
+}
+
+fn set_parameters(reader: &mut TokenReader) -> Result<Statement, SqlError> {
+    let name = reader.name("a rule's name")?;
+    if !reader.takes("SET") || reader.peek(0).token == Token::LParen {
+        return Err(reader.error(
+            "ALTER RULE can only SET parameters, as in SET fare = 500; for any other change, use CREATE OR REPLACE RULE",
+        ));
+    }
+    let values = reader.list(|reader| {
+        let parameter = reader.name("a parameter's name")?;
+        reader.expect_token(&Token::Eq, "=")?;
+        Ok((parameter, reader.expr()?))
+    })?;
+    Name::all_different(values.iter().map(|(name, _)| name), "parameter", "set it once")?;
+    Ok(Statement::AlterRule { name, values })
 }
 
 fn stream_change(reader: &mut TokenReader) -> Result<StreamChange, SqlError> {

@@ -3,11 +3,13 @@
 //! `script` checks the limits and splits the text, `statement` and `select` read Cougar's own
 //! statements, and `sqlparser` reads the expressions in them.
 
+pub mod address;
 pub mod alter;
 pub(crate) mod dialect;
 mod duration;
 mod interval;
 mod name;
+pub mod parameter;
 pub mod query;
 mod respell;
 mod script;

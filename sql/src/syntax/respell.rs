@@ -20,7 +20,8 @@ pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             (Token::RParen, _) => closed = opened.pop().zip(Some(out.len())),
             (_, Keyword::MATCH_RECOGNIZE) => {
                 if let Some((open, close)) = closed.take()
-                    && keywords(open + 1).next() == Some(SELECT)
+                    && (out[open..].iter().find(|it| it.token != Token::LParen))
+                        .is_some_and(|first| keyword(&first.token) == SELECT)
                     && matches!(Vec::from_iter(keywords(close + 1))[..], [] | [_] | [AS, _])
                 {
                     let span = out[open].span;

@@ -1,14 +1,17 @@
 //! The statements, as written. The catalog gives them their meaning.
 
+use std::time::Duration;
+
 use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::alter::{self, StreamChange};
+use super::parameter::{Parameter, substitute};
 use super::select::Select;
 use super::table::{CreateTable, Delete, Insert};
 use super::tokens::{Cursor, TokenReader};
-use super::{Name, SqlError};
+use super::{Name, SqlError, parse_duration};
 use crate::stream::Origin;
 use crate::value::DataType;
 
@@ -18,6 +21,11 @@ pub enum Statement {
     CreateView(Box<CreateView>),
     RenameView { name: Name, to: Name, if_exists: bool },
     CreateRule(CreateRule),
+    AlterRule { name: Name, values: Vec<(Name, ast::Expr)> },
+    CreateAlert(CreateAlert),
+    DropAlert { name: Name, if_exists: bool },
+    CreateReceiver(CreateReceiver),
+    DropReceiver { name: Name, if_exists: bool },
     DropRule { name: Name, if_exists: bool },
     DropStream { name: Name, if_exists: bool },
     DropView { name: Name, if_exists: bool },
@@ -61,16 +69,52 @@ pub struct CreateView {
 pub struct CreateRule {
     pub name: Name,
     pub if_exists: IfExists,
+    pub parameters: Vec<Parameter>,
     pub options: Vec<Setting>,
+    /// With the parameters' values in it.
     pub query: Box<ast::Query>,
     /// The user's own text, as a plain CREATE.
     pub sql: String,
+    /// Where `sql` goes on after the parameters.
+    pub body_at: usize,
 }
+
+pub struct CreateAlert {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub options: Vec<Setting>,
+    /// The user's own text, as a plain CREATE.
+    pub sql: String,
+    /// Where the SELECT starts in `sql`. It is read when it is planned, as any other is.
+    pub query_at: usize,
+}
+
+pub struct CreateReceiver {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub options: Vec<Setting>,
+    /// The user's own text, as a plain CREATE.
+    pub sql: String,
+}
+
+const KINDS: [&str; 6] = ["STREAM", "VIEW", "RULE", "TABLE", "ALERT", "RECEIVER"];
 
 /// One `name = value` of a WITH.
 pub struct Setting {
     pub name: Name,
     pub value: String,
+}
+
+impl Setting {
+    pub fn duration(&self) -> Result<Duration, SqlError> {
+        let Self { name, value } = self;
+        parse_duration(value).map_err(|cause| name.error(format!("{}: {cause}", name.text)))
+    }
+
+    pub fn boolean(&self) -> Result<bool, SqlError> {
+        let refusal = |_| self.name.error(format!("{} is true or false", self.name.text));
+        self.value.to_ascii_lowercase().parse().map_err(refusal)
+    }
 }
 
 impl Statement {
@@ -93,10 +137,7 @@ impl Statement {
             "ALTER" => alter::read(reader)?,
             _ => drop(reader)?,
         };
-        if !reader.at_end() {
-            return Err(reader.expected("; or the end"));
-        }
-        Ok(statement)
+        reader.expect_end().map(|()| statement)
     }
 }
 
@@ -107,29 +148,48 @@ fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement
             "a stream cannot be replaced; use ALTER STREAM, or DROP it and create it again",
         ));
     }
-    let kind = reader.one_of(&["STREAM", "VIEW", "RULE", "TABLE"])?;
+    let kind = reader.one_of(&KINDS)?;
     let if_exists = if replaces { IfExists::Replace } else { if_not_exists(reader) };
     let name = reader.name("a name")?;
-    if kind != "STREAM" {
-        let sql = format!("CREATE {kind} {}", source.text(name.at..reader.end));
-        if kind == "TABLE" {
-            return CreateTable::read(reader, name, if_exists, sql).map(Statement::CreateTable);
-        }
-        let options = options(reader)?;
-        reader.one_of(&["AS"])?;
-        if kind == "RULE" {
-            let query = reader.parse(Parser::parse_query)?;
-            return Ok(Statement::CreateRule(CreateRule { name, if_exists, options, query, sql }));
-        }
-        let select = Select::read(reader)?;
-        return Ok(Statement::CreateView(Box::new(CreateView {
-            name,
-            if_exists,
-            options,
-            select,
-            sql,
-        })));
+    if kind == "STREAM" {
+        return create_stream(reader, name, if_exists);
     }
+    let mut written = source.clone();
+    let sql = format!("CREATE {kind} {}", source.text(name.at..reader.end));
+    let mut offset =
+        |reader: &TokenReader| sql.len() - written.text(reader.here()..reader.end).len();
+    if kind == "TABLE" {
+        return CreateTable::read(reader, name, if_exists, sql).map(Statement::CreateTable);
+    } else if kind == "RULE" {
+        let parameters = Parameter::read_all(reader)?;
+        let (body_at, options) = (offset(reader), options(reader)?);
+        reader.one_of(&["AS"])?;
+        let mut body = TokenReader::ending_at(&substitute(reader.rest(), &parameters)?, reader.end);
+        let query = body.parse(Parser::parse_query)?;
+        let rule = CreateRule { name, if_exists, parameters, options, query, sql, body_at };
+        return body.expect_end().map(|()| Statement::CreateRule(rule));
+    }
+    let options = options(reader)?;
+    if kind == "RECEIVER" {
+        return Ok(Statement::CreateReceiver(CreateReceiver { name, if_exists, options, sql }));
+    }
+    reader.one_of(&["AS"])?;
+    if kind == "ALERT" {
+        let query_at = offset(reader);
+        if reader.rest().is_empty() {
+            return Err(reader.expected("a SELECT"));
+        }
+        return Ok(Statement::CreateAlert(CreateAlert { name, if_exists, options, sql, query_at }));
+    }
+    let select = Select::read(reader)?;
+    Ok(Statement::CreateView(Box::new(CreateView { name, if_exists, options, select, sql })))
+}
+
+fn create_stream(
+    reader: &mut TokenReader,
+    name: Name,
+    if_exists: IfExists,
+) -> Result<Statement, SqlError> {
     let mut columns = Vec::new();
     if reader.takes_token(&Token::LParen) {
         columns = reader.list(column)?;
@@ -206,7 +266,7 @@ pub(super) fn settings(reader: &mut TokenReader) -> Result<Vec<Setting>, SqlErro
 }
 
 fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {
-    let kind = reader.one_of(&["STREAM", "VIEW", "RULE", "TABLE"])?;
+    let kind = reader.one_of(&KINDS)?;
     let if_exists = reader.takes("IF EXISTS");
     let name = reader.name("a name")?;
     if reader.sees("CASCADE") {
@@ -215,6 +275,8 @@ fn drop(reader: &mut TokenReader) -> Result<Statement, SqlError> {
     Ok(match kind {
         "STREAM" => Statement::DropStream { name, if_exists },
         "RULE" => Statement::DropRule { name, if_exists },
+        "ALERT" => Statement::DropAlert { name, if_exists },
+        "RECEIVER" => Statement::DropReceiver { name, if_exists },
         "TABLE" => Statement::DropTable { name, if_exists },
         _ => Statement::DropView { name, if_exists },
     })

@@ -22,9 +22,12 @@ pub(crate) struct TokenReader {
 
 impl TokenReader {
     pub fn new(tokens: &[TokenWithSpan]) -> Self {
+        Self::ending_at(tokens, tokens.last().map_or(Location::new(1, 1), |token| token.span.end))
+    }
+
+    pub fn ending_at(tokens: &[TokenWithSpan], end: Location) -> Self {
         // Within one pair of parentheses the parser recurses once for each level of precedence.
         const PRECEDENCE_LEVELS: usize = 10;
-        let end = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
         let tokens = [tokens, &[TokenWithSpan::new(Token::EOF, Span::new(end, end))]].concat();
         let parser = Parser::new(&Cougar)
             .with_recursion_limit(MAX_NESTING * PRECEDENCE_LEVELS)
@@ -97,6 +100,15 @@ impl TokenReader {
 
     pub fn at_end(&self) -> bool {
         self.peek(0).token == Token::EOF
+    }
+
+    /// Takes all the tokens that are left.
+    pub fn rest(&mut self) -> Vec<TokenWithSpan> {
+        std::iter::from_fn(|| (!self.at_end()).then(|| self.parser.next_token())).collect()
+    }
+
+    pub fn expect_end(&self) -> Result<(), SqlError> {
+        if self.at_end() { Ok(()) } else { Err(self.expected("; or the end")) }
     }
 
     pub fn name(&mut self, what: &str) -> Result<Name, SqlError> {
@@ -179,6 +191,7 @@ pub(crate) fn too_deep(location: Location) -> SqlError {
 }
 
 /// Finds the text between locations, which count lines and characters. It only moves forward.
+#[derive(Clone)]
 pub(crate) struct Cursor<'a> {
     rest: std::str::Chars<'a>,
     location: Location,

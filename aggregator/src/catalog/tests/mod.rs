@@ -69,6 +69,9 @@ fn run(catalog: &mut Catalog, sql: &str) -> Result<String, std::fmt::Error> {
     applied.losses.iter().try_for_each(|loss| writeln!(report, "loss: {loss}"))?;
     for stream in after.streams().filter(|stream| catalog.stream(&stream.name) != Some(stream)) {
         writeln!(report, "stream #{}, time {:?}: {}", stream.id, stream.time, stream.sql)?;
+        if after.rule(&stream.name).is_some() {
+            continue;
+        }
         let again = apply(&Catalog::default(), &stream.sql).unwrap().catalog;
         assert_eq!(again.stream(&stream.name).unwrap().columns, stream.without_dropped().columns);
     }
@@ -116,6 +119,11 @@ fn views() {
 #[test]
 fn changes() {
     check("changes.sql");
+}
+
+#[test]
+fn alerts() {
+    check("alerts.sql");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use sqlparser::ast::{
     self, BinaryOperator as Operator, Expr as Node, JoinConstraint, JoinOperator,
 };
 
-use super::{Planner, plain_select, refusal};
+use super::{Planner, is_grouped, plain_select, refusal};
 use crate::plan::scope::{Relation, RowScope, require};
 use crate::plan::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
 
@@ -167,6 +167,7 @@ fn other_side<'a>(
         [only]
             if only.joins.is_empty()
                 && inner.qualify.is_none()
+                && !is_grouped(inner)
                 && inner.projection.iter().all(is_plain) =>
         {
             let kind = if negated { JoinKind::NotExists } else { JoinKind::Exists };

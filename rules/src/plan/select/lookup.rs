@@ -8,8 +8,8 @@ use cougar_sql::{Name, SqlError};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
 use super::{Planner, refusal};
+use crate::plan::Plan;
 use crate::plan::scope::{Relation, RowScope, require};
-use crate::plan::{OperatorPlan, Plan};
 
 /// `None` unless the FROM of `select` joins a table.
 pub(super) fn plan(
@@ -65,8 +65,7 @@ pub(super) fn plan(
         }
         input.lookups.push(lookup);
     }
-    let plan = Plan { inputs: vec![input], operator: OperatorPlan::Events, stages: Vec::new() };
-    Ok(Some((plan, relations)))
+    Ok(Some((Plan::of(input), relations)))
 }
 
 /// Whether it is a LEFT JOIN, and what it is on.

@@ -2,9 +2,11 @@
 //!
 //! A join or a pattern in the FROM may in turn read SELECTs, so their planners are part of this one.
 
+pub(super) mod grouping;
 pub(super) mod join;
 mod lookup;
 pub(super) mod pattern;
+mod union;
 
 use std::sync::Arc;
 
@@ -14,13 +16,15 @@ use cougar_sql::lookup::Table;
 use cougar_sql::stream::Stream;
 use cougar_sql::syntax::select::own_name;
 use cougar_sql::syntax::subquery;
-use cougar_sql::value::DataType;
-use cougar_sql::{Name, SqlError, bind, condition, conjuncts, start};
+use cougar_sql::value::{DataType, Field, Value};
+use cougar_sql::{Fields, Name, Scope, SqlError, bind, condition, conjuncts, start};
+use jiff::tz::TimeZone;
 use sqlparser::ast::{self, SelectItem, Spanned, TableFactor};
 
 use super::scope::{Relation, RowScope, Sorted, require};
 use super::window::Windowed;
-use super::{Input, OperatorPlan, Plan, Stage, TIME_COLUMN};
+use super::{Axis, Input, OperatorPlan, Plan, Source, Stage, TIME_COLUMN};
+use crate::Timer;
 
 const MAX_COLUMNS: usize = 1_000;
 /// Each may read the one before, and planning recurses through them.
@@ -33,18 +37,25 @@ pub struct Inputs<'a> {
     pub tables: &'a dyn Fn(&str) -> Option<Arc<Table>>,
 }
 
+/// Those of a rule's options that are part of its plan.
+pub(crate) struct Options {
+    pub within_micros: Option<i64>,
+    pub on_expiry: bool,
+    pub zone: TimeZone,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     inputs: Inputs<'a>,
     /// The subqueries of the WITH clause that are in scope.
     named: &'a [ast::Cte],
-    pub within_micros: Option<i64>,
+    options: &'a Options,
 }
 
 pub(crate) fn plan(
     query: &ast::Query,
     inputs: Inputs<'_>,
-    within_micros: Option<i64>,
+    options: &Options,
 ) -> Result<Plan, SqlError> {
     let mut query = query;
     while let (ast::SetExpr::Query(inner), None, None, None, None) =
@@ -52,8 +63,17 @@ pub(crate) fn plan(
     {
         query = inner;
     }
-    let planner = Planner { inputs, named: named_subqueries(query)?, within_micros };
-    let (plan, _) = planner.query(&ast::Query { with: None, ..query.clone() })?;
+    let planner = Planner { inputs, named: named_subqueries(query)?, options };
+    let (mut plan, relation) = planner.query(&ast::Query { with: None, ..query.clone() })?;
+    if plan.stages.is_empty() {
+        // A union by itself.
+        let column = |(index, field): (usize, Field)| Named {
+            name: field.name,
+            expr: Expr::column(index, field.data_type),
+        };
+        let columns = relation.fields.into_iter().enumerate().map(column).collect();
+        plan.stages.push(Stage { width: relation.width, columns, ..Stage::default() });
+    }
     match plan.time().map(|time| plan.columns()[time].expr.data_type()) {
         None | Some(DataType::Time) => Ok(plan),
         Some(other) => Err(refusal(
@@ -85,10 +105,8 @@ pub(super) fn refusal(at: &impl Spanned, message: impl Into<String>) -> SqlError
 pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError> {
     let select = match &*query.body {
         ast::SetExpr::Select(select) => select,
-        _ => return Err(refusal(query, "a rule is one SELECT; create a rule for each")),
+        _ => return Err(refusal(query, "expected a plain SELECT here")),
     };
-    let grouped =
-        !matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
     let sorted = query.order_by.is_some()
         || [&select.cluster_by, &select.distribute_by].iter().any(|by| !by.is_empty())
         || !select.sort_by.is_empty();
@@ -110,10 +128,9 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError>
             "DISTINCT would keep every row for ever; use QUALIFY count(*) OVER (...) = 1",
         ),
         (
-            grouped || select.having.is_some(),
-            "GROUP BY and HAVING would wait for ever; use OVER with QUALIFY, or a view",
+            foreign,
+            "a rule has only SELECT, FROM, WHERE, GROUP BY, HAVING, WINDOW and QUALIFY; remove the rest",
         ),
-        (foreign, "a rule has only SELECT, FROM, WHERE, WINDOW and QUALIFY; remove the rest"),
         (select.from.is_empty(), "a rule reads a stream; add FROM"),
     ];
     match refused.iter().find(|(present, _)| *present) {
@@ -122,8 +139,18 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select, SqlError>
     }
 }
 
+fn is_grouped(select: &ast::Select) -> bool {
+    select.having.is_some()
+        || !matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty())
+}
+
 impl Planner<'_> {
     fn query(self, query: &ast::Query) -> Result<(Plan, Relation), SqlError> {
+        match (&*query.body, &query.with, &query.order_by, &query.limit_clause, &query.fetch) {
+            (ast::SetExpr::SetOperation { .. }, ..) => return union::plan(self, query),
+            (ast::SetExpr::Query(inner), None, None, None, None) => return self.query(inner),
+            _ => {}
+        }
         let select = plain_select(query)?;
         let mut conditions = conjuncts(select.selection.as_ref());
         let joined = match lookup::plan(self, select)? {
@@ -138,6 +165,10 @@ impl Planner<'_> {
             }
         };
         let mut row = RowScope::of(&relations);
+        if is_grouped(select) {
+            let remedy = "GROUP BY cannot follow a window, a join or a pattern in one rule; read that rule from another";
+            plan = Plan::of(union::computed(plan)?.ok_or_else(|| refusal(select, remedy))?);
+        }
         let mut stage = Stage { width: row.width(), ..Stage::default() };
         let over_events = plan.operator == OperatorPlan::Events;
         // A filter that comes first spares the rule from holding the events that fail it.
@@ -148,6 +179,12 @@ impl Planner<'_> {
         for node in conditions {
             require(filter, condition(node, &mut row)?)?;
         }
+        if is_grouped(select) {
+            let (grouping, stage) = grouping::plan(select, row)?;
+            let fields = stage.columns.iter().map(Named::field).collect();
+            (plan.operator, plan.stages) = (OperatorPlan::Grouping(grouping), vec![stage]);
+            return Ok((plan, Relation::new(fields, Vec::new())));
+        }
 
         let mut scope = Windowed { row, named: &select.named_window, stage, over_events };
         let mut names = Vec::new();
@@ -157,12 +194,7 @@ impl Planner<'_> {
                 names.push(name);
             }
         }
-        Name::all_different(&names, "column", "rename one with AS")?;
-        if let Some(name) = names.get(MAX_COLUMNS) {
-            return Err(
-                name.error(format!("a rule has at most {MAX_COLUMNS} columns; select fewer"))
-            );
-        }
+        check_names(&names)?;
         let qualify =
             select.qualify.as_ref().map(|node| condition(node, &mut scope)).transpose()?;
         let columns = scope.stage.columns.iter().enumerate();
@@ -170,7 +202,9 @@ impl Planner<'_> {
             columns.filter_map(|(index, column)| Some((index, scope.sorted(&column.expr)?)));
         let fields = scope.stage.columns.iter().map(Named::field).collect();
         let relation = Relation::new(fields, sorted.collect());
-        let stage = Stage { qualify, ..scope.stage };
+        let on_expiry = self.expiring_times(&scope.stage, &plan, &relations[0]);
+        let on_expiry = on_expiry.map_err(|cause| refusal(select, cause))?;
+        let stage = Stage { qualify, on_expiry, ..scope.stage };
         if let (OperatorPlan::Join(join), []) = (&mut plan.operator, &plan.stages[..]) {
             join.follow_output_time(&stage, &relations);
         }
@@ -179,6 +213,47 @@ impl Planner<'_> {
         }
         plan.stages.push(stage);
         Ok((plan, relation))
+    }
+
+    /// A stage's [`on_expiry`](Stage::on_expiry). It is to follow those of `plan`, and read `relation`.
+    fn expiring_times(
+        self,
+        stage: &Stage,
+        plan: &Plan,
+        relation: &Relation,
+    ) -> Result<Option<Vec<usize>>, &'static str> {
+        let timed = stage.windows.iter().filter(|window| window.axis == Axis::Time).count();
+        if !self.options.on_expiry || timed == 0 {
+            return Ok(None);
+        } else if plan.waits_for_peers() {
+            return Err(
+                "on_expiry takes one SELECT with time windows; read this rule from another",
+            );
+        } else if timed < stage.windows.len() {
+            return Err(
+                "with on_expiry, time windows need a SELECT of their own; put the others in one around it",
+            );
+        }
+        let times = relation.sorted.iter().filter(|(_, how)| *how == Sorted::ByTime);
+        Ok(Some(times.map(|(column, _)| *column).collect()))
+    }
+
+    fn timer(
+        self,
+        factor: &TableFactor,
+        arguments: &[ast::FunctionArg],
+    ) -> Result<(Plan, Relation), SqlError> {
+        let usage =
+            || refusal(factor, "a timer takes a cron pattern in quotes, as in timer('5 * * * *')");
+        let [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(node))] = arguments else {
+            return Err(usage());
+        };
+        let pattern = bind(node, &mut Fields { fields: &[], relation: None })?;
+        let Some(Value::Text(pattern)) = pattern.as_constant() else { return Err(usage()) };
+        let timer =
+            Timer::new(pattern, &self.options.zone).map_err(|it| SqlError::at(start(node), it))?;
+        let fields = vec![Field { name: TIME_COLUMN.into(), data_type: DataType::Time }];
+        Ok(events(Source::Timer(timer), "timer", fields, Some(0)))
     }
 
     fn factor(self, factor: &TableFactor) -> Result<(Plan, Relation), SqlError> {
@@ -190,11 +265,16 @@ impl Planner<'_> {
                 (self.table(&name.into())?, alias)
             }
             _ if let Some((subquery, alias)) = subquery(factor) => (self.query(subquery)?, alias),
+            TableFactor::Table { name, alias, args: Some(list), sample: None, .. }
+                if name.to_string().eq_ignore_ascii_case("timer") =>
+            {
+                (self.timer(factor, &list.args)?, alias)
+            }
             TableFactor::MatchRecognize { alias, .. } => (pattern::plan(self, factor)?, alias),
             _ => {
                 return Err(refusal(
                     factor,
-                    "expected a stream's name, or a SELECT in parentheses",
+                    "expected a stream's name, timer('...'), or a SELECT in parentheses",
                 ));
             }
         };
@@ -208,18 +288,23 @@ impl Planner<'_> {
     fn table(self, name: &Name) -> Result<(Plan, Relation), SqlError> {
         let is_it = |each: &ast::Cte| Name::from(&each.alias.name).text == name.text;
         let Some(index) = self.named.iter().position(is_it) else {
-            return Ok(events(&(self.inputs.streams)(name)?));
+            let stream = (self.inputs.streams)(name)?;
+            return Ok(events(
+                Source::Stream(stream.id),
+                &stream.name,
+                stream.fields(),
+                stream.time,
+            ));
         };
         let ast::Cte { alias, query, .. } = &self.named[index];
         let (plan, relation) = Self { named: &self.named[..index], ..self }.query(query)?;
         Ok((plan, Relation { name: Some(alias_name(alias)?), ..relation }))
     }
 
-    /// A stream as it is, or only some of its rows and columns: what a join or a pattern can read.
+    /// Rows that are each made from one event: what a join or a pattern can read.
     pub fn input(self, factor: &TableFactor) -> Result<(Input, Relation), SqlError> {
         let (mut plan, relation) = self.factor(factor)?;
-        let input = plan.inputs.swap_remove(0);
-        let width = input.fields.len();
+        let width = plan.inputs[0].fields.len();
         let pick = |columns: Vec<usize>, stage: &Stage| -> Option<Vec<usize>> {
             let picked =
                 stage.columns.iter().map(|each| columns.get(each.expr.as_column()?).copied());
@@ -230,12 +315,13 @@ impl Planner<'_> {
         {
             let sorted =
                 relation.sorted.iter().map(|(field, how)| (columns[*field], *how)).collect();
-            return Ok((input, Relation { columns, width, sorted, ..relation }));
+            return Ok((
+                plan.inputs.swap_remove(0),
+                Relation { columns, width, sorted, ..relation },
+            ));
         }
-        Err(refusal(
-            factor,
-            "a join or a pattern reads a stream, or (SELECT columns FROM stream WHERE ...); make this a rule of its own, and read that",
-        ))
+        let remedy = "a join or a pattern cannot read a window, a join or a pattern; make this a rule of its own, and read that";
+        Ok((union::computed(plan)?.ok_or_else(|| refusal(factor, remedy))?, relation))
     }
 }
 
@@ -246,27 +332,37 @@ fn alias_name(alias: &ast::TableAlias) -> Result<String, SqlError> {
     Err(refusal(alias, "an alias cannot rename columns; do that with AS in a SELECT"))
 }
 
-fn events(stream: &Stream) -> (Plan, Relation) {
-    let input =
-        Input { stream: stream.id, fields: stream.fields(), lookups: Vec::new(), filter: None };
-    let sorted = Vec::from_iter(stream.time.map(|time| (time, Sorted::ByTime)));
-    let relation =
-        Relation { name: Some(stream.name.clone()), ..Relation::new(stream.fields(), sorted) };
-    (Plan { inputs: vec![input], operator: OperatorPlan::Events, stages: Vec::new() }, relation)
+fn events(source: Source, name: &str, fields: Vec<Field>, time: Option<usize>) -> (Plan, Relation) {
+    let sorted = Vec::from_iter(time.map(|time| (time, Sorted::ByTime)));
+    let relation = Relation { name: Some(name.into()), ..Relation::new(fields.clone(), sorted) };
+    (Plan::of(Input::new(source, fields)), relation)
+}
+
+fn check_names(names: &[Name]) -> Result<(), SqlError> {
+    Name::all_different(names, "column", "rename one with AS")?;
+    let too_many = format!("a rule has at most {MAX_COLUMNS} columns; select fewer");
+    names.get(MAX_COLUMNS).map_or(Ok(()), |name| Err(name.error(too_many)))
+}
+
+/// `None` unless the item is one expression.
+fn named_item(item: &SelectItem, scope: &mut dyn Scope) -> Result<Option<(Name, Expr)>, SqlError> {
+    Ok(match item {
+        SelectItem::ExprWithAlias { expr, alias } => Some((alias.into(), bind(expr, scope)?)),
+        SelectItem::UnnamedExpr(node) => {
+            let expr = bind(node, scope)?;
+            let unnamed = "this expression needs a name; add AS and one after it";
+            Some((own_name(node).ok_or_else(|| SqlError::at(start(node), unnamed))?, expr))
+        }
+        _ => None,
+    })
 }
 
 fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Expr)>, SqlError> {
     use ast::SelectItemQualifiedWildcardKind::ObjectName;
+    if let Some(named) = named_item(item, scope)? {
+        return Ok(vec![named]);
+    }
     let relations: Vec<(usize, &Relation)> = match item {
-        SelectItem::ExprWithAlias { expr, alias } => {
-            return Ok(vec![(alias.into(), bind(expr, scope)?)]);
-        }
-        SelectItem::UnnamedExpr(node) => {
-            let expr = bind(node, scope)?;
-            let unnamed = "this expression needs a name; add AS and one after it";
-            let name = own_name(node).ok_or_else(|| SqlError::at(start(node), unnamed))?;
-            return Ok(vec![(name, expr)]);
-        }
         SelectItem::Wildcard(_) => scope.row.placed().collect(),
         SelectItem::QualifiedWildcard(ObjectName(name), _) => match &name.0[..] {
             [ast::ObjectNamePart::Identifier(name)] => vec![scope.row.named(name)?],
@@ -283,7 +379,7 @@ fn columns(item: &SelectItem, scope: &mut Windowed<'_>) -> Result<Vec<(Name, Exp
         let fields = fields.filter(|(_, field)| !field.name.is_empty());
         fields.filter(move |(_, field)| is_qualified || !relation.has_merged(&field.name))
     });
-    let column = |(index, field): (usize, &cougar_sql::value::Field)| {
+    let column = |(index, field): (usize, &Field)| {
         (Name { text: field.name.clone(), at }, Expr::column(index, field.data_type))
     };
     Ok(fields.map(column).collect())

@@ -145,7 +145,7 @@ pub(super) fn plan(
     }
     let Program { instructions, variables, fixed_length } =
         Program::compile(pattern).map_err(|cause| refusal(&**table, cause))?;
-    if !fixed_length && planner.within_micros.is_none() {
+    if !fixed_length && planner.options.within_micros.is_none() {
         return Err(refusal(
             &**table,
             "a match of this pattern could stay open for ever; bound it, as in WITH (within = '60s')",
@@ -180,7 +180,7 @@ pub(super) fn plan(
         let unnamed = || {
             SqlError::at(
                 start(key),
-                "a pattern is partitioned by columns; compute this one in a rule before it",
+                "a pattern is partitioned by columns; compute this one in a subquery",
             )
         };
         let column = column.ok_or_else(unnamed)?;
@@ -219,7 +219,7 @@ pub(super) fn plan(
         time: tables.arguments.iter().position(is_time),
         arguments: tables.arguments,
         registers: tables.registers,
-        within_micros: planner.within_micros,
+        within_micros: planner.options.within_micros,
         ordered_by: None,
         instructions,
         variables,

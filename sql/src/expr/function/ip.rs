@@ -32,13 +32,23 @@ struct Database {
 
 static DATABASES: RwLock<Vec<Database>> = RwLock::new(Vec::new());
 
-/// Replaces the files that `ip_country`, `ip_city` and `ip_asn` read, unless one is of no use.
+/// Replaces the files that `ip_country`, `ip_city` and `ip_asn` read, unless one is of no use, or they lack
+/// what the present ones have: the views that read that would count NULLs, unsaid.
 pub fn load_geoip(paths: &[PathBuf]) -> Result<(), String> {
     let open = |path: &PathBuf| {
         Database::open(path).map_err(|cause| format!("cannot use {}: {cause}", path.display()))
     };
-    let databases = paths.iter().map(open).collect::<Result<_, _>>()?;
-    *DATABASES.write().unwrap_or_else(PoisonError::into_inner) = databases;
+    let new: Vec<_> = paths.iter().map(open).collect::<Result<_, _>>()?;
+    let mut present = DATABASES.write().unwrap_or_else(PoisonError::into_inner);
+    for (field, name) in [(COUNTRY, "countries"), (CITY, "cities"), (ASN, "AS numbers")] {
+        let has = |all: &[Database]| all.iter().any(|it| it.fields.contains(&field));
+        if has(&present) && !has(&new) {
+            return Err(format!(
+                "no GeoIP file has {name} any more, and only a restart drops them"
+            ));
+        }
+    }
+    *present = new;
     Ok(())
 }
 

@@ -83,14 +83,17 @@ impl<A: Accumulator> Frame<A> {
     }
 }
 
-/// Which rows pass the FILTER and have no NULL argument. `None` if all do.
-fn counted(filter: Option<&Column>, nullable: &[Arc<Column>], rows: usize) -> Option<Vec<bool>> {
+/// Which rows enter a frame: they pass the FILTER, and have no NULL argument. `None` if all do.
+fn counted(rows: &WindowRows<'_>, nullable: &[Arc<Column>]) -> Option<Vec<bool>> {
+    let WindowRows { filter, leaving, ids, .. } = rows;
     let counts = |row| {
         filter.is_none_or(|filter| filter.is_true(row))
+            && leaving.is_none_or(|leaving| !leaving.is_true(row))
             && nullable.iter().all(|column| column.is_valid(row))
     };
-    let may_skip = filter.is_some() || nullable.iter().any(|column| column.valid.is_some());
-    may_skip.then(|| (0..rows).map(counts).collect())
+    let may_skip =
+        filter.or(*leaving).is_some() || nullable.iter().any(|column| column.valid.is_some());
+    may_skip.then(|| (0..ids.len()).map(counts).collect())
 }
 
 impl<A: Accumulator> Slider for Frames<A> {
@@ -99,7 +102,7 @@ impl<A: Accumulator> Slider for Frames<A> {
         let WindowRows { arguments, ids, positions, peers, farthest, nearest, .. } = *rows;
         frames.resize_with(rows.partitions, Frame::new);
         let items = accumulator.items(arguments, ids.len());
-        let counted = counted(rows.filter, if A::TAKES_NULLS { &[] } else { arguments }, ids.len());
+        let counted = counted(rows, if A::TAKES_NULLS { &[] } else { arguments });
         let (mut outputs, mut pushed) = (Vec::with_capacity(ids.len()), 0);
         for (row, (id, &position)) in ids.iter().zip(positions).enumerate() {
             if let Some(later) = ids.get(row + FETCHED_AHEAD) {
@@ -112,7 +115,9 @@ impl<A: Accumulator> Slider for Frames<A> {
                 pushed += 1;
             }
             let frame = &mut frames[*id as usize];
-            frame.move_to(position - farthest, position - nearest, accumulator, held_bytes);
+            let is_leaving = rows.leaving.is_some_and(|leaving| leaving.is_true(row));
+            let first = position - farthest + i64::from(is_leaving);
+            frame.move_to(first, position - nearest, accumulator, held_bytes);
             outputs.push(accumulator.result(&mut frame.state, &frame.ring, frame.framed));
         }
         accumulator.column(outputs)

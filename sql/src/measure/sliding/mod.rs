@@ -97,6 +97,8 @@ pub struct WindowRows<'a> {
     pub nearest: i64,
     /// Whether rows at one position are in each other's frames.
     pub peers: bool,
+    /// Which rows stand for one that leaves its frame. Their frames start just after `farthest`.
+    pub leaving: Option<&'a Column>,
 }
 
 /// One call's frames, one for each partition.

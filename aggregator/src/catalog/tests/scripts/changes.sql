@@ -19,7 +19,7 @@ same version
 
 CREATE VIEW v AS SELECT k, count(*) AS hits FROM e GROUP BY k
 ----
-error: view "v" already exists with other measures or retention; use CREATE OR REPLACE VIEW (line 1, column 13)
+error: view "v" already exists with other measures or options; use CREATE OR REPLACE VIEW (line 1, column 13)
   CREATE VIEW v AS SELECT k, count(*) AS hits FROM e GROUP BY k
               ^
 

@@ -1,5 +1,7 @@
 //! `cougar status`.
 
+mod alerts;
+
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -24,7 +26,7 @@ Examples:
   cougar status
   cougar status --json | jq .checkpoint.age_seconds";
 
-/// Show the ledger, sources and their lag, checkpoint age and memory
+/// Show the ledger, sources and their lag, alerts, checkpoint age and memory
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -58,6 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     write_views(&status.views, out)?;
     streams.iter().try_for_each(|stream| write_doubts(stream, out))?;
     write_rules(&status.rules, out)?;
+    alerts::write(&status.alerts, &status.receivers, out)?;
     // A node of the first release has no such route.
     write_tables(&client.tables().unwrap_or_default(), out)?;
     write_sources(fetch_sources(&client, &streams)?, out)
@@ -183,8 +186,7 @@ fn write_rules(rules: &[RuleReport], out: &mut impl Write) -> anyhow::Result<()>
         return Ok(());
     }
     let trouble = |rule: &RuleReport| {
-        let webhook =
-            || Some(format!("its webhook is failing: {}", rule.webhook.as_ref()?.error.as_ref()?));
+        let webhook = || Some(format!("its webhook {}", alerts::trouble(rule.webhook.as_ref()?)?));
         let unfilled =
             || Some(format!("its state is whole only from {}", rule.whole_from.as_ref()?));
         rule.error.clone().or_else(webhook).or_else(unfilled)
