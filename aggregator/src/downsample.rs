@@ -68,6 +68,11 @@ impl Tiers {
         self.0.is_empty()
     }
 
+    /// Each width, with the second before which buckets are no finer.
+    pub fn iter(&self) -> impl Iterator<Item = (i64, i64)> {
+        self.0.iter().copied()
+    }
+
     /// No bucket from here on is coarse.
     pub fn end(&self) -> i64 {
         self.0.iter().map(|(_, before)| *before).max().unwrap_or(i64::MIN)

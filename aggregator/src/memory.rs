@@ -44,7 +44,7 @@ impl Pool {
 
     /// A reservation of nothing yet.
     pub fn reservation(&self) -> Reservation {
-        Reservation { pool: self.clone(), bytes: 0, may_overdraw: false }
+        Reservation { pool: self.clone(), bytes: 0, may_overdraw: false, linked: None }
     }
 
     /// Waits until the pool is within its limit, and says whether it came to that in time.
@@ -63,9 +63,15 @@ pub struct Reservation {
     pool: Pool,
     bytes: usize,
     may_overdraw: bool,
+    linked: Option<Box<Self>>,
 }
 
 impl Reservation {
+    /// Has `other`, of another pool, given back when this is.
+    pub fn link(&mut self, other: Self) {
+        self.linked = Some(Box::new(other));
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

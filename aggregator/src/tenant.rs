@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::View;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Tenant {
     /// The names of its views, and of any lookup tables.
     pub views: Vec<String>,
@@ -17,6 +17,13 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// The same for all the tokens that draw on one share of a node: those with the same `keys`.
+    #[must_use]
+    pub fn identity(&self) -> Self {
+        let views = if self.keys.is_empty() { self.views.clone() } else { Vec::new() };
+        Self { views, keys: self.keys.clone() }
+    }
+
     /// A view that lacks one of the keys has other tenants' events in each of its rows.
     pub(crate) fn has_keys_in(&self, view: &View) -> bool {
         self.keys.keys().all(|name| view.keys.iter().any(|key| key.name == *name))

@@ -193,7 +193,13 @@ pub struct ViewReport {
     pub stream: String,
     pub bucket_seconds: i64,
     pub retention_seconds: Option<i64>,
+    /// From the finest to the coarsest.
+    #[serde(default)]
+    pub downsampled: Vec<TierReport>,
     pub keys: Vec<ColumnReport>,
+    /// The key under each of whose elements an event counts, if there is one.
+    #[serde(default)]
+    pub unnest_key: Option<String>,
     pub measures: Vec<MeasureReport>,
     /// Buckets before this lack events that had left the log when the view was made. Null if none do.
     pub complete_from: Option<String>,
@@ -211,6 +217,13 @@ pub struct ViewReport {
     /// Its aggregates that are not yet in the store.
     #[serde(default)]
     pub memory_bytes: u64,
+}
+
+/// A view's buckets that start before a time are kept only at this width, or a coarser one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TierReport {
+    pub bucket_seconds: i64,
+    pub before: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

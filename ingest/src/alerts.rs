@@ -13,6 +13,9 @@ pub struct AlertNote {
     /// How many had counted when it was written. It counts only if no other has since.
     pub step: u64,
     pub micros: i64,
+    /// When an outage began whose sources are still waited for, so that another start waits for them too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage_micros: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transitions: Vec<Transition>,
     /// By receiver id.

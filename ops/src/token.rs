@@ -49,7 +49,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn pair(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
-        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
-        _ => Err("write KEY=VALUE, such as domain=shop.example".into()),
+        Some((key, value)) if !key.is_empty() && key.trim() == key => {
+            Ok((key.into(), value.into()))
+        }
+        _ => Err("write KEY=VALUE with no spaces or quotes, such as domain=shop.example".into()),
     }
 }

@@ -139,6 +139,16 @@ impl OpenWindows {
         }
     }
 
+    /// Ends all the open windows at this time, if they would go on past it.
+    pub fn cut(&mut self, micros: i64) {
+        self.ends.clear();
+        for (slot, window) in (0..).zip(&mut self.windows) {
+            let Some(window) = window else { continue };
+            window.end = window.end.min(micros);
+            self.ends.push(Reverse((window.end, window.number, slot)));
+        }
+    }
+
     fn take_ended(&mut self, micros: i64) -> Option<(u32, Window)> {
         loop {
             self.due().filter(|due| *due <= micros)?;

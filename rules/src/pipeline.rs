@@ -61,6 +61,8 @@ pub(crate) struct Pipeline {
     warming_bytes: Option<usize>,
     /// The latest event that its warming has had to do without.
     lacks_micros: Option<i64>,
+    /// While it is warmed: the events up to this time are in windows that the old definition has emitted.
+    cut_micros: Option<i64>,
     progress: Progress,
     /// An error says why the rule has stopped.
     state: Result<Box<State>, String>,
@@ -92,6 +94,7 @@ impl Pipeline {
             gaps: Arc::default(),
             busy: Duration::ZERO,
             lacks_micros: None,
+            cut_micros: None,
             due: None,
             has_new_events: false,
             memory_bytes: 0,
@@ -102,7 +105,7 @@ impl Pipeline {
     }
 
     /// Its replacement by `rule`, ready to be warmed. `watermark` is its own.
-    pub fn successor(&self, rule: &Arc<Rule>, watermark: i64) -> Self {
+    pub fn successor(&self, rule: &Arc<Rule>, watermark: i64, outputs: &mut Outputs) -> Self {
         let done_micros = self.done_micros(watermark).max(self.progress.muted_micros);
         let mut gaps = Gaps { whole_from_micros: None, ..Gaps::clone(&self.gaps) };
         if self.state.is_err() {
@@ -120,8 +123,42 @@ impl Pipeline {
         let (counts, gaps) = (self.counts, Arc::new(gaps));
         let mut next = Self { counts, gaps, warming_bytes: Some(0), ..Self::new(rule) };
         let is_related = self.rule.streams().iter().any(|it| rule.streams().contains(it));
+        if !is_related || !self.rule.plan.has_windows_of(&rule.plan) {
+            next.cut_windows_of(self, (watermark, done_micros), outputs);
+        }
         next.progress.muted_micros = if is_related { done_micros } else { i64::MAX };
         next
+    }
+
+    /// Emits the tumbling or session windows that `old` has open. No row of its own could stand in for them.
+    fn cut_windows_of(
+        &mut self,
+        old: &Self,
+        (watermark, micros): (i64, i64),
+        outputs: &mut Outputs,
+    ) {
+        let (Some(grouping), Ok(_)) = (old.rule.plan.grouping(), &old.state) else { return };
+        if old.counts.events == 0 {
+            return;
+        }
+        let own = self.rule.plan.grouping().map(|own| own.length_micros);
+        let spoilt = between(
+            micros.saturating_sub(grouping.length_micros),
+            micros.saturating_add(own.unwrap_or(0)),
+        );
+        Arc::make_mut(&mut self.gaps).unfilled.insert(spoilt);
+        self.cut_micros = own.map(|_| micros);
+        // On a copy, since the old definition goes on if the replacement is cancelled.
+        let mut stored = Vec::new();
+        old.store(&mut stored, Version::Two);
+        let copy = Self::load(&old.rule, &mut Reader::new(&stored), Version::Two, watermark);
+        let Ok(Self { state: Ok(mut copy), .. }) = copy else { return };
+        self.run(outputs, |_, _, emit| {
+            if let Operator::Grouping(windows) = &mut copy.operator {
+                windows.cut(watermark);
+            }
+            copy.advance(&old.rule.plan, watermark, emit)
+        });
     }
 
     /// Goes on, with all that it holds, under a definition that has the same plan.
@@ -155,7 +192,7 @@ impl Pipeline {
     /// Stops muting rows if it has caught up with the old definition, since any further row is new
     /// even if it has the old one's last time.
     pub fn finish_warming(&mut self, watermark: i64) {
-        self.warming_bytes = None;
+        (self.warming_bytes, self.cut_micros) = (None, None);
         let muted_micros = self.progress.muted_micros;
         let from = if muted_micros == i64::MAX { watermark } else { muted_micros };
         let (whole_from, gaps) = (self.whole_from(from), Arc::make_mut(&mut self.gaps));
@@ -214,7 +251,13 @@ impl Pipeline {
     pub fn accept(&mut self, input: usize, events: Events<'_>) {
         let Ok(state) = &mut self.state else { return };
         let Inlet { intake, waiting } = &mut state.inputs[input];
-        if let Some(batch) = intake.rows(&self.rule.plan.inputs[input], events) {
+        let uncounted = |batch: Batch| match self.cut_micros {
+            Some(cut) => Some(batch.clone().retain(|row| batch.micros()[row] > cut))
+                .filter(|it| it.rows() > 0),
+            None => Some(batch),
+        };
+        if let Some(batch) = intake.rows(&self.rule.plan.inputs[input], events).and_then(uncounted)
+        {
             waiting.push(batch);
             self.has_new_events = true;
         }
@@ -222,6 +265,15 @@ impl Pipeline {
 
     /// Emits all that no event at or after `watermark` could change.
     pub fn advance(&mut self, watermark: i64, outputs: &mut Outputs) {
+        self.run(outputs, |state, plan, emit| state.advance(plan, watermark, emit));
+    }
+
+    /// Numbers and counts the rows that `work` emits, and stops the rule if it fails.
+    fn run(
+        &mut self,
+        outputs: &mut Outputs,
+        work: impl FnOnce(&mut State, &Plan, Emit<'_>) -> Result<(), String>,
+    ) {
         let Ok(state) = &mut self.state else { return };
         let (rule, mut progress, mut emitted, mut bytes) =
             (&self.rule, self.progress, Vec::new(), self.warming_bytes.unwrap_or(0));
@@ -247,8 +299,7 @@ impl Pipeline {
             Ok(())
         };
         // A panic that ended the process would do so again at each replay, and keep the views down.
-        let advanced =
-            catch_unwind(AssertUnwindSafe(|| state.advance(&rule.plan, watermark, &mut emit)));
+        let advanced = catch_unwind(AssertUnwindSafe(|| work(state, &rule.plan, &mut emit)));
         let fault = |_| {
             Err("it met a fault in Cougar itself; please report it, with the node's log".into())
         };

@@ -28,7 +28,8 @@ impl Replacement {
         memory_bytes: usize,
     ) -> Option<Self> {
         let old = running.members.iter().find(|pipeline| pipeline.rule.id == rule.id)?;
-        let pipeline = old.successor(rule, running.watermark());
+        let mut rules = Rules::new(memory_bytes);
+        let pipeline = old.successor(rule, running.watermark(), &mut rules.outputs);
         let (needs_from, mut group) = (pipeline.needs_from(), WatermarkGroup::of(pipeline));
         let has_same_streams = group.streams == running.streams;
         // No event that the old definition took may be late this time.
@@ -41,7 +42,7 @@ impl Replacement {
             }
         }
         Some(Self {
-            rules: Rules { groups: vec![group], ..Rules::new(memory_bytes) },
+            rules: Rules { groups: vec![group], ..rules },
             old: has_same_streams.then(|| (running.watermarks.clone(), running.options)),
             version,
             needs_from,

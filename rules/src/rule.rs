@@ -146,6 +146,11 @@ impl Rule {
             (Some(_), Some(it)) => {
                 return Err(it.name.error("a rule has webhook or notify; remove one"));
             }
+            (None, Some(it)) if it.value.contains(',') => {
+                return Err(it
+                    .name
+                    .error("a rule notifies one receiver; only an alert takes several"));
+            }
             (Some(webhook), None) => Some(Destination::Webhook(web_address(webhook)?)),
             (None, notify) => notify.map(|it| Destination::Receiver(it.value.trim().into())),
         };

@@ -64,6 +64,10 @@ impl Timer {
             .map(|time| time.timestamp().as_microsecond());
         let mut ticks = Vec::from_iter(ticks.take_while(|it| *it > after_micros).take(max_ticks));
         ticks.reverse();
+        Self::batch(ticks)
+    }
+
+    pub fn batch(ticks: Vec<i64>) -> Batch {
         let times = Arc::new(Column::from(Values::Time(ticks)));
         Batch { columns: vec![times.clone()], times }
     }

@@ -224,6 +224,7 @@ impl Query {
             columns: self.described.clone(),
             warnings,
             lacks_partitions: false,
+            is_filling: false,
             chunks,
             _memory: memory.keep(bytes),
         })

@@ -19,6 +19,8 @@ pub struct Selection {
     pub warnings: Vec<String>,
     /// Whether one of those is that some partition did not give its latest events.
     pub lacks_partitions: bool,
+    /// Whether a view that it read is still being filled from the log.
+    pub is_filling: bool,
     /// Each with its number of rows.
     pub(crate) chunks: Vec<(Vec<Arc<Column>>, usize)>,
     /// The rows count against the budget until the reply has been sent.

@@ -3,8 +3,11 @@
 //! Scans start side by side in a small shared pool. One that outgrows it lets go of everything, waits for
 //! its turn at the large pool, and starts again there. So large scans take turns without deadlock, and small
 //! ones never wait for them.
+//!
+//! A tenant's scan may take only a part of the large pool. It takes all of that at once and passes the turn on,
+//! so neither its work nor a slow reader of its reply holds up anyone else.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -13,11 +16,14 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{QueryError, REMEDY};
 use crate::memory::{Pool, Reservation};
+use crate::tenant::Tenant;
 
 /// Reserving ahead keeps the shared counter out of the loop over rows.
 const STEP_BYTES: usize = 64 << 10;
 /// Neither a cancellation nor a reply's last byte wakes those who wait, so they look this often.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// One of a tenant's scans takes this part of the large pool, and all its scans and replies twice that.
+const TENANT_SHARE: usize = 4;
 
 /// Tells work that nobody wants its result any more. Clones share the flag.
 #[derive(Debug, Clone, Default)]
@@ -42,13 +48,16 @@ pub struct ScanMemory {
     /// Those who want the large pool, in order. It is the first one's turn.
     queue: Mutex<VecDeque<u64>>,
     moved: Condvar,
+    /// What each tenant that has any of the large pool has of it.
+    tenants: Mutex<BTreeMap<Tenant, Pool>>,
 }
 
 impl ScanMemory {
     /// One scan may take `limit_bytes`, and all of them a quarter more.
     pub fn new(limit_bytes: usize) -> Self {
         let (shared, large) = (Pool::new(limit_bytes / 4), Pool::new(limit_bytes));
-        Self { shared, large, queue: Mutex::default(), moved: Condvar::new() }
+        let (queue, moved, tenants) = Default::default();
+        Self { shared, large, queue, moved, tenants }
     }
 
     pub fn used(&self) -> usize {
@@ -64,11 +73,23 @@ impl ScanMemory {
     pub fn run<T, E: From<QueryError>>(
         &self,
         cancellation: &Cancellation,
+        work: impl FnMut(&mut Allowance<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.run_for(None, cancellation, work)
+    }
+
+    /// As [`run`](Self::run), within the share of a tenant, if there is one.
+    pub fn run_for<T, E: From<QueryError>>(
+        &self,
+        tenant: Option<&Tenant>,
+        cancellation: &Cancellation,
         mut work: impl FnMut(&mut Allowance<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let reservation = self.shared.reservation();
         let mut allowance = Allowance {
             memory: self,
+            tenant,
+            share: None,
             cancellation,
             reservation,
             ticket: None,
@@ -88,6 +109,9 @@ impl ScanMemory {
 /// One scan's memory.
 pub struct Allowance<'a> {
     memory: &'a ScanMemory,
+    tenant: Option<&'a Tenant>,
+    /// Of the tenant's pool, once it has had its turn.
+    share: Option<Reservation>,
     cancellation: &'a Cancellation,
     reservation: Reservation,
     /// Its place in the queue for the large pool.
@@ -106,7 +130,7 @@ enum Stage {
 
 impl Allowance<'_> {
     pub fn limit(&self) -> usize {
-        self.memory.large.limit()
+        self.memory.large.limit() / self.tenant.map_or(1, |_| TENANT_SHARE)
     }
 
     /// Makes sure that it covers `bytes`, and that the scan is still wanted. Call it before allocating.
@@ -135,8 +159,12 @@ impl Allowance<'_> {
             }
             self.take_turn()?;
         }
-        // The replies of earlier turns may still be on their way out.
-        while !self.reservation.resize(bytes) {
+        self.grow_to(bytes)
+    }
+
+    /// The replies of earlier turns may still be on their way out.
+    fn grow_to(&mut self, bytes: usize) -> Result<(), QueryError> {
+        while bytes > self.reservation.bytes() && !self.reservation.resize(bytes) {
             self.cancellation.check()?;
             std::thread::sleep(LOOK_EVERY);
         }
@@ -151,10 +179,46 @@ impl Allowance<'_> {
     /// Hands `bytes` of it on to a result that outlives the scan.
     pub fn keep(&mut self, bytes: usize) -> Reservation {
         self.reservation.force(bytes);
+        if let Some(mut share) = self.share.take() {
+            share.force(bytes);
+            self.reservation.link(share);
+        }
         std::mem::replace(&mut self.reservation, self.memory.shared.reservation())
     }
 
     fn take_turn(&mut self) -> Result<(), QueryError> {
+        let Some(tenant) = self.tenant else { return self.queue_up() };
+        self.share = Some(self.await_share(tenant)?);
+        self.queue_up()?;
+        self.grow_to(self.limit())?;
+        self.leave_queue();
+        Ok(())
+    }
+
+    /// Outside the queue, since it waits only for the tenant's own scans and replies.
+    fn await_share(&self, tenant: &Tenant) -> Result<Reservation, QueryError> {
+        loop {
+            let mut all = self.memory.tenants.lock();
+            all.retain(|_, pool| pool.used() > 0);
+            let pool = all.entry(tenant.identity()).or_insert_with(|| Pool::new(2 * self.limit()));
+            let mut share = pool.reservation();
+            if share.resize(self.limit()) {
+                return Ok(share);
+            }
+            drop(all);
+            self.cancellation.check()?;
+            std::thread::sleep(LOOK_EVERY);
+        }
+    }
+
+    fn leave_queue(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            self.memory.queue.lock().retain(|waiting| *waiting != ticket);
+            self.memory.moved.notify_all();
+        }
+    }
+
+    fn queue_up(&mut self) -> Result<(), QueryError> {
         let mut queue = self.memory.queue.lock();
         let ticket = queue.back().map_or(0, |last| last + 1);
         queue.push_back(ticket);
@@ -172,10 +236,7 @@ impl Allowance<'_> {
 
 impl Drop for Allowance<'_> {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
-            self.memory.queue.lock().retain(|waiting| *waiting != ticket);
-            self.memory.moved.notify_all();
-        }
+        self.leave_queue();
     }
 }
 
@@ -184,6 +245,28 @@ mod tests {
     use super::*;
 
     const MIB: usize = 1 << 20;
+
+    #[test]
+    fn a_tenants_scans_and_unsent_replies_hold_up_only_its_own() {
+        let (memory, wanted) = (ScanMemory::new(64 * MIB), Cancellation::default());
+        let take = |name: &str, bytes| {
+            let tenant = Tenant { views: vec![name.into()], ..Tenant::default() };
+            memory.run_for(Some(&tenant), &wanted, |it| it.hold(bytes).map(|()| it.keep(bytes)))
+        };
+        assert!(matches!(take("a", 17 * MIB), Err(QueryError::TooLarge(_))));
+        let unsent = [(); 2].map(|()| take("a", 15 * MIB).unwrap());
+        std::thread::scope(|scope| {
+            let third = scope.spawn(|| take("a", 15 * MIB).map(drop));
+            // One runs from start to end while another is under way.
+            let during = memory.run_for(Some(&Tenant::default()), &wanted, |it| {
+                it.hold(15 * MIB).and_then(|()| take("b", 15 * MIB))
+            });
+            assert!(during.is_ok() && !third.is_finished());
+            drop(unsent);
+            assert!(third.join().unwrap().is_ok());
+        });
+        assert_eq!((memory.used(), memory.queue.lock().len()), (0, 0));
+    }
 
     #[test]
     fn large_scans_take_turns_and_a_small_one_passes_them() {

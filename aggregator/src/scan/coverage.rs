@@ -35,6 +35,9 @@ pub struct Coverage {
     /// Which buckets are coarser than the view's own.
     #[serde(default, skip_serializing_if = "Tiers::is_empty")]
     pub tiers: Tiers,
+    /// Whether some of these gaps are being filled from the log. Only a snapshot's has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_filling: bool,
 }
 
 /// What a view, or one of its measures, may lack.
@@ -49,6 +52,7 @@ impl Coverage {
     pub fn merge(&mut self, other: &Self) {
         self.miss_in_view(&other.of_view());
         self.tiers.merge(&other.tiers);
+        self.is_filling |= other.is_filling;
         self.split_below = self.split_below.max(other.split_below);
         for (key, gaps) in &other.keys {
             self.keys.entry(*key).or_default().merge(gaps);

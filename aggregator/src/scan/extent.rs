@@ -11,7 +11,9 @@ use crate::span::Span;
 impl Input {
     /// Narrows `span` to the buckets in the scan's range that its caller may see.
     pub fn narrow(&mut self, scan: &Scan, memory: &mut Allowance<'_>) -> Result<(), QueryError> {
-        let (bucket, mut range) = (scan.view.bucket_seconds, scan.range);
+        // With any coarse bucket that a bound cuts, since the caller is warned if that has rows.
+        let (bucket, mut range) =
+            (scan.view.bucket_seconds, self.coverage.tiers.around(scan.range));
         if self.span.intersection(range).seconds() <= DAY {
             return self.extent(scan, range, bucket, memory).map(|span| self.span = span);
         }

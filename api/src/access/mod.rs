@@ -184,7 +184,8 @@ impl Gate {
             self.tokens.read().as_ref().map(|all| all.roles(text.unwrap_or_default().as_bytes()));
         let (roles, signed) = match (listed, text, self.key.read().clone()) {
             (Some(roles), ..) if !roles.is_empty() => (roles, None),
-            (_, Some(text), Some(key)) => {
+            // A node without tokens passes over any that is not meant as a signed one.
+            (listed, Some(text), Some(key)) if listed.is_some() || text.contains('.') => {
                 let (tenant, expires) = key.check(text).map_err(unauthorized)?;
                 (Vec::new(), Some((Arc::new(tenant), expires)))
             }

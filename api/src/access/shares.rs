@@ -18,9 +18,7 @@ const CONNECTED: usize = 16;
 
 /// Tokens with the same `where` are one tenant's, however many are made.
 #[derive(Default)]
-pub(crate) struct Shares(Mutex<BTreeMap<Keys, Share>>);
-
-type Keys = (BTreeMap<String, Vec<String>>, Vec<String>);
+pub(crate) struct Shares(Mutex<BTreeMap<Tenant, Share>>);
 
 #[derive(Clone)]
 struct Share {
@@ -59,7 +57,6 @@ impl Shares {
                 [RUNNING, WAITING, CONNECTED].map(|it| Arc::new(Semaphore::new(it)));
             Share { running, waiting, connected }
         };
-        let views = if tenant.keys.is_empty() { tenant.views.clone() } else { Vec::new() };
-        all.entry((tenant.keys.clone(), views)).or_insert_with(new).clone()
+        all.entry(tenant.identity()).or_insert_with(new).clone()
     }
 }

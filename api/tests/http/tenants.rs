@@ -1,6 +1,6 @@
 //! Signed tokens: what they read, by every way in, and what they do not.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use cougar_api::{Auth, Client, JwtKey, Limits, ServerConfig, sign_token};
 use cougar_engine::{Delivery, Tenant};
@@ -36,7 +36,7 @@ fn tenant(views: &[&str], keys: Value) -> Tenant {
 }
 
 fn token_for(tenant: &Tenant, seconds: i64) -> String {
-    sign_token(SECRET, tenant, jiff::Timestamp::now().as_second() + seconds).unwrap()
+    sign_token(SECRET, tenant, UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + seconds).unwrap()
 }
 
 fn shop_token(seconds: i64) -> String {
@@ -86,6 +86,7 @@ fn random_parameters(rng: &mut Rng) -> Vec<(&'static str, &'static str)> {
         ("step", &["1h", "1d", "1w"]),
         ("select", &["n", "visitors,slowest", "top"]),
         ("from", &["2023-11-15", "2023-11-16T03:00:00Z"]),
+        ("to", &["2023-11-16T04:30:00Z", "2023-11-17T01:00:00Z"]),
         ("fill", &["true"]),
         ("limit", &["2"]),
         ("read", &["committed"]),
@@ -121,6 +122,13 @@ fn a_tenant_is_answered_as_by_a_node_that_has_only_its_rows() {
                 && plan.is_none_or(|it| event["plan"] == it)
         };
         let (shared, alone) = (site(Limits::default()), site(Limits::default()));
+        if seed % 2 == 1 {
+            let coarse = SCHEMA.replace(
+                "VIEW traffic WITH (",
+                "OR REPLACE VIEW traffic WITH (downsample = '6h after 1d', ",
+            );
+            shared.service.sql(&coarse, true).and(alone.service.sql(&coarse, true)).unwrap();
+        }
         for is_saved in [true, false] {
             let events = Vec::from_iter((0..600).map(|_| random_event(rng)));
             send(&shared, &Vec::from_iter(&events));

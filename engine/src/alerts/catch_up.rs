@@ -43,6 +43,11 @@ impl CatchUp {
         self.outage = Some(Outage { before_micros, during_micros, ended, looked: None, behind });
     }
 
+    /// When the outage began, while its sources are waited for.
+    pub fn outage_micros(&self) -> Option<i64> {
+        self.outage.as_ref().map(|outage| outage.before_micros)
+    }
+
     pub fn look(
         &mut self,
         catalog: &Catalog,

@@ -25,6 +25,9 @@ use crate::partition::alerts::{Active, AlertMetadata};
 use crate::{Error, Node, Service, Tasks};
 
 const WORKERS: usize = 4;
+/// Alerts whose last run took `SLOW` or more have only so many of them, and so cannot delay the rest.
+const SLOW_WORKERS: usize = 2;
+const SLOW: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A first run after a start waits one period, up to this, for senders that are no sources to come back.
 const MAX_GRACE: Duration = Duration::from_secs(15);
@@ -42,16 +45,18 @@ struct Duty<'a, H> {
     /// The alerts of the catalog of this version, by id.
     slots: BTreeMap<u64, Slot>,
     version: Option<u64>,
-    /// By alert id, each with its deadline.
+    /// By alert id, each with when it began.
     running: BTreeMap<u64, (Instant, Cancellation)>,
     catch_up: CatchUp,
     deliveries: Deliveries,
     noted: Option<Instant>,
+    noted_outage: Option<i64>,
 }
 
 struct Slot {
     alert: Arc<Defined<Alert>>,
     due: Instant,
+    is_slow: bool,
 }
 
 /// Returns when `node` has stopped or left `host`.
@@ -80,7 +85,7 @@ pub fn run(host: &impl Host, node: &Node, tasks: &Tasks) {
     });
 }
 
-fn work(host: &dyn Host, node: &Node, jobs: &Receiver<Job>, finished: &Sender<(Job, Outcome)>) {
+fn work(host: &impl Host, node: &Node, jobs: &Receiver<Job>, finished: &Sender<(Job, Outcome)>) {
     for job in jobs {
         // A panic that ended the node would do so again at each start.
         let outcome = catch_unwind(AssertUnwindSafe(|| job.run(host))).unwrap_or_else(|_| {
@@ -96,12 +101,14 @@ fn work(host: &dyn Host, node: &Node, jobs: &Receiver<Job>, finished: &Sender<(J
 impl<'a, H: Host> Duty<'a, H> {
     fn new(host: &'a H, node: &'a Node) -> Self {
         let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
-        let (slots, version, running, catch_up, noted) = Default::default();
+        let (slots, version, running, catch_up, noted, noted_outage) = Default::default();
         let deliveries = Deliveries::new(notifier);
-        let mut duty = Self { host, node, slots, version, running, catch_up, deliveries, noted };
+        let mut duty =
+            Self { host, node, slots, version, running, catch_up, deliveries, noted, noted_outage };
         let metadata = duty.metadata();
         if !metadata.is_unused() && node.catalog().alerts().next().is_some() {
-            duty.catch_up.note_outage(metadata.alive_micros, node.context.health.started_micros());
+            let before_micros = metadata.outage_micros.unwrap_or(metadata.alive_micros);
+            duty.catch_up.note_outage(before_micros, node.context.health.started_micros());
             duty.follow(&node.catalog(), MAX_GRACE);
         }
         duty
@@ -116,8 +123,10 @@ impl<'a, H: Host> Duty<'a, H> {
         let catalog = self.node.catalog();
         self.follow(&catalog, Duration::ZERO);
         for (job, outcome) in outcomes.try_iter() {
-            self.running.remove(&job.alert.id);
-            if self.slots.get(&job.alert.id).is_some_and(|slot| slot.alert.sql == job.alert.sql) {
+            let run = self.running.remove(&job.alert.id);
+            let slot = self.slots.get_mut(&job.alert.id);
+            if let Some(slot) = slot.filter(|slot| slot.alert.sql == job.alert.sql) {
+                slot.is_slow = run.is_some_and(|(began, _)| began.elapsed() >= SLOW);
                 self.take(&job.alert, outcome, &catalog);
             }
         }
@@ -132,7 +141,7 @@ impl<'a, H: Host> Duty<'a, H> {
         let is_quiet =
             !self.slots.is_empty() && self.noted.is_none_or(|it| it.elapsed() >= NOTE_EVERY);
         // What fails is tried the next time.
-        if (is_quiet || !delivered.is_empty())
+        if (is_quiet || !delivered.is_empty() || self.noted_outage != self.catch_up.outage_micros())
             && self
                 .log(AlertNote { step: metadata.step, delivered, ..AlertNote::default() })
                 .is_ok()
@@ -158,8 +167,9 @@ impl<'a, H: Host> Duty<'a, H> {
         let (mut old, now) = (std::mem::take(&mut self.slots), Instant::now());
         for alert in catalog.alerts() {
             let kept = old.remove(&alert.id).filter(|slot| slot.alert.sql == alert.sql);
-            let due = kept.map_or(now + grace.min(alert.every), |slot| slot.due);
-            self.slots.insert(alert.id, Slot { alert: alert.clone(), due });
+            let first = (now + grace.min(alert.every), false);
+            let (due, is_slow) = kept.map_or(first, |slot| (slot.due, slot.is_slow));
+            self.slots.insert(alert.id, Slot { alert: alert.clone(), due, is_slow });
         }
         self.node.alerts.lock().alerts.retain(|id, _| self.slots.contains_key(id));
     }
@@ -169,12 +179,16 @@ impl<'a, H: Host> Duty<'a, H> {
         let now = Instant::now();
         self.running
             .values()
-            .filter(|(deadline, _)| *deadline <= now)
+            .filter(|(began, _)| *began + TIMEOUT <= now)
             .for_each(|(_, it)| it.cancel());
         while self.running.len() < WORKERS {
-            let free =
-                self.slots.values_mut().filter(|slot| !self.running.contains_key(&slot.alert.id));
-            let Some(Slot { alert, due }) = free.min_by_key(|slot| slot.due) else { break };
+            let slow =
+                self.running.keys().filter_map(|id| self.slots.get(id)).filter(|it| it.is_slow);
+            let may_be_slow = slow.count() < SLOW_WORKERS;
+            let free = self.slots.values_mut().filter(|slot| {
+                !self.running.contains_key(&slot.alert.id) && (may_be_slow || !slot.is_slow)
+            });
+            let Some(Slot { alert, due, .. }) = free.min_by_key(|slot| slot.due) else { break };
             if *due > now {
                 return *due - now;
             }
@@ -183,7 +197,7 @@ impl<'a, H: Host> Duty<'a, H> {
             let active =
                 self.node.partition.read(|it| it.metadata.alerts.active.get(&alert.id).cloned());
             let (awaited, cancellation) = (self.catch_up.awaited.clone(), Cancellation::default());
-            self.running.insert(alert.id, (now + TIMEOUT, cancellation.clone()));
+            self.running.insert(alert.id, (now, cancellation.clone()));
             jobs.send(Job {
                 alert: alert.clone(),
                 active: active.unwrap_or_default(),
@@ -298,7 +312,11 @@ impl<'a, H: Host> Duty<'a, H> {
 
     fn log(&mut self, note: AlertNote) -> Result<(), Error> {
         let (step, micros) = (note.step, self.host.now_micros());
-        self.node.committer.submit(Entry::Alerts(AlertNote { micros, ..note }).into())?;
+        let outage_micros = self.catch_up.outage_micros();
+        self.node
+            .committer
+            .submit(Entry::Alerts(AlertNote { micros, outage_micros, ..note }).into())?;
+        self.noted_outage = outage_micros;
         self.noted = Some(Instant::now());
         // If a former owner's note has come first, this one has not counted.
         let metadata = self.metadata();

@@ -1,6 +1,6 @@
 //! One run of an alert's SELECT, and its rows as instances.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cougar_aggregator::catalog::{Alert, Catalog, Defined};
@@ -11,6 +11,7 @@ use cougar_sql::value::Value;
 
 use super::catch_up::Awaited;
 use super::transitions::Rows;
+use crate::Service;
 use crate::coordinator::{self, Host};
 use crate::partition::alerts::Active;
 
@@ -36,13 +37,18 @@ pub enum Outcome {
 }
 
 impl Job {
-    pub fn run(&self, host: &dyn Host) -> Outcome {
+    pub fn run(&self, host: &impl Host) -> Outcome {
         let (request, now) = (Request::new(&self.alert.query), coordinator::now(host));
         let selection = coordinator::with_catalog(host, |catalog| {
             let query = Query::plan(catalog, &request, now).map_err(|error| error.to_string())?;
             self.check_sources(&query, catalog)?;
-            coordinator::run_select(host, &query, &request, now, &self.cancellation)
-                .map_err(|it| it.message)
+            let selection =
+                coordinator::run_select(host, &query, &request, now, &self.cancellation)
+                    .map_err(|it| it.message)?;
+            if !selection.warnings.is_empty() && !selection.lacks_partitions {
+                check_passing_gaps(host, &selection, &upstream(&query, catalog))?;
+            }
+            Ok(selection)
         });
         match selection {
             Err(_) if self.cancellation.check().is_err() => {
@@ -60,12 +66,7 @@ impl Job {
         if self.awaited.is_empty() {
             return Ok(());
         }
-        let read = query.sources().iter().map(|source| match source {
-            Source::View(scan) => scan.view.stream,
-            Source::Events { stream, .. } => stream.id,
-        });
-        let awaited =
-            catalog.upstream(read.collect()).into_iter().find_map(|id| self.awaited.get(&id));
+        let awaited = upstream(query, catalog).into_iter().find_map(|id| self.awaited.get(&id));
         awaited.map_or(Ok(()), |cause| Err(cause.clone()))
     }
 
@@ -117,4 +118,31 @@ impl Job {
             told: [].into(),
         }
     }
+}
+
+/// By id, the streams and rules that its rows come from.
+fn upstream(query: &Query, catalog: &Catalog) -> BTreeSet<u64> {
+    let read = query.sources().iter().map(|source| match source {
+        Source::View(scan) => scan.view.stream,
+        Source::Events { stream, .. } => stream.id,
+    });
+    catalog.upstream(read.collect())
+}
+
+/// Fails while the rows are short for a cause that will pass or be mended, since they would give a false all-clear.
+fn check_passing_gaps(
+    host: &impl Host,
+    selection: &Selection,
+    upstream: &BTreeSet<u64>,
+) -> Result<(), String> {
+    if selection.is_filling {
+        return Err("it waits for a view to be filled from the log".into());
+    } else if !host.known_catalog().rules().any(|rule| upstream.contains(&rule.id)) {
+        return Ok(());
+    }
+    let rules = host.rules().map_err(|error| error.message)?.into_iter();
+    let mut feeding = rules.filter(|rule| upstream.contains(&rule.id));
+    let trouble =
+        feeding.find_map(|it| Some(format!("it waits for rule {}: {}", it.name, it.error?)));
+    trouble.map_or(Ok(()), Err)
 }

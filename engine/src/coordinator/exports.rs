@@ -41,7 +41,10 @@ impl Operation for ReadTotals {
 
 /// Fails unless every partition answers, since a total that is short would read as a reset.
 pub(super) fn read(host: &dyn Host) -> Result<Vec<ExportedView>, Error> {
-    let views = Vec::from_iter(host.known_catalog().views().filter(|view| view.export).cloned());
+    let mut views =
+        Vec::from_iter(host.known_catalog().views().filter(|view| view.export).cloned());
+    // Oldest first, so that where two metrics would have one name, the one that had it keeps it.
+    views.sort_by_key(|view| view.id);
     if views.is_empty() {
         return Ok(Vec::new());
     }

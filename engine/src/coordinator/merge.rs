@@ -85,6 +85,9 @@ fn merge_views(mut all: ViewReport, part: ViewReport) -> ViewReport {
     all.complete_from = latest(all.complete_from, part.complete_from);
     all.data_from = both(all.data_from, part.data_from).min_by_key(|time| instant(time));
     all.data_to = latest(all.data_to, part.data_to);
+    all.downsampled.extend(part.downsampled);
+    all.downsampled.sort_by_key(|tier| (tier.bucket_seconds, Reverse(instant(&tier.before))));
+    all.downsampled.dedup_by_key(|tier| tier.bucket_seconds);
     all.truncated += part.truncated;
     all.stored_bytes += part.stored_bytes;
     all.stored_rows += part.stored_rows;

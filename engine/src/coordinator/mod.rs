@@ -200,7 +200,9 @@ impl<H: Host> Service for H {
             tenants::guarded(self, parameters.tenant(), || {
                 scan::with_input(self, &query.scan, parameters, now, cancellation, |input| {
                     parameters.tenant().inspect(|_| tenants::reword(&mut input.warnings));
-                    Ok(self.query_memory().run(cancellation, |memory| query.run(input, memory))?)
+                    let memory = self.query_memory();
+                    Ok(memory
+                        .run_for(parameters.tenant(), cancellation, |it| query.run(input, it))?)
                 })
             })
         })

@@ -174,8 +174,10 @@ pub fn run(
                 reword(&mut input.warnings);
             }
         }
-        let mut selection =
-            host.query_memory().run(cancellation, |memory| query.run(&inputs, memory))?;
+        let (memory, tenant) = (host.query_memory(), request.tenant.as_deref());
+        let mut selection = memory.run_for(tenant, cancellation, |it| query.run(&inputs, it))?;
+        selection.is_filling = (inputs.iter())
+            .any(|input| matches!(input, SourceInput::View(input) if input.coverage.is_filling));
         selection.lacks_partitions = lacks_partitions;
         Ok(selection)
     };

@@ -52,22 +52,16 @@ pub(super) fn views(
     let all = guarded(host, Some(tenant), || host.views())?;
     let reports = all.into_iter().filter(|it| open.view(&it.name).is_some()).map(|report| {
         let answer = host.query_until(&report.name, &no_measures, cancellation)?;
-        let ViewReport {
-            name,
-            bucket_seconds,
-            retention_seconds,
-            keys,
-            measures,
-            complete_from,
-            ..
-        } = report;
+        // Field by field, so that one which is added later is not shown unasked.
         Ok(ViewReport {
-            name,
-            bucket_seconds,
-            retention_seconds,
-            keys,
-            measures,
-            complete_from,
+            name: report.name,
+            bucket_seconds: report.bucket_seconds,
+            retention_seconds: report.retention_seconds,
+            downsampled: report.downsampled,
+            keys: report.keys,
+            unnest_key: report.unnest_key,
+            measures: report.measures,
+            complete_from: report.complete_from,
             data_from: answer.from,
             data_to: answer.to,
             ..ViewReport::default()

@@ -16,6 +16,9 @@ pub struct AlertMetadata {
     pub step: u64,
     /// The time of the last.
     pub alive_micros: i64,
+    /// As the last had it.
+    #[serde(default)]
+    pub outage_micros: Option<i64>,
     /// By id, each alert that has an instance. One that was dropped stays until those are resolved.
     pub active: BTreeMap<u64, Arc<Active>>,
     /// By receiver id.
@@ -59,6 +62,7 @@ impl AlertMetadata {
             return;
         }
         (self.step, self.alive_micros) = (self.step + 1, note.micros);
+        self.outage_micros = note.outage_micros;
         for (receiver, delivered) in note.delivered {
             let Some(queue) = self.queues.get_mut(&receiver) else { continue };
             let before = queue.done;

@@ -71,7 +71,15 @@ pub fn views(
 ) -> Vec<ViewReport> {
     let reports = metadata.catalog.views().map(|view| {
         let stored = || contents.views.get(&view.id).into_iter().flatten();
+        let mut tiers = view.tiers(now_micros);
+        tiers.merge(&metadata.views[&view.id].coverage.tiers);
+        stored().for_each(|segment| tiers.merge(&segment.tiers));
+        let tier = |(bucket_seconds, before): (i64, i64)| TierReport {
+            bucket_seconds,
+            before: time(before.saturating_mul(MICROS_PER_SECOND)),
+        };
         ViewReport {
+            downsampled: tiers.iter().map(tier).collect(),
             stored_bytes: stored().map(StoredSegment::bytes).sum(),
             stored_rows: stored().map(StoredSegment::row_count).sum(),
             memory_bytes: memory.get(&view.id).copied().unwrap_or(0),
@@ -123,6 +131,7 @@ fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport 
         bucket_seconds: view.bucket_seconds,
         retention_seconds: view.retention_seconds,
         keys: keys.collect(),
+        unnest_key: view.unnested_key().map(|place| view.keys[place].name.clone()),
         measures: measures.collect(),
         complete_from: complete_from.map(at),
         data_from: data.map(|data| at(data.start)),

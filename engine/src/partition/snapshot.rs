@@ -25,10 +25,12 @@ impl Snapshot {
         open: impl Fn(&StoredSegment) -> Source,
     ) -> (Self, Amender) {
         let (id, view) = (&wanted.id, metadata.catalog.view_by_id(wanted.id).unwrap_or(wanted));
-        let known = metadata
-            .views
-            .get(id)
-            .map(|it| (it.coverage.clone(), it.amendments.amender(view, wanted)));
+        let known = metadata.views.get(id).map(|it| {
+            (
+                Coverage { is_filling: it.filling.is_some(), ..it.coverage.clone() },
+                it.amendments.amender(view, wanted),
+            )
+        });
         let ((mut coverage, amender), mut sources) = (known.unwrap_or_default(), Vec::new());
         coverage.view = coverage.view.max(contents.expired.get(id).copied());
         for segment in contents.views.get(id).into_iter().flatten() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use cougar_aggregator::catalog::Catalog;
 use cougar_ingest::record::{Entry, RecordBuilder, RuleNote};
 use cougar_rules::Timer;
 
@@ -28,7 +29,7 @@ impl Ticker {
                 self.timers.entry(timer.id).or_insert_with(|| (timer.clone(), i64::MIN, None));
             }
         }
-        let (mut due, mut rest) = (Vec::new(), Duration::MAX);
+        let (mut due, mut rest, catalog) = (Vec::new(), Duration::MAX, partition.catalog());
         for (id, from) in logged {
             let Some((timer, stood, next)) = self.timers.get_mut(&id) else { continue };
             if std::mem::replace(stood, from) != from {
@@ -39,17 +40,30 @@ impl Ticker {
                 rest = rest.min(Duration::from_micros(next.abs_diff(now_micros)));
                 continue;
             }
-            let (ticks, mut record) =
-                (timer.ticks(from, now_micros, MAX_TICKS), RecordBuilder::default());
-            let Some(&to) = ticks.micros().last() else { continue };
-            if ticks.micros()[0] > next {
+            let ticks = timer.ticks(from, now_micros, MAX_TICKS);
+            if ticks.micros().first().is_some_and(|first| *first > next) {
                 tracing::warn!(
                     "a timer has missed over {MAX_TICKS} ticks, and makes up only the latest"
                 );
             }
-            record.add(&ticks);
-            due.push(Write::new(record, Entry::Rules(RuleNote::Ticks { timer: id, from, to })));
+            // A rule has one clock, so all of one timer's ticks at once would make another's late.
+            let each = if has_company(id, &catalog) { 1 } else { MAX_TICKS };
+            let mut from = from;
+            for times in ticks.micros().chunks(each) {
+                let (to, mut record) = (times[times.len() - 1], RecordBuilder::default());
+                record.add(&Timer::batch(times.into()));
+                let note =
+                    RuleNote::Ticks { timer: id, from: std::mem::replace(&mut from, to), to };
+                due.push((to, Write::new(record, Entry::Rules(note))));
+            }
         }
-        (due, rest)
+        due.sort_by_key(|(micros, _)| *micros);
+        (due.into_iter().map(|(_, write)| write).collect(), rest)
     }
+}
+
+/// Whether some rule reads both this timer and another.
+fn has_company(timer: u64, catalog: &Catalog) -> bool {
+    let mut readers = catalog.rules().filter(|rule| rule.timers().any(|it| it.id == timer));
+    readers.any(|rule| rule.timers().any(|it| it.id != timer))
 }

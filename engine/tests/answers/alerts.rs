@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use cougar_aggregator::query::Parameters;
 use cougar_engine::coordinator::Host;
-use cougar_engine::{AlertsReport, RowsFrom, Service, Tasks, Tenant, alerts};
+use cougar_engine::{
+    AlertsReport, Delivery, RowsFrom, Service, SourceRange, Tasks, Tenant, alerts,
+};
 use serde_json::json;
 
 use crate::exports::exported;
@@ -101,6 +103,57 @@ fn a_select_that_fails_resolves_nothing() {
 }
 
 #[test]
+fn a_rule_that_has_stopped_resolves_nothing() {
+    let rig = Rig::new(|config| config.memory_bytes = 16 << 20);
+    let through_a_rule = "CREATE RULE r WITH (lateness = '0s') AS SELECT a.ts, a.k, a.v FROM s a JOIN s b ON a.k = b.k AND a.ts = b.ts; CREATE VIEW v";
+    let recent = "FROM v WHERE time >= now() - INTERVAL '5 minutes'";
+    let schema =
+        SCHEMA.replace("for = '5m', ", "").replace("FROM s", "FROM r").replace("FROM v", recent);
+    rig.sql(&schema.replace("CREATE VIEW v", through_a_rule));
+    add(&rig, "a", 11);
+    rig.set_clock("2026-06-01T00:00:01Z");
+    // Each of these joins every other.
+    rig.send("s", &line(&rig, "a", 11).repeat(2_000));
+    rig.set_clock("2026-06-01T00:00:02Z");
+    rig.node().upkeep().unwrap();
+    run_until(&rig, |report| summary(report) == "a firing since 00:00, 1 told");
+    add(&rig, "a", 11);
+    rig.node().upkeep().unwrap();
+    rig.set_clock("2026-06-01T01:00:00Z");
+    let report = run_until(&rig, |report| report.alerts[0].error.is_some());
+    assert!(
+        report.alerts[0].error.as_ref().unwrap().starts_with("it waits for rule r"),
+        "{report:?}"
+    );
+    assert_eq!(summary(&report), "a firing since 00:00, 1 told");
+}
+
+#[test]
+fn a_source_is_waited_for_through_a_second_restart() {
+    let mut rig = Rig::new(|_| {});
+    rig.sql(SCHEMA);
+    let send = |rig: &Rig, offset| {
+        let range = SourceRange {
+            id: "web".into(),
+            offset,
+            end: Some(offset + 1),
+            ..SourceRange::default()
+        };
+        rig.node().ingest("s", line(rig, "a", 11).as_bytes(), Delivery::Source(range)).unwrap();
+    };
+    send(&rig, 0);
+    run_until(&rig, |report| report.alerts[0].instances.len() == 1);
+    for minute in [10, 20] {
+        rig.set_clock(&format!("2026-06-01T00:{minute}:00Z"));
+        rig.restart();
+        let report = run_until(&rig, |report| report.alerts[0].error.is_some());
+        assert_eq!(summary(&report), "a pending since 00:00, 0 told");
+    }
+    send(&rig, 1);
+    run_until(&rig, |report| summary(report) == "a firing since 00:20, 1 told");
+}
+
+#[test]
 fn instances_past_the_limit_are_counted_and_push_none_out() {
     let rig = Rig::new(|_| {});
     rig.sql(SCHEMA);
@@ -121,6 +174,7 @@ fn an_alert_that_could_never_run_is_refused_when_it_would_become_so() {
     for (sql, cause) in [
         ("CREATE ALERT b AS SELECT kk FROM v", "kk"),
         ("CREATE ALERT b WITH (message = '{total}') AS SELECT k FROM v", "total"),
+        ("CREATE ALERT b AS EXPLAIN SELECT k FROM v", "a SELECT"),
         ("DROP VIEW v", "high"),
         ("CREATE OR REPLACE VIEW v AS SELECT k, count(*) AS n FROM s GROUP BY k", "high"),
     ] {
@@ -183,6 +237,15 @@ fn a_timer_ticks_once_at_each_time_and_makes_up_for_a_stop() {
     rig.node().upkeep().unwrap();
     rig.set_clock("2026-06-01T02:30:00Z");
     holds_throughout(&mut rig, |rig| assert_eq!(hours(rig), ["00:05", "01:05", "02:05"]));
+}
+
+#[test]
+fn two_timers_of_one_rule_make_up_their_ticks_in_order() {
+    let rig = Rig::new(|_| {});
+    rig.sql("CREATE RULE hourly AS SELECT ts FROM timer('5 * * * *') UNION ALL SELECT ts FROM timer('35 * * * *')");
+    rig.set_clock("2026-06-01T02:10:00Z");
+    assert_eq!(hours(&rig)[..4], ["00:05", "00:35", "01:05", "01:35"]);
+    assert_eq!(rig.node().rules().unwrap()[0].late, 0);
 }
 
 /// It has each of these in its checkpoint, and again in its log.

@@ -90,7 +90,7 @@ fn totals_outlive_a_change_of_their_view_and_forget_a_deleted_key() {
     rig.send("s", &lines(0, rng, &mut wanted));
     rig.sql(&VIEW.replace("max(v) AS most", "min(v) AS least"));
     rig.send("s", &lines(0, rng, &mut wanted));
-    rig.sql("DELETE FROM s WHERE ts < '2026-06-02'");
+    rig.sql("DELETE FROM s WHERE k = 'b' AND ts < '2026-06-02'");
     holds_throughout(&mut rig, |rig| assert_eq!(exported(rig.node()), wanted));
 
     rig.sql("DELETE FROM s WHERE k = 'a'");

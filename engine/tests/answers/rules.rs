@@ -235,3 +235,44 @@ fn only_a_rule_writes_its_stream() {
     rig.sql("CREATE VIEW filled AS SELECT sum(v) AS v FROM r");
     assert_eq!(rig.rows("filled"), ["10"]);
 }
+
+#[test]
+fn each_event_is_in_one_window_however_the_windows_are_changed() {
+    let rule = |rng: &mut fastrand::Rng| {
+        let (kind, length) = (["tumble", "session"][rng.usize(..2)], [2, 5, 20][rng.usize(..3)]);
+        format!(
+            "CREATE OR REPLACE RULE r WITH (lateness = '3s', idle = '1h') AS
+             SELECT window_end AS ts, sum(v){} AS v FROM s GROUP BY {kind}(ts, INTERVAL '{length}' SECOND){}",
+            ["", " + 0"][rng.usize(..2)],
+            ["", ", id"][rng.usize(..2)]
+        )
+    };
+    for seed in 0..10 {
+        let (mut rig, rng) =
+            (Rig::new(|config| config.shards = 1), &mut fastrand::Rng::with_seed(seed));
+        rig.sql(&format!(
+            "{STREAM}; {}; CREATE VIEW totals AS SELECT sum(v) AS total FROM r",
+            rule(rng)
+        ));
+        let (mut now, mut total) = (0, 0);
+        for _ in 0..25 {
+            for _ in 0..rng.u8(1..4) {
+                let v = rng.i64(1..1_000);
+                (now, total) = (now + rng.i64(0..4), total + v);
+                rig.send("s", &line(now - rng.i64(0..3), rng.u8(..3), v));
+            }
+            match rng.u8(..8) {
+                0..3 => rig.sql(&rule(rng)),
+                3 => rig.restart(),
+                4 => rig.node().upkeep().and_then(|()| rig.node().checkpoint()).unwrap(),
+                _ => {}
+            }
+        }
+        rig.send("s", &line(now + 100, "last", 0));
+        let rows = follow(&rig, "r", RowsFrom::Start).0;
+        assert_eq!(values(&rows).iter().sum::<i64>(), total, "seed {seed}");
+        let answer = rig.ask("totals").unwrap();
+        assert_eq!(crate::rig::lines(&answer), [total.to_string()], "seed {seed}");
+        assert!(answer.warnings[0].contains("rows may be wrong"), "{:?}", answer.warnings);
+    }
+}

@@ -132,6 +132,19 @@ impl Plan {
         windows.any(|window| window.axis == Axis::Time)
     }
 
+    pub(crate) fn grouping(&self) -> Option<&Grouping> {
+        if let OperatorPlan::Grouping(grouping) = &self.operator { Some(grouping) } else { None }
+    }
+
+    /// Whether each of its windows is one of `other`'s too, so that either could emit it.
+    pub(crate) fn has_windows_of(&self, other: &Self) -> bool {
+        self.grouping().zip(other.grouping()).is_some_and(|(own, theirs)| {
+            (own.kind, own.length_micros) == (theirs.kind, theirs.length_micros)
+                && (own.kind == WindowKind::Tumbling
+                    || (&own.keys, &self.inputs) == (&theirs.keys, &other.inputs))
+        })
+    }
+
     /// How far in time a row can lie from the events that it depends on. `None` if they are counted
     /// instead, and so may be of any age.
     pub fn reach_micros(&self) -> Option<i64> {

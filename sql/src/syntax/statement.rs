@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use sqlparser::ast;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::alter::{self, StreamChange};
+use super::dialect::keyword;
 use super::parameter::{Parameter, substitute};
 use super::select::Select;
 use super::table::{CreateTable, Delete, Insert};
@@ -176,7 +178,7 @@ fn create(reader: &mut TokenReader, source: &mut Cursor<'_>) -> Result<Statement
     reader.one_of(&["AS"])?;
     if kind == "ALERT" {
         let query_at = offset(reader);
-        if reader.rest().is_empty() {
+        if reader.rest().first().is_none_or(|it| keyword(&it.token) == Keyword::EXPLAIN) {
             return Err(reader.expected("a SELECT"));
         }
         return Ok(Statement::CreateAlert(CreateAlert { name, if_exists, options, sql, query_at }));
