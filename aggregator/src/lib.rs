@@ -12,6 +12,7 @@ pub mod scan;
 pub mod segment;
 pub mod shard;
 mod slots;
+pub mod spare;
 mod table;
 mod unnest;
 mod verbatim;

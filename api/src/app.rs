@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use cougar_aggregator::memory;
 use cougar_aggregator::scan::Cancellation;
+use cougar_aggregator::{memory, spare};
 use cougar_engine::{Error, ErrorKind, Service};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
@@ -107,7 +107,7 @@ impl App {
         let thread = self.lanes[lane as usize].clone().acquire_owned().await;
         let outcome = tokio::task::spawn_blocking(move || {
             let _thread = thread;
-            work(&*service)
+            and_release(work(&*service))
         });
         Ok(outcome.await.map_err(crashed)??)
     }
@@ -126,7 +126,7 @@ impl App {
             let held = place.clone();
             let task = tokio::task::spawn_blocking(move || {
                 let _held = held;
-                work(&*service, &cancellation)
+                and_release(work(&*service, &cancellation))
             });
             let move_on = async {
                 tokio::time::sleep(LONG_QUERY).await;
@@ -158,6 +158,12 @@ impl App {
         // It fails only without a sender, which `self` holds.
         let _ = self.stop.subscribe().wait_for(|stopping| *stopping).await;
     }
+}
+
+/// Ends a call, after which its thread may be idle for long.
+fn and_release<T>(outcome: T) -> T {
+    spare::release();
+    outcome
 }
 
 /// A handler is dropped when its client leaves.

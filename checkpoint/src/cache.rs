@@ -1,14 +1,19 @@
-//! Keeps segments in memory: the most recent by event time, the pages that were last asked for, and indexes.
+//! Keeps segments in memory: the most recent by event time, the pages that were last asked for, their
+//! [extracts](crate::extract), and indexes.
 //!
-//! The three have separate budgets, so that a scan of last year cannot push out today, or any index.
+//! The four have separate budgets, so that a scan of last year cannot push out today, or any index.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cougar_aggregator::segment::Index;
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::extract::Extract;
 
 /// What an entry costs beyond its bytes.
 const ENTRY_BYTES: usize = 128;
@@ -16,21 +21,105 @@ const ENTRY_BYTES: usize = 128;
 /// they fetch a whole page for every block, so in a small cache this comes before the recent pages.
 const WORKING_BYTES: usize = 16 << 20;
 
+/// One store's way into a cache. A cluster's node has one cache for the stores of all its partitions.
+#[derive(Clone)]
+pub struct Cache {
+    rooms: Arc<Mutex<Rooms>>,
+    store: u32,
+}
+
+/// A blob's name is unique only in its store.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct BlobKey {
+    store: u32,
+    name: Arc<str>,
+}
+
 /// Orders pages by their segment's event time, so that the oldest is evicted first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PageKey {
     /// The end of the segment's span.
-    pub newest: i64,
-    pub blob: Arc<str>,
+    newest: i64,
+    blob: BlobKey,
     pub page: u32,
 }
 
-pub(crate) struct Cache {
+/// Memory that comes out of the cache's share, since it cannot be let go.
+#[derive(Clone, Copy, Default)]
+pub struct SetAside {
+    pub own_bytes: usize,
+    /// For what the owners of all the stores have one copy of.
+    pub common_bytes: usize,
+}
+
+impl Cache {
+    pub fn new(limit_bytes: usize) -> Self {
+        let mut rooms = Rooms { limit_bytes, ..Rooms::default() };
+        rooms.fit();
+        Self { rooms: Arc::new(Mutex::new(rooms)), store: 0 }
+    }
+
+    /// The same cache, for the store with this number.
+    #[must_use]
+    pub fn for_store(&self, store: u32) -> Self {
+        Self { rooms: self.rooms.clone(), store }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Rooms> {
+        self.rooms.lock()
+    }
+
+    pub(crate) fn blob_key(&self, blob: &Arc<str>) -> BlobKey {
+        BlobKey { store: self.store, name: blob.clone() }
+    }
+
+    pub(crate) fn page_key(&self, blob: &Arc<str>, newest: i64, page: u32) -> PageKey {
+        PageKey { newest, blob: self.blob_key(blob), page }
+    }
+
+    /// The store's owner is in this process from now until it [leaves](Self::leave).
+    pub(crate) fn set_aside(&self, aside: SetAside) {
+        let mut rooms = self.lock();
+        rooms.owners.insert(self.store, aside);
+        rooms.fit();
+    }
+
+    pub(crate) fn leave(&self) {
+        self.forget(|_| true);
+        let mut rooms = self.lock();
+        rooms.owners.remove(&self.store);
+        rooms.fit();
+    }
+
+    /// An even part for each owner, so that their figures add up to the whole.
+    pub(crate) fn bytes(&self) -> usize {
+        let Rooms { recent_room, used, extracts, indexes, owners, .. } = &*self.lock();
+        let taken = recent_room.taken + used.room.taken + extracts.room.taken + indexes.room.taken;
+        taken / owners.len().max(1)
+    }
+
+    /// Drops what it has of these blobs of the store.
+    pub(crate) fn forget(&self, is_gone: impl Fn(&str) -> bool) {
+        let is_gone = |blob: &BlobKey| blob.store == self.store && is_gone(&blob.name);
+        let Rooms { recent, recent_room, used, extracts, indexes, .. } = &mut *self.lock();
+        let pages = recent.extract_if(.., |key, _| is_gone(&key.blob));
+        recent_room.taken -= pages.map(|(_, bytes)| ENTRY_BYTES + bytes.len()).sum::<usize>();
+        used.forget(|key| is_gone(&key.blob));
+        extracts.forget(|key| is_gone(&key.blob));
+        indexes.forget(is_gone);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rooms {
+    limit_bytes: usize,
+    /// By store.
+    owners: BTreeMap<u32, SetAside>,
     recent: BTreeMap<PageKey, Bytes>,
     recent_room: Room,
     used: Used<PageKey, Bytes>,
-    /// By blob.
-    indexes: Used<Arc<str>, Arc<Index>>,
+    extracts: Used<PageKey, Arc<Extract>>,
+    indexes: Used<BlobKey, Arc<Index>>,
 }
 
 #[derive(Default)]
@@ -45,11 +134,13 @@ struct Used<K, V> {
     room: Room,
 }
 
-impl<K: Hash + Eq + Clone, V: Clone> Used<K, V> {
-    fn new() -> Self {
+impl<K: Hash + Eq, V> Default for Used<K, V> {
+    fn default() -> Self {
         Self { entries: LruCache::unbounded(), room: Room::default() }
     }
+}
 
+impl<K: Hash + Eq + Clone, V: Clone> Used<K, V> {
     fn get(&mut self, key: &K) -> Option<V> {
         self.entries.get(key).map(|(value, _)| value.clone())
     }
@@ -76,36 +167,43 @@ impl<K: Hash + Eq + Clone, V: Clone> Used<K, V> {
     }
 }
 
-impl Cache {
-    pub fn new(limit_bytes: usize) -> Self {
-        let (recent, recent_room) = Default::default();
-        let mut cache = Self { recent, recent_room, used: Used::new(), indexes: Used::new() };
-        cache.set_limit(limit_bytes);
-        cache
-    }
-
-    pub fn set_limit(&mut self, bytes: usize) {
-        let (indexes, used) = (bytes / 8, (bytes / 2).min(WORKING_BYTES).max(bytes / 8));
+impl Rooms {
+    /// Shares out what the owners have not set aside.
+    fn fit(&mut self) {
+        let own = self.owners.values().map(|it| it.own_bytes).sum::<usize>();
+        let common = self.owners.values().map(|it| it.common_bytes).max().unwrap_or(0);
+        let bytes = self.limit_bytes.saturating_sub(own + common);
+        let (indexes, working) = (bytes / 8, (bytes / 4 * 3).min(WORKING_BYTES).max(bytes / 8));
         self.indexes.set_limit(indexes);
-        self.used.set_limit(used);
-        self.recent_room.limit = bytes - indexes - used;
+        self.extracts.set_limit(working / 8);
+        self.used.set_limit(working - working / 8);
+        self.recent_room.limit = bytes - indexes - working;
         self.evict();
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.recent_room.taken + self.used.room.taken + self.indexes.room.taken
     }
 
     pub fn page(&mut self, key: &PageKey) -> Option<Bytes> {
         self.recent.get(key).cloned().or_else(|| self.used.get(key))
     }
 
-    pub fn index(&mut self, blob: &Arc<str>) -> Option<Arc<Index>> {
+    /// Some bytes of a page. Its extract is asked first, so that the page itself can age and go.
+    pub fn part(&mut self, key: &PageKey, part: Range<usize>) -> Option<Bytes> {
+        if let Some(page) = self.recent.get(key) {
+            return Some(page.slice(part));
+        }
+        let extracted = self.extracts.get(key).and_then(|extract| extract.get(&part));
+        extracted.or_else(|| Some(self.used.get(key)?.slice(part)))
+    }
+
+    pub fn index(&mut self, blob: &BlobKey) -> Option<Arc<Index>> {
         self.indexes.get(blob)
     }
 
-    /// Keeps a page unless the budget is full of more recent ones. Says whether it did.
+    /// Keeps a page unless the budget is full of more recent ones, or its store's owner is elsewhere and
+    /// so could not say when it is obsolete. Says whether it did.
     pub fn offer(&mut self, key: PageKey, bytes: Bytes) -> bool {
+        if !self.owners.contains_key(&key.blob.store) {
+            return false;
+        }
         self.recent_room.taken += ENTRY_BYTES + bytes.len();
         if let Some(same) = self.recent.insert(key.clone(), bytes) {
             self.recent_room.taken -= ENTRY_BYTES + same.len();
@@ -115,14 +213,18 @@ impl Cache {
     }
 
     /// Keeps a page that a reader had to fetch.
-    pub fn keep_page(&mut self, key: PageKey, bytes: Bytes) {
+    pub fn keep_page(&mut self, key: PageKey, bytes: Bytes, extract: Option<Extract>) {
+        if let Some(extract) = extract {
+            let length = extract.heap_bytes();
+            self.extracts.keep(key.clone(), Arc::new(extract), length);
+        }
         if !self.offer(key.clone(), bytes.clone()) {
             let length = bytes.len();
             self.used.keep(key, bytes, length);
         }
     }
 
-    pub fn keep_index(&mut self, blob: Arc<str>, index: Arc<Index>) {
+    pub fn keep_index(&mut self, blob: BlobKey, index: Arc<Index>) {
         let bytes = index.heap_bytes();
         self.indexes.keep(blob, index, bytes);
     }
@@ -134,30 +236,58 @@ impl Cache {
             self.recent_room.taken -= ENTRY_BYTES + oldest.len();
         }
     }
-
-    pub fn forget(&mut self, gone: impl Fn(&str) -> bool) {
-        let pages = self.recent.extract_if(.., |key, _| gone(&key.blob));
-        self.recent_room.taken -= pages.map(|(_, bytes)| ENTRY_BYTES + bytes.len()).sum::<usize>();
-        self.used.forget(|key| gone(&key.blob));
-        self.indexes.forget(|blob| gone(blob));
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn owned(cache: Cache) -> Cache {
+        cache.set_aside(SetAside::default());
+        cache
+    }
+
+    fn key(cache: &Cache, newest: i64) -> PageKey {
+        cache.page_key(&newest.to_string().into(), newest, 0)
+    }
+
+    /// One that costs 1,000 bytes.
+    fn page(byte: u8) -> Bytes {
+        vec![byte; 1_000 - ENTRY_BYTES].into()
+    }
+
     #[test]
     fn a_scan_of_old_pages_leaves_the_recent_ones() {
-        let key = |newest: i64| PageKey { newest, blob: newest.to_string().into(), page: 0 };
-        let page = Bytes::from(vec![0; 1_000 - ENTRY_BYTES]);
-        let mut cache = Cache::new(8_000);
-        assert!((100..110).all(|newest| cache.offer(key(newest), page.clone())));
-        (0..50).for_each(|newest| cache.keep_page(key(newest), page.clone()));
-        let kept: Vec<i64> =
-            (0..110).filter(|newest| cache.page(&key(*newest)).is_some()).collect();
-        assert_eq!(kept, [46, 47, 48, 49, 107, 108, 109]);
+        let cache = owned(Cache::new(16_000));
+        assert!((100..110).all(|newest| cache.lock().offer(key(&cache, newest), page(0))));
+        (0..50).for_each(|newest| cache.lock().keep_page(key(&cache, newest), page(0), None));
+        let kept = (0..110).filter(|newest| cache.lock().page(&key(&cache, *newest)).is_some());
+        assert_eq!(Vec::from_iter(kept), Vec::from_iter((40..50).chain([108, 109])));
         cache.forget(|_| true);
         assert_eq!(cache.bytes(), 0);
+    }
+
+    #[test]
+    fn stores_share_the_room_but_no_blob() {
+        let whole = Cache::new(80_000);
+        let [first, second] = [1, 2].map(|store| owned(whole.for_store(store)));
+        first.lock().offer(key(&first, 7), page(1));
+        second.lock().offer(key(&second, 7), page(2));
+        assert_eq!(first.lock().page(&key(&first, 7)), Some(page(1)));
+        assert_eq!(first.bytes() + second.bytes(), 2_000);
+
+        first.leave();
+        assert!(!first.lock().offer(key(&first, 8), page(1)));
+        assert_eq!(second.lock().page(&key(&second, 7)), Some(page(2)));
+        assert_eq!(second.bytes(), 1_000);
+    }
+
+    #[test]
+    fn what_the_owners_have_in_common_is_set_aside_once() {
+        let whole = Cache::new(80_000);
+        for store in 0..4 {
+            whole.for_store(store).set_aside(SetAside { own_bytes: 4_000, common_bytes: 48_000 });
+        }
+        assert_eq!(whole.lock().recent_room.limit, Cache::new(16_000).lock().recent_room.limit);
     }
 }

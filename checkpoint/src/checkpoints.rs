@@ -12,7 +12,10 @@ use crate::manifest::Manifest;
 use crate::pages::Pages;
 use crate::registry::BlobRegistry;
 use crate::store::Store;
-use crate::{Blob, Checkpoint, Contents, Error, LogPosition, StoredSegment, Traffic, Upload, blob};
+use crate::{
+    Blob, Cache, Checkpoint, Contents, Error, LogPosition, SetAside, StoredSegment, Traffic,
+    Upload, blob,
+};
 
 /// A former owner that is still checkpointing can win a few races for the manifest.
 const TAKEOVER_TRIES: usize = 20;
@@ -43,7 +46,7 @@ pub(crate) struct Swaps {
 pub struct Owner<'a> {
     /// Random for each start. It tells apart two nodes that race for one epoch.
     pub nonce: u32,
-    pub cache_bytes: usize,
+    pub cache: Cache,
     pub segment_version: SegmentVersion,
     /// Given where the store's checkpoint lies, if it has one, says where that is in the node's own
     /// log, or why the two do not fit.
@@ -53,7 +56,7 @@ pub struct Owner<'a> {
 impl Checkpoints {
     /// Swaps in the next epoch, which fences the former owner. Changes nothing if the log does not fit.
     pub fn take_over(store: Arc<dyn Store>, owner: &Owner<'_>) -> Result<Self, Error> {
-        let pages = Pages::new(store, owner.cache_bytes);
+        let pages = Pages::new(store, owner.cache.clone());
         let mut claimed = claim(pages.store.as_ref(), owner);
         for _ in 1..STORE_TRIES {
             let Err(error @ Error::Unavailable(_)) = &claimed else { break };
@@ -65,6 +68,7 @@ impl Checkpoints {
         let current = Checkpoint::load(manifest, &pages)?;
         let mut registry = BlobRegistry::new(current.manifest.epoch, current.manifest.owner);
         current.blobs().for_each(|blob| registry.enter(blob));
+        pages.cache.set_aside(SetAside::default());
         Ok(Self {
             pages,
             registry: Mutex::new(registry),
@@ -159,12 +163,18 @@ impl Checkpoints {
         Ok(())
     }
 
-    pub fn limit_cache(&self, bytes: usize) {
-        self.pages.cache.lock().set_limit(bytes);
+    pub fn limit_cache(&self, aside: SetAside) {
+        self.pages.cache.set_aside(aside);
     }
 
     pub fn traffic(&self) -> Traffic {
         self.pages.traffic()
+    }
+}
+
+impl Drop for Checkpoints {
+    fn drop(&mut self) {
+        self.pages.cache.leave();
     }
 }
 

@@ -47,7 +47,7 @@ impl Checkpoints {
             }
         }
         if !newly_unused.is_empty() {
-            self.pages.cache.lock().forget(|blob| newly_unused.contains(blob));
+            self.pages.cache.forget(|blob| newly_unused.contains(blob));
         }
         if expired.is_empty() {
             return Ok(());

@@ -71,7 +71,13 @@ struct Done {
 
 impl Round<'_> {
     /// Does a view's most pressing job, and says whether there was one. Each view may have one a round.
-    pub fn step(&mut self, saved: &SavedView<'_>, now_micros: i64) -> Result<bool, Error> {
+    /// `progress` is told how far the job has come, from 0 to 1.
+    pub fn step(
+        &mut self,
+        saved: &SavedView<'_>,
+        now_micros: i64,
+        progress: &dyn Fn(f64),
+    ) -> Result<bool, Error> {
         let &SavedView { view, segments, amendments, definitions_version: as_of } = saved;
         let (compactor, keep, version) =
             (self.compactor, view.retained(now_micros), self.upload.version);
@@ -86,6 +92,7 @@ impl Round<'_> {
             pages: &compactor.checkpoints.pages,
             upload: &mut self.upload,
             min_saving: compactor.min_saving(),
+            progress,
             check: &|| match (compactor.is_cancelled)() {
                 true => Err(Error::Unavailable("the node is stopping".into())),
                 false => Ok(()),
@@ -116,7 +123,7 @@ impl Round<'_> {
         let (new, expired, old) = match job {
             Job::Drop(old) => (None, expired(view, &old, keep), old),
             Job::Merge(old) => (rewrite.merge(&old)?, expired(view, &old, keep), old),
-            Job::RollUp(old) => (Some(rewrite.roll_up(old.clone(), &[])?), None, vec![old]),
+            Job::RollUp(old) => (Some(rewrite.roll_up(old.clone(), &[], 0.0)?), None, vec![old]),
         };
         done(old, new, expired);
         Ok(true)

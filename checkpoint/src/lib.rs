@@ -9,8 +9,10 @@ mod cache;
 mod checkpoints;
 mod cleanup;
 mod compaction;
+mod extract;
 mod manifest;
 mod pages;
+mod progress;
 mod registry;
 mod rewrite;
 mod segment;
@@ -20,6 +22,7 @@ pub mod tools;
 mod upload;
 
 pub use blob::Blob;
+pub use cache::{Cache, SetAside};
 pub use checkpoints::{Checkpoints, Owner};
 pub use compaction::{Compactor, Round, SavedView};
 pub use manifest::{Checkpoint, Contents, LogPosition, Staged};

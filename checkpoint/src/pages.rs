@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
 use crate::blob::{self, Blob, PAGE_BYTES};
-use crate::cache::{Cache, PageKey};
+use crate::cache::Cache;
+use crate::extract::Extract;
 use crate::store::Store;
 
 /// Pages go to and from the store this many at a time.
@@ -18,7 +18,7 @@ pub(crate) const PAGES_PER_CALL: usize = 16;
 
 pub(crate) struct Pages {
     pub store: Arc<dyn Store>,
-    pub cache: Mutex<Cache>,
+    pub cache: Cache,
     pages_read: AtomicU64,
     bytes_written: AtomicU64,
 }
@@ -32,8 +32,7 @@ pub struct Traffic {
 }
 
 impl Pages {
-    pub fn new(store: Arc<dyn Store>, cache_bytes: usize) -> Arc<Self> {
-        let cache = Mutex::new(Cache::new(cache_bytes));
+    pub fn new(store: Arc<dyn Store>, cache: Cache) -> Arc<Self> {
         Arc::new(Self { store, cache, pages_read: 0.into(), bytes_written: 0.into() })
     }
 
@@ -41,7 +40,7 @@ impl Pages {
         Traffic {
             pages_read: self.pages_read.load(Relaxed),
             bytes_written: self.bytes_written.load(Relaxed),
-            cache_bytes: self.cache.lock().bytes() as u64,
+            cache_bytes: self.cache.bytes() as u64,
         }
     }
 
@@ -88,8 +87,15 @@ impl Pages {
             .map_err(|cause| damaged(cause.to_string()))
     }
 
-    /// Part of a segment whose span ends at `newest`.
-    pub fn read(&self, blob: &Blob, newest: i64, range: Range<u64>) -> Result<Vec<u8>, Error> {
+    /// Part of a segment whose span ends at `newest`. Given the bytes of the segment that a fetched page
+    /// holds, `to_extract` names those that are worth keeping apart from it.
+    pub fn read(
+        &self,
+        blob: &Blob,
+        newest: i64,
+        range: Range<u64>,
+        to_extract: impl Fn(Range<u64>) -> Vec<Range<u64>>,
+    ) -> Result<Vec<u8>, Error> {
         if range.start > range.end || range.end > blob.bytes {
             return Err(blob::damaged(
                 &format!("blob {}", blob.name),
@@ -98,27 +104,31 @@ impl Pages {
         }
         let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         for page in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {
-            let key = PageKey { newest, blob: blob.name.clone(), page: page as u32 };
-            let cached = self.cache.lock().page(&key);
-            let whole = cached.map_or_else(|| self.fetch_and_keep(blob, key), Ok)?;
-            let within =
-                |offset: u64| offset.saturating_sub(page * PAGE_BYTES).min(PAGE_BYTES) as usize;
-            bytes.extend_from_slice(&whole[within(range.start)..within(range.end)]);
+            let key = self.cache.page_key(&blob.name, newest, page as u32);
+            let (start, end) = (page * PAGE_BYTES, blob.bytes.min((page + 1) * PAGE_BYTES));
+            let offset = |at: u64| (at.clamp(start, end) - start) as usize;
+            let within = |range: &Range<u64>| offset(range.start)..offset(range.end);
+            let cached = self.cache.lock().part(&key, within(&range));
+            if let Some(part) = cached {
+                bytes.extend_from_slice(&part);
+                continue;
+            }
+            let whole = self.fetch_one(blob, key.page)?;
+            bytes.extend_from_slice(&whole[within(&range)]);
+            let extract = Extract::new(&whole, to_extract(start..end).iter().map(within));
+            self.cache.lock().keep_page(key, whole, extract);
         }
         Ok(bytes)
     }
 
-    fn fetch_and_keep(&self, blob: &Blob, key: PageKey) -> Result<Bytes, Error> {
-        let fetched = self.fetch(blob, key.page..key.page + 1).next();
-        let (_, bytes) =
-            fetched.unwrap_or(Err(Error::Unavailable("the store sent no page".into())))?;
-        self.cache.lock().keep_page(key, bytes.clone());
-        Ok(bytes)
+    fn fetch_one(&self, blob: &Blob, page: u32) -> Result<Bytes, Error> {
+        let fetched = self.fetch(blob, page..page + 1).next();
+        Ok(fetched.unwrap_or(Err(Error::Unavailable("the store sent no page".into())))?.1)
     }
 
     /// Fills the cache from a segment, as far as there is room. Says whether it all fitted.
     pub fn preload(&self, blob: &Blob, newest: i64) -> Result<bool, Error> {
-        let key = |page| PageKey { newest, blob: blob.name.clone(), page };
+        let key = |page| self.cache.page_key(&blob.name, newest, page);
         let missing = (0..blob.pages()).find(|page| self.cache.lock().page(&key(*page)).is_none());
         let Some(first) = missing else { return Ok(true) };
         for page in self.fetch(blob, first..blob.pages()) {

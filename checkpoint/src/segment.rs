@@ -13,6 +13,7 @@ use cougar_aggregator::span::Span;
 use serde::{Deserialize, Serialize};
 
 use crate::Blob;
+use crate::extract::SHORT_COLUMN_BYTES;
 use crate::pages::Pages;
 
 /// A segment and its coarser copies.
@@ -119,16 +120,24 @@ impl Segment for Opened {
 
     fn index(&self) -> Result<Arc<Index>, ReadError> {
         let Layer { blob, summary } = &*self.layer;
-        if let Some(index) = self.pages.cache.lock().index(&blob.name) {
+        let key = self.pages.cache.blob_key(&blob.name);
+        if let Some(index) = self.pages.cache.lock().index(&key) {
             return Ok(index);
         }
-        let index = Index::read(&self.read(summary.index_at..blob.bytes)?);
+        let bytes = self.pages.read(blob, self.newest, summary.index_at..blob.bytes, |_| vec![])?;
+        let index = Index::read(&bytes);
         let index = Arc::new(index.map_err(|cause| ReadError::corrupt(self.name(), cause))?);
-        self.pages.cache.lock().keep_index(blob.name.clone(), index.clone());
+        self.pages.cache.lock().keep_index(key, index.clone());
         Ok(index)
     }
 
     fn read(&self, bytes: Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
-        Ok(self.pages.read(&self.layer.blob, self.newest, bytes)?.into())
+        let is_short = |it: &Range<u64>| it.end.saturating_sub(it.start) <= SHORT_COLUMN_BYTES;
+        // Whoever fetches a page for one short column is likely to come back for others.
+        let short_columns = |page| match is_short(&bytes).then(|| self.index()) {
+            Some(Ok(index)) => index.columns_in(page).filter(is_short).collect(),
+            _ => Vec::new(),
+        };
+        Ok(self.pages.read(&self.layer.blob, self.newest, bytes.clone(), short_columns)?.into())
     }
 }

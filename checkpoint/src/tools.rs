@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use crate::manifest::Manifest;
 use crate::pages::{PAGES_PER_CALL, Pages};
 use crate::store::Store;
-use crate::{Blob, Checkpoint, Error, StoredSegment, blob, checkpoints};
+use crate::{Blob, Cache, Checkpoint, Error, StoredSegment, blob, checkpoints};
 
 const MAX_RESTARTS: usize = 50;
 
@@ -38,7 +38,12 @@ type Advance<'a> = &'a mut dyn FnMut(usize);
 
 impl Reader {
     pub fn new(store: Arc<dyn Store>, cache_bytes: usize) -> Self {
-        Self { pages: Pages::new(store, cache_bytes) }
+        Self::with_cache(store, Cache::new(cache_bytes))
+    }
+
+    /// What it reads stays in `cache` for the next reader.
+    pub fn with_cache(store: Arc<dyn Store>, cache: Cache) -> Self {
+        Self { pages: Pages::new(store, cache) }
     }
 
     /// Gives `read` the newest checkpoint, and again if clean-up takes part of that one away.

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::blob::{self, Blob, PAGE_BYTES};
-use crate::cache::PageKey;
 use crate::pages::{PAGES_PER_CALL, Pages};
 use crate::registry::BlobRegistry;
 use crate::segment::Layer;
@@ -105,7 +104,7 @@ impl<'a> Upload<'a> {
         let name = blob::page_name(&blob.name, page);
         let sealed = blob::seal(&name, payload);
         if let Some(newest) = newest {
-            let key = PageKey { newest, blob: blob.name.clone(), page };
+            let key = self.pages.cache.page_key(&blob.name, newest, page);
             self.pages.cache.lock().offer(key, sealed.slice(1..=payload.len()));
         }
         self.bytes += sealed.len() as u64;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::{Cancellation, ScanMemory};
-use cougar_checkpoint::store::Store;
+use cougar_checkpoint::tools::Reader;
 use cougar_engine::coordinator::{
     self, Change, CoverageHints, Host, NodeRef, Remotes, Request, Response,
 };
@@ -204,8 +204,12 @@ impl Remotes for Cluster {
         self.partitions.catch_up(partitions)
     }
 
-    fn store(&self, partition: u32) -> Arc<dyn Store> {
-        self.partitions.resources.stores[partition as usize].clone()
+    fn reader(&self, partition: u32) -> Reader {
+        let resources = &self.partitions.resources;
+        Reader::with_cache(
+            resources.stores[partition as usize].clone(),
+            resources.shared.cache(partition),
+        )
     }
 
     fn all_read(&self, format: StoredFormat) -> bool {

@@ -8,7 +8,7 @@ use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
 use cougar_checkpoint::store::{self, Store};
 use cougar_checkpoint::tools::Reader;
-use cougar_engine::{Config, Connect, Error, ErrorKind, Saved, Tasks, system_clock};
+use cougar_engine::{Config, Connect, Error, ErrorKind, Saved, SharedBudget, Tasks, system_clock};
 use ring::rand::SystemRandom;
 
 use crate::directory::{Directory, Settings};
@@ -105,6 +105,7 @@ impl Cluster {
             stores,
             // A rule sees the events of every partition, and few partitions have rules.
             rules_bytes: (config.memory_bytes / 32).max(partition_config.memory_bytes / 8),
+            shared: SharedBudget::new(config.memory_bytes, partition_config.memory_bytes),
             config: partition_config,
             requests: Pool::new(cougar_engine::body_bytes(config.memory_bytes)),
         }));

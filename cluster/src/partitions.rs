@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use cougar_aggregator::catalog::Catalog;
 use cougar_aggregator::memory::Pool;
 use cougar_checkpoint::store::Store;
-use cougar_engine::{Config, Error, Node, Parts, Service, StoredFormats, Tasks};
+use cougar_engine::{Config, Error, Node, Parts, Service, SharedBudget, StoredFormats, Tasks};
 use cougar_ingest::log::Log;
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -46,6 +46,7 @@ pub struct Resources {
     pub config: Config,
     pub rules_bytes: u64,
     pub requests: Pool,
+    pub shared: SharedBudget,
 }
 
 pub struct Partitions {
@@ -99,6 +100,7 @@ impl OpenPartition {
         ));
         let mut parts = Parts::new(log.clone(), stores[partition as usize].clone());
         parts.requests = Some(resources.requests.clone());
+        parts.shared = Some(resources.shared.for_partition(partition));
         parts.misfit_remedy = Some(MISFIT_REMEDY.into());
         parts.uptime = Some(cougar_engine::system_uptime());
         parts.peers = Some(peers.clone());

@@ -83,10 +83,12 @@ impl Backfiller {
         if !partition.read(is_pending) {
             return Ok(());
         }
-        let passing = self.passing.lock();
+        let (Context { budget, tasks, .. }, passing) = (&*self.context, self.passing.lock());
         while partition.read(is_pending) {
             let mut write = Write::from(Entry::marker());
+            let turn = budget.backfills.take(tasks).ok_or_else(Error::stopping)?;
             write.prepared.backfilled = Pass::start(self)?.run()?;
+            drop(turn);
             // Through the log, so that the history arrives at a position that no checkpoint has yet.
             self.committer.submit(write)?;
         }
@@ -219,7 +221,7 @@ impl<'a> Pass<'a> {
                 }
                 self.builder.add(view, &batch, tables)?;
                 // Before its sealed tables could crowd out ingest's.
-                if context.budget.sealed.used() > context.budget.sealed.limit() / 2 {
+                if context.budget.built.used() > context.budget.built.limit() / 2 {
                     self.builder.upload(checkpoints)?;
                 }
             }

@@ -33,8 +33,8 @@ pub(crate) struct Built {
 
 impl Builder {
     pub fn start(budget: &Budget) -> Result<Self, Error> {
-        let memory = Pool::new(budget.live.limit() / 4);
-        let shards = Shards::start(1, &memory, &budget.sealed).map_err(no_thread)?;
+        let memory = Pool::new(budget.builder_bytes);
+        let shards = Shards::start(1, &memory, &budget.built).map_err(no_thread)?;
         Ok(Self { built: BTreeMap::new(), shards, memory })
     }
 

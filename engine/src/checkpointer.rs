@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use cougar_aggregator::catalog::View;
 use cougar_aggregator::segment::MemorySegment;
-use cougar_checkpoint::{Blob, Checkpoints, StoredSegment, Upload};
+use cougar_checkpoint::{Blob, Checkpoints, SetAside, StoredSegment, Upload};
 use parking_lot::Mutex;
 
 use crate::compactor::merge_in_memory;
@@ -68,7 +68,7 @@ impl Checkpointer {
     ) -> Result<Self, Error> {
         let rules_from = history.partition.read(|head| head.metadata.rules.needed_from());
         let pin = history.pin(rules_from.min(checkpoints.current().log().position))?;
-        fit_cache(context, history, checkpoints);
+        fit_cache(history, checkpoints);
         let (context, history, checkpoints) =
             (context.clone(), history.clone(), checkpoints.clone());
         Ok(Self {
@@ -113,7 +113,7 @@ impl Checkpointer {
         let (context, mut recovery) = (&self.context, self.recovery.lock());
         context.tasks.check()?;
         let began_micros = context.now_micros();
-        fit_cache(context, &self.history, &self.checkpoints);
+        fit_cache(&self.history, &self.checkpoints);
         let saved = self.save(&mut recovery);
         self.history.partition.end_capture(self.checkpoints.in_doubt());
         let released = recovery.pin.move_to(recovery.rules_from.min(self.saved_position()));
@@ -213,8 +213,8 @@ impl Checkpointer {
 }
 
 /// The ledgers and lookup tables cannot be let go, so the cache has what they leave of its share.
-fn fit_cache(context: &Context, history: &History, checkpoints: &Checkpoints) {
-    let ledger_bytes = history.partition.read(|head| head.metadata.ledger_bytes());
-    let table_bytes = history.partition.table_bytes();
-    checkpoints.limit_cache(context.budget.cache_bytes.saturating_sub(ledger_bytes + table_bytes));
+fn fit_cache(history: &History, checkpoints: &Checkpoints) {
+    let own_bytes = history.partition.read(|head| head.metadata.ledger_bytes());
+    let common_bytes = history.partition.catalog().rows_bytes();
+    checkpoints.limit_cache(SetAside { own_bytes, common_bytes });
 }

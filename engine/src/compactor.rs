@@ -38,8 +38,11 @@ impl Compactor {
     }
 
     pub fn run_major(&self) {
-        let Context { tasks, wake, .. } = &*self.context;
-        if let Err(error) = self.checkpoints.preload(|| !tasks.is_running()) {
+        let Context { tasks, wake, budget, .. } = &*self.context;
+        // It reads as many pages at a time as a compaction writes.
+        if let Some(_turn) = budget.compactions.take(tasks)
+            && let Err(error) = self.checkpoints.preload(|| !tasks.is_running())
+        {
             tracing::warn!(%error, "cannot load recent segments into memory");
         }
         let (mut searched, mut last_error, mut seen) = (None::<Instant>, None, 0);
@@ -85,7 +88,7 @@ impl Compactor {
         let (Context { tasks, budget, .. }, mut outcome) = (&*self.context, Ok(()));
         let compactor = cougar_checkpoint::Compactor {
             checkpoints: &self.checkpoints,
-            table_bytes: budget.merge_bytes,
+            table_bytes: budget.compaction_bytes,
             small_bytes: self.small_segment_bytes,
             is_cancelled: &|| !tasks.is_running(),
         };
@@ -100,7 +103,9 @@ impl Compactor {
         let grace = if deleted_at.is_some() { Duration::ZERO } else { self.grace() };
         let mut busy =
             VecDeque::from_iter(self.checkpoints.current().contents.views.keys().copied());
-        while !busy.is_empty() && tasks.is_running() {
+        while !busy.is_empty()
+            && let Some(_turn) = budget.compactions.take(tasks)
+        {
             let (mut round, mut stepped) = (compactor.round(), Vec::new());
             while !round.is_full()
                 && let Some(view) = busy.pop_front()
@@ -128,11 +133,11 @@ impl Compactor {
         else {
             return Ok(false);
         };
-        let _job = self.context.jobs.start("compaction", view.name.clone());
+        let job = self.context.jobs.start("compaction", view.name.clone());
         let (amendments, definitions_version) =
             (&saved.views[&id].amendments, saved.catalog.definitions_version());
         let saved = SavedView { view, segments, amendments, definitions_version };
-        Ok(round.step(&saved, self.context.retention_micros())?)
+        Ok(round.step(&saved, self.context.retention_micros(), &|share| job.reach(share))?)
     }
 
     fn commit(&self, round: Round<'_>, grace: Duration) -> Result<(), Error> {

@@ -1,12 +1,15 @@
 //! A node's settings, and how it shares out its memory.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
+use cougar_checkpoint::Cache;
 use cougar_notify::Authorities;
 
+use crate::turns::Turns;
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone)]
@@ -94,11 +97,18 @@ pub(crate) struct Budget {
     /// What bodies are decoded into, until that is applied. Its holders never wait for `requests`.
     pub decoding: Pool,
     pub queries: ScanMemory,
-    /// Shared with the ledgers and the lookup tables, which come first.
-    pub cache_bytes: usize,
+    /// The ledgers and the lookup tables come out of its share.
+    pub cache: Cache,
     /// Once the sources' positions take this much, new sources are refused.
     pub sources_bytes: usize,
+    /// For a merge of memtables, and for one of stored segments.
     pub merge_bytes: usize,
+    pub compaction_bytes: usize,
+    /// For a backfill's live tables, and for what those are sealed into.
+    pub builder_bytes: usize,
+    pub built: Pool,
+    pub compactions: Arc<Turns>,
+    pub backfills: Arc<Turns>,
     /// The rules' state. Their rows may take half as much again, on the way to the log and to webhooks.
     pub rules_bytes: usize,
 }
@@ -108,21 +118,76 @@ impl Budget {
         /// A table finds its keys by 32-bit offsets.
         const MAX_TABLE_BYTES: usize = 2 << 30;
         let share = |parts: u64| usize::try_from(memory_bytes / parts).unwrap_or(usize::MAX);
+        let (live_bytes, sealed) = (share(8).min(MAX_TABLE_BYTES), Pool::new(share(8)));
+        let merge_bytes = share(32).min(32 << 20);
         Self {
-            live: Pool::new(share(8).min(MAX_TABLE_BYTES)),
-            sealed: Pool::new(share(8)),
+            live: Pool::new(live_bytes),
+            built: sealed.clone(),
+            sealed,
             requests: Pool::new(body_bytes(memory_bytes)),
             decoding: Pool::new(share(8)),
             queries: ScanMemory::new(share(4).min(MAX_TABLE_BYTES)),
-            cache_bytes: share(4),
+            cache: process_cache(memory_bytes),
             sources_bytes: share(2),
             rules_bytes: share(8),
-            merge_bytes: share(32).min(32 << 20),
+            merge_bytes,
+            compaction_bytes: merge_bytes,
+            builder_bytes: live_bytes / 4,
+            compactions: Arc::new(Turns::new(usize::MAX)),
+            backfills: Arc::new(Turns::new(usize::MAX)),
         }
     }
 
-    /// A process's code and threads do not shrink with its budget, so the cache gives up some room for them.
-    pub fn make_room_for_code(&mut self) {
-        self.cache_bytes -= (self.cache_bytes / 4 * 3).min(16 << 20);
+    /// Makes it the budget of one partition among others.
+    pub fn share(&mut self, shared: SharedBudget) {
+        let SharedBudget { cache, job_bytes, compactions, backfills } = shared;
+        (self.cache, self.compactions, self.backfills) = (cache, compactions, backfills);
+        self.compaction_bytes = self.compaction_bytes.max(job_bytes);
+        self.builder_bytes = self.builder_bytes.max(job_bytes);
+        // One table of that size could fill the partition's `sealed`, and have its ingest refused.
+        self.built = Pool::new(self.sealed.limit());
+    }
+}
+
+/// A process's code and threads do not shrink with its budget, so the cache gives up some room for them.
+fn process_cache(memory_bytes: u64) -> Cache {
+    let share = usize::try_from(memory_bytes / 4).unwrap_or(usize::MAX);
+    Cache::new(share - (share / 4 * 3).min(16 << 20))
+}
+
+/// What the partitions of a process draw on together, because a part of it for each would be too small to
+/// work in: a scan would fetch each page many times, and a backfill would make thousands of segments.
+#[derive(Clone)]
+pub struct SharedBudget {
+    cache: Cache,
+    /// The least that a compaction or a backfill works in.
+    job_bytes: usize,
+    compactions: Arc<Turns>,
+    backfills: Arc<Turns>,
+}
+
+impl SharedBudget {
+    /// For a process with `memory_bytes`, whose partitions each have `partition_bytes` of that.
+    pub fn new(memory_bytes: u64, partition_bytes: u64) -> Self {
+        /// Holds a block from each of the segments that are merged.
+        const ENOUGH_BYTES: u64 = 4 << 20;
+        let job_bytes = (memory_bytes / 32).clamp(1, ENOUGH_BYTES);
+        let at_once = (memory_bytes / 32 / job_bytes.max(partition_bytes / 32)).max(1) as usize;
+        Self {
+            cache: process_cache(memory_bytes),
+            job_bytes: job_bytes as usize,
+            // With two, one long merge does not hold up every other partition's.
+            compactions: Arc::new(Turns::new(at_once.max(2))),
+            backfills: Arc::new(Turns::new(at_once)),
+        }
+    }
+
+    #[must_use]
+    pub fn for_partition(&self, partition: u32) -> Self {
+        Self { cache: self.cache(partition), ..self.clone() }
+    }
+
+    pub fn cache(&self, partition: u32) -> Cache {
+        self.cache.for_store(partition)
     }
 }

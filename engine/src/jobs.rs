@@ -40,8 +40,13 @@ impl Jobs {
 impl Job {
     /// Notes that it has done so much of its work, in any unit.
     pub fn advance(&self, done: u64, total: u64) {
+        self.reach(done as f64 / total.max(1) as f64);
+    }
+
+    /// Notes that it has done this share of its work.
+    pub fn reach(&self, share: f64) {
         if let Some((_, job)) = self.jobs.0.lock().get_mut(&self.number) {
-            job.progress = Some((done as f64 / total.max(1) as f64).min(1.0));
+            job.progress = Some(share.min(1.0));
         }
     }
 }

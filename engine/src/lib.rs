@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `tasks`, `jobs`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
+//! | `tasks`, `turns`, `jobs`, `health`, `formats`, `retention`, `context` | Threads, troubles, clocks, and what else the parts of a node share |
 //! | `partition` | The state that the log's records have built. No I/O |
 //! | `history` | The one reader of the log, and the log's retention |
 //! | `past_tables` | Lookup tables as they were at an earlier position |
@@ -46,10 +46,11 @@ mod saved;
 mod service;
 mod tasks;
 mod topics;
+mod turns;
 
 #[doc(hidden)]
 pub use Placement as Home;
-pub use config::{Config, body_bytes};
+pub use config::{Config, SharedBudget, body_bytes};
 pub use context::{Clock, system_clock};
 pub use cougar_ingest::format::{Body, Framing, Labels};
 pub use cougar_notify::Authorities;

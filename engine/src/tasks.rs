@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use cougar_aggregator::spare;
 use parking_lot::{Condvar, Mutex};
 
 use crate::{Error, ErrorKind};
@@ -105,6 +106,7 @@ impl Notify {
 
     /// Returns at once if there has been a notification since the wait that last set `seen`.
     pub fn wait(&self, seen: &mut u64, timeout: Duration) {
+        spare::release();
         let mut count = self.count.lock();
         self.waiters.wait_while_for(&mut count, |count| count == seen, timeout);
         *seen = *count;

@@ -113,7 +113,9 @@ fn with_progress<T: Send>(client: &Client, work: impl FnOnce() -> T + Send) -> T
             && ended.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout)
         {
             let jobs = client.status().map(|status| status.node.jobs).unwrap_or_default();
-            if let Some((job, share)) = jobs.iter().find_map(|job| Some((job, job.progress?))) {
+            // No statement waits for a compaction.
+            let mut awaited = jobs.iter().filter(|job| job.kind != "compaction");
+            if let Some((job, share)) = awaited.find_map(|job| Some((job, job.progress?))) {
                 bar.set_message(format!("{} of {:.40}", job.kind, harmless(&job.subject)));
                 bar.set_position((share * 1e3) as u64);
             }

@@ -127,7 +127,7 @@ impl Index {
     }
 
     /// Of all the blocks.
-    pub(crate) fn packed_bytes(&self) -> u64 {
+    pub fn packed_bytes(&self) -> u64 {
         self.columns.last().map_or(0, |column| column.end)
     }
 
@@ -138,8 +138,18 @@ impl Index {
     /// Where a column lies, and its plain size. Column 0 has the keys, and those after it the states.
     pub(crate) fn column(&self, block: usize, column: usize) -> (Range<u64>, u64) {
         let at = block * self.columns_per_block() + column;
-        let start = at.checked_sub(1).map_or(0, |before| self.columns[before].end);
-        (start..self.columns[at].end, self.columns[at].plain_bytes)
+        (self.column_at(at), self.columns[at].plain_bytes)
+    }
+
+    /// Where each column lies that has any of these bytes of the segment, in order.
+    pub fn columns_in(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let first = self.columns.partition_point(|column| column.end <= bytes.start);
+        let all = (first..self.columns.len()).map(|at| self.column_at(at));
+        all.take_while(move |column| column.start < bytes.end).filter(|column| !column.is_empty())
+    }
+
+    fn column_at(&self, at: usize) -> Range<u64> {
+        at.checked_sub(1).map_or(0, |before| self.columns[before].end)..self.columns[at].end
     }
 
     /// A block has no row outside these two.

@@ -24,6 +24,8 @@ use super::{Fetcher, Kafka, SLOW_TIMEOUT, list};
 const IDLE_FETCHERS: usize = 4;
 /// A fetcher that has reached the end waits this long at the broker before it can be used again.
 const FETCH_WAIT: Duration = Duration::from_millis(10);
+/// Most scans stop after about a megabyte, and what was fetched beyond that is thrown away.
+const AHEAD_BYTES: usize = 256 << 10;
 /// More than Kafka stores beside a piece: its label, and the headers of a record and a batch.
 const PIECE_OVERHEAD_BYTES: usize = 128;
 
@@ -153,7 +155,8 @@ impl KafkaLog {
         mut visit: impl FnMut(u64, Label, &[u8]) -> Result<ControlFlow<()>, LogError>,
     ) -> Result<(), LogError> {
         let LogTopic { kafka, name, idle, .. } = &*self.topic;
-        let fetcher = idle.lock().pop().map_or_else(|| kafka.fetcher(FETCH_WAIT), Ok);
+        let fetcher =
+            idle.lock().pop().map_or_else(|| kafka.fetcher_ahead(FETCH_WAIT, AHEAD_BYTES), Ok);
         let fetcher = fetcher.map_err(|cause| self.unavailable(cause))?;
         let place = (self.partition, Offset::Offset(offsets.start as i64));
         fetcher.assign(&list(name, [place])).map_err(|cause| self.unavailable(cause))?;

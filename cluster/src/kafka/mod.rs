@@ -106,6 +106,11 @@ impl Kafka {
 
     /// A consumer that is told its partitions and offsets, and commits nothing.
     pub fn fetcher(&self, wait: Duration) -> Result<Fetcher, Error> {
+        self.fetcher_ahead(wait, 2 << 20)
+    }
+
+    /// As [`fetcher`](Self::fetcher). It fetches more once it has under `ahead_bytes` unread.
+    fn fetcher_ahead(&self, wait: Duration, ahead_bytes: usize) -> Result<Fetcher, Error> {
         let group = self.config.properties.get("group.id").map_or("cougar", String::as_str);
         let fixed = [
             // librdkafka wants a group's name even from a consumer that never joins it.
@@ -118,7 +123,7 @@ impl Kafka {
             ("fetch.max.bytes", "2097152"),
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.wait.max.ms", &wait.as_millis().to_string()),
-            ("queued.max.messages.kbytes", "2048"),
+            ("queued.max.messages.kbytes", &(ahead_bytes >> 10).to_string()),
             ("queued.min.messages", "10000"),
         ];
         client(&self.config, &fixed, LastError::default())

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cougar_aggregator::scan::Cancellation;
-use cougar_checkpoint::tools::Reader;
 use serde::de::DeserializeOwned;
 
 use super::host::{Host, Remotes};
@@ -18,8 +17,6 @@ use crate::{CallError, Error, Saved, Sink, Tasks, no_thread};
 
 /// How long after a change of owners a partition without one is taken to be on its way.
 const MOVE_TIME: Duration = Duration::from_secs(5);
-/// A checkpoint is read a block at a time, and this saves fetching a page for each.
-const SAVED_CACHE_BYTES: usize = 4 << 20;
 
 pub struct Gathered<T> {
     pub responses: Vec<(Response<T>, Spool)>,
@@ -191,5 +188,5 @@ pub fn with_saved<T>(
     work: impl FnMut(Saved) -> Result<T, Error>,
 ) -> Result<Option<T>, Error> {
     let Some(remotes) = host.remotes() else { return Ok(None) };
-    Saved::with_newest(&Arc::new(Reader::new(remotes.store(partition), SAVED_CACHE_BYTES)), work)
+    Saved::with_newest(&Arc::new(remotes.reader(partition)), work)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::{Coverage, ScanMemory};
-use cougar_checkpoint::store::Store;
+use cougar_checkpoint::tools::Reader;
 use parking_lot::Mutex;
 
 use crate::{CallError, Config, Error, Member, Node, Sink, Status, StoredFormat};
@@ -83,7 +83,7 @@ pub trait Remotes: Member {
     fn catch_up(&self, partitions: &[u32]) -> Result<(), Error>;
 
     /// For reading the checkpoint of a partition whose owner is out of reach.
-    fn store(&self, partition: u32) -> Arc<dyn Store>;
+    fn reader(&self, partition: u32) -> Reader;
 
     /// Whether every node reads it.
     fn all_read(&self, format: StoredFormat) -> bool;

@@ -17,7 +17,7 @@ use crate::backfill::Backfiller;
 use crate::checkpointer::Checkpointer;
 use crate::committer::Committer;
 use crate::compactor::Compactor;
-use crate::config::Budget;
+use crate::config::{Budget, SharedBudget};
 use crate::context::{Clock, Context, system_clock};
 use crate::definer::Definer;
 use crate::health::Health;
@@ -46,6 +46,8 @@ pub struct Parts {
     pub small_segment_bytes: u64,
     /// The memory for requests, if the node shares it with others.
     pub requests: Option<Pool>,
+    /// The rest of what it shares with the other partitions of its process.
+    pub shared: Option<SharedBudget>,
     /// What to do when the log and the store do not fit, if the log is not in the data folder.
     pub misfit_remedy: Option<String>,
     /// The cluster that it is a partition of, and its rules' memory if that is not the usual share.
@@ -68,6 +70,7 @@ impl Parts {
             upkeep_threads: true,
             small_segment_bytes: 64 << 10,
             requests: None,
+            shared: None,
             misfit_remedy: None,
             peers: None,
             rules_bytes: None,
@@ -109,8 +112,8 @@ impl Node {
     /// As [`open`](Self::open), on the given parts instead of those that `config` names.
     pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
         let mut budget = Budget::new(config.memory_bytes);
-        if parts.peers.is_none() {
-            budget.make_room_for_code();
+        if let Some(shared) = parts.shared {
+            budget.share(shared);
         }
         budget.requests = parts.requests.unwrap_or(budget.requests);
         budget.rules_bytes = parts.rules_bytes.unwrap_or(budget.rules_bytes);
@@ -119,7 +122,7 @@ impl Node {
         let formats = parts.formats.clone();
         let owner = Owner {
             nonce: parts.nonce,
-            cache_bytes: budget.cache_bytes,
+            cache: budget.cache.clone(),
             segment_version: Arc::new(move || formats.segment_version()),
             fit: &fit,
         };

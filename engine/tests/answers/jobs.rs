@@ -1,9 +1,10 @@
-//! A backfill holds up nothing, says that it is under way, and survives a restart.
+//! A backfill holds up nothing, says that it is under way, and survives a restart. A compaction shows its progress.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock, Weak};
 
-use cougar_checkpoint::store;
+use bytes::Bytes;
+use cougar_checkpoint::store::{self, Store, StoreError};
 use cougar_engine::{Config, Delivery, Node, Parts, Service};
 use cougar_ingest::log::{FolderDisk, LocalLog, Log, LogError, Span};
 
@@ -132,4 +133,80 @@ fn dropping_a_view_ends_its_backfill() {
     let node =
         during_a_backfill(folder.path(), |node| drop(node.sql("DROP VIEW v", true).unwrap()));
     assert_eq!((node.views().unwrap().len(), node.status().memory.tables_bytes), (0, 0));
+}
+
+/// Notes the progress of its node's compaction each time that it is read or written.
+struct WatchingStore {
+    inner: Arc<dyn Store>,
+    node: OnceLock<Weak<Node>>,
+    seen: Mutex<Vec<f64>>,
+}
+
+impl WatchingStore {
+    fn look(&self) {
+        let jobs = self.node.get().and_then(Weak::upgrade).map(|node| node.status().jobs);
+        let compactions = jobs.into_iter().flatten().filter(|job| job.kind == "compaction");
+        self.seen.lock().unwrap().extend(compactions.filter_map(|job| job.progress));
+    }
+}
+
+impl Store for WatchingStore {
+    fn put(&self, pages: &[(String, Bytes)]) -> Result<(), StoreError> {
+        self.look();
+        self.inner.put(pages)
+    }
+
+    fn get(&self, names: &[String]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        self.look();
+        self.inner.get(names)
+    }
+
+    fn list(&self, after: &str, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.inner.list(after, limit)
+    }
+
+    fn delete(&self, names: &[String]) -> Result<(), StoreError> {
+        self.inner.delete(names)
+    }
+
+    fn manifest(&self) -> Result<Option<Bytes>, StoreError> {
+        self.inner.manifest()
+    }
+
+    fn swap(&self, expected: Option<&[u8]>, new: &[u8]) -> Result<bool, StoreError> {
+        self.inner.swap(expected, new)
+    }
+}
+
+#[test]
+fn a_compaction_shows_how_far_it_has_come() {
+    let folder = tempfile::tempdir().unwrap();
+    let inner = store::open("embedded", folder.path()).unwrap();
+    let store = Arc::new(WatchingStore { inner, node: OnceLock::new(), seen: Mutex::default() });
+    let open = || {
+        let config = Config::new(folder.path());
+        let disk = Arc::new(FolderDisk::open(&folder.path().join("log")).unwrap());
+        let log = Arc::new(LocalLog::open(disk, config.log_bytes, 1).unwrap());
+        let mut parts = Parts::new(log, store.clone());
+        parts.upkeep_threads = false;
+        Arc::new(Node::assemble(config, parts).unwrap())
+    };
+    let (node, mut random) = (open(), fastrand::Rng::with_seed(1));
+    let view = "CREATE VIEW v AS SELECT k, count(*) AS n FROM s GROUP BY k";
+    node.sql(&format!("CREATE STREAM s (k TEXT); {view}"), false).unwrap();
+    for _ in 0..4 {
+        let line = |_| format!("{{\"k\":\"{:x}{:x}\"}}\n", random.u128(..), random.u128(..));
+        let body = String::from_iter((0..10_000).map(line));
+        node.ingest("s", body.as_bytes(), Delivery::AtLeastOnce).unwrap();
+        node.checkpoint().unwrap();
+    }
+    // With an empty cache, the merge calls the store as it goes.
+    drop(node);
+    let node = open();
+    store.node.set(Arc::downgrade(&node)).unwrap();
+    node.upkeep().unwrap();
+    let seen = store.seen.lock().unwrap().clone();
+    assert!(seen.is_sorted() && seen.iter().any(|it| (0.1..0.5).contains(it)), "{seen:?}");
+    assert!(seen.last().is_some_and(|it| (0.59..=1.0).contains(it)), "{seen:?}");
+    assert_eq!((node.status().store.segments, node.status().jobs), (1, vec![]));
 }

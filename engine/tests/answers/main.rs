@@ -16,5 +16,6 @@ mod rule_gaps;
 mod rules;
 mod segments;
 mod select;
+mod small_budgets;
 mod stored_size;
 mod tables;

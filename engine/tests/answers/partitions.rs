@@ -8,7 +8,8 @@ use std::time::Duration;
 use cougar_aggregator::catalog::{Applied, Catalog};
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
-use cougar_checkpoint::store::{self, Store};
+use cougar_checkpoint::store;
+use cougar_checkpoint::tools::Reader;
 use cougar_engine::coordinator::{self, Change, CoverageHints, Host, NodeRef, Remotes};
 use cougar_engine::{
     CallError, ClusterReport, Config, Delivery, Error, Member, Service, Sink, Status, StoredFormat,
@@ -156,8 +157,9 @@ impl Remotes for Peer<'_> {
         Ok(())
     }
 
-    fn store(&self, partition: u32) -> Arc<dyn Store> {
-        store::open("embedded", &self.0.partitions[partition as usize].config.data).unwrap()
+    fn reader(&self, partition: u32) -> Reader {
+        let data = &self.0.partitions[partition as usize].config.data;
+        Reader::new(store::open("embedded", data).unwrap(), 4 << 20)
     }
 
     fn all_read(&self, _: StoredFormat) -> bool {

@@ -1,5 +1,6 @@
 //! `cougar serve`, and the life of a node for every command that runs one.
 
+mod allocator;
 mod cluster;
 mod definitions;
 mod flags;
@@ -26,11 +27,6 @@ const QUIET_TIME: Duration = Duration::from_millis(200);
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 /// The code, the threads and the allocator take so much that a smaller budget cannot be kept under load.
 const MEMORY_FLOOR_BYTES: u64 = 64 << 20;
-
-/// mimalloc keeps freed memory for four seconds, to use it again. That is more than a smaller budget has room
-/// for: the soak at 128 MiB peaks a quarter higher with it.
-const ROOMY_MEMORY_BYTES: u64 = 512 << 20;
-const SHORT_PURGE_DELAY_MILLIS: std::ffi::c_long = 10;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -139,9 +135,7 @@ fn open(args: &NodeArgs) -> anyhow::Result<Arc<dyn Service>> {
             (MEMORY_FLOOR_BYTES / 2 * 3) >> 20,
         );
     }
-    if args.memory < ROOMY_MEMORY_BYTES {
-        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, SHORT_PURGE_DELAY_MILLIS);
-    }
+    allocator::fit_to(args.memory);
     (config.log_bytes, config.log_age) = (args.log_size, args.log_age);
     config.webhook_authorities = args.webhook_authorities()?;
     args.cluster.open(config)
