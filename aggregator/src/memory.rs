@@ -15,6 +15,8 @@ use parking_lot::{Condvar, Mutex};
 pub struct Pool {
     limit: usize,
     shared: Arc<Shared>,
+    /// One that its bytes count in too, and whose free room it may use.
+    lender: Option<Arc<Pool>>,
 }
 
 #[derive(Debug, Default)]
@@ -31,11 +33,32 @@ struct Shared {
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { limit, shared: Arc::default() }
+        Self { limit, shared: Arc::default(), lender: None }
+    }
+
+    /// A pool that always has `limit`, and more while its other borrowers leave more of this one. When they
+    /// come back it is over its limit, so it suits holders that look at that and then make room.
+    #[must_use]
+    pub fn borrower(&self, limit: usize) -> Self {
+        Self { lender: Some(Arc::new(self.clone())), ..Self::new(limit) }
     }
 
     pub fn limit(&self) -> usize {
+        let left = |lender: &Arc<Self>| {
+            lender.limit.saturating_sub(lender.used().saturating_sub(self.used()))
+        };
+        self.lender.as_ref().map_or(0, left).max(self.limit)
+    }
+
+    /// Without what it borrows.
+    pub fn own_limit(&self) -> usize {
         self.limit
+    }
+
+    fn tell_lender(&self, from_bytes: usize, to_bytes: usize) {
+        if let Some(lender) = &self.lender {
+            lender.shared.used.fetch_add(to_bytes.wrapping_sub(from_bytes), SeqCst);
+        }
     }
 
     pub fn used(&self) -> usize {
@@ -52,7 +75,7 @@ impl Pool {
         let Shared { waiting, is_overdrawn, freed, .. } = &*self.shared;
         let mut lock = is_overdrawn.lock();
         waiting.fetch_add(1, SeqCst);
-        let waited = freed.wait_while_for(&mut lock, |_| self.used() > self.limit, timeout);
+        let waited = freed.wait_while_for(&mut lock, |_| self.used() > self.limit(), timeout);
         waiting.fetch_sub(1, SeqCst);
         !waited.timed_out()
     }
@@ -71,7 +94,7 @@ impl Reservation {
     }
 
     pub fn limit(&self) -> usize {
-        self.pool.limit
+        self.pool.limit()
     }
 
     /// Holds `bytes` from now on, unless others leave no room. A sole holder may pass the limit,
@@ -120,10 +143,11 @@ impl Reservation {
     pub fn force(&mut self, bytes: usize) {
         let shared = &*self.pool.shared;
         shared.used.fetch_add(bytes.wrapping_sub(self.bytes), SeqCst);
+        self.pool.tell_lender(self.bytes, bytes);
         let has_freed = std::mem::replace(&mut self.bytes, bytes) > bytes;
         if has_freed && (self.may_overdraw || shared.waiting.load(SeqCst) > 0) {
             let mut is_overdrawn = shared.is_overdrawn.lock();
-            if self.may_overdraw && (bytes == 0 || self.pool.used() <= self.pool.limit) {
+            if self.may_overdraw && (bytes == 0 || self.pool.used() <= self.limit()) {
                 (*is_overdrawn, self.may_overdraw) = (false, false);
             }
             shared.freed.notify_all();
@@ -141,6 +165,7 @@ impl Reservation {
             others?.checked_add(bytes)
         });
         if grown.is_ok() {
+            self.pool.tell_lender(self.bytes, bytes);
             self.bytes = bytes;
         }
         grown.is_ok()
@@ -167,6 +192,19 @@ mod tests {
         assert!(!first.resize(7));
         drop(first);
         assert_eq!(pool.used(), 4);
+    }
+
+    #[test]
+    fn a_borrower_has_its_own_limit_or_what_the_others_leave() {
+        let lender = Pool::new(100);
+        let [busy, quiet] = [(); 2].map(|()| lender.borrower(10));
+        let (mut much, mut little) = (busy.reservation(), quiet.reservation());
+        assert!(much.resize(95));
+        assert_eq!((busy.limit(), quiet.limit()), (100, 10));
+        little.force(8);
+        assert!(busy.used() > busy.limit() && quiet.used() < quiet.limit());
+        drop(much);
+        assert_eq!((lender.used(), busy.limit(), quiet.limit()), (8, 92, 100));
     }
 
     #[test]

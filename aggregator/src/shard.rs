@@ -122,7 +122,7 @@ impl Shards {
             Ok(Shard { queue, unsent: Vec::new(), unsent_bytes: 0, events: 0, thread })
         });
         let shards = shards.collect::<std::io::Result<_>>()?;
-        let queued_memory = Pool::new(live_memory.limit() / 4);
+        let queued_memory = Pool::new(live_memory.own_limit() / 4);
         Ok(Self { shards, queued_memory, sealed_memory: sealed_memory.clone() })
     }
 

@@ -12,6 +12,9 @@ use cougar_notify::Authorities;
 use crate::turns::Turns;
 use crate::{Error, ErrorKind};
 
+/// A table finds its keys by 32-bit offsets.
+const MAX_TABLE_BYTES: usize = 2 << 30;
+
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
@@ -115,8 +118,6 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(memory_bytes: u64) -> Self {
-        /// A table finds its keys by 32-bit offsets.
-        const MAX_TABLE_BYTES: usize = 2 << 30;
         let share = |parts: u64| usize::try_from(memory_bytes / parts).unwrap_or(usize::MAX);
         let (live_bytes, sealed) = (share(8).min(MAX_TABLE_BYTES), Pool::new(share(8)));
         let merge_bytes = share(32).min(32 << 20);
@@ -140,12 +141,14 @@ impl Budget {
 
     /// Makes it the budget of one partition among others.
     pub fn share(&mut self, shared: SharedBudget) {
-        let SharedBudget { cache, job_bytes, compactions, backfills } = shared;
+        let SharedBudget { live, sealed, cache, job_bytes, compactions, backfills } = shared;
+        self.live = live.borrower(self.live.limit());
+        self.sealed = sealed.borrower(self.sealed.limit());
         (self.cache, self.compactions, self.backfills) = (cache, compactions, backfills);
         self.compaction_bytes = self.compaction_bytes.max(job_bytes);
         self.builder_bytes = self.builder_bytes.max(job_bytes);
-        // One table of that size could fill the partition's `sealed`, and have its ingest refused.
-        self.built = Pool::new(self.sealed.limit());
+        // Apart from `sealed`, so that a backfill borrows nothing that ingest may need.
+        self.built = Pool::new(self.sealed.own_limit());
     }
 }
 
@@ -156,9 +159,13 @@ fn process_cache(memory_bytes: u64) -> Cache {
 }
 
 /// What the partitions of a process draw on together, because a part of it for each would be too small to
-/// work in: a scan would fetch each page many times, and a backfill would make thousands of segments.
+/// work in: a scan would fetch each page many times, and checkpoints and backfills would make small
+/// segments faster than they can be merged.
 #[derive(Clone)]
 pub struct SharedBudget {
+    /// What busy partitions borrow from, for their tables.
+    live: Pool,
+    sealed: Pool,
     cache: Cache,
     /// The least that a compaction or a backfill works in.
     job_bytes: usize,
@@ -173,7 +180,11 @@ impl SharedBudget {
         const ENOUGH_BYTES: u64 = 4 << 20;
         let job_bytes = (memory_bytes / 32).clamp(1, ENOUGH_BYTES);
         let at_once = (memory_bytes / 32 / job_bytes.max(partition_bytes / 32)).max(1) as usize;
+        // Under the whole share, since the others can still fill their own parts while one has borrowed it all.
+        let lent_bytes = (memory_bytes / 8 / 4 * 3).min(MAX_TABLE_BYTES as u64) as usize;
         Self {
+            live: Pool::new(lent_bytes),
+            sealed: Pool::new(lent_bytes),
             cache: process_cache(memory_bytes),
             job_bytes: job_bytes as usize,
             // With two, one long merge does not hold up every other partition's.

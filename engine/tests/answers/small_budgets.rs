@@ -57,6 +57,25 @@ fn a_partition_fills_and_scans_a_view_in_its_nodes_memory() {
 }
 
 #[test]
+fn a_busy_partition_borrows_room_for_its_tables() {
+    let [alone, sharing] = [false, true].map(|shares| {
+        let folder = tempfile::tempdir().unwrap();
+        let node = partition(folder.path(), shares);
+        node.sql(STREAM, false).unwrap();
+        node.sql("CREATE VIEW v AS SELECT k, count(*) AS n FROM s GROUP BY k", false).unwrap();
+        let most = (0..100).map(|thousand| {
+            let body = String::from_iter((0..1_000).map(|k| format!("{thousand}{k:03},0\n")));
+            node.ingest("s", body.as_bytes(), Delivery::AtLeastOnce).unwrap();
+            // It waits for the shard, so the status is up to date.
+            node.views().unwrap();
+            node.status().memory.tables_bytes
+        });
+        most.max().unwrap()
+    });
+    assert!(alone < 2 << 20 && sharing > 2 << 20, "{sharing} against {alone}");
+}
+
+#[test]
 fn counts_stay_in_a_cache_that_has_no_room_for_the_sets_beside_them() {
     let mut rig = Rig::new(|config| config.memory_bytes = 16 << 20);
     rig.sql(STREAM);
