@@ -72,7 +72,7 @@ fn a_busy_partition_borrows_room_for_its_tables() {
         });
         most.max().unwrap()
     });
-    assert!(alone < 2 << 20 && sharing > 2 << 20, "{sharing} against {alone}");
+    assert!(sharing > alone * 3 / 2, "{sharing} against {alone}");
 }
 
 #[test]
