@@ -13,6 +13,7 @@ pub mod scan;
 pub mod segment;
 pub mod shard;
 mod slots;
+pub mod spare;
 mod table;
 pub mod tenant;
 mod unnest;
