@@ -135,6 +135,9 @@ impl Tiers {
 
     /// The buckets that `range` touches.
     pub fn around(&self, range: Span) -> Span {
+        if range.is_empty() {
+            return range;
+        }
         Span { start: self.floor(range.start), end: self.ceil(range.end) }
     }
 

@@ -306,6 +306,7 @@ pub fn input_of(
     if scan.hides_rows() {
         host.query_memory().run(cancellation, |memory| input.narrow(scan, memory))?;
     }
+    input.span = input.coverage.tiers.around(input.span);
     Ok(input)
 }
 

@@ -55,7 +55,8 @@ pub(super) fn carry_out(
         };
         // A deleted key must not live on as a label. All partitions must drop a series or none: Prometheus
         // copes with one that starts again, but not with one that falls part of the way.
-        if matches!(repair.kind, RepairKind::Delete(_)) && erasure.span == Span::ALL {
+        if matches!(&repair.kind, RepairKind::Delete(it) if it.micros == Deletion::EVERYTHING.micros)
+        {
             known.totals = known.totals.without(&erasure).into();
         }
         known.span = erasure.leaves_of(known.span);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use cougar_aggregator::catalog::View;
+use cougar_aggregator::downsample::Tiers;
 use cougar_checkpoint::{Contents, StoredSegment};
 use cougar_ingest::format::hint_for_empty;
 use cougar_ingest::ledger::Ledger;
@@ -74,16 +75,11 @@ pub fn views(
         let mut tiers = view.tiers(now_micros);
         tiers.merge(&metadata.views[&view.id].coverage.tiers);
         stored().for_each(|segment| tiers.merge(&segment.tiers));
-        let tier = |(bucket_seconds, before): (i64, i64)| TierReport {
-            bucket_seconds,
-            before: time(before.saturating_mul(MICROS_PER_SECOND)),
-        };
         ViewReport {
-            downsampled: tiers.iter().map(tier).collect(),
             stored_bytes: stored().map(StoredSegment::bytes).sum(),
             stored_rows: stored().map(StoredSegment::row_count).sum(),
             memory_bytes: memory.get(&view.id).copied().unwrap_or(0),
-            ..view_report(metadata, view, now_micros)
+            ..view_report(metadata, view, &tiers, now_micros)
         }
     });
     reports.collect()
@@ -100,11 +96,11 @@ pub fn rejects(ledger: &Ledger) -> Vec<RejectedLine> {
     lines.collect()
 }
 
-fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport {
+fn view_report(metadata: &Metadata, view: &View, tiers: &Tiers, now_micros: i64) -> ViewReport {
     let held = &metadata.views[&view.id];
     let at = |second: i64| time(second.saturating_mul(MICROS_PER_SECOND));
-    let data =
-        Some(held.span.intersection(view.retained(now_micros))).filter(|data| !data.is_empty());
+    let data = Some(tiers.around(held.span).intersection(view.retained(now_micros)))
+        .filter(|data| !data.is_empty());
     let (stream, coverage) = (metadata.catalog.stream_by_id(view.stream), &held.coverage);
     let complete_from = coverage.complete_from(&coverage.of_view());
     let measures = view.measures.iter().map(|measure| MeasureReport {
@@ -130,6 +126,11 @@ fn view_report(metadata: &Metadata, view: &View, now_micros: i64) -> ViewReport 
         stream: stream.map(|stream| stream.name.clone()).unwrap_or_default(),
         bucket_seconds: view.bucket_seconds,
         retention_seconds: view.retention_seconds,
+        downsampled: Vec::from_iter(
+            tiers
+                .iter()
+                .map(|(bucket_seconds, before)| TierReport { bucket_seconds, before: at(before) }),
+        ),
         keys: keys.collect(),
         unnest_key: view.unnested_key().map(|place| view.keys[place].name.clone()),
         measures: measures.collect(),
