@@ -57,6 +57,10 @@ interface View {
   stream: string;
   bucket_seconds: number;
   retention_seconds: number | null;
+  /** Finest first. Buckets that start before `before` are kept only at that width, aligned to UTC. */
+  downsampled: { bucket_seconds: number; before: string }[];
+  /** The key under each of whose values an event counts once. */
+  unnest_key: string | null;
   keys: Column[];
   measures: Measure[];
   data_from: string | null;

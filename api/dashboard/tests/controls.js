@@ -54,6 +54,8 @@ describe("controls", () => {
       }
       await page.goBack();
       await totals(page, "Hits", "7");
+      // The panels follow the totals, and until then the row is about to become another.
+      await settled(page);
       await row.click();
       for (let count = 0; count < 3; count++) {
         await page.getByRole("link", { name: "Cougar" }).click();

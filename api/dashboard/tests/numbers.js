@@ -16,7 +16,10 @@ const SQL = `
   CREATE RULE dear WITH (lateness = '0s', idle = '1s') AS SELECT price FROM sales WHERE price > 1e7;
 
   CREATE STREAM clicks (ts TIMESTAMP, url TEXT, kind TEXT) WITH (time = 'ts');
-  CREATE VIEW urls AS SELECT url, kind, count(*) AS hits FROM clicks GROUP BY ALL`;
+  CREATE VIEW urls AS SELECT url, kind, count(*) AS hits FROM clicks GROUP BY ALL;
+
+  CREATE STREAM posts (ts TIMESTAMP, tags TEXT, author TEXT) WITH (time = 'ts');
+  CREATE VIEW tagged AS SELECT unnest(tags) AS tag, author, count(*) AS posts FROM posts GROUP BY ALL`;
 
 const ts = "2020-03-01T12:00:00Z";
 const URLS = [
@@ -49,6 +52,10 @@ describe("numbers", () => {
         { ts, shop: "mall", price: 0, items: -1 },
         { ts: "2020-03-02T12:00:00Z", shop: "mall", price: 12_345_678.91, items: 1 },
       ]),
+      node.ingest(
+        "posts",
+        ["ann", "ann", "bob"].map((author) => ({ ts, author, tags: ["x", "y"] })),
+      ),
       node.ingest("clicks", [
         ...URLS.map((url) => ({ ts, url, kind: "a" })),
         { ts, url: "/", kind: "b" },
@@ -81,6 +88,14 @@ describe("numbers", () => {
       // By day the maxima are 1,000 and 1, whose sum is within 1% of the whole's.
       await page.goto(`${node.url}/?view=shops&measure=largest&step=1d`);
       await shows(rows, "=quay1,000", "mall1");
+    }));
+
+  test("there are no shares of a total that counts an event once for each of its tags", () =>
+    node.visit("?view=tagged", async (page) => {
+      await shows(card(page, "Tag").locator("li"), "x3", "y3");
+      await shows(card(page, "Author").locator("li"), "ann4", "bob2");
+      await card(page, "Tag").getByText("x", { exact: true }).click();
+      await shows(card(page, "Author").locator("li"), "ann267%", "bob133%");
     }));
 
   test("money keeps its cents, without the noise of binary fractions", () =>

@@ -82,6 +82,28 @@ describe("the SQL page", () => {
       await page.getByText(/^1,500 rows in .*; the first 1,000 are shown$/).waitFor();
     }));
 
+  test("lines up a column's decimal points, and keeps its digits", () =>
+    node.visit("?page=sql", async (page) => {
+      await run(
+        page,
+        `SELECT a::double AS money, b::double AS fine, c::double AS whole
+         FROM (VALUES (1799.1, 0.000125, 1), (2878.56, 12.5, 20), (-3, 100, NULL)) t(a, b, c)`,
+      );
+      const column = (place) => card(page, "Result").locator(`td:nth-child(${place}) bdi`);
+      await shows(column(1), "1799.10", "2878.56", "-3.00");
+      await shows(column(2), "0.000125", "12.50", "100.00");
+      await shows(column(3), "1", "20", "NULL");
+      const points = await column(2).evaluateAll((all) =>
+        all.map(({ firstChild: text, ownerDocument }) => {
+          const range = ownerDocument.createRange();
+          range.setStart(text, text.data.indexOf("."));
+          range.setEnd(text, text.length);
+          return range.getBoundingClientRect().left;
+        }),
+      );
+      assert(Math.max(...points) - Math.min(...points) < 2, `the points are at ${points}`);
+    }));
+
   test("stops a statement that is taking long", () =>
     node.visit("?page=sql", async (page) => {
       await page.route("**/v1/select", () => {});

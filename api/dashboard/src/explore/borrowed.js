@@ -1,5 +1,5 @@
 // Panels of the stream's other views, which fill out a view that has few of its own. Those views
-// may have wider buckets, and then cannot answer for just the page's range.
+// may have wider buckets, or be downsampled, and then cannot answer for just the page's range.
 
 import { freshLink, link } from "../address.js";
 import { now } from "../clock.js";
@@ -8,7 +8,7 @@ import { span as spanName } from "../format.js";
 import { placeholder } from "../widgets.js";
 import { spanText } from "./dates.js";
 import { numericMeasures } from "./scene.js";
-import { bounds, ceilToBucket, floorToBucket } from "./time.js";
+import { bounds, bucketMs, ceilToBucket, floorToBucket } from "./time.js";
 
 /** @import {PanelScene} from "./panels.js" */
 /** @import {Scene} from "./scene.js" */
@@ -51,13 +51,18 @@ function listCount({ measures }) {
  */
 function loan({ view: shown, address, period, measure: chosen, signal }, asked, view) {
   const span = { from: floorToBucket(view, asked.from), to: ceilToBucket(view, asked.to) };
+  // Downsampling forgets where in a wide bucket the data ended.
+  const dataTo = ceilToBucket(view, Date.parse(view.data_to ?? ""));
   // Widening adds nothing at an open end, where there is no data, or past the present.
   const addsBefore = period.from !== null && Date.parse(view.data_from ?? "") < asked.from;
   const endsLast = asked.to >= Math.max(now(), Date.parse(shown.data_to ?? ""));
-  const addsAfter = period.to !== null && !endsLast && Date.parse(view.data_to ?? "") > asked.to;
+  const addsAfter = period.to !== null && !endsLast && dataTo > asked.to;
   const addedMs = (addsBefore ? asked.from - span.from : 0) + (addsAfter ? span.to - asked.to : 0);
 
-  const [range, bucket] = [spanText(span, period.tz), spanName(view.bucket_seconds)];
+  const range = spanText(span, period.tz);
+  const bucket = spanName(
+    bucketMs(view, addsBefore && span.from < asked.from ? asked.from : asked.to) / 1e3,
+  );
   const widen = h(
     "a",
     { href: link({ ...bounds(span), range: null, step: null }) },

@@ -23,6 +23,9 @@ const TIME_LABELS = [
   [60, "{HH}:{mm}", "{D} {MMM} {HH}:{mm}", null, "{D} {MMM} {HH}:{mm}", null, null, null, 0],
   [0, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 0],
 ];
+const RIGHT_PADDING = 14;
+/** Enough for the labels' widest fonts, in pixels. */
+const LETTER_WIDTH = 7.5;
 const BYTE_TICKS = Array.from({ length: 70 }, (_, power) => 2 ** power);
 const WHOLE_TICKS = Array.from({ length: 39 }, (_, power) =>
   [1, 2, 5].map((it) => it * 10 ** power),
@@ -41,7 +44,7 @@ export function chartOptions({ lines, measure, zone, stepSeconds }, isPartial) {
   const [shade, veil] = [faded(colour("muted"), 0.5), faded(colour("surface"), 0.45)];
   return {
     legend: { show: false },
-    padding: [10, 14, 0, 0],
+    padding: [10, RIGHT_PADDING, 0, 0],
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1e3), zone),
     cursor: { y: false, points: { size: 7 } },
     scales: {
@@ -74,12 +77,32 @@ export function chartOptions({ lines, measure, zone, stepSeconds }, isPartial) {
         ...(ticks && { incrs: ticks }),
         grid: { stroke: colour("grid"), width: 1 },
         space: 40,
-        size: (_, labels) => 16 + 7 * Math.max(3, ...(labels ?? []).map(({ length }) => length)),
+        // The least is what half of the first time's label needs.
+        size: (_, labels) => 16 + 7 * Math.max(4, ...(labels ?? []).map(({ length }) => length)),
         values: (_, values) => tickLabels(measure, values),
       },
     ],
     series: [{}, ...lines.map((line) => series(line, isAlone))],
-    hooks: { draw: [(plot) => markPartial(plot, isPartial, shade, veil)] },
+    hooks: {
+      init: [dropClippedTimes],
+      draw: [(plot) => markPartial(plot, isPartial, shade, veil)],
+    },
+  };
+}
+
+/**
+ * Leaves out a label that would run off the right edge. uPlot has by now made a function of
+ * `TIME_LABELS`.
+ * @param {Plot} plot
+ */
+function dropClippedTimes({ axes: [axis] }) {
+  const write = /** @type {Plot.Axis.DynamicValues} */ (axis.values);
+  axis.values = (plot, ticks, ...rest) => {
+    const edge = plot.valToPos(Number(plot.scales.x.max), "x") + RIGHT_PADDING;
+    return write(plot, ticks, ...rest).map((label, place) => {
+      const end = plot.valToPos(ticks[place], "x") + (LETTER_WIDTH * String(label).length) / 2;
+      return end > edge ? null : label;
+    });
   };
 }
 

@@ -1,13 +1,23 @@
 // The previous period: which times it is, and which parts of the two may fairly be compared.
 
 import { now } from "../clock.js";
-import { DAY_MS, floorToBucket, fromClock, toClock } from "./time.js";
+import {
+  bucketMs,
+  ceilToBucket,
+  DAY_MS,
+  floorToBucket,
+  fromClock,
+  isInWholeBuckets,
+  toClock,
+} from "./time.js";
 
 /** @import {Period} from "./period.js" */
 /** @import {Span} from "./time.js" */
 
 /** The view must have data from this near the previous period's start. */
 const MAX_MISSING_SHARE = 0.02;
+/** A change in less of the range than this says little about the whole. */
+const MIN_COMPARED_SHARE = 0.5;
 
 /**
  * @typedef {object} Comparison
@@ -15,12 +25,13 @@ const MAX_MISSING_SHARE = 0.02;
  * @property {Span} previous all of it
  * @property {Span[]} closed The buckets of this period that have closed, and their like in the
  *   previous one; or nothing. An open or future bucket against a whole one would show as a fall.
+ * @property {string | null} excuse why there is nothing in `closed`
  */
 
 /**
  * @param {View} view
  * @param {Period} period
- * @param {Span} span the period as the node read it
+ * @param {Span} span the period in the view's finest buckets
  * @param {number} dataFrom
  * @returns {Comparison | null}
  */
@@ -28,14 +39,40 @@ export function comparisonOf(view, period, span, dataFrom) {
   if (period.range === "all" || span.to <= span.from) return null;
   const earlier = shiftOf(period, span);
   const from = earlier(span.from);
-  if (dataFrom > from + MAX_MISSING_SHARE * (span.from - from)) return null;
   const end = Math.min(span.to, floorToBucket(view, now()));
-  const closed = [
+  const wanted = [
     { from: span.from, to: end },
     { from, to: earlier(end) },
   ];
+  const [present, past] = wanted.every((it) => isInWholeBuckets(view, it))
+    ? wanted
+    : cutAlike(view, wanted);
+  if (dataFrom > Math.min(from, past.from) + MAX_MISSING_SHARE * (span.from - from)) return null;
   const previous = { from, to: Math.min(earlier(span.to), span.from) };
-  return { earlier, previous, closed: end > span.from ? closed : [] };
+  /** @param {string} excuse */
+  const without = (excuse) => ({ earlier, previous, closed: [], excuse });
+  if (end <= span.from) return without("too early to compare");
+  if (present.to - present.from < MIN_COMPARED_SHARE * (end - span.from))
+    return without("buckets too wide to compare");
+  return { earlier, previous, closed: [present, past], excuse: null };
+}
+
+/**
+ * Equally long parts of two periods, in whole buckets. The node would round each bound on its own,
+ * and so read more of one period than of the other.
+ * @param {View} view
+ * @param {Span[]} periods
+ */
+function cutAlike(view, [present, past]) {
+  // Buckets only narrow as time goes on. So an edge, moved on by some of the widest, is an edge.
+  const widest = bucketMs(view, past.from);
+  const shift = Math.max(Math.round((present.from - past.from) / widest), 1) * widest;
+  const from = ceilToBucket(view, present.from - shift);
+  const to = Math.min(floorToBucket(view, present.to - shift), from + shift);
+  return [
+    { from: from + shift, to: to + shift },
+    { from, to },
+  ];
 }
 
 /**

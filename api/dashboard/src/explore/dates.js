@@ -1,6 +1,6 @@
 // Writes times for people. A reply's come in the query's zone, so their own clock reading is shown.
 
-import { toClock, utcText } from "./time.js";
+import { bucketMs, ceilToBucket, toClock, utcText } from "./time.js";
 
 /** @type {Intl.DateTimeFormatOptions} */
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
@@ -29,9 +29,22 @@ export function stepText(time, stepSeconds) {
   return write(time, { weekday: "short", ...DATE, ...clock, second });
 }
 
-/** @param {Answer} answer */
-export function rangeText({ from, to }) {
-  return from && to ? [from, to].map((end) => write(end, { ...DATE, ...CLOCK })).join(" – ") : "";
+/**
+ * The range that was read. An answer's own bounds take no account of downsampling.
+ * @param {View} view
+ * @param {Answer} answer
+ * @param {string} zone
+ */
+export function rangeText(view, { from, to }, zone) {
+  /** @param {string} end */
+  const text = (end) => {
+    const instant = Date.parse(end);
+    const isDownsampled = bucketMs(view, instant) > view.bucket_seconds * 1e3;
+    return isDownsampled
+      ? instantText(ceilToBucket(view, instant), zone)
+      : write(end, { ...DATE, ...CLOCK });
+  };
+  return from && to ? [from, to].map(text).join(" – ") : "";
 }
 
 /**

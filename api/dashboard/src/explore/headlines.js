@@ -80,8 +80,7 @@ function tile(scene, measure, value, compared) {
  * @param {unknown[]} compared
  */
 function change({ period, comparison }, measure, [value, before]) {
-  if (comparison?.closed.length === 0)
-    return h("span", { class: "change" }, "too early to compare");
+  if (comparison?.excuse) return h("span", { class: "change" }, comparison.excuse);
   if (!comparison || !isNumeric(value) || !isNumeric(before))
     return h("span", { class: "change" }, "nothing earlier to compare");
   const [present, past] = comparison.closed.map((span) => spanText(span, period.tz));

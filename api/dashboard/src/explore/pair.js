@@ -25,6 +25,8 @@ import { ranking } from "./scene.js";
 
 const [MAX_GROUPS, MAX_COLOURS] = [8, 4];
 const [MAX_TABLE_ROWS, MAX_TABLE_COLUMNS, MAX_CELLS] = [50, 24, 1_200];
+/** A table with more columns takes the room of two panels. */
+const MAX_NARROW_COLUMNS = 3;
 
 /**
  * @param {PanelScene} scene
@@ -165,7 +167,22 @@ function shadedTable({ groups, parts, cells }) {
   );
   const body = groups.map((group, at) => h("tr", {}, header(group, "row"), cells[at].map(shaded)));
   const whole = h("table", {}, h("thead", {}, head), h("tbody", {}, body));
-  return h("div", { class: "scroll shaded" }, whole);
+  const width = parts.length > MAX_NARROW_COLUMNS ? "wide" : "narrow";
+  return [
+    h("div", { class: `scroll shaded ${width}` }, whole),
+    h("p", { class: "scroll-hint" }, "Scroll the table to see the rest."),
+  ];
+}
+
+/**
+ * Shows the hint under a panel's table if some of that is out of sight. Many systems hide scroll
+ * bars.
+ * @param {Element} panel
+ */
+export function markOverflow(panel) {
+  const box = panel.querySelector(".shaded");
+  const isCut = box && (box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight);
+  panel.classList.toggle("overflows", Boolean(isCut));
 }
 
 /**

@@ -8,7 +8,7 @@ import { heading } from "../format.js";
 import { notice, warningNotices } from "../widgets.js";
 import { loans } from "./borrowed.js";
 import { breakdown } from "./breakdown.js";
-import { pair } from "./pair.js";
+import { markOverflow, pair } from "./pair.js";
 import { topList } from "./top-list.js";
 
 /** @import {Changes, Link} from "../address.js" */
@@ -49,6 +49,10 @@ export class Panels {
   #names = "";
   element = h("div", { class: "stack" }, this.#grid, this.#more);
 
+  constructor() {
+    new ResizeObserver(() => [...this.#grid.children].forEach(markOverflow)).observe(this.#grid);
+  }
+
   /**
    * @param {Scene} scene
    * @param {{ totals: Row; warnings: string[] }} page what the page shows above the panels
@@ -78,6 +82,7 @@ export class Panels {
         for (const [place, plan] of waiting) {
           const content = await frame(plan, warnings);
           update(this.#grid.children[place], content);
+          markOverflow(this.#grid.children[place]);
         }
       }),
     );
@@ -102,11 +107,14 @@ function plansFor(scene, loan) {
 }
 
 /**
- * The chosen measure's total, if it is one that adds up.
+ * The chosen measure's total, if it is one that adds up and counts each event once.
  * @param {Scene} scene
  * @param {Row} totals
  */
-function wholeOf({ measure, additive }, totals) {
+function wholeOf({ view, address, measure, additive }, totals) {
+  const key = view.unnest_key;
+  // An event counts under each of its elements, unless a filter keeps only one.
+  if (key !== null && !address.has(`is.${key}`) && !address.has(`null.${key}`)) return null;
   const total = measure && additive.includes(measure.name) ? Number(totals[measure.name]) : 0;
   return total > 0 ? total : null;
 }

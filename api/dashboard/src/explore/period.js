@@ -2,7 +2,7 @@
 
 import { now } from "../clock.js";
 import { span } from "../format.js";
-import { ceilToBucket, localZone, utcText } from "./time.js";
+import { bucketMs, ceilToBucket, localZone, utcText } from "./time.js";
 
 /** @import {Extent} from "./extent.js" */
 
@@ -71,7 +71,12 @@ export function periodOf(view, address, extent) {
   ];
   const seconds = lengthOf(range) || Math.max(Math.round((end - start) / 1e3) || 0, 1);
   const steps = stepsFor(view.bucket_seconds, seconds);
-  const step = steps.find(({ name }) => name === address.get("step")) ?? usualStep(steps, seconds);
+  const widest = bucketMs(
+    view,
+    Math.max(lengthOf(range) ? now() - seconds * 1e3 : start, first ?? start),
+  );
+  const step =
+    steps.find(({ name }) => name === address.get("step")) ?? usualStep(steps, seconds, widest);
   const period = { range, ranges, step, steps, seconds, tz: address.get("tz") || localZone() };
   if (range === "custom") return { ...period, from, to };
   if (range === "all") {
@@ -165,10 +170,12 @@ function stepsFor(bucket, length) {
  * Hours and days read best, so they may be more crowded.
  * @param {Step[]} steps
  * @param {number} length
+ * @param {number} widestMs the range's widest bucket, which finer steps would draw as spikes
  */
-function usualStep(steps, length) {
+function usualStep(steps, length, widestMs) {
   /** @param {Step} step */
   const suits = ({ seconds }) => {
+    if (seconds * 1e3 < widestMs) return false;
     if (seconds === HOUR || seconds === DAY) return length / seconds <= 400;
     return length / seconds <= 150 && (seconds < HOUR || seconds > DAY);
   };

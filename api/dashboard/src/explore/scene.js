@@ -86,6 +86,8 @@ export async function loadScene(view, address, signal) {
 
   const period = { ...asked, tz: zoneNote ? "UTC" : tz };
   const span = spanOf(view, series);
+  // How far back the previous period lies should not depend on what downsampling cut off this one.
+  const uncut = spanOf({ ...view, downsampled: [] }, series);
   return {
     view,
     address,
@@ -95,7 +97,7 @@ export async function loadScene(view, address, signal) {
     measure: measures.find(({ name }) => name === address.get("measure")) ?? measures[0],
     span,
     scope: { ...(span && bounds(span)), tz: period.tz, where },
-    comparison: span && extent && comparisonOf(view, period, span, extent.from),
+    comparison: uncut && extent && comparisonOf(view, period, uncut, extent.from),
     seriesQuery: { ...query, tz: period.tz },
     series,
     zoneNote,

@@ -8,19 +8,41 @@ export const DAY_MS = 86_400_000;
 const offsetFormats = new Map();
 
 /**
+ * The width of the bucket at an instant. Old ones are wider in a view that is downsampled.
  * @param {View} view
  * @param {number} instant
  */
-export function floorToBucket({ bucket_seconds }, instant) {
-  return Math.floor(instant / (bucket_seconds * 1e3)) * bucket_seconds * 1e3;
+export function bucketMs(view, instant) {
+  const tier = view.downsampled.findLast(({ before }) => instant < Date.parse(before));
+  return (tier ?? view).bucket_seconds * 1e3;
 }
 
 /**
  * @param {View} view
  * @param {number} instant
  */
+export function floorToBucket(view, instant) {
+  const width = bucketMs(view, instant);
+  return Math.floor(instant / width) * width;
+}
+
+/**
+ * As the node reads a query's bounds.
+ * @param {View} view
+ * @param {number} instant
+ */
 export function ceilToBucket(view, instant) {
-  return -floorToBucket(view, -instant);
+  const width = bucketMs(view, instant);
+  return Math.ceil(instant / width) * width;
+}
+
+/**
+ * Whether the view can count just this span, with no bucket across either end.
+ * @param {View} view
+ * @param {Span} span
+ */
+export function isInWholeBuckets(view, { from, to }) {
+  return [from, to].every((end) => end === floorToBucket(view, end));
 }
 
 /** @param {number} instant */

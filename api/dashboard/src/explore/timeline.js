@@ -14,7 +14,7 @@ import { stepText } from "./dates.js";
 import { showEvents } from "./events.js";
 import { errorMark } from "./headlines.js";
 import { ranking } from "./scene.js";
-import { bounds } from "./time.js";
+import { bounds, isInWholeBuckets } from "./time.js";
 
 /** @import {Scene} from "./scene.js" */
 /** @import {Line} from "./chart.js" */
@@ -125,10 +125,21 @@ async function compared({ view, series, seriesQuery, comparison, signal }, { nam
     refusal,
   );
   if (past instanceof ApiError) return { lines, query };
-  const byStart = new Map(startsOf(past).map((start, place) => [start, past.rows[place][name]]));
+  const starts = startsOf(past);
+  const byStart = new Map(
+    starts.map((from, place) => {
+      const step = {
+        from: Math.max(from, comparison.previous.from),
+        to: starts[place + 1] ?? comparison.previous.to,
+      };
+      // A wide bucket counts whole in the step where it starts, which would draw a spike.
+      return [from, isInWholeBuckets(view, step) ? past.rows[place][name] : undefined];
+    }),
+  );
   const matches = startsOf(series).map(comparison.earlier);
-  if (matches.every((start) => byStart.has(start) || start >= comparison.previous.to)) {
-    const values = matches.map((start) => byStart.get(start));
+  const linesUp = matches.every((start) => byStart.has(start) || start >= comparison.previous.to);
+  const values = matches.map((start) => byStart.get(start));
+  if (linesUp && values.some((value) => value !== undefined)) {
     lines.push({ label: "Previous period", colour: "past", isPast: true, values });
   }
   return { lines, query };

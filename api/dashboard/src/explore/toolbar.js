@@ -45,7 +45,12 @@ export function toolbar(view, period, scene) {
     onclick: () => askForRange(period, series),
   };
   return [
-    h("div", { class: "title" }, h("h1", {}, view.name), h("p", {}, series && rangeText(series))),
+    h(
+      "div",
+      { class: "title" },
+      h("h1", {}, view.name),
+      h("p", {}, series && rangeText(view, series, period.tz)),
+    ),
     h(
       "div",
       { class: "controls" },

@@ -20,11 +20,35 @@ export function rowTable(columns, rows, approximate = {}) {
     const text = error ? `${column.name} ±${percent(error)}` : column.name;
     return { text, isNumber: isNumberColumn(column) };
   });
-  /** @param {Row} row */
-  const cells = (row) =>
-    columns.map(({ name }) => {
-      const value = row[name] ?? null;
-      return h("bdi", { class: (value === null || value === "") && "muted" }, cellText(value));
-    });
-  return table(headers, rows.map(cells), "data");
+  const cells = columns.map((column) =>
+    columnCells(
+      column,
+      rows.map((row) => row[column.name] ?? null),
+    ),
+  );
+  return table(
+    headers,
+    rows.map((_, place) => cells.map((column) => column[place])),
+    "data",
+  );
+}
+
+/**
+ * Where a column has fractions, their points line up. Each number gets two decimals, since it may
+ * be money, and blank space for any more: zeros there would claim digits that were rounded away.
+ * @param {Column} column
+ * @param {unknown[]} values
+ */
+function columnCells({ type }, values) {
+  const texts = values.map(cellText);
+  const parts = texts.map((text) => (type === "DOUBLE" ? /^(-?\d+)\.?(\d*)$/.exec(text) : null));
+  const most = Math.max(0, ...parts.map((match) => match?.[2].length ?? 0));
+  return values.map((value, place) => {
+    const match = parts[place];
+    if (!match || most === 0)
+      return h("bdi", { class: (value === null || value === "") && "muted" }, texts[place]);
+    const decimals = match[2].padEnd(2, "0");
+    const style = most > decimals.length && `margin-right: ${most - decimals.length}ch`;
+    return h("bdi", { style }, `${match[1]}.${decimals}`);
+  });
 }
