@@ -103,6 +103,11 @@ fn window(node: &Node, mut row: RowScope<'_>) -> Result<Option<(WindowKind, i64)
     let kind = match name.text.as_str() {
         "tumble" => WindowKind::Tumbling,
         "session" => WindowKind::Session,
+        "hop" => {
+            return Err(name.error(
+                "a rule has no hopping windows; use tumble, or a sliding window with OVER",
+            ));
+        }
         _ => return Ok(None),
     };
     let usage =
@@ -185,6 +190,10 @@ impl Scope for Grouped<'_> {
         if call.over.is_some() {
             let remedy = "OVER cannot follow GROUP BY in one rule; read that rule from another";
             return Err(SqlError::at(start(node), remedy));
+        } else if let Some(("tumble" | "session", edge @ ("start" | "end"))) =
+            call.name.text.split_once('_')
+        {
+            return Err(call.name.error(format!("write window_{edge}, with no arguments")));
         } else if !call.is_aggregate() {
             return Ok(None);
         }
