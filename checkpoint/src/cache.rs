@@ -1,7 +1,7 @@
 //! Keeps segments in memory: the most recent by event time, the pages that were last asked for, their
 //! [extracts](crate::extract), and indexes.
 //!
-//! The four have separate budgets, so that a scan of last year cannot push out today, or any index.
+//! They have separate budgets, so that a scan of last year cannot push out today, or any index.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -117,6 +117,8 @@ pub(crate) struct Rooms {
     owners: BTreeMap<u32, SetAside>,
     recent: BTreeMap<PageKey, Bytes>,
     recent_room: Room,
+    /// For `used` and `extracts` together. Those go first, up to half, since each saves a whole page.
+    working_bytes: usize,
     used: Used<PageKey, Bytes>,
     extracts: Used<PageKey, Arc<Extract>>,
     indexes: Used<BlobKey, Arc<Index>>,
@@ -175,10 +177,15 @@ impl Rooms {
         let bytes = self.limit_bytes.saturating_sub(own + common);
         let (indexes, working) = (bytes / 8, (bytes / 4 * 3).min(WORKING_BYTES).max(bytes / 8));
         self.indexes.set_limit(indexes);
-        self.extracts.set_limit(working / 8);
-        self.used.set_limit(working - working / 8);
+        self.working_bytes = working;
+        self.extracts.set_limit(working / 2);
+        self.fit_used();
         self.recent_room.limit = bytes - indexes - working;
         self.evict();
+    }
+
+    fn fit_used(&mut self) {
+        self.used.set_limit(self.working_bytes.saturating_sub(self.extracts.room.taken));
     }
 
     pub fn page(&mut self, key: &PageKey) -> Option<Bytes> {
@@ -218,6 +225,7 @@ impl Rooms {
             let length = extract.heap_bytes();
             self.extracts.keep(key.clone(), Arc::new(extract), length);
         }
+        self.fit_used();
         if !self.offer(key.clone(), bytes.clone()) {
             let length = bytes.len();
             self.used.keep(key, bytes, length);
@@ -262,9 +270,20 @@ mod tests {
         assert!((100..110).all(|newest| cache.lock().offer(key(&cache, newest), page(0))));
         (0..50).for_each(|newest| cache.lock().keep_page(key(&cache, newest), page(0), None));
         let kept = (0..110).filter(|newest| cache.lock().page(&key(&cache, *newest)).is_some());
-        assert_eq!(Vec::from_iter(kept), Vec::from_iter((40..50).chain([108, 109])));
+        assert_eq!(Vec::from_iter(kept), Vec::from_iter((38..50).chain([108, 109])));
         cache.forget(|_| true);
         assert_eq!(cache.bytes(), 0);
+    }
+
+    #[test]
+    fn extracts_take_up_to_half_of_the_pages_room() {
+        let (cache, whole) = (Cache::new(160_000), Bytes::from(vec![0; 8_000]));
+        for newest in 0..200 {
+            let extract = Extract::new(&whole, std::iter::once(0..500));
+            cache.lock().keep_page(key(&cache, newest), whole.clone(), extract);
+        }
+        let kept = (0..200).filter(|it| cache.lock().part(&key(&cache, *it), 0..500).is_some());
+        assert!((80..100).contains(&kept.count()) && cache.bytes() <= 120_000);
     }
 
     #[test]
