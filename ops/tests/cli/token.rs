@@ -159,6 +159,6 @@ fn a_bad_key_file_is_named_with_its_fault() {
     }
     sign(&files.write("public", &public)).failed_with(1, "give the private one");
     serve(&files, &files.write("private", &private)).failed_with(1, "give the node the public one");
-    sign(&files.write("cut", &private[..80])).failed_with(1, "RSA, EC or Ed25519");
+    sign(&files.write("cut", &private[..80])).failed_with(1, "P-384 or Ed25519");
     serve(&files, &files.write("cut", &public[..80])).failed_with(1, "RSA, EC or Ed25519");
 }
