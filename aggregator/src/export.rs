@@ -25,6 +25,7 @@ pub struct Exported<'a> {
     pub state: &'a State,
     /// Of the state, in its view.
     place: usize,
+    is_count: bool,
     /// `Some` for a histogram.
     pub bounds: Option<Vec<f64>>,
 }
@@ -34,12 +35,13 @@ impl<'a> Exported<'a> {
         view.measures.iter().filter_map(|measure| {
             let place = measure.expr.as_column()?;
             let state = view.states.get(place)?;
-            let bounds = match state.call().function() {
+            let function = state.call().function();
+            let bounds = match function {
                 ("count" | "sum", false) => None,
                 ("histogram", _) => Some(state.call().numbers().collect()),
                 _ => return None,
             };
-            Some(Self { measure, state, place, bounds })
+            Some(Self { measure, state, place, is_count: function.0 == "count", bounds })
         })
     }
 
@@ -51,9 +53,7 @@ impl<'a> Exported<'a> {
     fn add(&self, numbers: &mut [f64], input: Option<&Arc<Column>>, row: usize) {
         let number = match input {
             Some(column) if !column.is_valid(row) => return,
-            Some(column) if self.state.call().function().0 != "count" => {
-                column.value(row).as_f64().unwrap_or_default()
-            }
+            Some(column) if !self.is_count => column.value(row).as_f64().unwrap_or_default(),
             _ => 1.0,
         };
         if let Some(bounds) = &self.bounds {

@@ -100,7 +100,7 @@ impl Rule {
         !self.parameters.is_empty()
             || self.receiver().is_some()
             || self.sets_on_expiry
-            || matches!(self.plan.operator, OperatorPlan::Grouping(_))
+            || self.plan.grouping().is_some()
             || self.plan.inputs.iter().any(|input| !matches!(input.source, Source::Stream(_)))
     }
 

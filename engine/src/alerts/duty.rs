@@ -50,7 +50,6 @@ struct Duty<'a, H> {
     catch_up: CatchUp,
     deliveries: Deliveries,
     noted: Option<Instant>,
-    noted_outage: Option<i64>,
 }
 
 struct Slot {
@@ -101,10 +100,9 @@ fn work(host: &impl Host, node: &Node, jobs: &Receiver<Job>, finished: &Sender<(
 impl<'a, H: Host> Duty<'a, H> {
     fn new(host: &'a H, node: &'a Node) -> Self {
         let notifier = Notifier::new(node.context.config.webhook_authorities.clone());
-        let (slots, version, running, catch_up, noted, noted_outage) = Default::default();
+        let (slots, version, running, catch_up, noted) = Default::default();
         let deliveries = Deliveries::new(notifier);
-        let mut duty =
-            Self { host, node, slots, version, running, catch_up, deliveries, noted, noted_outage };
+        let mut duty = Self { host, node, slots, version, running, catch_up, deliveries, noted };
         let metadata = duty.metadata();
         if !metadata.is_unused() && node.catalog().alerts().next().is_some() {
             let before_micros = metadata.outage_micros.unwrap_or(metadata.alive_micros);
@@ -140,8 +138,10 @@ impl<'a, H: Host> Duty<'a, H> {
         let delivered = self.deliveries.unlogged(&metadata);
         let is_quiet =
             !self.slots.is_empty() && self.noted.is_none_or(|it| it.elapsed() >= NOTE_EVERY);
+        let has_news =
+            !delivered.is_empty() || metadata.outage_micros != self.catch_up.outage_micros();
         // What fails is tried the next time.
-        if (is_quiet || !delivered.is_empty() || self.noted_outage != self.catch_up.outage_micros())
+        if (is_quiet || has_news)
             && self
                 .log(AlertNote { step: metadata.step, delivered, ..AlertNote::default() })
                 .is_ok()
@@ -316,7 +316,6 @@ impl<'a, H: Host> Duty<'a, H> {
         self.node
             .committer
             .submit(Entry::Alerts(AlertNote { micros, outage_micros, ..note }).into())?;
-        self.noted_outage = outage_micros;
         self.noted = Some(Instant::now());
         // If a former owner's note has come first, this one has not counted.
         let metadata = self.metadata();

@@ -29,7 +29,7 @@ impl Ticker {
                 self.timers.entry(timer.id).or_insert_with(|| (timer.clone(), i64::MIN, None));
             }
         }
-        let (mut due, mut rest, catalog) = (Vec::new(), Duration::MAX, partition.catalog());
+        let (mut due, mut rest) = (Vec::new(), Duration::MAX);
         for (id, from) in logged {
             let Some((timer, stood, next)) = self.timers.get_mut(&id) else { continue };
             if std::mem::replace(stood, from) != from {
@@ -47,7 +47,7 @@ impl Ticker {
                 );
             }
             // A rule has one clock, so all of one timer's ticks at once would make another's late.
-            let each = if has_company(id, &catalog) { 1 } else { MAX_TICKS };
+            let each = if has_company(id, &partition.catalog()) { 1 } else { MAX_TICKS };
             let mut from = from;
             for times in ticks.micros().chunks(each) {
                 let (to, mut record) = (times[times.len() - 1], RecordBuilder::default());
