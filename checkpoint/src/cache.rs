@@ -13,6 +13,7 @@ use cougar_aggregator::segment::Index;
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::DiskCache;
 use crate::extract::Extract;
 
 /// What an entry costs beyond its bytes.
@@ -25,6 +26,7 @@ const WORKING_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Cache {
     rooms: Arc<Mutex<Rooms>>,
+    disk: Option<Arc<DiskCache>>,
     store: u32,
 }
 
@@ -56,13 +58,19 @@ impl Cache {
     pub fn new(limit_bytes: usize) -> Self {
         let mut rooms = Rooms { limit_bytes, ..Rooms::default() };
         rooms.fit();
-        Self { rooms: Arc::new(Mutex::new(rooms)), store: 0 }
+        Self { rooms: Arc::new(Mutex::new(rooms)), disk: None, store: 0 }
+    }
+
+    /// Every page that is written or fetched then goes to `disk`, which stands in for the pages last read.
+    #[must_use]
+    pub fn with_disk(self, disk: Option<DiskCache>) -> Self {
+        Self { disk: disk.map(Arc::new), ..self }
     }
 
     /// The same cache, for the store with this number.
     #[must_use]
     pub fn for_store(&self, store: u32) -> Self {
-        Self { rooms: self.rooms.clone(), store }
+        Self { store, ..self.clone() }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Rooms> {
@@ -75,6 +83,32 @@ impl Cache {
 
     pub(crate) fn page_key(&self, blob: &Arc<str>, newest: i64, page: u32) -> PageKey {
         PageKey { newest, blob: self.blob_key(blob), page }
+    }
+
+    /// Some bytes of a page.
+    pub(crate) fn part(&self, key: &PageKey, part: Range<usize>) -> Option<Bytes> {
+        let in_memory = self.lock().part(key, part.clone());
+        in_memory.or_else(|| self.disk.as_ref()?.part(key, part))
+    }
+
+    /// Takes a page that no reader has asked for yet. Says whether it is kept in memory.
+    pub(crate) fn offer(&self, key: PageKey, page: Bytes) -> bool {
+        self.keep_on_disk(&key, &page);
+        self.lock().offer(key, page)
+    }
+
+    /// Keeps a page that a reader had to fetch.
+    pub(crate) fn keep(&self, key: PageKey, page: Bytes, extract: impl Fn() -> Option<Extract>) {
+        if self.keep_on_disk(&key, &page) {
+            self.lock().offer(key, page);
+        } else {
+            let extract = extract();
+            self.lock().keep_page(key, page, extract);
+        }
+    }
+
+    fn keep_on_disk(&self, key: &PageKey, page: &[u8]) -> bool {
+        self.disk.as_ref().is_some_and(|disk| disk.keep(key, page))
     }
 
     /// The store's owner is in this process from now until it [leaves](Self::leave).
@@ -101,6 +135,7 @@ impl Cache {
     /// Drops what it has of these blobs of the store.
     pub(crate) fn forget(&self, is_gone: impl Fn(&str) -> bool) {
         let is_gone = |blob: &BlobKey| blob.store == self.store && is_gone(&blob.name);
+        self.disk.iter().for_each(|disk| disk.forget(|key| is_gone(&key.blob)));
         let Rooms { recent, recent_room, used, extracts, indexes, .. } = &mut *self.lock();
         let pages = recent.extract_if(.., |key, _| is_gone(&key.blob));
         recent_room.taken -= pages.map(|(_, bytes)| ENTRY_BYTES + bytes.len()).sum::<usize>();
@@ -192,8 +227,8 @@ impl Rooms {
         self.recent.get(key).cloned().or_else(|| self.used.get(key))
     }
 
-    /// Some bytes of a page. Its extract is asked first, so that the page itself can age and go.
-    pub fn part(&mut self, key: &PageKey, part: Range<usize>) -> Option<Bytes> {
+    /// The page's extract is asked first, so that the page itself can age and go.
+    fn part(&mut self, key: &PageKey, part: Range<usize>) -> Option<Bytes> {
         if let Some(page) = self.recent.get(key) {
             return Some(page.slice(part));
         }
@@ -207,7 +242,7 @@ impl Rooms {
 
     /// Keeps a page unless the budget is full of more recent ones, or its store's owner is elsewhere and
     /// so could not say when it is obsolete. Says whether it did.
-    pub fn offer(&mut self, key: PageKey, bytes: Bytes) -> bool {
+    fn offer(&mut self, key: PageKey, bytes: Bytes) -> bool {
         if !self.owners.contains_key(&key.blob.store) {
             return false;
         }
@@ -219,8 +254,7 @@ impl Rooms {
         self.recent.contains_key(&key)
     }
 
-    /// Keeps a page that a reader had to fetch.
-    pub fn keep_page(&mut self, key: PageKey, bytes: Bytes, extract: Option<Extract>) {
+    fn keep_page(&mut self, key: PageKey, bytes: Bytes, extract: Option<Extract>) {
         if let Some(extract) = extract {
             let length = extract.heap_bytes();
             self.extracts.keep(key.clone(), Arc::new(extract), length);

@@ -108,15 +108,14 @@ impl Pages {
             let (start, end) = (page * PAGE_BYTES, blob.bytes.min((page + 1) * PAGE_BYTES));
             let offset = |at: u64| (at.clamp(start, end) - start) as usize;
             let within = |range: &Range<u64>| offset(range.start)..offset(range.end);
-            let cached = self.cache.lock().part(&key, within(&range));
-            if let Some(part) = cached {
+            if let Some(part) = self.cache.part(&key, within(&range)) {
                 bytes.extend_from_slice(&part);
                 continue;
             }
             let whole = self.fetch_one(blob, key.page)?;
             bytes.extend_from_slice(&whole[within(&range)]);
-            let extract = Extract::new(&whole, to_extract(start..end).iter().map(within));
-            self.cache.lock().keep_page(key, whole, extract);
+            let extract = || Extract::new(&whole, to_extract(start..end).iter().map(within));
+            self.cache.keep(key, whole.clone(), extract);
         }
         Ok(bytes)
     }
@@ -133,9 +132,9 @@ impl Pages {
         let Some(first) = missing else { return Ok(true) };
         for page in self.fetch(blob, first..blob.pages()) {
             let (page, bytes) = page?;
-            let mut cache = self.cache.lock();
             // A segment that is pushing out its own first page has outgrown the room.
-            if !cache.offer(key(page), bytes) || cache.page(&key(first)).is_none() {
+            if !self.cache.offer(key(page), bytes) || self.cache.lock().page(&key(first)).is_none()
+            {
                 return Ok(false);
             }
         }

@@ -105,7 +105,7 @@ impl<'a> Upload<'a> {
         let sealed = blob::seal(&name, payload);
         if let Some(newest) = newest {
             let key = self.pages.cache.page_key(&blob.name, newest, page);
-            self.pages.cache.lock().offer(key, sealed.slice(1..=payload.len()));
+            self.pages.cache.offer(key, sealed.slice(1..=payload.len()));
         }
         self.bytes += sealed.len() as u64;
         self.unsent.push((name, sealed));

@@ -109,7 +109,7 @@ impl Cluster {
             stores,
             // A rule sees the events of every partition, and few partitions have rules.
             rules_bytes: (config.memory_bytes / 32).max(partition_config.memory_bytes / 8),
-            shared: SharedBudget::new(config.memory_bytes, partition_config.memory_bytes),
+            shared: SharedBudget::new(&config, partition_config.memory_bytes),
             config: partition_config,
             requests: Pool::new(cougar_engine::body_bytes(config.memory_bytes)),
         }));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
-use cougar_checkpoint::Cache;
+use cougar_checkpoint::{Cache, DiskCache};
 use cougar_notify::Authorities;
 
 use crate::turns::Turns;
@@ -28,6 +28,8 @@ pub struct Config {
     pub log_bytes: u64,
     /// The log keeps no saved event for longer than this after it came.
     pub log_age: Option<Duration>,
+    /// The most that a copy of HBase's pages may take in `data`.
+    pub disk_cache_bytes: u64,
     /// Whether something reads the topics that streams name. If not, such streams are refused.
     pub reads_topics: bool,
     /// Whose certificates webhooks trust.
@@ -46,6 +48,7 @@ impl Config {
             memory_bytes: 1 << 30,
             log_bytes: 4 << 30,
             log_age: None,
+            disk_cache_bytes: 1 << 30,
             reads_topics: false,
             webhook_authorities: Authorities::default(),
         }
@@ -117,7 +120,27 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(memory_bytes: u64) -> Self {
+    /// With `shared`, that of one partition among others.
+    pub fn new(config: &Config, shared: Option<SharedBudget>) -> Self {
+        let Some(shared) = shared else {
+            return Self::alone(config.memory_bytes, process_cache(config));
+        };
+        let SharedBudget { live, sealed, cache, job_bytes, compactions, backfills } = shared;
+        let own = Self::alone(config.memory_bytes, cache);
+        Self {
+            live: live.borrower(own.live.limit()),
+            sealed: sealed.borrower(own.sealed.limit()),
+            compaction_bytes: own.compaction_bytes.max(job_bytes),
+            builder_bytes: own.builder_bytes.max(job_bytes),
+            // Apart from `sealed`, so that a backfill borrows nothing that ingest may need.
+            built: Pool::new(own.sealed.limit()),
+            compactions,
+            backfills,
+            ..own
+        }
+    }
+
+    fn alone(memory_bytes: u64, cache: Cache) -> Self {
         let share = |parts: u64| usize::try_from(memory_bytes / parts).unwrap_or(usize::MAX);
         let (live_bytes, sealed) = (share(8).min(MAX_TABLE_BYTES), Pool::new(share(8)));
         let merge_bytes = share(32).min(32 << 20);
@@ -128,7 +151,7 @@ impl Budget {
             requests: Pool::new(body_bytes(memory_bytes)),
             decoding: Pool::new(share(8)),
             queries: ScanMemory::new(share(4).min(MAX_TABLE_BYTES)),
-            cache: process_cache(memory_bytes),
+            cache,
             sources_bytes: share(2),
             rules_bytes: share(8),
             merge_bytes,
@@ -138,24 +161,20 @@ impl Budget {
             backfills: Arc::new(Turns::new(usize::MAX)),
         }
     }
-
-    /// Makes it the budget of one partition among others.
-    pub fn share(&mut self, shared: SharedBudget) {
-        let SharedBudget { live, sealed, cache, job_bytes, compactions, backfills } = shared;
-        self.live = live.borrower(self.live.limit());
-        self.sealed = sealed.borrower(self.sealed.limit());
-        (self.cache, self.compactions, self.backfills) = (cache, compactions, backfills);
-        self.compaction_bytes = self.compaction_bytes.max(job_bytes);
-        self.builder_bytes = self.builder_bytes.max(job_bytes);
-        // Apart from `sealed`, so that a backfill borrows nothing that ingest may need.
-        self.built = Pool::new(self.sealed.own_limit());
-    }
 }
 
 /// A process's code and threads do not shrink with its budget, so the cache gives up some room for them.
-fn process_cache(memory_bytes: u64) -> Cache {
-    let share = usize::try_from(memory_bytes / 4).unwrap_or(usize::MAX);
-    Cache::new(share - (share / 4 * 3).min(16 << 20))
+fn process_cache(config: &Config) -> Cache {
+    let share = usize::try_from(config.memory_bytes / 4).unwrap_or(usize::MAX);
+    Cache::new(share - (share / 4 * 3).min(16 << 20)).with_disk(disk_cache(config))
+}
+
+fn disk_cache(config: &Config) -> Option<DiskCache> {
+    // Its list of pages then fits in the memory that it spares the cache.
+    let bytes = config.disk_cache_bytes.min(config.memory_bytes.saturating_mul(16));
+    let is_wanted = bytes > 0 && config.store.starts_with("hbase://");
+    let made = is_wanted.then(|| DiskCache::create(&config.data, bytes))?;
+    made.inspect_err(|error| tracing::warn!(%error, "cannot make the disk cache in --data")).ok()
 }
 
 /// What the partitions of a process draw on together, because a part of it for each would be too small to
@@ -174,10 +193,11 @@ pub struct SharedBudget {
 }
 
 impl SharedBudget {
-    /// For a process with `memory_bytes`, whose partitions each have `partition_bytes` of that.
-    pub fn new(memory_bytes: u64, partition_bytes: u64) -> Self {
+    /// For a process whose partitions each have `partition_bytes` of its memory.
+    pub fn new(config: &Config, partition_bytes: u64) -> Self {
         /// Holds a block from each of the segments that are merged.
         const ENOUGH_BYTES: u64 = 4 << 20;
+        let memory_bytes = config.memory_bytes;
         let job_bytes = (memory_bytes / 32).clamp(1, ENOUGH_BYTES);
         let at_once = (memory_bytes / 32 / job_bytes.max(partition_bytes / 32)).max(1) as usize;
         // Under the whole share, since the others can still fill their own parts while one has borrowed it all.
@@ -185,7 +205,7 @@ impl SharedBudget {
         Self {
             live: Pool::new(lent_bytes),
             sealed: Pool::new(lent_bytes),
-            cache: process_cache(memory_bytes),
+            cache: process_cache(config),
             job_bytes: job_bytes as usize,
             // With two, one long merge does not hold up every other partition's.
             compactions: Arc::new(Turns::new(at_once.max(2))),

@@ -44,6 +44,8 @@ pub struct Activity {
     pub large_queries: u64,
     /// Those of the large queries that got 422, as needing more than the memory for queries.
     pub large_queries_refused: u64,
+    /// With its retries.
+    pub slowest_large_query_ms: u64,
     pub statements: u64,
     /// The rows of the rule that lasts.
     pub rule_rows: u64,
@@ -167,6 +169,7 @@ impl<'a> Traffic<'a> {
 
     fn large_query(&self, number: u64) -> Result<()> {
         let (view, parameters) = LARGE_QUERIES[self.random(number).usize(..LARGE_QUERIES.len())];
+        let began = Instant::now();
         let is_refused =
             self.caller.insist(&format!("a large query of {view}"), |node| {
                 match node.query::<Value>(view, parameters) {
@@ -177,6 +180,8 @@ impl<'a> Traffic<'a> {
         let mut activity = self.activity.lock();
         activity.large_queries += 1;
         activity.large_queries_refused += u64::from(is_refused);
+        activity.slowest_large_query_ms =
+            activity.slowest_large_query_ms.max(began.elapsed().as_millis() as u64);
         Ok(())
     }
 

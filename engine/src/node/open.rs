@@ -113,10 +113,7 @@ impl Node {
 
     /// As [`open`](Self::open), on the given parts instead of those that `config` names.
     pub fn assemble(config: Config, parts: Parts) -> Result<Self, Error> {
-        let mut budget = Budget::new(config.memory_bytes);
-        if let Some(shared) = parts.shared {
-            budget.share(shared);
-        }
+        let mut budget = Budget::new(&config, parts.shared);
         budget.requests = parts.requests.unwrap_or(budget.requests);
         budget.rules_bytes = parts.rules_bytes.unwrap_or(budget.rules_bytes);
         let remedy = parts.misfit_remedy.as_deref();

@@ -11,17 +11,23 @@ use crate::rig::{Rig, ask, lines};
 
 const STREAM: &str = "CREATE STREAM s (k BIGINT, v BIGINT) WITH (format = 'csv', header = false)";
 
+/// Its store is the embedded one, whatever `config` names.
+fn assemble(config: Config, shared: Option<SharedBudget>) -> Node {
+    let disk = Arc::new(FolderDisk::open(&config.data.join("log")).unwrap());
+    let log = Arc::new(LocalLog::open(disk, config.log_bytes, 1).unwrap());
+    let mut parts = Parts::new(log, store::open("embedded", &config.data).unwrap());
+    (parts.upkeep_threads, parts.clock, parts.shared) = (false, Arc::new(|| 0), shared);
+    Node::assemble(config, parts).unwrap()
+}
+
 /// One of twelve partitions of a node with 128 MiB.
 fn partition(folder: &Path, shares: bool) -> Node {
     let mut config = Config::new(folder);
-    (config.shards, config.memory_bytes) = (1, (128 << 20) / 12);
-    let disk = Arc::new(FolderDisk::open(&folder.join("log")).unwrap());
-    let log = Arc::new(LocalLog::open(disk, config.log_bytes, 1).unwrap());
-    let mut parts = Parts::new(log, store::open("embedded", folder).unwrap());
-    (parts.upkeep_threads, parts.clock) = (false, Arc::new(|| 0));
-    parts.shared =
-        shares.then(|| SharedBudget::new(128 << 20, config.memory_bytes).for_partition(3));
-    Node::assemble(config, parts).unwrap()
+    (config.shards, config.memory_bytes) = (1, 128 << 20);
+    let partition_bytes = config.memory_bytes / 12;
+    let shared = shares.then(|| SharedBudget::new(&config, partition_bytes).for_partition(3));
+    config.memory_bytes = partition_bytes;
+    assemble(config, shared)
 }
 
 /// Sends so many thousands of events, with keys under `keys` and values that do not compress.
@@ -92,4 +98,42 @@ fn counts_stay_in_a_cache_that_has_no_room_for_the_sets_beside_them() {
     let status = rig.node().status();
     assert!(status.store.segments_bytes > status.memory.cache_bytes * 3 / 2, "{status:?}");
     assert!(rounds[0] > 0 && rounds[3] == 0, "{rounds:?}");
+}
+
+#[test]
+fn with_a_disk_cache_a_scan_of_many_segments_fetches_each_page_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |disk_cache_bytes| {
+        let mut config = Config::new(folder.path());
+        (config.memory_bytes, config.disk_cache_bytes) = (16 << 20, disk_cache_bytes);
+        config.store = "hbase://127.0.0.1:1/unused".into();
+        assemble(config, None)
+    };
+    let pages_read = |node: &Node| {
+        let before = node.status().store.pages_read;
+        let last = ask(node, "v?by=k&order=-k&limit=1").unwrap();
+        assert!(lines(&last)[0].starts_with("19999 | 8 | "));
+        node.status().store.pages_read - before
+    };
+    let node = start(1 << 30);
+    node.sql(STREAM, false).unwrap();
+    node.sql("CREATE VIEW v AS SELECT k, count(*) AS n, sum(v) AS v FROM s GROUP BY k", false)
+        .unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..8 {
+        let body =
+            String::from_iter((0..20_000).map(|k| format!("{k},{}\n", random.u64(..1 << 60))));
+        node.ingest("s", body.as_bytes(), Delivery::AtLeastOnce).unwrap();
+        node.checkpoint().unwrap();
+    }
+    // What it wrote, it has.
+    assert_eq!(pages_read(&node), 0);
+    let segments = node.status().store.segments;
+    drop(node);
+    let [without, with] = [0, 1 << 30].map(|bytes| {
+        let node = start(bytes);
+        [(); 2].map(|()| pages_read(&node))
+    });
+    assert_eq!(with, [segments, 0]);
+    assert!(without[1] > 5 * segments, "{without:?} for {segments} segments");
 }

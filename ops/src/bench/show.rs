@@ -63,6 +63,7 @@ pub fn soak(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
         ("small queries", activity.small_queries),
         ("large queries", activity.large_queries),
         ("large queries refused as too large", activity.large_queries_refused),
+        ("the slowest large query, in ms", activity.slowest_large_query_ms),
         ("statements", activity.statements),
         ("the rule's rows", activity.rule_rows),
     ];

@@ -76,6 +76,10 @@ pub struct NodeArgs {
     #[arg(long, value_name = "SPAN", value_parser = interval)]
     pub log_age: Option<Duration>,
 
+    /// How much of an HBase store to keep a copy of in --data, up to 16 times --memory. 0 keeps none
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size_or_zero)]
+    pub disk_cache: u64,
+
     /// The longest that a query may take, waiting included
     #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = interval)]
     pub query_timeout: Duration,
@@ -222,9 +226,12 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     }
 }
 
+const NOT_A_SIZE: &str = "write a size such as 512MiB or 4GiB";
+
 fn size(text: &str) -> Result<u64, String> {
-    match text.parse() {
-        Ok(ByteSize(bytes @ 1..)) => Ok(bytes),
-        _ => Err("write a size such as 512MiB or 4GiB".into()),
-    }
+    size_or_zero(text).ok().filter(|bytes| *bytes > 0).ok_or(NOT_A_SIZE.into())
+}
+
+fn size_or_zero(text: &str) -> Result<u64, String> {
+    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| NOT_A_SIZE.into())
 }

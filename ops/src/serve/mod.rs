@@ -173,6 +173,7 @@ fn open(args: &NodeArgs, authorities: Authorities) -> anyhow::Result<Arc<dyn Ser
     }
     allocator::fit_to(args.memory);
     (config.log_bytes, config.log_age) = (args.log_size, args.log_age);
+    config.disk_cache_bytes = args.disk_cache;
     config.webhook_authorities = authorities;
     args.cluster.open(config)
 }
