@@ -16,6 +16,7 @@ mod slots;
 pub mod spare;
 mod table;
 pub mod tenant;
+pub mod turns;
 mod unnest;
 mod verbatim;
 pub mod wait;

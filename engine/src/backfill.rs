@@ -86,7 +86,7 @@ impl Backfiller {
         let (Context { budget, tasks, .. }, passing) = (&*self.context, self.passing.lock());
         while partition.read(is_pending) {
             let mut write = Write::from(Entry::marker());
-            let turn = budget.backfills.take(tasks).ok_or_else(Error::stopping)?;
+            let turn = budget.backfills.take(|| tasks.is_running()).ok_or_else(Error::stopping)?;
             write.prepared.backfilled = Pass::start(self)?.run()?;
             drop(turn);
             // Through the log, so that the history arrives at a position that no checkpoint has yet.

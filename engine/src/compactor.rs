@@ -40,7 +40,7 @@ impl Compactor {
     pub fn run_major(&self) {
         let Context { tasks, wake, budget, .. } = &*self.context;
         // It reads as many pages at a time as a compaction writes.
-        if let Some(_turn) = budget.compactions.take(tasks)
+        if let Some(_turn) = budget.compactions.take(|| tasks.is_running())
             && let Err(error) = self.checkpoints.preload(|| !tasks.is_running())
         {
             tracing::warn!(%error, "cannot load recent segments into memory");
@@ -104,7 +104,7 @@ impl Compactor {
         let mut busy =
             VecDeque::from_iter(self.checkpoints.current().contents.views.keys().copied());
         while !busy.is_empty()
-            && let Some(_turn) = budget.compactions.take(tasks)
+            && let Some(_turn) = budget.compactions.take(|| tasks.is_running())
         {
             let (mut round, mut stepped) = (compactor.round(), Vec::new());
             while !round.is_full()

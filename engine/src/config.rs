@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use cougar_aggregator::memory::Pool;
 use cougar_aggregator::scan::ScanMemory;
+use cougar_aggregator::turns::Turns;
 use cougar_checkpoint::{Cache, DiskCache};
 use cougar_notify::Authorities;
 
-use crate::turns::Turns;
 use crate::{Error, ErrorKind};
 
 /// A table finds its keys by 32-bit offsets.

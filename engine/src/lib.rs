@@ -50,7 +50,6 @@ mod saved;
 mod service;
 mod tasks;
 mod topics;
-mod turns;
 
 #[doc(hidden)]
 pub use Placement as Home;

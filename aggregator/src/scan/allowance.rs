@@ -7,16 +7,17 @@
 //! A tenant's scan may take only a part of the large pool. It takes all of that at once and passes the turn on,
 //! so neither its work nor a slow reader of its reply holds up anyone else.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::{QueryError, REMEDY};
 use crate::memory::{Pool, Reservation};
 use crate::tenant::Tenant;
+use crate::turns::{Turn, Turns};
 
 /// Reserving ahead keeps the shared counter out of the loop over rows.
 const STEP_BYTES: usize = 64 << 10;
@@ -45,9 +46,8 @@ impl Cancellation {
 pub struct ScanMemory {
     shared: Pool,
     large: Pool,
-    /// Those who want the large pool, in order. It is the first one's turn.
-    queue: Mutex<VecDeque<u64>>,
-    moved: Condvar,
+    /// At the large pool.
+    turns: Turns,
     /// What each tenant that has any of the large pool has of it.
     tenants: Mutex<BTreeMap<Tenant, Pool>>,
 }
@@ -56,8 +56,7 @@ impl ScanMemory {
     /// One scan may take `limit_bytes`, and all of them a quarter more.
     pub fn new(limit_bytes: usize) -> Self {
         let (shared, large) = (Pool::new(limit_bytes / 4), Pool::new(limit_bytes));
-        let (queue, moved, tenants) = Default::default();
-        Self { shared, large, queue, moved, tenants }
+        Self { shared, large, turns: Turns::new(1), tenants: Mutex::default() }
     }
 
     pub fn used(&self) -> usize {
@@ -92,7 +91,7 @@ impl ScanMemory {
             share: None,
             cancellation,
             reservation,
-            ticket: None,
+            turn: None,
             stage: Stage::Trying,
         };
         let outcome = work(&mut allowance);
@@ -114,8 +113,7 @@ pub struct Allowance<'a> {
     share: Option<Reservation>,
     cancellation: &'a Cancellation,
     reservation: Reservation,
-    /// Its place in the queue for the large pool.
-    ticket: Option<u64>,
+    turn: Option<Turn<'a>>,
     stage: Stage,
 }
 
@@ -145,7 +143,7 @@ impl Allowance<'_> {
             )));
         }
         let bytes = bytes.next_multiple_of(STEP_BYTES).min(self.limit());
-        if self.ticket.is_none() {
+        if self.turn.is_none() {
             // Half of the shared pool is kept for the smallest.
             let shared = &self.memory.shared;
             let room =
@@ -191,7 +189,7 @@ impl Allowance<'_> {
         self.share = Some(self.await_share(tenant)?);
         self.queue_up()?;
         self.grow_to(self.limit())?;
-        self.leave_queue();
+        self.turn = None;
         Ok(())
     }
 
@@ -211,32 +209,14 @@ impl Allowance<'_> {
         }
     }
 
-    fn leave_queue(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.memory.queue.lock().retain(|waiting| *waiting != ticket);
-            self.memory.moved.notify_all();
-        }
-    }
-
     fn queue_up(&mut self) -> Result<(), QueryError> {
-        let mut queue = self.memory.queue.lock();
-        let ticket = queue.back().map_or(0, |last| last + 1);
-        queue.push_back(ticket);
-        (self.ticket, self.stage) = (Some(ticket), Stage::Committed);
-        while queue.front() != Some(&ticket) {
-            self.cancellation.check()?;
-            self.memory.moved.wait_for(&mut queue, LOOK_EVERY);
-        }
+        self.stage = Stage::Committed;
+        self.turn = self.memory.turns.take(|| self.cancellation.check().is_ok());
+        self.cancellation.check()?;
         let mut large = self.memory.large.reservation();
         large.force(self.reservation.bytes());
         self.reservation = large;
         Ok(())
-    }
-}
-
-impl Drop for Allowance<'_> {
-    fn drop(&mut self) {
-        self.leave_queue();
     }
 }
 
@@ -265,7 +245,7 @@ mod tests {
             drop(unsent);
             assert!(third.join().unwrap().is_ok());
         });
-        assert_eq!((memory.used(), memory.queue.lock().len()), (0, 0));
+        assert_eq!((memory.used(), memory.turns.queued()), (0, 0));
     }
 
     #[test]
@@ -281,7 +261,7 @@ mod tests {
             let waiting =
                 Vec::from_iter((0..3).map(|_| scope.spawn(|| take(40 * MIB, &wanted).map(drop))));
             let leaving = scope.spawn(move || take(40 * MIB, &gone).map(drop));
-            while memory.queue.lock().len() < 4 {
+            while memory.turns.queued() < 4 {
                 std::thread::yield_now();
             }
             assert_eq!(take(MIB, &wanted).map(|it| it.bytes()), Ok(MIB));
@@ -292,6 +272,6 @@ mod tests {
             assert!(waiting.into_iter().all(|scan| scan.join().unwrap().is_ok()));
         });
         assert!(matches!(take(65 * MIB, &wanted), Err(QueryError::TooLarge(_))));
-        assert_eq!((memory.used(), memory.queue.lock().len()), (0, 0));
+        assert_eq!((memory.used(), memory.turns.queued()), (0, 0));
     }
 }
