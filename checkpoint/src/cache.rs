@@ -61,10 +61,10 @@ impl Cache {
         Self { rooms: Arc::new(Mutex::new(rooms)), disk: None, store: 0 }
     }
 
-    /// Every page that is written or fetched then goes to `disk`, which stands in for the pages last read.
+    /// Every page that is written or fetched then goes to `disk` too.
     #[must_use]
-    pub fn with_disk(self, disk: Option<DiskCache>) -> Self {
-        Self { disk: disk.map(Arc::new), ..self }
+    pub fn with_disk(self, disk: Option<Arc<DiskCache>>) -> Self {
+        Self { disk, ..self }
     }
 
     /// The same cache, for the store with this number.
@@ -93,22 +93,25 @@ impl Cache {
 
     /// Takes a page that no reader has asked for yet. Says whether it is kept in memory.
     pub(crate) fn offer(&self, key: PageKey, page: Bytes) -> bool {
-        self.keep_on_disk(&key, &page);
+        if let Some(disk) = &self.disk {
+            disk.keep(&key, &page);
+        }
         self.lock().offer(key, page)
     }
 
-    /// Keeps a page that a reader had to fetch.
-    pub(crate) fn keep(&self, key: PageKey, page: Bytes, extract: impl Fn() -> Option<Extract>) {
-        if self.keep_on_disk(&key, &page) {
-            self.lock().offer(key, page);
-        } else {
-            let extract = extract();
-            self.lock().keep_page(key, page, extract);
+    /// Keeps a page that a reader had to fetch. A disk with more room stands in for the pages last read.
+    pub(crate) fn keep(&self, key: PageKey, page: Bytes, extract: Option<Extract>) {
+        let disk = self.disk.as_ref().filter(|disk| disk.keep(&key, &page));
+        let (disk_bytes, mut rooms) = (disk.map_or(0, |disk| disk.limit_bytes()), self.lock());
+        if let Some(extract) = extract {
+            let bytes = extract.heap_bytes();
+            rooms.extracts.keep(key.clone(), Arc::new(extract), bytes);
         }
-    }
-
-    fn keep_on_disk(&self, key: &PageKey, page: &[u8]) -> bool {
-        self.disk.as_ref().is_some_and(|disk| disk.keep(key, page))
+        rooms.fit_used();
+        if !rooms.offer(key.clone(), page.clone()) && disk_bytes <= rooms.working_bytes as u64 {
+            let bytes = page.len();
+            rooms.used.keep(key, page, bytes);
+        }
     }
 
     /// The store's owner is in this process from now until it [leaves](Self::leave).
@@ -130,6 +133,12 @@ impl Cache {
         let Rooms { recent_room, used, extracts, indexes, owners, .. } = &*self.lock();
         let taken = recent_room.taken + used.room.taken + extracts.room.taken + indexes.room.taken;
         taken / owners.len().max(1)
+    }
+
+    /// Shared out as [`bytes`](Self::bytes) are.
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        let owners = self.lock().owners.len().max(1);
+        self.disk.as_ref().map_or(0, |disk| disk.bytes() / owners as u64)
     }
 
     /// Drops what it has of these blobs of the store.
@@ -254,18 +263,6 @@ impl Rooms {
         self.recent.contains_key(&key)
     }
 
-    fn keep_page(&mut self, key: PageKey, bytes: Bytes, extract: Option<Extract>) {
-        if let Some(extract) = extract {
-            let length = extract.heap_bytes();
-            self.extracts.keep(key.clone(), Arc::new(extract), length);
-        }
-        self.fit_used();
-        if !self.offer(key.clone(), bytes.clone()) {
-            let length = bytes.len();
-            self.used.keep(key, bytes, length);
-        }
-    }
-
     pub fn keep_index(&mut self, blob: BlobKey, index: Arc<Index>) {
         let bytes = index.heap_bytes();
         self.indexes.keep(blob, index, bytes);
@@ -302,7 +299,7 @@ mod tests {
     fn a_scan_of_old_pages_leaves_the_recent_ones() {
         let cache = owned(Cache::new(16_000));
         assert!((100..110).all(|newest| cache.lock().offer(key(&cache, newest), page(0))));
-        (0..50).for_each(|newest| cache.lock().keep_page(key(&cache, newest), page(0), None));
+        (0..50).for_each(|newest| cache.keep(key(&cache, newest), page(0), None));
         let kept = (0..110).filter(|newest| cache.lock().page(&key(&cache, *newest)).is_some());
         assert_eq!(Vec::from_iter(kept), Vec::from_iter((38..50).chain([108, 109])));
         cache.forget(|_| true);
@@ -314,10 +311,24 @@ mod tests {
         let (cache, whole) = (Cache::new(160_000), Bytes::from(vec![0; 8_000]));
         for newest in 0..200 {
             let extract = Extract::new(&whole, std::iter::once(0..500));
-            cache.lock().keep_page(key(&cache, newest), whole.clone(), extract);
+            cache.keep(key(&cache, newest), whole.clone(), extract);
         }
         let kept = (0..200).filter(|it| cache.lock().part(&key(&cache, *it), 0..500).is_some());
         assert!((80..100).contains(&kept.count()) && cache.bytes() <= 120_000);
+    }
+
+    #[test]
+    fn beside_a_disk_memory_keeps_extracts_and_pages_only_if_it_has_more_room() {
+        for (disk_bytes, keeps_pages) in [(256 << 10, true), (2 << 20, false)] {
+            let disk = DiskCache::start(&std::env::temp_dir(), disk_bytes).unwrap();
+            let (cache, whole) = (Cache::new(1 << 20).with_disk(Some(disk)), page(1));
+            for newest in 0..20 {
+                let extract = Extract::new(&whole, std::iter::once(0..50));
+                cache.keep(key(&cache, newest), whole.clone(), extract);
+            }
+            let has = |newest, part| cache.part(&key(&cache, newest), part).is_some();
+            assert_eq!([has(0, 0..50), has(0, 0..99), has(19, 0..99)], [true, keeps_pages, true]);
+        }
     }
 
     #[test]

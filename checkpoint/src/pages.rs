@@ -29,6 +29,7 @@ pub struct Traffic {
     pub pages_read: u64,
     pub bytes_written: u64,
     pub cache_bytes: u64,
+    pub disk_cache_bytes: u64,
 }
 
 impl Pages {
@@ -41,6 +42,7 @@ impl Pages {
             pages_read: self.pages_read.load(Relaxed),
             bytes_written: self.bytes_written.load(Relaxed),
             cache_bytes: self.cache.bytes() as u64,
+            disk_cache_bytes: self.cache.disk_bytes(),
         }
     }
 
@@ -114,8 +116,8 @@ impl Pages {
             }
             let whole = self.fetch_one(blob, key.page)?;
             bytes.extend_from_slice(&whole[within(&range)]);
-            let extract = || Extract::new(&whole, to_extract(start..end).iter().map(within));
-            self.cache.keep(key, whole.clone(), extract);
+            let extract = Extract::new(&whole, to_extract(start..end).iter().map(within));
+            self.cache.keep(key, whole, extract);
         }
         Ok(bytes)
     }

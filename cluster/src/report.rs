@@ -25,6 +25,7 @@ pub fn status(partitions: &Partitions) -> Status {
         store.segments += part.store.segments;
         store.bytes += part.store.bytes;
         store.segments_bytes += part.store.segments_bytes;
+        store.disk_cache_bytes += part.store.disk_cache_bytes;
         all.memory.tables_bytes += part.memory.tables_bytes;
         all.memory.rules_bytes += part.memory.rules_bytes;
         all.memory.cache_bytes += part.memory.cache_bytes;

@@ -169,11 +169,11 @@ fn process_cache(config: &Config) -> Cache {
     Cache::new(share - (share / 4 * 3).min(16 << 20)).with_disk(disk_cache(config))
 }
 
-fn disk_cache(config: &Config) -> Option<DiskCache> {
-    // Its list of pages then fits in the memory that it spares the cache.
+fn disk_cache(config: &Config) -> Option<Arc<DiskCache>> {
+    // This keeps its list of pages under 3% of the memory.
     let bytes = config.disk_cache_bytes.min(config.memory_bytes.saturating_mul(16));
     let is_wanted = bytes > 0 && config.store.starts_with("hbase://");
-    let made = is_wanted.then(|| DiskCache::create(&config.data, bytes))?;
+    let made = is_wanted.then(|| DiskCache::start(&config.data, bytes))?;
     made.inspect_err(|error| tracing::warn!(%error, "cannot make the disk cache in --data")).ok()
 }
 

@@ -301,6 +301,9 @@ pub struct StoreStatus {
     pub bytes: u64,
     #[serde(default)]
     pub segments_bytes: u64,
+    /// What the copy of its pages takes in `--data`.
+    #[serde(default)]
+    pub disk_cache_bytes: u64,
     /// Counts since the start.
     pub pages_read: u64,
     pub bytes_written: u64,

@@ -256,6 +256,7 @@ impl Snapshot {
             ("store_failing", "1 from an error until a checkpoint.", store.error.is_some().into()),
             ("store_segments", "Segments in the latest checkpoint.", store.segments),
             ("store_bytes", "The size of all that it holds.", store.bytes),
+            ("disk_cache_bytes", "The disk cache's size.", store.disk_cache_bytes),
             ("store_reads_total", "Pages read from the store.", store.pages_read),
             ("store_written_bytes_total", "Bytes written to the store.", store.bytes_written),
         ]

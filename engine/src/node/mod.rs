@@ -159,6 +159,7 @@ impl Node {
                 segments: checkpoint.segments().count() as u64,
                 bytes: checkpoint.bytes(),
                 segments_bytes: checkpoint.segments().map(StoredSegment::bytes).sum(),
+                disk_cache_bytes: traffic.disk_cache_bytes,
                 pages_read: traffic.pages_read,
                 bytes_written: traffic.bytes_written,
             },

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cougar_checkpoint::store;
-use cougar_engine::{Config, Delivery, Node, Parts, Service, SharedBudget};
+use cougar_engine::{Config, Delivery, Node, Parts, Service, SharedBudget, StoreStatus};
 use cougar_ingest::log::{FolderDisk, LocalLog};
 
 use crate::rig::{Rig, ask, lines};
@@ -128,7 +128,8 @@ fn with_a_disk_cache_a_scan_of_many_segments_fetches_each_page_once() {
     }
     // What it wrote, it has.
     assert_eq!(pages_read(&node), 0);
-    let segments = node.status().store.segments;
+    let StoreStatus { segments, segments_bytes, disk_cache_bytes, .. } = node.status().store;
+    assert!((segments_bytes..2 * segments_bytes).contains(&disk_cache_bytes), "{disk_cache_bytes}");
     drop(node);
     let [without, with] = [0, 1 << 30].map(|bytes| {
         let node = start(bytes);
