@@ -13,9 +13,6 @@ use crate::cache::Cache;
 use crate::extract::Extract;
 use crate::store::Store;
 
-/// Pages go to and from the store this many at a time.
-pub(crate) const PAGES_PER_CALL: usize = 16;
-
 pub(crate) struct Pages {
     pub store: Arc<dyn Store>,
     pub cache: Cache,
@@ -59,8 +56,9 @@ impl Pages {
         blob: &'a Blob,
         pages: Range<u32>,
     ) -> impl Iterator<Item = Result<(u32, Bytes), Error>> + 'a {
-        pages.clone().step_by(PAGES_PER_CALL).flat_map(move |first| {
-            let call = first..pages.end.min(first.saturating_add(PAGES_PER_CALL as u32));
+        let per_call = self.store.pages_per_call();
+        pages.clone().step_by(per_call).flat_map(move |first| {
+            let call = first..pages.end.min(first.saturating_add(per_call as u32));
             let names: Vec<String> =
                 call.clone().map(|page| blob::page_name(&blob.name, page)).collect();
             self.pages_read.fetch_add(names.len() as u64, Relaxed);

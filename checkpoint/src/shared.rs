@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::blob::{self, PAGE_BYTES};
-use crate::pages::PAGES_PER_CALL;
 use crate::store::Store;
 
 const PREFIX: &str = "shared-";
@@ -24,7 +23,7 @@ impl SharedBlobs {
     pub fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let whole = bytes.chunks_exact(PAGE_BYTES as usize);
         let pages = Vec::from_iter(whole.clone().chain([whole.remainder()]).enumerate());
-        pages.chunks(PAGES_PER_CALL).try_for_each(|pages| {
+        pages.chunks(self.0.pages_per_call()).try_for_each(|pages| {
             let named = pages.iter().map(|(page, bytes)| (page_name(name, *page), bytes));
             let sealed = named.map(|(name, bytes)| (name.clone(), blob::seal(&name, bytes)));
             Ok(self.0.put(&Vec::from_iter(sealed))?)
@@ -35,8 +34,9 @@ impl SharedBlobs {
         let mut bytes = Vec::new();
         loop {
             let first = bytes.len() / PAGE_BYTES as usize;
-            let names =
-                Vec::from_iter((first..first + PAGES_PER_CALL).map(|it| page_name(name, it)));
+            let names = Vec::from_iter(
+                (first..first + self.0.pages_per_call()).map(|it| page_name(name, it)),
+            );
             for (name, sealed) in names.iter().zip(self.0.get(&names)?) {
                 let page =
                     sealed.ok_or("it is missing".into()).and_then(|it| blob::unseal(name, &it));

@@ -10,7 +10,7 @@ use cougar_aggregator::segment::Source;
 use serde::de::DeserializeOwned;
 
 use crate::manifest::Manifest;
-use crate::pages::{PAGES_PER_CALL, Pages};
+use crate::pages::Pages;
 use crate::store::Store;
 use crate::{Blob, Cache, Checkpoint, Error, StoredSegment, blob, checkpoints};
 
@@ -159,7 +159,7 @@ impl Reader {
             let sealed = blob::seal(&name, &payload);
             unsent.push((name, sealed));
             advance(payload.len());
-            if unsent.len() == PAGES_PER_CALL || page + 1 == blob.pages() {
+            if unsent.len() == to.pages_per_call() || page + 1 == blob.pages() {
                 to.put(&std::mem::take(&mut unsent))?;
             }
         }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::blob::{self, Blob, PAGE_BYTES};
-use crate::pages::{PAGES_PER_CALL, Pages};
+use crate::pages::Pages;
 use crate::registry::BlobRegistry;
 use crate::segment::Layer;
 use crate::{Error, StoredSegment};
@@ -109,7 +109,7 @@ impl<'a> Upload<'a> {
         }
         self.bytes += sealed.len() as u64;
         self.unsent.push((name, sealed));
-        if self.unsent.len() >= PAGES_PER_CALL { self.send() } else { Ok(()) }
+        if self.unsent.len() >= self.pages.store.pages_per_call() { self.send() } else { Ok(()) }
     }
 
     pub(crate) fn send(&mut self) -> Result<(), Error> {

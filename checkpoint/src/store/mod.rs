@@ -28,6 +28,11 @@ pub struct StoreError(pub String);
 
 /// Names are ASCII letters, digits and `-`. Every call ends within a bounded time.
 pub trait Store: Send + Sync {
+    /// How many full pages are worth sending or fetching together. Each job holds that many in memory.
+    fn pages_per_call(&self) -> usize {
+        16
+    }
+
     /// Writes pages durably. On an error, any of them may have been written.
     fn put(&self, pages: &[(String, Bytes)]) -> Result<(), StoreError>;
 

@@ -35,6 +35,7 @@ use hbase_thrift::hbase::{
 use super::{
     MAX_NAME_BYTES, MAX_PAGE_BYTES, Store, StoreError, check_manifest, check_name, check_pages,
 };
+use crate::blob::PAGE_BYTES;
 
 const PAYLOAD: &[u8] = b"p:v";
 const MARKER: &[u8] = b"n:v";
@@ -200,6 +201,11 @@ impl HBaseStore {
 }
 
 impl Store for HBaseStore {
+    /// More would be split over several requests anyway.
+    fn pages_per_call(&self) -> usize {
+        MAX_REQUEST_BYTES / (PAGE_BYTES as usize + ROW_OVERHEAD_BYTES)
+    }
+
     fn put(&self, pages: &[(String, Bytes)]) -> Result<(), StoreError> {
         check_pages(pages)?;
         let mut left = pages;
